@@ -1,0 +1,26 @@
+"""Sensor readings as OMS grains, from MicroPython, CircuitPython and Blinka.
+
+Each name loads its module on first use, so a board holds only the code that it runs.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._node import Node
+    from ._observation import Observation, SyncGroup
+    from ._reader import Reader
+    from ._sensor import Sensor
+    from ._sha256 import address
+    from ._writer import Writer
+
+__version__ = "0.1.0"
+__all__ = ["Node", "Observation", "Reader", "Sensor", "SyncGroup", "Writer", "address"]
+
+_HOMES = ("_node", "_observation", "_reader", "_sensor", "_observation", "_writer", "_sha256")
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(name)
+    module = __import__(__name__ + "." + _HOMES[__all__.index(name)], None, None, (name,))
+    globals()[name] = found = getattr(module, name)
+    return found

@@ -1,0 +1,1 @@
+"""CircuitPython 9 and 10."""

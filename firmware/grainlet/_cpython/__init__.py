@@ -1,0 +1,1 @@
+"""CPython: Linux boards with Blinka, and desktops."""

@@ -1,0 +1,1 @@
+"""MicroPython: ESP32, RP2 and the Unix port."""

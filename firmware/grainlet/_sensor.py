@@ -1,0 +1,98 @@
+"""A sensor: takes readings and puts them in the ring."""
+
+from ._observation import Observation, decimal_text
+from ._runtime import system
+from ._sha256 import digest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ._ring import Ring
+
+
+class Shape(Observation):
+    """A sensor's layout alone. The gateway fills its slots, so no encoder is loaded."""
+
+    def _prepare(self) -> None:
+        pass
+
+    def definition(self) -> bytes:
+        """The decimals, then the grain with empty slots, dated 2020-01-01."""
+        grain = b"\xa0".join(self._parts)
+        dated = grain[:5] + b"\x5e\x0b\xe1\x00" + grain[9:27] + b"\x01\x6f\x5e\x66\xe8\x00"
+        return bytes((self._decimals,)) + dated + grain[33:]
+
+
+class Sensor:
+    """Made by `Node.sensor`."""
+
+    def __init__(self, ring: "Ring", shape: Shape, rounds: bool) -> None:
+        self._ring = ring
+        self._shape = shape
+        self._order = shape._order
+        self._group = shape._group
+        self._rounds = rounds
+        self._scale = 10**shape._decimals
+        self._id = digest(shape.definition())[:8]
+        self._width = len(shape._order) or 1
+        self._header = len(ring.sensors) << 8 | 2 + self._width + (2 if shape._group else 0)
+
+    def record(self, value: "Any") -> bool:
+        """Take a number, a text, or a sequence with one value a channel.
+
+        False, and counted, for None, NaN, infinity, a text too long, or no room.
+        """
+        if not self._order or value is None:
+            return self.record_scaled(self._scaled(value))
+        if isinstance(value, (str, int, float)):
+            raise ValueError("this sensor takes one value a channel")
+        return self.record_scaled([self._scaled(item) for item in value])
+
+    def record_scaled(self, value: "Any") -> bool:
+        """Take the value times 10**decimals, as an integer or one a channel.
+
+        Below 2**30 this allocates nothing, and is safe in an interrupt handler.
+        """
+        order = self._order
+        if value is None:
+            return self._ring.fault("a reading was None, NaN or infinite")
+        if order:
+            if len(value) != len(order):
+                raise ValueError("this sensor takes one value a channel")
+            for index in range(len(order)):
+                item = value[index]
+                if type(item) is not int or not -0x3FFFFFFF <= item <= 0x3FFFFFFF:
+                    return self._record_texts(value)
+        elif type(value) is not int or not -0x3FFFFFFF <= value <= 0x3FFFFFFF:
+            return self._record_texts((value,))
+        return self._ring.push(self._header, value, order, self._group)
+
+    def _scaled(self, value: "Any") -> "Any":
+        if value is None or isinstance(value, str):
+            return value
+        if isinstance(value, int):
+            return value * self._scale
+        scaled = value * self._scale
+        if scaled - scaled != 0:  # NaN or infinity
+            return None
+        if not self._rounds and value != int(value):
+            return str(value)
+        return round(scaled)
+
+    def _record_texts(self, values: "Any") -> bool:
+        texts = []
+        for value in values:
+            if value is None:
+                return self.record_scaled(None)
+            if isinstance(value, str):
+                texts.append(system.utf8(value[1:] if value[:1] == "\ufeff" else value))
+            elif isinstance(value, int) or hasattr(value, "__index__"):
+                texts.append(decimal_text(int(value), self._shape._decimals))
+            else:
+                raise TypeError("record_scaled takes integers: use record for a float")
+        length = sum(len(text) + 1 + (len(text) > 31) + (len(text) > 255) for text in texts)
+        if length > self._shape._room:
+            return self._ring.fault("a reading was too long for a grain of 512 bytes")
+        values = texts if self._order else texts[0]
+        return self._ring.push(self._header + length // 4, values, self._order, self._group)

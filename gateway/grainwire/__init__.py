@@ -1,0 +1,32 @@
+"""The gateway that turns boards' readings into a memory of OMS grains.
+
+The names here are the public interface. Every submodule is private.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .oms.errors import GrainError
+    from .oms.grain import address, decode, encode
+
+__all__ = ["GrainError", "address", "decode", "encode"]
+
+# Loaded on first use, so that the command starts quickly.
+_HOMES = {
+    "GrainError": ".oms.errors",
+    "address": ".oms.grain",
+    "decode": ".oms.grain",
+    "encode": ".oms.grain",
+    "__version__": "grainlet",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'grainwire' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

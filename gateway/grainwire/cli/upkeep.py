@@ -1,0 +1,72 @@
+"""`verify`, `prune` and `quarantine`."""
+
+from argparse import Namespace
+
+from ..ingest.replay import replay
+from ..oms.errors import GrainwireError
+from ..store.folder import DATABASE_NAME, DataFolder
+from ..store.prune import prune
+from ..store.verify import faults
+from .options import existing_folder
+from .output import Progress, print_table, printable, to_json
+from .times import format_time, parse_time
+
+
+def verify(options: Namespace) -> None:
+    progress = Progress("checked")
+    found = 0
+    with existing_folder(options) as folder:
+        if not (folder.path / DATABASE_NAME).exists() and any(folder.path.glob("keys/*.json")):
+            raise GrainwireError(f"{folder.path} has keys, but its {DATABASE_NAME} is missing")
+        for fault in faults(folder, progress.add):
+            found += 1
+            print(printable(fault))
+    if found:
+        raise GrainwireError(f"the store is damaged ({found} found): restore it from a backup")
+    print(f"the store is whole: {progress.count} readings checked")
+
+
+def prune_old(options: Namespace) -> None:
+    before = parse_time(options.before)
+    progress = Progress("removed")
+    with existing_folder(options) as folder:
+        for count in prune(folder.database, folder.addresses, before):
+            progress.add(count)
+    print(f"removed {progress.count} readings from before {format_time(before)}")
+
+
+def _device_id(folder: DataFolder, name: str | None) -> bytes | None:
+    if name is None:
+        return None
+    revoked = [d for d in folder.devices.all() if d.name == name and not folder.devices.find(name)]
+    return (revoked[-1] if revoked else folder.devices.named(name)).id
+
+
+def list_quarantine(options: Namespace) -> None:
+    with existing_folder(options) as folder:
+        names = {device.id: device.name for device in folder.devices.all()}
+        entries = [
+            {
+                "time": held.time_ms and format_time(held.time_ms),
+                "device": names[held.device],
+                "boot": folder.boots.get(held.boot).label,
+                "seq": held.seq,
+                "code": held.code,
+                "reason": held.reason,
+                "bytes": held.grain,
+            }
+            for _, held in folder.quarantine.entries(_device_id(folder, options.device))
+        ]
+    if options.json:
+        for entry in entries:
+            print(to_json(entry))
+    elif entries:
+        print_table(list(entries[0])[:-1], [list(entry.values())[:-1] for entry in entries])
+    else:
+        print("the quarantine is empty")
+
+
+def replay_quarantine(options: Namespace) -> None:
+    with existing_folder(options) as folder:
+        stored, refused = replay(folder, _device_id(folder, options.device))
+    print(f"stored {stored}; {refused} are still invalid, and stay in the quarantine")

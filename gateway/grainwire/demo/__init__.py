@@ -1,0 +1,1 @@
+"""Simulated boards and a gateway, to see the whole at work."""

@@ -1,0 +1,164 @@
+"""The demo: two boards feed a gateway, and one reading is traced from its bytes."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+
+import grainlet
+
+from ..links.address import Endpoint
+from ..oms.errors import GrainwireError
+from ..oms.grain import address, decode
+from ..provision.enrol import enrol, new_device
+from ..service import Gateway, Settings
+from ..store.folder import DataFolder
+from ..store.lookup import Filter
+from ..store.verify import faults
+from .cable import Cable
+
+
+def find_micropython() -> tuple[str, str] | None:
+    """A Unix port that has all that a board has, and its version."""
+    path = shutil.which(os.environ.get("GRAINWIRE_MICROPYTHON", "micropython"))
+    probe = "import sys, cryptolib, termios; print(*sys.implementation.version[:3], sep='.')"
+    try:
+        result = subprocess.run([path or "", "-c", probe], capture_output=True, text=True, timeout=9)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    version = result.stdout.strip()
+    recent = re.fullmatch(r"1\.(\d+)\.\d+", version) and int(version.split(".")[1]) >= 23
+    return (path, version) if path and recent else None
+
+
+def show(seconds: float, data: Path | None) -> None:
+    """With `data`, the store is kept there."""
+    if data and data.is_dir() and any(data.iterdir()):
+        raise GrainwireError(f"{data} is not empty: the demo keeps its store only in a new folder")
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="grainwire-demo-")))
+        shutil.copy(Path(__file__).with_name("board.py"), scratch)
+        shutil.copytree(Path(grainlet.__file__).parent, scratch / "grainlet")
+        folder = stack.enter_context(DataFolder(data or scratch / "data"))
+        cable = stack.enter_context(closing(Cable()))
+        broker = stack.enter_context(_gateway(folder.path, cable.ends[0]))
+        links = {"boiler": broker, "arm": f"serial:{cable.ends[1]}"}
+        interpreter = _interpreter()
+        print(f"Board boiler is on MQTT ({broker}); board arm is on serial with DTLS.\n", flush=True)
+        boards = {
+            name: stack.enter_context(_board(folder, scratch, interpreter, name, link, seconds))
+            for name, link in links.items()
+        }
+        stored = _watch(folder, list(boards.values()))
+        recorded = sum(_outcome(name, board) for name, board in boards.items())
+        _trace(folder)
+        problems = list(faults(folder, lambda _count: None))
+        if problems or stored != recorded:
+            raise GrainwireError(f"{recorded} readings were recorded, {stored} stored {problems}")
+        print(f"\n{recorded} readings recorded, {stored} stored, each once. The store verifies.")
+
+
+def _interpreter() -> str:
+    if found := find_micropython():
+        print(f"The boards run under MicroPython {found[1]} (its Unix port).")
+        return found[0]
+    print("No MicroPython was found, so the boards run the same firmware under CPython.")
+    return sys.executable
+
+
+@contextmanager
+def _gateway(data: Path, port: str) -> Iterator[str]:
+    """Yields the embedded broker's URL."""
+    listen = Endpoint("127.0.0.1", 0)
+    gateway = Gateway(Settings(data, listen=listen, serial=[port], trust_clock=True))
+    links: list[str] = []
+    started = threading.Event()
+
+    def on_ready(described: list[str]) -> None:
+        links.extend(described)
+        started.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        running: Future[None] = pool.submit(gateway.run, on_ready)
+        try:
+            while not started.wait(0.05):
+                if running.done():
+                    running.result()
+            yield links[0].split()[-1]
+        finally:
+            gateway.stop()
+
+
+@contextmanager
+def _board(
+    folder: DataFolder, scratch: Path, interpreter: str, name: str, link: str, seconds: float
+) -> Iterator["subprocess.Popen[str]"]:
+    config = scratch / f"{name}.json"
+    enrol(folder, new_device(name, link), config, {})
+    command = [interpreter, str(scratch / "board.py"), str(config), name, str(seconds)]
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as board:
+        try:
+            yield board
+        finally:
+            board.kill()
+
+
+def _watch(folder: DataFolder, boards: list["subprocess.Popen[str]"]) -> int:
+    """Print readings as they arrive. Returns how many the store has."""
+    shown: set[bytes] = set()
+    newest = 0
+    running = True
+    while running:
+        time.sleep(0.25)
+        running = any(board.poll() is None for board in boards)
+        for grain in folder.lookup.query(Filter(since_ms=newest - 30_000)):
+            if grain not in shown:
+                shown.add(grain)
+                newest = max(newest, _print_reading(grain))
+    return sum(1 for _ in folder.lookup.query(Filter()))
+
+
+def _print_reading(grain: bytes) -> int:
+    fields = decode(grain)
+    context = fields["context"]
+    channels = " ".join(f"{name}={context.get(name)}" for name in ("ax", "ay", "az"))
+    value = f"{fields['object']} {context['unit']}" if "object" in fields else channels
+    moment = datetime.fromtimestamp(fields["created_at"] / 1000, timezone.utc)
+    print(
+        f"{moment.time().isoformat('milliseconds')}  {context['gw:device']:6}  #{context['gw:seq']:3}"
+        f" {fields['observer_id']:8}  {value:30}  {context['gw:clock']}",
+        flush=True,
+    )
+    return int(fields["created_at"])
+
+
+def _outcome(name: str, board: "subprocess.Popen[str]") -> int:
+    said = board.communicate()[0].strip()
+    if board.returncode:
+        raise GrainwireError(f"the demo's board {name} could not deliver: {said}")
+    return int(said.split()[0])
+
+
+def _trace(folder: DataFolder) -> None:
+    *_, upgraded = folder.lookup.query(Filter(device="boiler"))
+    source = decode(upgraded)["derived_from"][0]
+    original = folder.lookup.grain(bytes.fromhex(source)) or b""
+    print(f"\nOne reading, traced. The board's grain is {len(original)} bytes:")
+    for start in range(0, len(original), 32):
+        print("  " + original[start : start + 32].hex(" "))
+    print(f"Its address is {address(original)}, and it says:")
+    print("  " + json.dumps(decode(original), ensure_ascii=False))
+    print(f"The gateway verified it, and upgraded it to {address(upgraded)}:")
+    print(json.dumps(decode(upgraded), indent=2, ensure_ascii=False))

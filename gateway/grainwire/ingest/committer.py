@@ -1,0 +1,140 @@
+"""The group commit: everything queued goes to the disk together, and only then is it acked."""
+
+import logging
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..store.database import StoreError
+from ..store.folder import DataFolder
+from ..store.readings import JOURNAL_READINGS
+from .frames import build_ack
+from .ledger import Ledger
+from .plain import enter_plain
+from .reception import Arrival, Batch, PlainArrival, Reception
+from .runs import enter_run, note_presence
+from .waiting import Waiting
+
+COMMIT_INTERVAL_MS = 1_000  # a board that cannot wait that long says so in its frame
+_RETRY_MS = 500
+_LOOK_INTERVAL_MS = 10_000
+_REJECTIONS_INTERVAL_MS = 60_000
+_MARK_INTERVAL_MS = 60_000
+LAST_RUN = "last_run_ms"
+
+_log = logging.getLogger(__name__)
+
+
+class Receipt(NamedTuple):
+    """What to tell a board: all is stored below `until`; and perhaps, send again from there."""
+
+    arrival: Arrival
+    until: int
+    resend: bool
+
+
+class Committer:
+    def __init__(self, folder: DataFolder, reception: Reception, host_boot: bytes) -> None:
+        self.trouble: str | None = None  # why nothing can be committed just now
+        self._folder = folder
+        self._reception = reception
+        self._host_boot = host_boot
+        self._waiting = Waiting(host_boot)
+        self._has_waiting = False
+        self._looked_ms = -_LOOK_INTERVAL_MS
+        self._journal = folder.readings.journal_size()
+        self._committed_ms = -_REJECTIONS_INTERVAL_MS
+        self._readings_ms = -COMMIT_INTERVAL_MS
+
+    def tick(self) -> None:
+        """Commit if it is time to."""
+        reception = self._reception
+        now = reception.clock().mono_ms
+        since = now - self._committed_ms
+        if self.trouble and since < _RETRY_MS:
+            return
+        if now - self._looked_ms >= _LOOK_INTERVAL_MS:  # a replay may have left readings waiting
+            self._looked_ms = now
+            with suppress(StoreError):
+                self._has_waiting = bool(self._folder.readings.waiting_boots())
+        if (
+            reception.urgent
+            or (reception.has_readings() and now - self._readings_ms >= COMMIT_INTERVAL_MS)
+            or ((reception.has_work() or self._has_waiting) and since >= COMMIT_INTERVAL_MS)
+            or (since >= _REJECTIONS_INTERVAL_MS and reception.rejections())
+        ):
+            self.commit()
+
+    def commit(self) -> None:
+        """After a failure nothing is acked, and the batch stays queued for another try."""
+        batch = self._reception.batch()
+        self._committed_ms = batch.clock.mono_ms
+        if batch.arrivals:
+            self._readings_ms = batch.clock.mono_ms
+        ledger = Ledger(self._folder)
+        try:
+            with self._folder.database.transaction():
+                receipts, reborn = self._enter(ledger, batch)
+                has_waiting = self._has_waiting or ledger.has_waiting
+                has_waiting = has_waiting and self._waiting.resolve(ledger, batch.clock)
+        except (StoreError, OSError) as error:
+            self._report(str(error))
+            return
+        self._reception.settle(batch, reborn)
+        self._acknowledge(receipts)
+        self._report(None)
+        self._has_waiting = has_waiting
+        self._journal += ledger.journalled
+        if self._journal >= JOURNAL_READINGS:
+            self._compact()
+
+    def _enter(self, ledger: Ledger, batch: Batch) -> tuple[list[Receipt], list[tuple[bytes, bytes]]]:
+        folder = self._folder
+        for (device, boot_id), presence in batch.presences.items():
+            note_presence(ledger.lives(device, boot_id)[-1], presence, batch.clock, self._host_boot)
+        senders = {arrival.device.id for arrival in batch.arrivals}
+        active = set(filter(folder.devices.is_active, senders))
+        arrivals = [arrival for arrival in batch.arrivals if arrival.device.id in active]
+        receipts: dict[tuple[bytes, ...], Receipt] = {}
+        reborn = []
+        for arrival in arrivals:
+            if not isinstance(arrival, Arrival):
+                continue
+            boot_key = (arrival.device.id, arrival.run.boot)
+            lives = len(ledger.lives(*boot_key))
+            entered = enter_run(ledger, arrival)
+            if len(ledger.lives(*boot_key)) > lives:
+                reborn.append(boot_key)
+            # An ack vouches only for numbers that this board has sent, not for all that are stored.
+            key = (*boot_key, arrival.frame.boot, arrival.key.ack)
+            until = max(arrival.run.end if entered else 0, receipts[key].until if key in receipts else 0)
+            receipts[key] = Receipt(arrival, until, not entered)
+        plain = [arrival for arrival in arrivals if isinstance(arrival, PlainArrival)]
+        enter_plain(ledger, plain, batch.clock, self._host_boot)
+        ledger.write()
+        for device, number in batch.newest_keys.items():
+            folder.devices.retire_keys(device, number)
+        folder.quarantine.count_rejections(batch.rejections)
+        mark = batch.clock.last_run_mark()
+        if ledger.journalled and abs(mark - (folder.database.setting(LAST_RUN) or 0)) > _MARK_INTERVAL_MS:
+            folder.database.set(LAST_RUN, mark)
+        return list(receipts.values()), reborn
+
+    def _acknowledge(self, receipts: list[Receipt]) -> None:
+        for arrival, until, resend in receipts:
+            frame, key = arrival.frame, arrival.key.ack
+            arrival.reply(build_ack(frame, key, arrival.answer, arrival.run.boot, until, resend))
+
+    def _compact(self) -> None:
+        try:
+            self._folder.readings.compact()
+            self._journal = 0
+        except StoreError as error:
+            _log.warning("cannot compact the journal yet: %s", error)
+            self._journal -= JOURNAL_READINGS // 4
+
+    def _report(self, trouble: str | None) -> None:
+        if trouble and trouble != self.trouble:
+            _log.error("%s; boards keep their readings meanwhile", trouble)
+        elif self.trouble and not trouble:
+            _log.info("the store takes readings again")
+        self.trouble = trouble

@@ -1,0 +1,188 @@
+"""The bytes of frames and acks, as `docs/protocol.md` lays them out."""
+
+import hmac
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgpack
+
+MAX_FRAME = 4096
+READINGS, SHAPE = 1, 2
+WHOLE_GRAIN = 127
+MAX_WANTED = 4
+_ACK = 0x81
+_TAG = 32
+_HEAD = struct.Struct(">BBB8s8sQ17sB")
+_RUN = struct.Struct(">Q8sQHQ17sB")
+_SHAPE_ENTRY = struct.Struct(">8sB")
+_SYNC = struct.Struct(">BQq")
+_HEALTH = struct.Struct(">IIIIHHBB3s")
+_ACK_HEAD = struct.Struct(">BBB8s8sQ17s8sQ")
+_MAX_UPTIME = 2**41  # 69 years, so that an uptime alone always makes a valid `created_at`
+_MAX_SEQUENCE = 2**48
+
+_RESET_CAUSES = ("unknown", "power on", "reset", "watchdog", "deep sleep", "software", "brownout")
+_SHA256 = ("unknown", "hashlib", "hashlib-hardware", "viper", "bytecode", "rp2350")
+
+
+class FrameError(ValueError):
+    """The sender's fault. The message is short and from a fixed set, so that it can be counted."""
+
+
+class Sync(NamedTuple):
+    """At this uptime, the time was the uptime plus the offset."""
+
+    uptime_ms: int
+    offset_ms: int
+    sure: bool
+
+    def to_bytes(self) -> bytes:
+        return _SYNC.pack(1 if self.sure else 2, self.uptime_ms, self.offset_ms)
+
+
+def parse_sync(data: bytes | None) -> Sync | None:
+    if not data or not data[0]:
+        return None
+    quality, uptime, offset = _SYNC.unpack(data)
+    if uptime >= _MAX_UPTIME or abs(offset) >= 2**44:
+        raise FrameError("malformed frame")
+    return Sync(uptime, offset, quality == 1)
+
+
+class Entry(NamedTuple):
+    """A run's readings of one shape. A whole grain has no shape id, and is its one value."""
+
+    shape_id: bytes | None
+    places: list[int]  # in the run
+    columns: list[Sequence[int | bytes]]
+
+
+class Run(NamedTuple):
+    oldest: int
+    boot: bytes
+    first: int
+    sync: Sync | None
+    uptimes: list[int]
+    entries: list[Entry]
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.uptimes)
+
+
+class Frame(NamedTuple):
+    kind: int
+    urgent: bool
+    device: bytes
+    boot: bytes
+    uptime_ms: int
+    sync: Sync | None
+    health: bytes
+    body: bytes
+
+
+def claimed_device(data: bytes) -> bytes:
+    """Whose frame this says it is. Nothing else is read before the tag has been checked."""
+    if len(data) > MAX_FRAME:
+        raise FrameError("oversized frame")
+    if len(data) < _HEAD.size + _TAG:
+        raise FrameError("not a frame")
+    if data[0] != 1:
+        raise FrameError("not a frame, or one of a newer version")
+    return data[3:11]
+
+
+def is_authentic(data: bytes, key: bytes) -> bool:
+    return hmac.compare_digest(hmac.digest(key, data[:-_TAG], "sha256"), data[-_TAG:])
+
+
+def parse_frame(data: bytes) -> Frame:
+    _, kind, flags, device, boot, uptime, sync, health_size = _HEAD.unpack_from(data)
+    start = _HEAD.size + health_size
+    if start > len(data) - _TAG or uptime >= _MAX_UPTIME:
+        raise FrameError("malformed frame")
+    if kind not in (READINGS, SHAPE):
+        raise FrameError("frame of an unknown type")
+    health, body = data[_HEAD.size : start], data[start:-_TAG]
+    return Frame(kind, bool(flags & 1), device, boot, uptime, parse_sync(sync), health, body)
+
+
+def parse_health(data: bytes | None) -> dict[str, Any]:
+    if not data or len(data) < _HEALTH.size:
+        return {}
+    *counts, cause, engine, version = _HEALTH.unpack_from(data)
+    names = ("free_heap", "backlog", "faults", "refused", "reconnects", "spool_errors")
+    return dict(zip(names, counts, strict=True)) | {
+        "reset_cause": _RESET_CAUSES[cause if cause < len(_RESET_CAUSES) else 0],
+        "sha256": _SHA256[engine if engine < len(_SHA256) else 0],
+        "version": ".".join(map(str, version)),
+    }
+
+
+def parse_run(body: bytes) -> Run:
+    if len(body) < _RUN.size:
+        raise FrameError("malformed frame")
+    oldest, boot, first, count, uptime, sync, shapes = _RUN.unpack_from(body)
+    table_at = len(body) - shapes * _SHAPE_ENTRY.size
+    if table_at < _RUN.size or shapes > WHOLE_GRAIN or not oldest <= first < _MAX_SEQUENCE:
+        raise FrameError("malformed frame")
+    table: dict[int, tuple[bytes | None, int]] = dict(
+        enumerate(_SHAPE_ENTRY.iter_unpack(body[table_at:]))
+    )
+    table[WHOLE_GRAIN] = (None, 1)
+    items = _items(body[_RUN.size : table_at])
+    uptimes = []
+    found: dict[int, tuple[list[int], list[list[int | bytes]]]] = {}
+    at = 0
+    try:
+        for place in range(count):
+            number = items[at]
+            uptime += items[at + 1]
+            uptimes.append(uptime)
+            end = at + 2 + table[number][1]
+            if number not in found:
+                found[number] = ([], [])
+            places, rows = found[number]
+            places.append(place)
+            rows.append(items[at + 2 : end])
+            at = end
+    except (IndexError, KeyError, TypeError) as error:
+        raise FrameError("malformed frame") from error
+    if at != len(items) or (uptimes and not 0 <= min(uptimes) <= max(uptimes) < _MAX_UPTIME):
+        raise FrameError("malformed frame")
+    entries = [
+        Entry(table[number][0], places, list(zip(*rows, strict=True)))
+        for number, (places, rows) in found.items()
+    ]
+    return Run(oldest, boot, first, parse_sync(sync), uptimes, entries)
+
+
+def _items(data: bytes) -> list[Any]:
+    unpacker = msgpack.Unpacker(raw=True, max_buffer_size=MAX_FRAME, read_size=MAX_FRAME)
+    unpacker.feed(data + b"\x00")  # an item that is cut short swallows this, and is noticed
+    try:
+        items = list(unpacker)
+    except (ValueError, msgpack.UnpackException) as error:
+        raise FrameError("malformed frame") from error
+    whole = unpacker.tell() == len(data) + 1 and items.pop() == 0
+    if not whole or not set(map(type, items)) <= {int, bytes}:
+        raise FrameError("malformed frame")
+    return items
+
+
+def build_ack(
+    frame: Frame,
+    key: bytes,
+    sync: Sync | None,
+    run_boot: bytes = bytes(8),
+    until: int = 0,
+    resend: bool = False,
+    wanted: Sequence[bytes] = (),
+) -> bytes:
+    time = sync.to_bytes() if sync else b""
+    ack = _ACK_HEAD.pack(
+        1, _ACK, resend, frame.device, frame.boot, frame.uptime_ms, time, run_boot, until
+    )
+    ack += b"".join(wanted[:MAX_WANTED])
+    return ack + hmac.digest(key, ack, "sha256")

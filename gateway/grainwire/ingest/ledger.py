@@ -1,0 +1,98 @@
+"""One transaction's changes to boots, readings and the quarantine, gathered and then written."""
+
+from collections import defaultdict
+from copy import copy
+
+from ..oms.shape import Shape
+from ..oms.upgrade import Stamp
+from ..store.boots import Boot
+from ..store.devices import Device
+from ..store.folder import DataFolder
+from ..store.quarantine import Held
+from ..store.segment import Segment
+from .dating import Dated
+from .verification import Accepted, Refused
+
+
+class Ledger:
+    def __init__(self, folder: DataFolder) -> None:
+        self.folder = folder
+        self.journalled = 0
+        self.has_waiting = False
+        self._lives: dict[tuple[bytes, bytes], list[Boot]] = {}
+        self._saved: dict[int, Boot] = {}
+        self._boots: dict[int, Boot] = {}
+        self._segments: dict[tuple[int, Shape, Stamp | None], Segment] = defaultdict(Segment)
+        self._refused: list[Held] = []
+
+    def lives(self, device: bytes, boot_id: bytes) -> list[Boot]:
+        """The boots with this id, oldest first. The first is begun if need be."""
+        if (device, boot_id) not in self._lives:
+            found = self.folder.boots.lives(device, boot_id)
+            self._lives[device, boot_id] = [self._track(boot) for boot in found]
+            if not found:
+                self.begin_life(device, boot_id)
+        return self._lives[device, boot_id]
+
+    def begin_life(self, device: bytes, boot_id: bytes) -> Boot:
+        lives = self._lives[device, boot_id]
+        lives.append(self._track(self.folder.boots.begin(device, boot_id, len(lives) + 1)))
+        return lives[-1]
+
+    def boot(self, row: int) -> Boot:
+        return self._boots.get(row) or self._track(self.folder.boots.get(row))
+
+    def stamp(self, device: Device, boot: Boot, clock: str) -> Stamp:
+        bounds = None
+        if clock == "unknown" and boot.not_before_ms is not None and boot.not_after_ms is not None:
+            bounds = (boot.not_before_ms, boot.not_after_ms)
+        facts = (device.place, device.pose, device.pose_frame, device.tags)
+        return Stamp(self.folder.keys.gateway_did, device.name, boot.label, clock, *facts, bounds)
+
+    def enter(
+        self,
+        device: Device,
+        boot: Boot,
+        first: int,
+        verdicts: list[Accepted | Refused],
+        uptimes: list[int],
+        dated: Dated | None,
+    ) -> None:
+        """Store or quarantine readings numbered from `first`. Undated ones wait for their time."""
+        stamp = self.stamp(device, boot, dated.clock) if dated else None
+        times = dated.times if dated else uptimes
+        for verdict in verdicts:
+            if isinstance(verdict, Accepted):
+                numbers = [first + place for place in verdict.places]
+                own_times = [times[place] for place in verdict.places]
+                segment = Segment(numbers, verdict.created, own_times, verdict.columns)
+                self.add(boot, verdict.shape, stamp, segment)
+                boot.stored += len(segment)
+            else:
+                place, error, grain = verdict
+                when = (times[place], dated.clock) if dated else (None, None)
+                name = (device.id, boot.row, first + place, uptimes[place])
+                self._refused.append(Held(*name, *when, error.code, error.reason, grain))
+                boot.quarantined += 1
+
+    def add(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
+        self._segments[boot.row, shape, stamp].extend(segment)
+
+    def write(self) -> None:
+        for (row, shape, stamp), segment in self._segments.items():
+            self.folder.readings.append(self._boots[row], shape, stamp, segment)
+            self.journalled += len(segment) if stamp else 0
+            self.has_waiting |= stamp is None
+        self._segments.clear()
+        self.folder.quarantine.add(self._refused)
+        self._refused.clear()
+        for row, boot in self._boots.items():
+            if boot != self._saved[row]:
+                self.folder.boots.save(boot)
+                self._saved[row] = copy(boot)
+
+    def _track(self, boot: Boot) -> Boot:
+        if boot.row not in self._boots:
+            self._boots[boot.row] = boot
+            self._saved[boot.row] = copy(boot)
+        return self._boots[boot.row]

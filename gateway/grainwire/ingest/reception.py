@@ -1,0 +1,249 @@
+"""The front desk: authenticates what links bring, answers what needs no disk, queues the rest.
+
+Links call it from their own threads, so an arrival is timed even while a commit is under way.
+"""
+
+import logging
+import threading
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from copy import copy
+from hashlib import sha256
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+from ..store.devices import Device
+from ..store.keys import DeviceKey
+from ..store.quarantine import KEPT_BYTES
+from ..store.roster import Roster
+from . import frames
+from .clock import Clock, Moment
+from .frames import Frame, FrameError, Run, Sync
+from .presence import Presence
+from .verification import Definition, define
+
+Reply = Callable[[bytes], None]
+
+MAX_QUEUED_FRAMES = 64  # a device; a board resends what was dropped
+MAX_QUEUED_GRAINS = 20_000  # a plain device, which cannot
+_BATCH_READINGS = 16_384
+_MAX_SHAPES = 512  # a device
+_MAX_BOOTS = 4
+
+_log = logging.getLogger(__name__)
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
+
+class Arrival(NamedTuple):
+    """A run of readings, waiting for the commit."""
+
+    device: Device
+    key: DeviceKey
+    frame: Frame
+    run: Run
+    definitions: list[Definition | None]  # one an entry; None for whole grains
+    answer: Sync | None
+    reply: Reply
+
+
+class PlainArrival(NamedTuple):
+    device: Device
+    grain: bytes
+    size: int  # as it came; `grain` is cut to what the quarantine keeps
+    mono_ms: int
+
+
+class Batch(NamedTuple):
+    """What one commit takes on."""
+
+    arrivals: list[Arrival | PlainArrival]
+    presences: dict[tuple[bytes, bytes], Presence]
+    rejections: Counter[str]
+    newest_keys: dict[bytes, int]  # devices seen to use a newer key than their oldest
+    clock: Clock
+
+
+def _remember(recent: dict[_K, _V], key: _K, value: _V, limit: int) -> _V:
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > limit:
+        del recent[next(iter(recent))]
+    return value
+
+
+class Reception:
+    def __init__(self, roster: Roster, clock: Clock, read_host: Callable[[], Moment]) -> None:
+        self.roster = roster
+        self.stirred = threading.Event()  # there may be something to commit
+        self.urgent = False
+        self._clock = clock
+        self._read_host = read_host
+        self._lock = threading.Lock()
+        self._queues: dict[bytes, deque[Arrival | PlainArrival]] = {}
+        self._shapes: dict[bytes, dict[bytes, Definition]] = defaultdict(dict)
+        self._presences: dict[bytes, dict[bytes, Presence]] = defaultdict(dict)
+        self._unsaved: dict[tuple[bytes, bytes], Presence] = {}
+        self._rejections: Counter[str] = Counter()
+        self._logged: dict[str, int] = {}
+        self._newest_keys: dict[bytes, int] = {}
+
+    def receive(self, data: bytes, reply: Reply, sender: bytes | None = None) -> None:
+        """Take a frame. `sender` is the device, where the link has proof of one."""
+        name = None
+        try:
+            member = self.roster.get(frames.claimed_device(data))
+            if member is None or member.device.plain:
+                raise FrameError("unknown or revoked device")
+            device, name = member.device, member.device.name
+            key = next((key for key in member.keys if frames.is_authentic(data, key.frame)), None)
+            if key is None:
+                raise FrameError("wrong key")
+            if sender not in (None, device.id):
+                raise FrameError("frame of another device")
+            frame = frames.parse_frame(data)
+            with self._lock:
+                if key is not member.keys[-1]:
+                    self._newest_keys[device.id] = key.number
+                ack = self._admit(device, key, frame, reply)
+        except FrameError as error:
+            self.reject(str(error), name)
+            return
+        if ack:
+            reply(ack)
+
+    def receive_plain(self, name: str, grain: bytes) -> None:
+        member = self.roster.get(name)
+        if member is None or not member.device.plain:
+            self.reject("bare grain from a device not enrolled as plain")
+            return
+        with self._lock:
+            arrival = PlainArrival(member.device, grain[:KEPT_BYTES], len(grain), self._now().mono_ms)
+            queued = self._enqueue(arrival, MAX_QUEUED_GRAINS)
+            self.urgent |= len(self._queues[member.device.id]) > MAX_QUEUED_GRAINS // 20
+        if not queued:
+            self.reject("bare grain dropped from a full queue", name)
+
+    def reject(self, reason: str, where: str | None = None) -> None:
+        """Count something that was dropped. `reason` is from a fixed set."""
+        with self._lock:
+            self._rejections[reason] += 1
+            now = self._now().mono_ms
+            if now - self._logged.get(reason, -60_000) >= 60_000:
+                self._logged[reason] = now
+                _log.warning("dropped: %s%s", reason, f" ({where})" if where else "")
+
+    def clock(self) -> Clock:
+        with self._lock:
+            return copy(self._now())
+
+    def rejections(self) -> Counter[str]:
+        """Those not yet saved."""
+        with self._lock:
+            return self._rejections.copy()
+
+    def presences(self) -> dict[bytes, Presence]:
+        """For each device, the boot that was heard from last."""
+        with self._lock:
+            return {
+                device: copy(max(boots.values(), key=lambda presence: presence.seen_mono_ms))
+                for device, boots in self._presences.items()
+                if boots
+            }
+
+    def has_readings(self) -> bool:
+        return bool(self._queues)
+
+    def has_work(self) -> bool:
+        return bool(self._queues or self._unsaved or self._newest_keys)
+
+    def batch(self) -> Batch:
+        """A fair share of each device's queue. It stays queued until `settle`."""
+        with self._lock:
+            self.urgent = False
+            share = _BATCH_READINGS // max(1, len(self._queues))
+            arrivals = []
+            presences = dict(self._unsaved)
+            for device, queue in self._queues.items():
+                presences |= {(device, b): p for b, p in self._presences[device].items()}
+                readings = 0
+                for arrival in islice(queue, share):
+                    arrivals.append(arrival)
+                    readings += len(arrival.run.uptimes) if isinstance(arrival, Arrival) else 8
+                    if readings >= share:
+                        break
+            self._now().last_run_mark()
+            return Batch(
+                arrivals,
+                {key: copy(presence) for key, presence in presences.items()},
+                self._rejections.copy(),
+                dict(self._newest_keys),
+                copy(self._clock),
+            )
+
+    def settle(self, batch: Batch, reborn: list[tuple[bytes, bytes]]) -> None:
+        """The batch is on the disk. `reborn` are boots whose ids turned out to be used again."""
+        with self._lock:
+            for device, count in Counter(arrival.device.id for arrival in batch.arrivals).items():
+                queue = self._queues[device]
+                for _ in range(count):
+                    queue.popleft()
+                self.urgent |= len(queue) > MAX_QUEUED_FRAMES // 2
+                if not queue:
+                    del self._queues[device]
+            for key, saved in batch.presences.items():
+                if key in self._unsaved and self._unsaved[key].first_sync == saved.first_sync:
+                    del self._unsaved[key]
+            for device, boot in reborn:
+                self._presences[device].pop(boot, None)
+            for device in batch.newest_keys:
+                self._newest_keys.pop(device, None)
+            self._rejections -= batch.rejections
+
+    def _now(self) -> Clock:
+        self._clock.observe(self._read_host())
+        return self._clock
+
+    def _admit(self, device: Device, key: DeviceKey, frame: Frame, reply: Reply) -> bytes | None:
+        answer = self._hear(frame)
+        shapes = self._shapes[device.id]
+        if frame.kind == frames.SHAPE:
+            shape_id, data = frame.body[:8], frame.body[8:]
+            if data and sha256(data).digest()[:8] != shape_id:
+                raise FrameError("malformed frame")
+            if data or shape_id not in shapes:
+                _remember(shapes, shape_id, define(data[:KEPT_BYTES]), _MAX_SHAPES)
+            return None
+        if not frame.body:
+            self.urgent |= frame.urgent and device.id in self._queues
+            self.stirred.set()
+            return frames.build_ack(frame, key.ack, answer)
+        run = frames.parse_run(frame.body)
+        ids = [entry.shape_id for entry in run.entries]
+        if wanted := [shape_id for shape_id in ids if shape_id and shape_id not in shapes]:
+            return frames.build_ack(frame, key.ack, answer, resend=True, wanted=wanted)
+        definitions = [shapes[shape_id] if shape_id else None for shape_id in ids]
+        for shape_id in ids:
+            if shape_id in shapes and not shapes[shape_id].sample:
+                del shapes[shape_id]  # lost for this run; the board may have it again for the next
+        arrival = Arrival(device, key, frame._replace(body=b""), run, definitions, answer, reply)
+        self._enqueue(arrival, MAX_QUEUED_FRAMES)
+        self.urgent |= frame.urgent or len(self._queues[device.id]) > MAX_QUEUED_FRAMES // 2
+        return None
+
+    def _hear(self, frame: Frame) -> Sync | None:
+        boots = self._presences[frame.device]
+        presence = _remember(boots, frame.boot, boots.get(frame.boot) or Presence(), _MAX_BOOTS)
+        answer = presence.hear(frame, self._now())
+        if presence.unsaved:
+            presence.unsaved = False
+            _remember(self._unsaved, (frame.device, frame.boot), presence, 4096)
+        return answer
+
+    def _enqueue(self, arrival: Arrival | PlainArrival, limit: int) -> bool:
+        queue = self._queues.setdefault(arrival.device.id, deque())
+        room = len(queue) < limit
+        if room:
+            queue.append(arrival)
+        self.stirred.set()
+        return room

@@ -1,0 +1,113 @@
+"""A board's run, entered exactly once: what is new, what came before, and what never will."""
+
+from ..store.boots import Boot
+from . import dating
+from .clock import Clock
+from .frames import Run, parse_sync
+from .ledger import Ledger
+from .presence import Presence
+from .reception import Arrival
+from .verification import Accepted, Refused, verify
+
+
+def note_presence(boot: Boot, presence: Presence, clock: Clock, host_boot: bytes) -> None:
+    frame = presence.frame
+    if frame is None or (boot.uptime_ms is not None and frame.uptime_ms < boot.uptime_ms):
+        return
+    if presence.first_sync and not boot.first_sync:
+        boot.first_sync = presence.first_sync.to_bytes()
+    if frame.uptime_ms == boot.uptime_ms:
+        return
+    boot.uptime_ms = frame.uptime_ms
+    boot.seen_ms = presence.seen_mono_ms + clock.offset_ms
+    boot.health = frame.health
+    if frame.sync:
+        boot.last_sync = frame.sync.to_bytes()
+    boot.host_boot, boot.host_offset_ms = host_boot, presence.host_offset_ms
+
+
+def enter_run(ledger: Ledger, arrival: Arrival) -> bool:
+    """False if the run came too early: something before it is missing, and must be resent."""
+    device, run = arrival.device, arrival.run
+    created = dating.board_times(run.uptimes, run.sync)
+    verdicts = [
+        verdict
+        for entry, definition in zip(run.entries, arrival.definitions, strict=True)
+        for verdict in verify(entry, definition, created)
+    ]
+    boot = _life_of(ledger, arrival, verdicts)
+    if boot.rank is None:
+        boot.rank = ledger.folder.boots.next_rank()
+    if run.oldest > boot.next_seq:
+        ledger.folder.boots.add_gap(boot, run.oldest)
+    if run.first > boot.next_seq:
+        return False
+    known = boot.next_seq - run.first
+    if known >= len(run.uptimes):
+        return True
+    if arrival.frame.boot != run.boot and arrival.frame.sync and boot.not_after_ms is None:
+        boot.not_after_ms = arrival.frame.sync.offset_ms  # when the sender's own boot began
+    dated = _date(boot, arrival, run.uptimes[known:])
+    if dated:
+        boot.last_ms, boot.clock = dated.times[-1], dated.clock
+        dated = dated._replace(times=[0] * known + dated.times)
+    ledger.enter(device, boot, run.first, _from(known, verdicts), run.uptimes, dated)
+    boot.next_seq = run.end
+    return True
+
+
+def _date(boot: Boot, arrival: Arrival, uptimes: list[int]) -> dating.Dated | None:
+    run, frame = arrival.run, arrival.frame
+    latest = (frame.sync if frame.boot == run.boot else None) or parse_sync(boot.last_sync)
+    if run.sync:
+        return dating.in_order(dating.date_synced(uptimes, run.sync, latest), boot.last_ms)
+    first = parse_sync(boot.first_sync)
+    anchor = first if first and (not latest or dating.only_drifted(first, latest)) else latest
+    return anchor and dating.in_order(dating.date_unsynced(uptimes, anchor), boot.last_ms)
+
+
+def _life_of(ledger: Ledger, arrival: Arrival, verdicts: list[Accepted | Refused]) -> Boot:
+    """The boot that a run belongs to. A "duplicate" with other bytes is from a new one."""
+    run = arrival.run
+    lives = ledger.lives(arrival.device.id, run.boot)
+    newest: bool | None = None
+    for boot in reversed(lives):
+        same = _same_as_stored(ledger, boot, run, verdicts)
+        if same:
+            return boot
+        if boot is lives[-1]:
+            newest = same
+    return lives[-1] if newest is None else ledger.begin_life(arrival.device.id, run.boot)
+
+
+def _same_as_stored(
+    ledger: Ledger, boot: Boot, run: Run, verdicts: list[Accepted | Refused]
+) -> bool | None:
+    """None where the run and the boot's stored readings have no number in common."""
+    if run.first >= boot.next_seq:
+        return None
+    ledger.write()
+    stored = ledger.folder.readings.originals(boot, run.first, run.end)
+    agreements = [
+        stored[run.first + place] == grain
+        for verdict in verdicts
+        if isinstance(verdict, Accepted)
+        for place, grain in zip(
+            verdict.places, verdict.shape.grains(verdict.created, verdict.columns), strict=True
+        )
+        if run.first + place in stored
+    ]
+    return all(agreements) if agreements else None
+
+
+def _from(start: int, verdicts: list[Accepted | Refused]) -> list[Accepted | Refused]:
+    if not start:
+        return verdicts
+    rest: list[Accepted | Refused] = []
+    for verdict in verdicts:
+        if isinstance(verdict, Refused):
+            rest += [verdict] if verdict.place >= start else []
+        elif (skip := sum(place < start for place in verdict.places)) < len(verdict.places):
+            columns = [column[skip:] for column in verdict.columns]
+            rest.append(Accepted(verdict.shape, verdict.places[skip:], verdict.created[skip:], columns))
+    return rest

@@ -1,0 +1,1 @@
+"""The pipes that frames come through. They are trusted with nothing."""

@@ -1,0 +1,29 @@
+"""The MQTT topics, and where a message on each goes."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ..ingest.reception import Reception
+
+FRAMES = "grainwire/+/up"
+BARE_GRAINS = "grainwire/+/grain"
+
+
+def up(name: str, plain: bool) -> str:
+    return f"grainwire/{name}/{'grain' if plain else 'up'}"
+
+
+def down(name: str) -> str:
+    return f"grainwire/{name}/down"
+
+
+def deliver(
+    reception: Reception, topic: str, payload: bytes, publish: Callable[[str, bytes], None]
+) -> None:
+    name = topic.partition("/")[2].rpartition("/")[0]
+    if topic == up(name, plain=True):
+        reception.receive_plain(name, payload)
+    elif topic == up(name, plain=False):
+        # A frame counts only on its own device's topic, so no copy of it can divert the ack.
+        member = reception.roster.get(name)
+        reception.receive(payload, partial(publish, down(name)), member.device.id if member else b"")

@@ -1,0 +1,1 @@
+"""The Open Memory Specification's format, with no I/O."""

@@ -1,0 +1,123 @@
+"""Canonical MessagePack (OMS §4)."""
+
+import math
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+import msgpack
+
+from .errors import GrainError, brief
+
+_BOM = "\ufeff"
+
+
+def _corrupt(reason: str) -> GrainError:
+    return GrainError("ERR_CORRUPT", reason)
+
+
+def _normal_text(text: str) -> str:
+    if text.startswith(_BOM):
+        raise _corrupt(f"{brief(text)} starts with a byte-order mark")
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def check_text(text: str) -> None:
+    if _normal_text(text) != text:
+        raise _corrupt(f"not canonical: {brief(ascii(text)[1:-1])} is not in Unicode NFC")
+
+
+def normalise(value: Any, max_depth: int, depth: int = 1) -> Any:
+    """The value with strings in NFC, keys sorted and nulls left out of maps."""
+    if isinstance(value, str):
+        return _normal_text(value)
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise GrainError("ERR_FLOAT_INVALID", f"{value} is not a finite number")
+        return float(value)
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise GrainError("ERR_RANGE", "an integer has more than 64 bits")
+    if value is None or isinstance(value, int | bytes):
+        return value
+    if not isinstance(value, Mapping | list | tuple):
+        raise GrainError("ERR_SCHEMA", f"a grain cannot hold a {type(value).__name__}")
+    if depth > max_depth:
+        raise _corrupt(f"nested deeper than the profile's {max_depth} levels")
+    if not isinstance(value, Mapping):
+        return [normalise(item, max_depth, depth + 1) for item in value]
+    entries = {}
+    for key, item in value.items():
+        if not isinstance(key, str):
+            raise _corrupt(f"the map key {brief(key)} is not a string")
+        if item is not None:
+            if (key := _normal_text(key)) in entries:
+                raise _corrupt(f"duplicate map key {brief(key)}")
+            entries[key] = normalise(item, max_depth, depth + 1)
+    return dict(sorted(entries.items()))  # code points sort as their UTF-8 bytes do
+
+
+def pack(normal: Any) -> bytes:
+    try:
+        return bytes(msgpack.packb(normal))
+    except UnicodeEncodeError as error:
+        raise _corrupt("a string holds a lone surrogate, which UTF-8 cannot") from error
+
+
+def _map_without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    entries = {}
+    for key, value in pairs:
+        if key in entries:
+            raise _corrupt(f"duplicate map key {brief(key)}")
+        entries[key] = value
+    return entries
+
+
+def _no_extension(_code: int, _data: bytes) -> None:
+    raise _corrupt("a MessagePack extension type")
+
+
+def _explain(value: Any) -> None:
+    """Raise the reason why a payload is not canonical, where it lies in the values."""
+    if isinstance(value, str):
+        check_text(value)
+    elif isinstance(value, list):
+        for item in value:
+            _explain(item)
+    elif isinstance(value, dict):
+        if list(value) != sorted(value):
+            raise _corrupt("not canonical: map keys are not sorted")
+        for key, item in value.items():
+            if item is None:
+                raise _corrupt(f"not canonical: {brief(key)} is null, and must be left out")
+            _explain([key, item])
+
+
+def unpack(data: bytes, max_depth: int) -> dict[str, Any]:
+    """The map in `data`, which must be exactly what `pack` would write for it."""
+    try:
+        payload = msgpack.unpackb(
+            data, object_pairs_hook=_map_without_repeats, ext_hook=_no_extension
+        )
+    except GrainError:
+        raise
+    except msgpack.ExtraData as error:
+        if isinstance(error.unpacked, dict):
+            raise _corrupt("bytes follow the payload") from error
+        payload = None
+    except msgpack.StackError as error:
+        raise _corrupt(f"nested deeper than the profile's {max_depth} levels") from error
+    except UnicodeDecodeError as error:
+        raise _corrupt("a string is not UTF-8") from error
+    except (ValueError, msgpack.UnpackException) as error:
+        raise _corrupt("the payload is cut short, or is not MessagePack") from error
+    if not isinstance(payload, dict):
+        raise GrainError("ERR_NOT_MAP", "the payload is not a map")
+    if pack(normalise(payload, max_depth)) != data:
+        _explain(payload)
+        raise _corrupt("not canonical: a float32, or a number or length not in its shortest form")
+    return payload
+
+
+def unpack_trusted(data: bytes) -> dict[str, Any]:
+    payload: dict[str, Any] = msgpack.unpackb(data)
+    return payload

@@ -1,0 +1,23 @@
+"""The errors that reach a user."""
+
+
+class GrainwireError(Exception):
+    """Something the user can put right. The message says what, and needs no traceback."""
+
+
+class GrainError(GrainwireError, ValueError):
+    """A grain breaks the specification. `code` is its name for the fault, such as ERR_SCHEMA."""
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(code, reason)
+        self.code = code
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.reason}"
+
+
+def brief(value: object) -> str:
+    """A value from outside, made short and printable for a message."""
+    text = repr(value)
+    return text if len(text) <= 72 else text[:69] + "..."

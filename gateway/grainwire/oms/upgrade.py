@@ -1,0 +1,93 @@
+"""From a board's lightweight grain to the standard profile.
+
+The store keeps only this function's inputs, and rebuilds the grain on demand. So the bytes that
+a version gives must never change: `shared_vectors/upgrades.json` holds them.
+"""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from hashlib import sha256
+
+from .errors import GrainwireError
+from .grain import flags_for
+from .shape import Shape
+from .template import Hole, Template
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What the gateway knew of a run of readings."""
+
+    gateway_did: str
+    device: str
+    boot: str
+    clock: str
+    place: str | None = None
+    pose: str | None = None
+    pose_frame: str | None = None
+    tags: tuple[str, ...] = ()
+    bounds: tuple[int, int] | None = None
+    version: int = VERSION
+
+
+@lru_cache(maxsize=1024)
+def stamp_text(stamp: Stamp) -> str:
+    return json.dumps({name: value for name, value in asdict(stamp).items() if value})
+
+
+@lru_cache(maxsize=1024)
+def parse_stamp(text: str) -> Stamp:
+    known = json.loads(text)
+    if known["version"] > VERSION:
+        raise GrainwireError("these readings were stored by a newer grainwire: upgrade this one")
+    return Stamp(**{k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+
+
+@lru_cache(maxsize=4096)
+def _template(shape: Shape, stamp: Stamp) -> Template:
+    not_before, not_after = map(str, stamp.bounds) if stamp.bounds else (None, None)
+    known = {
+        "gw:device": stamp.device,
+        "gw:boot": stamp.boot,
+        "gw:seq": Hole("sequence"),
+        "gw:clock": stamp.clock,
+        "gw:place": stamp.place,
+        "gw:pose": stamp.pose,
+        "gw:pose_frame": stamp.pose_frame,
+        "gw:not_before": not_before,
+        "gw:not_after": not_after,
+    }
+    payload = {"im": 0.3} | shape.payload
+    payload |= {
+        "adid": stamp.gateway_did,
+        "ctx": shape.payload.get("ctx", {}) | {k: v for k, v in known.items() if v is not None},
+        "df": [Hole("source")],
+        "pc": [{"method": "sensor_read", "source_hash": Hole("source"), "weight": 1.0}],
+        "st": "sensor",
+        "tms": Hole("time"),
+    }
+    if stamp.tags:
+        own = shape.payload.get("tags", [])
+        payload["tags"] = own + [tag for tag in stamp.tags if tag not in own]
+    flags = max(shape.sample[1], flags_for(payload))
+    return Template(bytes((1, flags)) + shape.sample[2:5], payload)
+
+
+def upgrade(
+    shape: Shape,
+    stamp: Stamp,
+    sources: list[bytes],
+    sequences: list[int],
+    times: list[int],
+    columns: list[list[str]],
+) -> list[bytes]:
+    """The upgraded grains. `sources` are the SHA-256 digests of the board's."""
+    values = {"source": map(bytes.hex, sources), "sequence": map(str, sequences)}
+    return _template(shape, stamp).fill(times, values | dict(enumerate(columns)))  # type: ignore[operator]
+
+
+def digests(grains: list[bytes]) -> list[bytes]:
+    return [sha256(grain).digest() for grain in grains]

@@ -1,0 +1,198 @@
+"""Enrolling a device, and the configuration file that tells it who it is."""
+
+import json
+import math
+import os
+import re
+import time
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..links import topics
+from ..links.address import parse_broker
+from ..oms.errors import GrainwireError, brief
+from ..store.devices import Device, check_name
+from ..store.files import write_private
+from ..store.folder import DataFolder
+from ..store.keys import DeviceKey
+
+Config = dict[str, Any]
+_MAX_TEXT = 200
+_MAX_TAGS = 32
+_MAX_CONFIG = 8192  # what a board reads
+
+
+def check_link(link: str) -> str:
+    """The link as a board will read it."""
+    if re.fullmatch(r"usb|uart:[0-9]{1,2}|serial:.+", link):
+        return link
+    if not link.lower().startswith("mqtt"):
+        raise GrainwireError(
+            f"{brief(link)} is not a link: use mqtt://HOST:PORT, mqtts://HOST:PORT, usb, uart:N"
+            " or serial:PATH"
+        )
+    url = parse_broker(link)
+    if ":" in url.endpoint.host:
+        raise GrainwireError("boards reach a broker by IPv4 address or by name")
+    return str(url)
+
+
+def new_device(
+    name: str,
+    link: str | None,
+    place: str | None = None,
+    pose: str | None = None,
+    pose_frame: str | None = None,
+    tags: Sequence[str] = (),
+) -> Device:
+    check_name(name)
+    if len(tags) > _MAX_TAGS:
+        raise GrainwireError(f"a device has at most {_MAX_TAGS} tags")
+    if pose_frame and not pose:
+        raise GrainwireError("--pose-frame needs --pose")
+    return Device(
+        os.urandom(8),
+        name,
+        None if link is None else check_link(link),
+        place and _text("a place", place),
+        pose and _pose(pose),
+        pose_frame and _text("a frame", pose_frame),
+        tuple(dict.fromkeys(_text("a tag", tag) for tag in tags)),
+        time.time_ns() // 1_000_000,
+    )
+
+
+def configuration(device: Device, key: DeviceKey, settings: Config) -> Config:
+    """`settings` are the board's own, and may replace the login for the embedded broker."""
+    login = {"user": device.name, "password": key.password}
+    if device.link is None:
+        return {"version": 1, "name": device.name, "topic": topics.up(device.name, True), **login}
+    identity = {"device": device.id.hex(), "key": key.secret.hex(), "key_number": key.number}
+    config = {"version": 1, "name": device.name, **identity, "link": device.link}
+    return config | (login if device.link.startswith("mqtt") else {}) | settings
+
+
+def own_settings(config: Config) -> Config:
+    """What to carry from an earlier configuration into a new one."""
+    given = ["version", "name", "device", "key", "key_number", "link", "topic"]
+    try:
+        if config["password"] == DeviceKey(0, bytes.fromhex(config["key"])).password:
+            given += ["user", "password"]
+    except (KeyError, ValueError, TypeError):
+        pass
+    return {name: value for name, value in config.items() if name not in given}
+
+
+def trust_settings(folder: DataFolder, link: str | None, pin: Path | None, ca: Path | None) -> Config:
+    """Which broker a board on TLS will accept: by default, the embedded one."""
+    if not (link and link.startswith("mqtts")):
+        if pin or ca:
+            raise GrainwireError("--pin and --ca are for an mqtts:// link")
+        return {}
+    if path := pin or ca:
+        return {"pin" if pin else "ca": _first_certificate(path)}
+    from ..links.certificate import certificate
+
+    return {"pin": certificate(folder.keys)}
+
+
+def config_bytes(config: Config) -> bytes:
+    data = (json.dumps(config, indent=1, ensure_ascii=False) + "\n").encode()
+    if len(data) > _MAX_CONFIG:
+        raise GrainwireError(f"a board's configuration has at most {_MAX_CONFIG} bytes")
+    return data
+
+
+def parse_config(data: bytes) -> Config:
+    """An existing configuration, or an empty one if these bytes are none."""
+    try:
+        config = json.loads(data)
+    except ValueError:
+        return {}
+    if not isinstance(config, dict):
+        return {}
+    if isinstance(config.get("version"), int) and config["version"] > 1:
+        raise GrainwireError("that configuration is from a newer grainwire: upgrade this one")
+    return config
+
+
+def write_config(path: Path, config: Config) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_private(path, config_bytes(config))
+    except OSError as error:
+        raise GrainwireError(f"cannot write {path}: {error.strerror}") from error
+
+
+def enrol(folder: DataFolder, device: Device, path: Path | None, settings: Config) -> Config:
+    """Either the device is enrolled and its file written, or neither."""
+    try:
+        with folder.database.transaction():
+            config = configuration(device, folder.devices.add(device), settings)
+            if path:
+                _refuse_to_replace_a_key(folder, path)
+                write_config(path, config)
+            return config
+    except BaseException:
+        folder.keys.destroy(device.id)
+        raise
+
+
+def rotate(folder: DataFolder, device: Device, path: Path | None, settings: Config) -> Config:
+    """Write the device's configuration again with a new key, keeping the settings in it."""
+    earlier = parse_config(path.read_bytes()) if path and path.is_file() else {}
+    if earlier.get("name", device.name) != device.name:
+        raise GrainwireError(f"{path} belongs to {brief(earlier['name'])}: name another file")
+    kept = own_settings(earlier)
+    if settings.keys() & {"pin", "ca"}:
+        kept = {name: value for name, value in kept.items() if name not in ("pin", "ca")}
+    settings = kept | settings
+    if not settings.keys() & {"pin", "ca"}:
+        settings |= trust_settings(folder, device.link, None, None)
+    config = configuration(device, folder.devices.rotate(device), settings)
+    if path:
+        write_config(path, config)
+    return config
+
+
+def _refuse_to_replace_a_key(folder: DataFolder, path: Path) -> None:
+    if not path.is_file() or not path.stat().st_size:
+        return
+    earlier = parse_config(path.read_bytes())
+    in_use = {d.id.hex(): d.name for d in folder.devices.all() if d.revoked_ms is None}
+    if name := in_use.get(str(earlier.get("device"))):
+        raise GrainwireError(f"{path} holds the key of {name}: name another file, or remove it")
+    if not {"version", "name"} <= earlier.keys():
+        raise GrainwireError(f"{path} exists and is not a board's configuration: name another file")
+
+
+def _text(what: str, text: str) -> str:
+    text = unicodedata.normalize("NFC", text.strip())
+    if not (text.isprintable() and 0 < len(text) <= _MAX_TEXT):
+        raise GrainwireError(f"{what} is 1 to {_MAX_TEXT} printable characters, not {brief(text)}")
+    return text
+
+
+def _pose(text: str) -> str:
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in (2, 3) or not all(map(math.isfinite, numbers)):
+        raise GrainwireError(f"a pose is X,Y or X,Y,Z in metres, not {brief(text)}")
+    return ",".join(map(repr, [*numbers, 0.0][:3]))
+
+
+def _first_certificate(path: Path) -> str:
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import Encoding
+
+    data = path.read_bytes()
+    for load in (x509.load_pem_x509_certificate, x509.load_der_x509_certificate):
+        try:
+            return load(data.removeprefix(b"\xef\xbb\xbf")).public_bytes(Encoding.PEM).decode()
+        except ValueError:
+            continue
+    raise GrainwireError(f"{path} holds no certificate in PEM or DER")

@@ -1,0 +1,65 @@
+"""Devices and totals: what the store holds, joined with what the running gateway knows."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from .control import live_state
+from .ingest.frames import parse_health
+from .store.boots import Totals
+from .store.devices import Device
+from .store.folder import DataFolder
+
+_ONLINE_MS = 45_000  # a board that polls speaks every 20 s
+_GAPS_SHOWN = 20
+
+
+def status(folder: DataFolder) -> dict[str, Any]:
+    live = live_state(folder.path)
+    heard = live.pop("devices") if live else {}
+    with folder.database.snapshot():
+        totals = folder.boots.totals()
+        waiting = folder.readings.waiting_counts()
+        devices = [
+            _device(folder, device, totals.get(device.id, Totals()), heard.get(device.id.hex()))
+            | {"waiting": waiting.get(device.id, 0)}
+            for device in folder.devices.all()
+        ]
+        rejected = Counter(folder.quarantine.rejections())
+    rejected.update(live.pop("rejected") if live else {})
+    counts = ("stored", "quarantined", "waiting", "lost")
+    return {name: sum(device[name] for device in devices) for name in counts} | {
+        "rejected": dict(rejected),
+        "gateway": {"running": live is not None, **(live or {})},
+        "devices": devices,
+    }
+
+
+def _device(
+    folder: DataFolder, device: Device, totals: Totals, heard: dict[str, Any] | None
+) -> dict[str, Any]:
+    boot = folder.boots.latest(device.id)
+    saved = {
+        "boot": boot and boot.label,
+        "uptime_ms": boot and boot.uptime_ms,
+        "seen_ms": boot and boot.seen_ms,
+        "health": parse_health(boot and boot.health),
+        "port": None,
+    }
+    revoked = device.revoked_ms is not None
+    recent = heard is not None and time.time() * 1000 - heard["seen_ms"] < _ONLINE_MS
+    return {
+        "name": device.name,
+        "id": device.id.hex(),
+        "link": device.link or "plain",
+        "place": device.place,
+        "revoked": revoked,
+        "online": None if device.plain else recent and not revoked,
+        "stored": totals.stored,
+        "quarantined": totals.quarantined,
+        "lost": totals.lost,
+        "gaps": [gap._asdict() for gap in folder.boots.gaps(device.id, _GAPS_SHOWN)],
+        "restarts": 0 if device.plain else max(0, totals.boots - 1),
+        "clock": boot and boot.clock,
+        **(heard or saved),
+    }

@@ -1,0 +1,1 @@
+"""What the gateway keeps on disk. All SQL is in this package."""

@@ -1,0 +1,123 @@
+"""Each boot of each device: how far its readings have come, and what dates them."""
+
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import NamedTuple
+
+from .database import Database
+
+
+@dataclass
+class Boot:
+    row: int
+    device: bytes
+    id: bytes
+    life: int  # from 1; above it only where a board has used the same boot id again
+    rank: int | None = None  # boots' readings arrive in the order in which they were taken
+    # Every number below `next_seq` is in exactly one of the four counts after it.
+    next_seq: int = 0
+    stored: int = 0
+    quarantined: int = 0
+    lost: int = 0
+    removed: int = 0
+    last_ms: int | None = None
+    clock: str | None = None
+    first_sync: bytes | None = None
+    last_sync: bytes | None = None
+    # The host's monotonic clock minus the uptime, and the boot of the host in which that holds.
+    host_boot: bytes | None = None
+    host_offset_ms: int | None = None
+    not_before_ms: int | None = None
+    not_after_ms: int | None = None
+    uptime_ms: int | None = None
+    seen_ms: int | None = None
+    health: bytes | None = None
+
+    @property
+    def label(self) -> str:
+        return self.id.hex() + (f"-{self.life}" if self.life > 1 else "")
+
+
+class Totals(NamedTuple):
+    boots: int = 0
+    stored: int = 0
+    quarantined: int = 0
+    lost: int = 0
+    removed: int = 0
+
+
+class Gap(NamedTuple):
+    boot: str
+    first_seq: int
+    size: int
+
+
+_NAMES = [field.name for field in fields(Boot)]
+_SELECT = f"SELECT {', '.join(_NAMES)} FROM boots"
+_UPDATE = f"UPDATE boots SET {', '.join(f'{name} = ?' for name in _NAMES[4:])} WHERE row = ?"
+_changing = attrgetter(*_NAMES[4:], "row")
+
+
+class Boots:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, row: int) -> Boot:
+        return self._select("WHERE row = ?", row)[0]
+
+    def all(self) -> list[Boot]:
+        return self._select("")
+
+    def lives(self, device: bytes, boot_id: bytes) -> list[Boot]:
+        return self._select("WHERE device = ? AND id = ? ORDER BY life", device, boot_id)
+
+    def latest(self, device: bytes) -> Boot | None:
+        """The boot that was heard from last."""
+        found = self._select("WHERE device = ? ORDER BY seen_ms DESC, row DESC LIMIT 1", device)
+        return found[0] if found else None
+
+    def begin(self, device: bytes, boot_id: bytes, life: int) -> Boot:
+        row = self._database.run(
+            "INSERT INTO boots (device, id, life, next_seq, stored, quarantined, lost, removed)"
+            " VALUES (?, ?, ?, 0, 0, 0, 0, 0)",
+            (device, boot_id, life),
+        )
+        return Boot(row, device, boot_id, life)
+
+    def save(self, boot: Boot) -> None:
+        self._database.run(_UPDATE, _changing(boot))
+
+    def next_rank(self) -> int:
+        return self._database.advance("boots_ranked")
+
+    def last_time_before(self, boot: Boot) -> int | None:
+        """The time of the device's newest reading from an earlier boot."""
+        sql = "SELECT max(last_ms) FROM boots WHERE device = ? AND rank < ?"
+        time: int | None = self._database.one(sql, (boot.device, boot.rank))
+        return time
+
+    def add_gap(self, boot: Boot, until: int) -> None:
+        """The readings from `boot.next_seq` up to `until` will never come."""
+        size = until - boot.next_seq
+        self._database.run("INSERT INTO gaps VALUES (?, ?, ?)", (boot.row, boot.next_seq, size))
+        boot.lost += size
+        boot.next_seq = until
+
+    def gaps(self, device: bytes, limit: int) -> list[Gap]:
+        """Newest first."""
+        rows = self._database.all(
+            "SELECT boot, first_seq, count FROM gaps JOIN boots ON row = boot WHERE device = ?"
+            " ORDER BY rank DESC, first_seq DESC LIMIT ?",
+            (device, limit),
+        )
+        return [Gap(self.get(boot).label, first, size) for boot, first, size in rows]
+
+    def totals(self) -> dict[bytes, Totals]:
+        rows = self._database.all(
+            "SELECT device, count(*), sum(stored), sum(quarantined), total(lost), sum(removed)"
+            " FROM boots GROUP BY device"
+        )
+        return {device: Totals(*map(int, counts)) for device, *counts in rows}
+
+    def _select(self, clause: str, *values: object) -> list[Boot]:
+        return [Boot(*row) for row in self._database.all(f"{_SELECT} {clause}", values)]

@@ -1,0 +1,116 @@
+"""The enrolled devices."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+
+from ..oms.errors import GrainwireError, brief
+from .database import Database
+from .keys import DeviceKey, Keys
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_COLUMNS = "id, name, link, place, pose, pose_frame, tags, enrolled_ms, revoked_ms"
+
+
+@dataclass(frozen=True)
+class Device:
+    id: bytes
+    name: str
+    link: str | None  # None for a plain device
+    place: str | None = None
+    pose: str | None = None
+    pose_frame: str | None = None
+    tags: tuple[str, ...] = ()
+    enrolled_ms: int = 0
+    revoked_ms: int | None = None
+
+    @property
+    def plain(self) -> bool:
+        return self.link is None
+
+
+def check_name(name: str) -> None:
+    """A name is part of MQTT topics and of a login, so it is kept plain."""
+    if not _NAME.fullmatch(name):
+        raise GrainwireError(
+            f"{brief(name)} cannot name a device: use up to 64 letters, digits, '.', '_' and '-',"
+            " starting with a letter or a digit"
+        )
+
+
+class Devices:
+    def __init__(self, database: Database, keys: Keys) -> None:
+        self._database = database
+        self._keys = keys
+
+    def revision(self) -> int:
+        """Changes whenever a device or a key does."""
+        return self._database.setting("devices_revision") or 0
+
+    def all(self) -> list[Device]:
+        rows = self._database.all(f"SELECT {_COLUMNS} FROM devices ORDER BY name, enrolled_ms")
+        return [Device(*row[:6], tuple(json.loads(row[6])), *row[7:]) for row in rows]  # type: ignore[call-arg]
+
+    def find(self, name: str) -> Device | None:
+        return next((d for d in self.all() if d.name == name and d.revoked_ms is None), None)
+
+    def named(self, name: str) -> Device:
+        device = self.find(name)
+        if device is None:
+            raise GrainwireError(f"no enrolled device is named {brief(name)}")
+        return device
+
+    def is_active(self, device: bytes) -> bool:
+        sql = "SELECT 1 FROM devices WHERE id = ? AND revoked_ms IS NULL"
+        return bool(self._database.one(sql, (device,)))
+
+    def add(self, device: Device) -> DeviceKey:
+        check_name(device.name)
+        with self._database.transaction():
+            if self.find(device.name):
+                raise GrainwireError(
+                    f"a device named {device.name} is already enrolled;"
+                    " `grainwire device rotate` gives it a new key"
+                )
+            self._database.run(
+                f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+                (
+                    *(device.id, device.name, device.link),
+                    *(device.place, device.pose, device.pose_frame),
+                    *(json.dumps(device.tags), device.enrolled_ms),
+                ),
+            )
+            return self.rotate(device)
+
+    def set_link(self, device: Device, link: str) -> None:
+        with self._database.transaction():
+            self._database.run("UPDATE devices SET link = ? WHERE id = ?", (link, device.id))
+            self._changed()
+
+    def rotate(self, device: Device) -> DeviceKey:
+        """Add a key. The older ones count until the device first uses a newer."""
+        with self._database.transaction():
+            keys = self._keys.of_device(device.id)
+            key = DeviceKey(keys[0].number + 1 if keys else 1, os.urandom(32))
+            self._keys.save(device.id, [key, *keys])
+            self._changed()
+            return key
+
+    def retire_keys(self, device: bytes, below: int) -> None:
+        with self._database.transaction():
+            if self.is_active(device):
+                keys = self._keys.of_device(device)
+                self._keys.save(device, [key for key in keys if key.number >= below])
+                self._changed()
+
+    def revoke(self, device: Device, now_ms: int) -> None:
+        """The key goes too, so that restoring an older database does not bring the device back."""
+        with self._database.transaction():
+            sql = "UPDATE devices SET revoked_ms = ? WHERE id = ?"
+            self._database.run(sql, (now_ms, device.id))
+            self._changed()
+            self._keys.destroy(device.id)
+
+    def _changed(self) -> None:
+        self._database.advance("devices_revision")

@@ -1,0 +1,50 @@
+"""Files that hold secrets."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..oms.errors import GrainwireError
+
+_VERSION = 1
+
+
+def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
+    """Write a file that only its owner can read: all of it or nothing, and durably."""
+    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(handle)
+        if replace:
+            os.replace(temporary, path)
+        else:
+            os.link(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_versioned(path: Path, content: dict[str, Any], *, replace: bool = True) -> None:
+    write_private(path, json.dumps({"version": _VERSION, **content}).encode(), replace=replace)
+
+
+def read_versioned(path: Path, field: str) -> Any:
+    """One field of a file from `write_versioned`, or None if there is no such file."""
+    try:
+        content = json.loads(path.read_bytes())
+        if content["version"] > _VERSION:
+            raise GrainwireError(f"{path} is from a newer grainwire: upgrade this one")
+        return content[field]
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError) as error:
+        raise GrainwireError(f"{path} is damaged: restore it from a backup") from error

@@ -1,0 +1,117 @@
+"""Writing readings: a commit appends to the journal, and compaction files it as segments."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..oms.shape import Shape, shape_of
+from ..oms.upgrade import Stamp, parse_stamp, stamp_text
+from .addresses import Addresses, entries_of
+from .boots import Boot
+from .database import Database
+from .segment import Segment
+
+JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of reading it
+TABLES = ("segments", "journal", "waiting")
+_SEGMENT_READINGS = 1024
+_COLUMNS = "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data"
+
+
+class Stored(NamedTuple):
+    """A segment, with what rebuilds its grains."""
+
+    id: int
+    boot: int
+    shape: Shape
+    stamp: Stamp | None
+    segment: Segment
+
+
+class Readings:
+    def __init__(self, database: Database, addresses: Addresses) -> None:
+        self._database = database
+        self._addresses = addresses
+
+    def append(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
+        """Upgrade and keep readings. With no stamp they wait for their time."""
+        segment.prefixes = segment.address_prefixes(shape, stamp)
+        owner = (self._shape_id(boot.device, shape), boot.row, stamp and self._stamp_id(stamp))
+        self._insert("journal" if stamp else "waiting", owner, segment)
+
+    def load(self, table: str, where: str, *values: object) -> Iterator[Stored]:
+        sql = (
+            f"SELECT s.id, boot, sample, text, prefixes, data FROM {table} s"
+            " CROSS JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp"
+            f" WHERE {where}"
+        )
+        for row_id, boot, sample, text, prefixes, data in self._database.all(sql, values):
+            stamp = parse_stamp(text) if text else None
+            yield Stored(row_id, boot, shape_of(sample), stamp, Segment.from_bytes(data, prefixes))
+
+    def originals(self, boot: Boot, first: int, end: int) -> dict[int, bytes]:
+        """The board's bytes for the readings held from number `first` up to `end`."""
+        found = {}
+        where = "boot = ? AND last_seq >= ? AND first_seq < ?"
+        for table in TABLES:
+            for stored in self.load(table, where, boot.row, first, end):
+                numbers = stored.segment.sequences
+                part = stored.segment.pick([i for i, n in enumerate(numbers) if first <= n < end])
+                found.update(zip(part.sequences, part.originals(stored.shape), strict=True))
+        return found
+
+    def waiting_boots(self) -> list[int]:
+        sql = "SELECT row FROM boots WHERE row IN (SELECT boot FROM waiting) ORDER BY rank"
+        return [row for (row,) in self._database.all(sql)]
+
+    def waiting_counts(self) -> dict[bytes, int]:
+        sql = "SELECT device, sum(count) FROM waiting JOIN boots ON row = boot GROUP BY device"
+        return dict(self._database.all(sql))
+
+    def take_waiting(self, boot: Boot, limit: int) -> list[Stored]:
+        """Remove and return some of a boot's waiting segments, oldest first."""
+        taken = list(self.load("waiting", "boot = ? ORDER BY s.id LIMIT ?", boot.row, limit))
+        for stored in taken:
+            self._database.run("DELETE FROM waiting WHERE id = ?", (stored.id,))
+        return taken
+
+    def journal_size(self) -> int:
+        return int(self._database.one("SELECT total(count) FROM journal"))
+
+    def compact(self) -> None:
+        """Turn the journal into indexed segments."""
+        with self._database.transaction():
+            merged: dict[tuple[int, ...], Segment] = defaultdict(Segment)
+            sql = "SELECT shape, boot, stamp, prefixes, data FROM journal ORDER BY id"
+            prefixes: dict[tuple[int, ...], bytearray] = defaultdict(bytearray)
+            for row in self._database.each(sql):
+                merged[row[:3]].extend(Segment.from_bytes(row[4], b""))
+                prefixes[row[:3]] += row[3]
+            self._database.run("DELETE FROM journal")
+            entries = []
+            for owner, whole in merged.items():
+                whole.prefixes = bytes(prefixes[owner])
+                for start in range(0, len(whole), _SEGMENT_READINGS):
+                    part = whole.cut(start, start + _SEGMENT_READINGS)
+                    entries += entries_of(self._insert("segments", owner, part), part.prefixes)
+            self._addresses.add(entries)
+
+    def _insert(self, table: str, owner: tuple[object, ...], segment: Segment) -> int:
+        numbers, times = segment.sequences, segment.times
+        extent = (len(segment), min(numbers), max(numbers), min(times), max(times))
+        return self._database.run(
+            f"INSERT INTO {table} ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*owner, *extent, segment.prefixes, segment.to_bytes()),
+        )
+
+    def _shape_id(self, device: bytes, shape: Shape) -> int:
+        sql = "SELECT id FROM shapes WHERE device = ? AND sample = ?"
+        known: int | None = self._database.one(sql, (device, shape.sample))
+        return known or self._database.run(
+            "INSERT INTO shapes (device, sample, observer_id, observer_type) VALUES (?, ?, ?, ?)",
+            (device, shape.sample, shape.observer_id, shape.observer_type),
+        )
+
+    def _stamp_id(self, stamp: Stamp) -> int:
+        text = stamp_text(stamp)
+        known: int | None = self._database.one("SELECT id FROM stamps WHERE text = ?", (text,))
+        return known or self._database.run("INSERT INTO stamps (text) VALUES (?)", (text,))

@@ -1,0 +1,279 @@
+from array import array
+from binascii import unhexlify
+
+from rig import (
+    OFFSET,
+    Board,
+    Frame,
+    Ticks,
+    ack,
+    advance,
+    new_folder,
+    raises,
+    vectors,
+    without_heap,
+    write_config,
+)
+
+import grainlet
+from grainlet._runtime import load, system
+
+
+def check_the_golden_conversation():
+    golden = vectors("frames")
+    board = Board()
+    node, wire = board.node, board.wire
+    node._ring.boot = unhexlify(golden["boot"])
+    node._session._frames._about = b"\x00\x01\x00\x01\x00"
+    free_heap, system.free_heap = system.free_heap, lambda: 100000
+    try:
+        air = node.sensor("bme280-1", "temperature", subject="boiler-room", unit="°C", decimals=2)
+        imu = node.sensor(
+            "imu-1", "imu", channels=("az", "ax", "ay"), decimals=3, frame_id="base_link"
+        )
+        advance(500)
+        air.record(21.53)
+        advance(250)
+        imu.record((9.81, 0.15, -0.03))
+        air.record("open")
+        for step in golden["exchange"]:
+            advance(step["uptime"] - node._ring.uptime())
+            if step is golden["exchange"][-1]:
+                node.poll(0)
+                air.record_scaled(-5)
+                node.record_grain(unhexlify(golden["grains"][4]))
+            for _ in range(3):
+                if not wire.sent:
+                    node.poll(0)
+            assert wire.sent.pop() == unhexlify(step["frame"]), step["name"]
+            if step["ack"]:
+                wire.acks.append(unhexlify(step["ack"]))
+    finally:
+        system.free_heap = free_heap
+    node.poll()
+    assert node.pending == 0
+    assert node.time() == (190634400, 400)
+
+
+def check_ten_thousand_records_with_the_heap_locked():
+    board = Board()
+    node = board.node
+    group = grainlet.SyncGroup("capture")
+    imu = node.sensor("imu", "imu", channels=("x", "y", "z"), sync_group=group)
+    axes = array("i", (1, -2, 3))
+
+    def record(first):
+        taken = 0
+        for value in range(first, first + 1000):
+            taken += board.sensor.record_scaled(value * 100003)
+        return taken
+
+    for first in range(0, 10000, 1000):
+        assert without_heap(lambda first=first: record(first)) == 1000
+        board.drain()
+    assert board.values() == [value * 100003 for value in range(10000)]
+    assert without_heap(lambda: imu.record_scaled(axes)) is True
+    assert without_heap(lambda: imu.record_scaled(None)) is False
+    assert without_heap(lambda: record(0) + record(0)) < 1024  # a full ring refuses for free too
+
+
+def check_an_idle_poll_allocates_nothing():
+    board = Board()
+    board.drain()
+    board.drain()
+
+    def idle():
+        for _ in range(100):
+            advance(10)
+            board.node.poll()
+
+    without_heap(idle)
+    assert board.node.connected
+
+
+def check_recording_from_a_scheduled_callback_in_the_middle_of_a_record():
+    try:
+        from micropython import schedule
+    except ImportError:
+        return
+    board = Board(ring=4000)
+    interrupts = []
+
+    def interrupt(_):
+        interrupts.append(board.sensor.record_scaled(-1 - len(interrupts)))
+
+    lock = system.lock
+    ring = load("_ring")
+
+    def lock_with_an_interrupt_pending():
+        ring._lock = lock
+        schedule(interrupt, None)
+        return lock()
+
+    for value in range(300):
+        ring._lock = lock_with_an_interrupt_pending
+        assert board.sensor.record_scaled(value)
+    ring._lock = lock
+    board.drain()
+    assert interrupts == [True] * 300
+    assert sorted(board.values()) == list(range(-300, 300))
+
+
+def check_faults_are_counted_and_never_stored():
+    board = Board()
+    air = board.node.sensor("air", "temperature", decimals=1)
+    taken = [air.record(value) for value in (21.5, float("nan"), float("inf"), None, 21.6)]
+    assert taken == [True, False, False, False, True]
+    assert air.record("x" * 500) is False
+    board.drain()
+    assert board.values() == [215, 216]
+    assert board.node.status()["faults"] == 4
+
+
+def check_a_full_ring_pushes_back_while_acks_are_coming():
+    board = Board(ring=100)
+    board.drain()
+    taken = 0
+    for value in range(150):
+        taken += board.sensor.record_scaled(value)
+        board.node.poll()
+    assert taken == 100
+    assert board.node.status()["refused"] == 50
+    assert not board.node._outbox.backlog()
+    board.drain()
+    assert board.values() == list(range(100))
+
+
+def check_an_unanswered_frame_is_sent_again_unchanged():
+    board = Board()
+    board.drain()
+    board.drain()
+    board.sensor.record_scaled(7)
+    for _ in range(30):
+        advance(100)
+        board.node.poll()
+    first, second = board.wire.sent
+    assert first[70:-32] == second[70:-32]
+    assert board.node.pending == 1
+
+
+def check_forged_and_foreign_acks_free_nothing():
+    board = Board()
+    board.drain()
+    board.sensor.record_scaled(7)
+    advance(200)
+    board.node.poll()
+    frame = Frame(board.wire.sent[-1])
+    good = ack(frame, 1)
+    board.wire.acks += [ack(frame, 1, key=bytes(32)), good[:-1], b"", good[:59] + b"\x02" + good[60:]]
+    frame.boot = bytes(8)
+    board.wire.acks.append(ack(frame, 1))
+    board.node.poll()
+    assert (board.node.pending, board.node.status()["bad_acks"]) == (1, 5)
+    board.wire.acks.append(good)
+    board.node.poll()
+    assert board.node.pending == 0
+
+
+def check_a_late_or_replayed_ack_cannot_set_the_time():
+    board = Board()
+    board.node.poll()
+    hello = Frame(board.wire.sent[0])
+    for _ in range(30):
+        advance(100)
+        board.node.poll()
+    board.wire.sent.clear()
+    board.wire.acks.append(ack(hello, offset=OFFSET + 3000))
+    board.node.poll()
+    assert board.node.time() is None
+    board.drain()
+    right = board.node.time()
+    board.wire.acks.append(ack(hello, offset=OFFSET + 3000))
+    board.node.poll()
+    assert right is not None and board.node.time() == right
+
+
+def check_a_program_that_polls_once_a_minute():
+    board = Board()
+    for value in range(8):
+        board.sensor.record_scaled(value)
+        board.node.poll()
+        board.answer()
+        advance(60000)
+    assert board.values() == list(range(8))
+    assert board.wire.opens == 1 and board.node.time()
+
+
+def check_ticks_wrap():
+    for bits in (29, 30):
+        Ticks.mask = (1 << bits) - 1
+        Ticks.now = Ticks.mask - 99
+        board = Board()
+        board.go_offline()
+        for value in range(20):
+            board.sensor.record_scaled(value)
+            advance(200)
+            board.node.poll()
+        assert board.wire.opens > 3
+        board.drain()
+        assert [reading[2] for reading in board.stored] == list(range(0, 4000, 200))
+
+
+def check_months_of_uptime_with_readings_held_in_ram():
+    board = Board(spool_kb=0)
+    board.go_offline()
+    day = 86400000
+    for days in range(90):
+        if days % 10 == 0:
+            board.sensor.record_scaled(days)
+        advance(day)
+        board.node.poll()
+    before = board.node._ring.uptime()
+    assert board.node.flush(100) is False
+    assert 100 <= board.node._ring.uptime() - before <= 102
+    board.drain()
+    assert [reading[2] for reading in board.stored] == [days * day for days in range(0, 90, 10)]
+
+
+def check_enomem_backs_off_and_closes_every_time():
+    board = Board()
+    board.wire.error = OSError(12)
+    times = []
+    while board.wire.opens < 50:
+        opens = board.wire.opens
+        advance(250)
+        board.node.poll()
+        if board.wire.opens > opens:
+            times.append(board.node._ring.uptime())
+            assert board.sensor.record_scaled(len(times))
+    pauses = [times[i + 1] - times[i] for i in range(49)]
+    assert board.wire.closes == 50
+    assert pauses[0] <= 500 and 5000 <= min(pauses[10:]) < max(pauses[10:]) <= 10250
+    board.drain()
+    assert board.values() == list(range(1, 51))
+
+
+def check_declaring_a_sensor_again_gives_the_same_one():
+    node = Board().node
+    assert node.sensor("a", "b", decimals=1) is node.sensor("a", "b", decimals=1)
+    for number in range(125):
+        node.sensor("s%d" % number, "b")
+    raises(ValueError, lambda: node.sensor("one too many", "b"), "127")
+
+
+def check_bad_configurations_are_named():
+    path = new_folder()[0] + "/node.json"
+    raises(OSError, lambda: grainlet.Node(path), "node.json")
+    for settings, words in (
+        ({"version": 2}, "newer"),
+        ({"key": "00"}, "key is damaged"),
+        ({"rign": 5}, "rign is not a setting"),
+        ({"ring": "5"}, "ring must be"),
+        ({"link": "carrier-pigeon"}, "link must be"),
+        ({"link": "mqtts://host"}, "pin"),
+    ):
+        write_config(path, **settings)
+        raises(ValueError, lambda: grainlet.Node(path), words)
+    with open(path, "w") as file:
+        file.write("name = boiler")
+    raises(ValueError, lambda: grainlet.Node(path), "JSON")

@@ -1,0 +1,188 @@
+import os
+
+from rig import Board, Frame, advance, new_folder, raises, write_config
+
+from grainlet._runtime import load, system
+
+
+def record_offline(board, values, pause_ms=10):
+    board.go_offline()
+    for value in values:
+        assert board.sensor.record_scaled(value)
+        advance(pause_ms)
+        board.node.poll()
+
+
+def files(board, ending=".run"):
+    folder = board.folder + "/grainlet.spool"
+    return [folder + "/" + name for name in sorted(os.listdir(folder)) if name.endswith(ending)]
+
+
+def read(path):
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def write(path, data):
+    with open(path, "wb") as file:
+        file.write(data)
+
+
+def check_a_healthy_link_writes_nothing():
+    board = Board()
+    erases = board.flash and board.flash.erases
+    for value in range(1000):
+        board.sensor.record_scaled(value)
+        advance(100)
+        board.node.poll()
+        board.answer()
+    board.drain()
+    assert board.values() == list(range(1000))
+    assert os.listdir(board.folder) == ["grainlet.json"]
+    assert not board.flash or board.flash.erases == erases
+
+
+def check_an_outage_costs_few_erases_and_survives_a_reset():
+    board = Board()
+    erases = board.flash and board.flash.erases
+    record_offline(board, range(5000))
+    assert board.node.flush(0) is False
+    sizes = [os.stat(path)[6] for path in files(board)]
+    assert max(sizes) <= 4096 and sum(sizes) < 6 * 5000
+    assert not board.flash or board.flash.erases - erases <= 4 * (sum(sizes) // 4096 + 1)
+    board = Board(board.folder)
+    assert board.node.pending == 5000
+    board.sensor.record_scaled(5000)
+    board.drain()
+    assert board.values() == list(range(5001))
+    assert files(board, "") == []
+
+
+def check_a_reading_stays_in_ram_only_for_the_time_set():
+    board = Board(ram_ms=5000)
+    record_offline(board, [1], 4900)
+    assert not board.node._outbox.backlog()
+    advance(100)
+    board.node.poll()
+    assert Board(board.folder).node.pending == 1
+
+
+def check_a_cut_at_every_byte_keeps_the_whole_records():
+    board = Board()
+    ends = []
+    for first in (0, 3, 6):
+        record_offline(board, range(first, first + 3))
+        board.node.close()
+        ends.append(os.stat(files(board)[0])[6])
+    path = files(board)[0]
+    whole = read(path)
+    for length in range(len(whole) + 1):
+        write(path, whole[:length])
+        after = Board(board.folder, ring=1)
+        intact = list(range(3 * sum(end <= length for end in ends)))
+        assert after.node.pending == len(intact)
+        record_offline(after, [99])
+        after.node.close()
+        after.drain()
+        assert after.values() == intact + [99], length
+
+
+def check_damage_in_the_middle_shows_as_a_gap():
+    board = Board()
+    for first in (0, 3, 6):
+        record_offline(board, range(first, first + 3))
+        board.node.close()
+    data = bytearray(read(files(board)[0]))
+    data[len(data) // 2] ^= 0x40
+    write(files(board)[0], data)
+    board.drain()
+    assert (board.values(), board.lost) == ([0, 1, 2, 6, 7, 8], 3)
+
+
+def check_overflow_drops_the_oldest_and_accounts_for_all():
+    board = Board(spool_kb=12)
+    record_offline(board, range(100))
+    board.node.close()
+    board = Board(board.folder, spool_kb=12)
+    record_offline(board, range(100, 6000))
+    assert len(files(board)) <= 3
+    board.drain()
+    assert board.lost > 100 and board.values() == list(range(board.lost, 6000))
+
+
+def check_a_flash_smaller_than_the_spool():
+    folder, flash = new_folder(12)
+    if flash:
+        write_config(folder + "/grainlet.json")
+        board = Board(folder)
+        board.go_offline()
+        taken = []
+        for value in range(12000):
+            if board.sensor.record_scaled(value):
+                taken.append(value)
+            advance(10)
+            board.node.poll()
+        board.drain()
+        assert board.node.status()["spool_errors"] and len(taken) > 11000
+        assert board.lost and board.values() == taken[board.lost :]
+
+
+def check_a_spooled_shape_outlives_the_program_that_made_it():
+    board = Board()
+    other = board.node.sensor("gone", "counter")
+    other.record_scaled(1)
+    board.node.close()
+    outbox = Board(board.folder).node._outbox
+    assert outbox.shape(other._id) == other._shape.definition()
+    write(files(board, ".shape")[0], b"damaged")
+    assert outbox.shape(other._id) == b""
+
+
+def check_a_newer_spool_is_refused_and_left_alone():
+    board = Board()
+    record_offline(board, [1])
+    board.node.close()
+    newer = b"GLS\x02\xfd" + read(files(board)[0])[5:]
+    write(files(board)[0], newer)
+    raises(ValueError, lambda: Board(board.folder), "newer")
+    assert read(files(board)[0]) == newer
+
+
+def check_deep_sleep_carries_boot_number_and_uptime_once():
+    deepsleep, system.deepsleep = system.deepsleep, advance
+    try:
+        board = Board()
+        board.drain()
+        started = board.node._ring.uptime()
+        for value in range(3):
+            record_offline(board, [value], 50)
+            board.node.deepsleep(300000)
+            board = Board(board.folder)
+    finally:
+        system.deepsleep = deepsleep
+    assert board.node.time() is not None
+    board.drain()
+    boot = board.node._ring.boot
+    assert board.stored == [(boot, n, started + 300050 * n, n) for n in range(3)]
+    assert Board(board.folder).node._ring.boot != boot  # a crash after waking is a new boot
+
+
+def check_boot_ids_differ_even_with_no_entropy():
+    boot_module = load("_boot")
+
+    class Stuck:
+        remove = staticmethod(os.remove)
+
+        @staticmethod
+        def urandom(count):
+            return bytes(count)
+
+    real, boot_module.os, system.WEAK_ENTROPY = boot_module.os, Stuck, True
+    try:
+        folder = Board().folder
+        boards = [Board(folder) for _ in range(3)]
+    finally:
+        boot_module.os, system.WEAK_ENTROPY = real, False
+    for board in boards:
+        board.node.poll()
+    assert len({Frame(board.wire.sent[0]).boot for board in boards}) == 3

@@ -1,0 +1,93 @@
+"""Sets up what a task needs, inside the checkout, and runs it. Needs only Python 3.10.
+
+    python3 tools/dev.py demo [--seconds N]     simulated boards and a gateway
+    python3 tools/dev.py test [PYTEST ARGS]     the tests
+    python3 tools/dev.py lint                   ruff and mypy
+    python3 tools/dev.py wheels                 does every dependency have an aarch64 wheel?
+    python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
+    python3 tools/dev.py simulate [--seeds N]   faults on virtual time
+    python3 tools/dev.py soak                   200 boards, with real processes killed
+    python3 tools/dev.py fuzz [NAME ...]        the parsers, under atheris
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = str(BIN / "python")
+
+# For each task: the extras and the programs that it needs, and the commands that it runs.
+TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
+    "demo": ("setup", ["micropython"], [["-m", "grainwire", "demo"]]),
+    "test": ("dev", ["all"], [["-m", "pytest", "-q", "-n", str(min(4, 1 + (os.cpu_count() or 1)))]]),
+    "lint": (
+        "dev",
+        [],
+        [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
+    ),
+    "wheels": ("dev", [], [["-m", "check_wheels"]]),
+    "bench": ("dev,bench", ["all"], [["-m", "bench"]]),
+    "simulate": ("dev", [], [["-m", "simulator"]]),
+    "soak": ("dev", ["mosquitto"], [["-m", "soak"]]),
+    "fuzz": ("dev,fuzz", [], [["-m", "fuzz"]]),
+}
+
+
+def run(*command: str) -> None:
+    path = f"{BIN}{os.pathsep}{os.environ.get('PATH', '')}"
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT / "tools")}
+    if code := subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode:
+        sys.exit(code)
+
+
+def install(extras: str) -> None:
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    done = VENV / f"installed-{extras}"
+    if done.exists() and done.read_text() == wanted:
+        return
+    print(f"Installing grainwire[{extras}] into .venv ...", flush=True)
+    if not (BIN / "activate").exists():
+        made = subprocess.run([sys.executable, "-m", "venv", VENV], capture_output=True, check=False)
+        if made.returncode:  # Debian's Python comes without ensurepip
+            shutil.rmtree(VENV, ignore_errors=True)
+            run(sys.executable, "-m", "venv", "--without-pip", str(VENV))
+    if (BIN / "pip").exists() or (BIN / "pip.exe").exists():
+        pip = [PYTHON, "-m", "pip"]
+    else:
+        pip = [sys.executable, "-m", "pip", "--python", PYTHON]
+    command = [*pip, "install", "-q", "-e", f".[{extras}]"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(f"{result.stderr}\npip could not install the dependencies")
+    done.write_text(wanted)
+
+
+def main() -> None:
+    if sys.version_info < (3, 10):  # noqa: UP036
+        sys.exit("grainwire needs Python 3.10 or later")
+    task, *arguments = sys.argv[1:] or [""]
+    if task not in TASKS:
+        print(__doc__)
+        sys.exit(0 if task in ("-h", "--help") else 2)
+    extras, programs, commands = TASKS[task]
+    install(extras)
+    if programs:
+        run(PYTHON, "-m", "programs", *programs)
+    micropython = ROOT / ".tools" / "micropython" / "bin" / "micropython"
+    if micropython.exists():
+        os.environ.setdefault("GRAINWIRE_MICROPYTHON", str(micropython))
+    for command in commands:
+        run(PYTHON, *command, *arguments)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

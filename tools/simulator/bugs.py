@@ -1,0 +1,49 @@
+"""Mistakes to put into the product on purpose, to show that the simulator catches them."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+from unittest.mock import patch
+
+from grainwire.ingest import runs
+from grainwire.ingest.committer import Committer
+
+from . import firmware
+
+
+def _ack_before_commit() -> Any:
+    enter = Committer._enter
+
+    def enter_and_ack(self: Committer, *arguments: Any) -> Any:
+        receipts, reborn = enter(self, *arguments)
+        self._acknowledge(receipts)
+        return [], reborn
+
+    return patch.object(Committer, "_enter", enter_and_ack)
+
+
+def _store_duplicates() -> Any:
+    def never_the_same(_ledger: Any, boot: Any, run: Any, _verdicts: Any) -> bool | None:
+        return None if run.first >= boot.next_seq else False
+
+    return patch.object(runs, "_same_as_stored", never_the_same)
+
+
+def _believe_late_acks() -> Any:
+    return patch.object(firmware.module("_session"), "_PROMPT_MS", 1 << 29)
+
+
+def _forget_tombstones() -> Any:
+    return patch.object(firmware.module("_spool"), "_MAX_TOMBSTONES", 0)
+
+
+BUGS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
+    "ack-before-commit": _ack_before_commit,
+    "store-duplicates": _store_duplicates,
+    "believe-late-acks": _believe_late_acks,
+    "forget-tombstones": _forget_tombstones,
+}
+
+
+def with_bug(name: str | None) -> AbstractContextManager[Any]:
+    return BUGS[name]() if name else nullcontext()

@@ -1,0 +1,55 @@
+"""A private copy of grainlet, whose clock, flash and link are those of the board now running."""
+
+import importlib
+import importlib.util
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+import grainlet as installed
+
+_NAME = "simulated_grainlet"
+
+running: Any = None  # the board whose code is being run
+
+
+class _Os:
+    def __getattr__(self, name: str) -> Any:
+        return running.random.randbytes if name == "urandom" else getattr(running.flash.os, name)
+
+
+def module(name: str) -> Any:
+    return importlib.import_module(f"{_NAME}.{name}")
+
+
+def _load() -> Any:
+    spec = importlib.util.spec_from_file_location(_NAME, installed.__file__)
+    assert spec and spec.loader
+    sys.modules[_NAME] = package = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    system = module("_runtime").system
+    system.ticks_ms = lambda: running.ticks_ms()
+    system.sleep_ms = lambda duration_ms: running.wait(duration_ms)
+    system.deepsleep = lambda duration_ms: running.fall_asleep(duration_ms)
+    system.awake_ms = lambda: 0 if running.woke_by_timer else None
+    system.exclusive = lambda function: function
+    for name in ("_config", "_boot", "_spool"):
+        module(name).os = _Os()
+        module(name).open = lambda path, mode: running.flash.open(path, mode)
+    load = module("_runtime").load
+    links = SimpleNamespace(Link=lambda _config, _boot: running.link)
+    module("_node").load = lambda name: links if name == "_mqtt" else load(name)
+
+    spool = module("_spool").Spool
+    bury = spool._bury
+
+    def bury_and_tell(self: Any, continuing: bytes) -> None:
+        for boot, first, count, _ in self._runs(self.files[0]):
+            running.overflowed.update((boot, number) for number in range(first, first + count))
+        bury(self, continuing)
+
+    spool._bury = bury_and_tell
+    return package
+
+
+grainlet = _load()

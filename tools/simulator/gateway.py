@@ -1,0 +1,98 @@
+"""The simulated gateway: the real ingest on a real database, on a host whose clock may lie."""
+
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from grainwire.ingest.clock import Clock, Moment
+from grainwire.ingest.committer import LAST_RUN, Committer
+from grainwire.ingest.reception import Reception, Reply
+from grainwire.store.database import Database, StoreError
+from grainwire.store.folder import DataFolder
+from grainwire.store.roster import Roster
+
+if TYPE_CHECKING:
+    from .world import World
+
+
+class _Killed(BaseException):
+    pass
+
+
+class _Disk(Database):
+    locked = False
+    killed_at: str | None = None  # "before" or "after" the next commit
+
+    def run(self, sql: str, values: Sequence[Any] = ()) -> int:
+        if self.locked and sql == "BEGIN IMMEDIATE":
+            raise StoreError("database is locked")
+        if sql != "COMMIT" or self.killed_at is None:
+            return super().run(sql, values)
+        if self.killed_at == "after":
+            super().run(sql)
+        self.killed_at = None
+        raise _Killed
+
+
+class Gateway:
+    def __init__(self, world: "World", scratch: Path) -> None:
+        self._world = world
+        self.disk = _Disk(":memory:", 0)
+        (scratch / "keys").mkdir()
+        self.folder = DataFolder(scratch, database=self.disk)
+        self.clock_error_ms = 0
+        self.synchronised = True
+        self.misled = False  # it believed a wrong clock, having no reason not to
+        self.reception: Reception | None = None
+        self._booted_ms = -3_600_000
+        self._host_boots = 0
+        self._backup = sqlite3.connect(":memory:")
+
+    def start(self) -> None:
+        if self.reception is None:
+            clock = Clock(self._moment(), self.disk.setting(LAST_RUN))
+            roster = Roster(self.folder.devices, self.folder.keys)
+            self.reception = Reception(roster, clock, self._moment)
+            self.committer = Committer(self.folder, self.reception, bytes([self._host_boots] * 8))
+
+    def kill(self) -> None:
+        self.reception = None
+
+    def reboot_host(self) -> None:
+        self.kill()
+        self._host_boots += 1
+        self._booted_ms = self._world.now_ms
+
+    def receive(self, frame: bytes, reply: Reply) -> None:
+        if self.reception:
+            self.reception.receive(frame, reply)
+            self.tick()
+
+    def tick(self) -> None:
+        if self.reception:
+            self.misled |= bool(self.clock_error_ms) and self.reception.clock().sure
+            try:
+                self.committer.tick()
+            except _Killed:
+                self.kill()
+                self._world.after(1000, self.start)
+
+    def fill_disk(self, full: bool) -> None:
+        self.disk.run(f"PRAGMA max_page_count = {1 if full else 1 << 30}")
+
+    def back_up(self) -> None:
+        self.disk._connection.backup(self._backup)
+
+    def restore(self) -> None:
+        self.kill()
+        self._backup.backup(self.disk._connection)
+
+    def close(self) -> None:
+        self._backup.close()
+        self.folder.close()
+
+    def _moment(self) -> Moment:
+        world = self._world
+        wall_ms = world.true_ms + self.clock_error_ms
+        return Moment(wall_ms, world.now_ms - self._booted_ms, self.synchronised)

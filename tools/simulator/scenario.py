@@ -1,0 +1,162 @@
+"""One run: a seed decides the boards, their readings and the faults."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from .board import Board
+from .invariants import Outcome, judge
+from .network import Weather
+from .world import World, value_of
+
+_DAY_MS = 86_400_000
+
+
+class Scenario:
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.random = world.random
+        self.restored_away: dict[str, set[int]] = {}
+        self.clock_lied = False
+        self._backed_up = False
+        self._last_repair_ms = 0
+
+    def play(self) -> Outcome:
+        world, random = self.world, self.random
+        boards = [self._make_board() for _ in range(random.choice((1, 1, 2)))]
+        world.gateway.start()
+        if random.random() < 0.3:
+            self.refusal(boards[0])
+        faults = [*_FAULTS, *random.choices(_FAULTS, k=10)]  # each seed has its favourites
+        rates = [random.choice((0.1, 1, 1, 10)) for _ in boards]
+        for _ in range(random.randrange(150, 600)):
+            if random.random() < 0.025:
+                name = random.choice(faults)
+                world.faults[name.replace("_", " ")] += 1
+                getattr(self, name)(random.choice(boards))
+            for board, rate in zip(boards, rates, strict=True):
+                board.record(int(rate + random.random()), random.choice((0, 0, 0, 1, 2)))
+            world.run(100)
+        for board in boards:
+            board.flash.cut_after = None
+        world.gateway.disk.killed_at = None
+        world.run(self._last_repair_ms - world.now_ms, 500)
+        return judge(world, world.drain(), self.restored_away, self.clock_lied)
+
+    def _make_board(self) -> Board:
+        random = self.random
+        board = self.world.add_board(
+            ring=random.choice((64, 256, 1024)),
+            ram_ms=random.choice((1000, 5000, 60000)),
+            spool_kb=random.choice((0, 12, 12, 256, 256)),
+        )
+        board.drift = random.choice((0, 0.0001, -0.0001, 0.03, -0.03))
+        board.tick_mask = (1 << random.choice((29, 30))) - 1
+        board.first_tick = board.tick_mask - random.randrange(60_000)
+        if random.random() < 0.1:
+            board.flash.capacity = 14_000
+        self.bad_weather(board)
+        board.start()
+        return board
+
+    def _later(self, longest_ms: int, repair: Callable[[], object]) -> None:
+        delay = self.random.randrange(100, longest_ms)
+        self._last_repair_ms = max(self._last_repair_ms, self.world.now_ms + delay)
+        self.world.after(delay, repair)
+
+    def _for_a_while(self, holder: object, flag: str) -> None:
+        setattr(holder, flag, True)
+        self._later(30_000, partial(setattr, holder, flag, False))
+
+    def bad_weather(self, board: Board) -> None:
+        board.link.weather = Weather(*(self.random.choice((0, 0, 0.02, 0.2)) for _ in range(5)))
+
+    def partition(self, board: Board) -> None:
+        self._for_a_while(board.link, self.random.choice(("partitioned", "drops_acks")))
+
+    def refusal(self, board: Board) -> None:
+        self._for_a_while(board.link, "refusing")
+
+    def burst(self, board: Board) -> None:
+        for _ in range(self.random.randrange(5, 50)):
+            board.record(60, self.random.choice((0, 2)))
+            self.world.run(20)
+
+    def board_power_cut(self, board: Board) -> None:
+        if board.node:
+            board.cut_power()
+            self._later(5_000, board.start)
+
+    def armed_flash_cut(self, board: Board) -> None:
+        board.flash.cut_after = self.random.randrange(self.random.choice((100, 5000)))
+
+    def deep_sleep(self, board: Board) -> None:
+        board.call(lambda node: node.flush(self.random.choice((0, 300, 2000))))
+        board.call(lambda node: node.deepsleep(self.random.randrange(100, 10_000)))
+
+    def key_rotation(self, board: Board) -> None:
+        gateway = self.world.gateway
+        if not (gateway.disk.locked or gateway.disk.killed_at):
+            board.install(gateway.folder.devices.rotate(board.device))
+
+    def gateway_kill(self, _board: Board) -> None:
+        gateway = self.world.gateway
+        gateway.disk.killed_at = self.random.choice(("before", "after", None))
+        if gateway.disk.killed_at is None:
+            gateway.kill()
+            self._later(10_000, gateway.start)
+
+    def locked_database(self, _board: Board) -> None:
+        self._for_a_while(self.world.gateway.disk, "locked")
+
+    def full_disk(self, _board: Board) -> None:
+        self.world.gateway.fill_disk(True)
+        self._later(30_000, partial(self.world.gateway.fill_disk, False))
+
+    def backup_or_restore(self, _board: Board) -> None:
+        world, gateway = self.world, self.world.gateway
+        if gateway.disk.killed_at or gateway.folder.readings.waiting_boots():
+            return
+        if not self._backed_up:
+            self._backed_up = True
+            gateway.back_up()
+            return
+        before = [set(map(value_of, world.stored(board))) for board in world.boards]
+        gateway.restore()
+        for board, held in zip(world.boards, before, strict=True):
+            gone = held - set(map(value_of, world.stored(board)))
+            self.restored_away.setdefault(board.device.name, set()).update(gone)
+        self._later(5_000, gateway.start)
+
+    def clock_step(self, _board: Board) -> None:
+        self._wrong_clock(self.random.choice((-3 * _DAY_MS, 3650 * _DAY_MS, 9_000)), 45_000)
+
+    def host_power_cut(self, _board: Board) -> None:
+        """It comes back with a slow clock, as a Raspberry Pi does."""
+        if self.world.gateway.synchronised:
+            self.world.gateway.reboot_host()
+            self._wrong_clock(-self.random.choice((20_000, 3 * _DAY_MS)), 60_000)
+            self._later(5_000, self.world.gateway.start)
+
+    def _wrong_clock(self, error_ms: int, longest_ms: int) -> None:
+        gateway = self.world.gateway
+
+        def correct() -> None:
+            gateway.clock_error_ms, gateway.synchronised = 0, True
+
+        if gateway.synchronised:
+            self.clock_lied = True
+            gateway.clock_error_ms, gateway.synchronised = error_ms, False
+            self._later(longest_ms, correct)
+
+
+_FAULTS = (
+    *("bad_weather", "partition", "refusal", "burst", "board_power_cut", "armed_flash_cut"),
+    *("deep_sleep", "key_rotation", "gateway_kill", "locked_database", "full_disk"),
+    *("backup_or_restore", "clock_step", "host_power_cut"),
+)
+
+
+def play(seed: int) -> Outcome:
+    with closing(World(seed)) as world:
+        return Scenario(world).play()
