@@ -170,7 +170,7 @@ class Client:
             fragment, data = data[12 : 12 + size], data[12 + size :]
             if number != self._received or length > _MAX_MESSAGE or offset > len(self._fragment):
                 continue
-            self._fragment = self._fragment[:offset] + fragment
+            self._fragment += fragment[len(self._fragment) - offset :]
             if len(self._fragment) >= length:
                 body, self._fragment = self._fragment[:length], b""
                 self._received += 1

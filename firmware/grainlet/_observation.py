@@ -140,9 +140,12 @@ class Observation:
         self._prepare()
 
     def _prepare(self) -> None:
-        self._encoder: Any = viper("_encode_viper") or load("_encode")
-        self._plan = self._encoder.plan(self._parts, self._decimals)
-        self._encode = self._encoder.encode
+        self._use(viper("_encode_viper") or load("_encode"))
+
+    def _use(self, encoder: "Any") -> None:
+        self._encoder = encoder
+        self._plan = encoder.plan(self._parts, self._decimals)
+        self._encode = encoder.encode
         self._single = not self._order and not self._group
 
     def encode_into(self, buffer: bytearray, value: "Any", seconds: int, millis: int = 0) -> int:

@@ -38,6 +38,7 @@ _RESEND_MS = const(2000)
 _STALLED_MS = const(2500)
 _SILENCE_MS = const(6000)
 _HEARTBEAT_MS = const(20000)
+_ASK_TIME_MS = const(2000)  # the heartbeat of a board that has no time yet
 _FIRST_PAUSE_MS = const(250)
 _FULL_FRAME = const(160)  # readings, roughly
 _LONG_FLIGHT = const(16)
@@ -151,7 +152,8 @@ class Session:
         if unsent and (due or unsent >= _FULL_FRAME or self._idle_ms >= _LINGER_MS):
             end = outbox.next_run(out, BODY, BODY_END)
             return self._send(READINGS, end, urgent) if end else True
-        if (urgent and outbox.flight and not self._urgent) or self._idle_ms >= _HEARTBEAT_MS:
+        quiet = self._idle_ms >= (_HEARTBEAT_MS if self.sync[0] else _ASK_TIME_MS)
+        if quiet or (urgent and outbox.flight and not self._urgent):
             return self._send(READINGS, BODY, urgent)
         return False
 
@@ -185,27 +187,28 @@ class Session:
         news = outbox.acked(boot, until)
         if news:
             self._stuck_ms = self.waited_ms = 0
-        if news or echo > self._echo:  # a repeated ack is no sign of life
+        fresh = echo > self._echo
+        if news or fresh:  # a repeated ack is no sign of life
             self._silent_ms = 0
             self._asking = len(outbox.flight) > 0 or not self.greeted
-        if echo > self._echo and echo >= self._opened_at:
+        if fresh and echo >= self._opened_at:
             self._echo = echo
             age_ms = self._sent_ms if echo == self._sent_at else outbox.ring.uptime() - echo
-            if age_ms <= _PROMPT_MS:
-                self._take_time(sync)
+            if not self.greeted:
+                self._greet()
+            if sync[0] and age_ms <= _PROMPT_MS:
+                if self.sync == NO_SYNC:
+                    self._idle_ms = _HEARTBEAT_MS  # confirm it now: readings may be waiting for it
+                self.sync = sync
         outbox.ring.adopt(self.sync)
-        if flags & _RESEND and echo >= self._rewound_at and outbox.flight:
+        # Every frame in flight may be answered like this; going back once is enough.
+        if flags & _RESEND and outbox.flight and (echo >= self._rewound_at or (wanted and fresh)):
             self._wanted = wanted
             self._rewind()
 
-    def _take_time(self, sync: bytes) -> None:
-        if not self.greeted:
-            self.greeted = True
-            self._failed = self._asking = False
-            self._backoff_ms = 0
-            self._idle_ms = _LINGER_MS
-            self.last_error = None
-        if sync[0]:
-            if self.sync == NO_SYNC:
-                self._idle_ms = _HEARTBEAT_MS  # confirm it at once: readings may be waiting for it
-            self.sync = sync
+    def _greet(self) -> None:
+        self.greeted = True
+        self._failed = self._asking = False
+        self._backoff_ms = 0
+        self._idle_ms = _LINGER_MS
+        self.last_error = None

@@ -12,9 +12,7 @@ def each_encoder(*names, **keywords):
     for encoder in (load("_encode"), viper("_encode_viper")):
         if encoder:
             shape = grainlet.Observation(*names, **keywords)
-            shape._encoder = encoder
-            shape._plan = encoder.plan(shape._parts, shape._decimals)
-            shape._encode = encoder.encode
+            shape._use(encoder)
             yield shape
 
 

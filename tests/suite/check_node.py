@@ -186,7 +186,9 @@ def check_a_late_or_replayed_ack_cannot_set_the_time():
     board.wire.acks.append(ack(hello, offset=OFFSET + 3000))
     board.node.poll()
     assert board.node.time() is None
-    board.drain()
+    while board.node.time() is None:
+        board.drain()
+    board.node.poll()
     right = board.node.time()
     board.wire.acks.append(ack(hello, offset=OFFSET + 3000))
     board.node.poll()

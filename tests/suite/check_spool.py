@@ -1,8 +1,8 @@
 import os
 
-from rig import Board, Frame, advance, new_folder, raises, write_config
+from rig import Board, Entropy, Frame, advance, new_folder, raises, write_config
 
-from grainlet._runtime import load, system
+from grainlet._runtime import system
 
 
 def record_offline(board, values, pause_ms=10):
@@ -168,21 +168,12 @@ def check_deep_sleep_carries_boot_number_and_uptime_once():
 
 
 def check_boot_ids_differ_even_with_no_entropy():
-    boot_module = load("_boot")
-
-    class Stuck:
-        remove = staticmethod(os.remove)
-
-        @staticmethod
-        def urandom(count):
-            return bytes(count)
-
-    real, boot_module.os, system.WEAK_ENTROPY = boot_module.os, Stuck, True
+    Entropy.stuck = system.WEAK_ENTROPY = True
     try:
         folder = Board().folder
         boards = [Board(folder) for _ in range(3)]
     finally:
-        boot_module.os, system.WEAK_ENTROPY = real, False
+        Entropy.stuck = system.WEAK_ENTROPY = False
     for board in boards:
         board.node.poll()
     assert len({Frame(board.wire.sent[0]).boot for board in boards}) == 3

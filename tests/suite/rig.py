@@ -53,6 +53,22 @@ else:
     _scratch = tempfile.TemporaryDirectory()
 
 
+class Entropy:
+    """`os`, for the one module that draws random bytes. The emulated chip has no source of them."""
+
+    remove = staticmethod(os.remove)
+    draws = 0
+    stuck = False
+
+    @staticmethod
+    def urandom(count):
+        Entropy.draws += not Entropy.stuck
+        return Entropy.draws.to_bytes(count, "big")
+
+
+load("_boot").os = Entropy
+
+
 def without_heap(function):
     """Call it with the heap locked: any allocation raises MemoryError."""
     if not ON_BOARD:

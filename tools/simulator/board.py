@@ -113,5 +113,11 @@ class Board:
         firmware.running = self
 
     def fall_asleep(self, duration_ms: int) -> None:
-        self.world.after(round(duration_ms / (1 + self.drift)), lambda: self.start(True))
+        slept = self._started_ms
+
+        def wake() -> None:
+            if self._started_ms == slept:  # else something reset it first
+                self.start(woke_by_timer=True)
+
+        self.world.after(round(duration_ms / (1 + self.drift)), wake)
         raise _Asleep

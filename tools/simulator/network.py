@@ -34,6 +34,7 @@ class Link:
         self.partitioned = False  # silently
         self.refusing = False  # with an error
         self.drops_acks = False
+        self.congested = False  # frames are seconds late, acks are not
         self.frames: list[bytes] = []  # all that was ever sent, each way
         self.acks: list[bytes] = []
 
@@ -48,7 +49,7 @@ class Link:
 
     def send(self, frame: bytearray, length: int) -> None:
         self.frames.append(bytes(frame[:length]))
-        self._carry(self.frames[-1], self.to_gateway)
+        self._world.after(4000 * self.congested, partial(self._carry, self.frames[-1], self.to_gateway))
 
     def receive(self) -> bytes | None:
         if self.refusing:

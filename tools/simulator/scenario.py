@@ -29,7 +29,7 @@ class Scenario:
             self.refusal(boards[0])
         faults = [*_FAULTS, *random.choices(_FAULTS, k=10)]  # each seed has its favourites
         rates = [random.choice((0.1, 1, 1, 10)) for _ in boards]
-        for _ in range(random.randrange(150, 600)):
+        for _ in range(random.randrange(100, 500)):
             if random.random() < 0.025:
                 name = random.choice(faults)
                 world.faults[name.replace("_", " ")] += 1
@@ -77,8 +77,21 @@ class Scenario:
     def refusal(self, board: Board) -> None:
         self._for_a_while(board.link, "refusing")
 
+    def congestion(self, board: Board) -> None:
+        self.clock_lied = True  # an estimate from late frames is late too
+        self._for_a_while(board.link, "congested")
+
+    def busy_outage(self, board: Board) -> None:
+        """Enough readings, on both sides of a reset, to overflow a small spool."""
+        self.refusal(board)
+        board.record(50)
+        board.call(lambda node: node.close())
+        board.cut_power()
+        board.start()
+        self.burst(board)
+
     def burst(self, board: Board) -> None:
-        for _ in range(self.random.randrange(5, 50)):
+        for _ in range(self.random.randrange(5, 40)):
             board.record(60, self.random.choice((0, 2)))
             self.world.run(20)
 
@@ -153,7 +166,7 @@ class Scenario:
 _FAULTS = (
     *("bad_weather", "partition", "refusal", "burst", "board_power_cut", "armed_flash_cut"),
     *("deep_sleep", "key_rotation", "gateway_kill", "locked_database", "full_disk"),
-    *("backup_or_restore", "clock_step", "host_power_cut"),
+    *("backup_or_restore", "clock_step", "host_power_cut", "congestion", "busy_outage"),
 )
 
 

@@ -10,7 +10,7 @@ from .clock import Clock
 from .frames import Sync, parse_sync
 from .ledger import Ledger
 
-_CONFIRM_MS = 3_000  # for the board to confirm a time, which is better than our own estimate
+_CONFIRM_MS = 5_000  # for the board to confirm a time, which is better than our own estimate
 _RETURN_MS = 60_000  # for a board to come back after the host has rebooted
 _SEGMENTS_A_COMMIT = 512
 
@@ -51,7 +51,7 @@ class Waiting:
             return None
         waited_ms = clock.mono_ms - max(self._noticed[boot.row], clock.settled_ms)
         if boot.host_boot == self._host_boot and boot.host_offset_ms is not None:
-            anchor = Sync(0, boot.host_offset_ms + clock.offset_ms, clock.sure and not device.plain)
+            anchor = Sync(0, boot.host_offset_ms + clock.offset_ms, sure=False)
             return partial(dating.date_unsynced, anchor=anchor) if waited_ms >= _CONFIRM_MS else None
         if boot.host_boot and boot.not_after_ms is None and waited_ms < _RETURN_MS:
             return None

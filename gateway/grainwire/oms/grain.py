@@ -67,10 +67,11 @@ def encode(grain: Mapping[str, Any], *, profile: str = "extended") -> bytes:
         raise GrainError("ERR_UNKNOWN_TYPE", f"unknown memory type: {brief(type_name)}")
     payload = canonical.normalise(compact(grain, fields_of(standard)), limits.max_depth)
     _check_fields(expand(payload, fields_of(standard)), limits)
+    packed = canonical.pack(payload)
     header = HEADER.pack(
         1, flags_for(payload), TYPE_BYTES[standard], _namespace_hash(payload), _seconds(payload)
     )
-    blob = header + canonical.pack(payload)
+    blob = header + packed
     _check_size(blob, limits)
     return blob
 

@@ -1,0 +1,18 @@
+import pytest
+from hypothesis import settings
+from support.site import Site
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_real_data_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAINWIRE_DATA", str(tmp_path / "default-data"))
+
+
+@pytest.fixture
+def site(tmp_path):
+    made = Site(tmp_path)
+    yield made
+    made.close()

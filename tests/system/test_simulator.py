@@ -1,0 +1,21 @@
+import pytest
+
+from simulator.bugs import BUGS, with_bug
+from simulator.scenario import play
+
+
+@pytest.mark.parametrize("first", range(0, 80, 20))
+def test_the_invariants_hold(first):
+    for seed in range(first, first + 20):
+        assert play(seed).violations == [], f"dev.py simulate --first {seed} --seeds 1"
+
+
+def test_a_seed_plays_the_same_way_again():
+    outcome = play(7)
+    assert outcome == play(7) and outcome.readings["stored"] and outcome.faults
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_a_planted_bug_is_caught(bug):
+    with with_bug(bug):
+        assert any(play(seed).violations for seed in range(200))

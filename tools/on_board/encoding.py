@@ -1,0 +1,65 @@
+"""Times one reading through each encoder, and through a dict and `json.dumps`."""
+
+import gc
+import json
+import sys
+import time
+
+import grainlet
+from grainlet._runtime import load
+
+COUNT = 20000
+
+
+def with_json() -> None:
+    for step in range(COUNT):
+        json.dumps(
+            {
+                "observer_id": "bme280-1",
+                "observer_type": "temperature",
+                "subject": "boiler-room",
+                "value": 2153 + (step & 63),
+                "unit": "°C",
+                "time": 220000000 + step,
+            }
+        )
+
+
+def with_encoder(name: str) -> object:
+    shape = grainlet.Observation(
+        "bme280-1", "temperature", subject="boiler-room", unit="°C", decimals=2
+    )
+    shape._use(load(name))
+    buffer = bytearray(512)
+
+    def run() -> None:
+        for step in range(COUNT):
+            shape.encode_into(buffer, 2153 + (step & 63), 220000000 + step, 500)
+
+    return run
+
+
+def allocated(run: object) -> float:
+    global COUNT
+    count, COUNT = COUNT, 200
+    gc.collect()
+    gc.disable()
+    before = gc.mem_alloc()
+    run()
+    after = gc.mem_alloc()
+    gc.enable()
+    COUNT = count
+    return (after - before) / 200
+
+
+runs = {"json": with_json, "bytecode": with_encoder("_encode")}
+if sys.argv[1] == "viper":
+    runs["viper"] = with_encoder("_encode_viper")
+best = dict.fromkeys(runs, 1 << 29)
+for _ in range(9):  # in turns, so that a busy moment costs them all alike
+    for name, run in runs.items():
+        gc.collect()
+        started = time.ticks_us()
+        run()
+        best[name] = min(best[name], time.ticks_diff(time.ticks_us(), started))
+print(json.dumps({name: [best[name] / COUNT, allocated(run)] for name, run in runs.items()}))
