@@ -14,15 +14,23 @@ _ROM_ADDRESS = 0x300000
 def compiled(source: Path, architecture: str = "armv6m") -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "out.mpy"
-        command = [mpy_cross.mpy_cross, f"-march={architecture}", "-s", source.name, "-o", out, source]
+        command = [
+            mpy_cross.mpy_cross,
+            f"-march={architecture}",
+            "-s",
+            source.name,
+            "-o",
+            out,
+            source,
+        ]
         subprocess.run(command, check=True)
         return out.read_bytes()
 
 
-def modules(folder: Path, under: str = "") -> dict[str, bytes]:
+def modules(folder: Path, architecture: str = "armv6m") -> dict[str, bytes]:
     """Every module below a folder, compiled, by its path on the board."""
     return {
-        under + path.relative_to(folder).with_suffix(".mpy").as_posix(): compiled(path)
+        path.relative_to(folder).with_suffix(".mpy").as_posix(): compiled(path, architecture)
         for path in folder.rglob("*.py")
         if "_cpython" not in path.parts
     }
@@ -39,11 +47,15 @@ def _add(rom: VfsRomWriter, files: Mapping[str, bytes]) -> None:
             rom.closedir()
 
 
-def run(firmware: Path, files: Mapping[str, bytes], statement: str, timeout_s: float = 150) -> str:
-    """What the statement prints, with `files` at /rom and on the import path."""
+def rom_image(files: Mapping[str, bytes]) -> bytes:
     rom = VfsRomWriter()
     _add(rom, files)
-    image = rom.finalise()
+    return bytes(rom.finalise())
+
+
+def run(firmware: Path, files: Mapping[str, bytes], statement: str, timeout_s: float = 150) -> str:
+    """What the statement prints, with `files` at /rom and on the import path."""
+    image = rom_image(files)
     memory = f"memoryview(uctypes.bytearray_at({_ROM_ADDRESS}, {len(image)}))"
     lines = [
         "import machine, sys, uctypes, vfs",

@@ -1,13 +1,13 @@
 """Sets up what a task needs, inside the checkout, and runs it. Needs only Python 3.10.
 
-    python3 tools/dev.py demo [--seconds N]     simulated boards and a gateway
-    python3 tools/dev.py test [PYTEST ARGS]     the tests
-    python3 tools/dev.py lint                   ruff and mypy
-    python3 tools/dev.py wheels                 does every dependency have an aarch64 wheel?
-    python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
-    python3 tools/dev.py simulate [--seeds N]   faults on virtual time
-    python3 tools/dev.py soak                   200 boards, with real processes killed
-    python3 tools/dev.py fuzz [NAME ...]        the parsers, under atheris
+python3 tools/dev.py demo [--seconds N]     simulated boards and a gateway
+python3 tools/dev.py test [PYTEST ARGS]     the tests
+python3 tools/dev.py lint                   ruff and mypy
+python3 tools/dev.py wheels                 does every dependency have an aarch64 wheel?
+python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
+python3 tools/dev.py simulate [--seeds N]   faults on virtual time
+python3 tools/dev.py soak                   200 boards, with real processes killed
+python3 tools/dev.py fuzz [NAME ...]        the parsers, under atheris
 """
 
 import hashlib
@@ -25,7 +25,11 @@ PYTHON = str(BIN / "python")
 # For each task: the extras and the programs that it needs, and the commands that it runs.
 TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
     "demo": ("setup", ["micropython"], [["-m", "grainwire", "demo"]]),
-    "test": ("dev", ["all"], [["-m", "pytest", "-q", "-n", str(min(4, 1 + (os.cpu_count() or 1)))]]),
+    "test": (
+        "dev",
+        ["all"],
+        [["-m", "pytest", "-q", "-n", str(min(4, 1 + (os.cpu_count() or 1)))]],
+    ),
     "lint": (
         "dev",
         [],
@@ -53,7 +57,9 @@ def install(extras: str) -> None:
         return
     print(f"Installing grainwire[{extras}] into .venv ...", flush=True)
     if not (BIN / "activate").exists():
-        made = subprocess.run([sys.executable, "-m", "venv", VENV], capture_output=True, check=False)
+        made = subprocess.run(
+            [sys.executable, "-m", "venv", VENV], capture_output=True, check=False
+        )
         if made.returncode:  # Debian's Python comes without ensurepip
             shutil.rmtree(VENV, ignore_errors=True)
             run(sys.executable, "-m", "venv", "--without-pip", str(VENV))

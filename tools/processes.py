@@ -48,7 +48,9 @@ def start_mosquitto(folder: Path, port: int) -> "subprocess.Popen[bytes]":
 
 def start_gateway(data: Path, *options: str) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-m", "grainwire", "run", "--trust-clock", "--data", str(data)]
-    gateway = subprocess.Popen([*command, *options], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    gateway = subprocess.Popen(
+        [*command, *options], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
     if not (gateway.stdout and b"ready" in gateway.stdout.readline()):
         sys.exit("the gateway did not start")
     return gateway
@@ -70,7 +72,11 @@ def enrolled(data: Path, name: str, link: str) -> Path:
     return config
 
 
-def on_micropython(runtime: str, program: str, *arguments: object, path: str = str(FIRMWARE)) -> str:
+def on_micropython(
+    runtime: str, program: str, *arguments: object, path: str = str(FIRMWARE)
+) -> str:
     """What a program from `on_board` prints."""
     command = [programs.require(runtime), ON_BOARD / program, *map(str, arguments)]
-    return subprocess.check_output(command, env=os.environ | {"MICROPYPATH": path}, text=True)
+    return subprocess.check_output(
+        command, env=os.environ | {"MICROPYPATH": path}, text=True, timeout=90
+    )

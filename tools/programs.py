@@ -47,7 +47,9 @@ def require(name: str) -> Path:
 async def _install(name: str) -> None:
     from rattler import VirtualPackage, install, solve
 
-    records = await solve(["conda-forge"], [_CONDA[name][0]], virtual_packages=VirtualPackage.detect())
+    records = await solve(
+        ["conda-forge"], [_CONDA[name][0]], virtual_packages=VirtualPackage.detect()
+    )
     await install(records, TOOLS / name, show_progress=False)
 
 
@@ -87,7 +89,9 @@ def _build(name: str) -> None:
             layout = source / "ports/qemu/mcu/arm/mps2.ld"
             layout.write_text("SECTIONS { /DISCARD/ : { *(.ARM.exidx*) } }\n" + layout.read_text())
             settings = ["BOARD=MPS2_AN385", "MICROPY_HEAP_SIZE=2500000", "MICROPY_VFS_LFS2=1"]
-            settings += ["CFLAGS_EXTRA=-DMICROPY_EMIT_THUMB_ARMV7M=0 -DLFS2_NO_ASSERT '-Dmp_hal_time_ns()=0'"]
+            settings += [
+                "CFLAGS_EXTRA=-DMICROPY_EMIT_THUMB_ARMV7M=0 -DLFS2_NO_ASSERT '-Dmp_hal_time_ns()=0'"
+            ]
         folder = source / "ports" / port
         make = ["make", f"-j{os.cpu_count()}", "BUILD=out", "FROZEN_MANIFEST=", *settings]
         result = subprocess.run(make, cwd=folder, capture_output=True, text=True, check=False)

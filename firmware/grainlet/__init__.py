@@ -6,16 +6,17 @@ Each name loads its module on first use, so a board holds only the code that it 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._node import Node
-    from ._observation import Observation, SyncGroup
+    from ._observation import Observation
     from ._reader import Reader
     from ._sensor import Sensor
     from ._sha256 import address
+    from ._sync_group import SyncGroup
     from ._writer import Writer
 
 __version__ = "0.1.0"
 __all__ = ["Node", "Observation", "Reader", "Sensor", "SyncGroup", "Writer", "address"]
 
-_HOMES = ("_node", "_observation", "_reader", "_sensor", "_observation", "_writer", "_sha256")
+_HOMES = ("_node", "_observation", "_reader", "_sensor", "_sync_group", "_writer", "_sha256")
 
 
 def __getattr__(name: str) -> object:

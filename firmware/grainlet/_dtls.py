@@ -97,7 +97,9 @@ class Client:
 
     def _hello(self, cookie: bytes) -> None:
         # The second suite is the signal that we never renegotiate (RFC 5746).
-        body = _VERSION + self._random + b"\x00" + cookie + b"\x00\x04" + _SUITE + b"\x00\xff\x01\x00"
+        body = (
+            _VERSION + self._random + b"\x00" + cookie + b"\x00\x04" + _SUITE + b"\x00\xff\x01\x00"
+        )
         self._transcript = b""
         self._flight = [(_HANDSHAKE, 0, self._next_message(_CLIENT_HELLO, body))]
         self._fly()
@@ -145,7 +147,9 @@ class Client:
             return None
         plain = bytearray(record)
         end = len(plain) - 16
-        if not self._opener.open(self._server_salt + plain[13:21], self._aad(plain), plain, 21, end):
+        if not self._opener.open(
+            self._server_salt + plain[13:21], self._aad(plain), plain, 21, end
+        ):
             return None
         if age < 0:
             self._seen = (self._seen & 0xFFFFFFF >> -age) << -age if age > -_REPLAY_WINDOW else 0

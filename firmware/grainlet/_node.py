@@ -3,13 +3,12 @@
 from struct import unpack_from
 
 from ._boot import Boot
-from ._config import read_config
 from ._frames import BODY, BODY_END, MAX_FRAME, Frames
 from ._outbox import Outbox
 from ._pack import MAX_GRAIN
 from ._ring import TICKS, WHOLE_GRAIN, Ring
-from ._runtime import const, load, system
-from ._sensor import Sensor, Shape
+from ._runtime import borrow, const, load, system
+from ._sensor import Sensor
 from ._session import Session
 from ._sha256 import engine_name, use_engine
 
@@ -29,7 +28,7 @@ class Node:
 
     def __init__(self, path: str = "grainlet.json", **settings: "Any") -> None:
         path = str(path)
-        config = read_config(path, settings)
+        config = borrow("_config").read_config(path, settings)
         use_engine(config["sha256"])
         stem = path[:-5] if path.endswith(".json") else path
         self._boot = boot = Boot(stem, config["device"], config["key"])
@@ -53,9 +52,9 @@ class Node:
 
     def sensor(self, observer_id: str, observer_type: str, **keywords: "Any") -> Sensor:
         """A sensor to record with. Takes the keywords of `Observation`."""
-        shape = Shape(observer_id, observer_type, **keywords)
+        layout = borrow("_layout").Layout(observer_id, observer_type, **keywords)
         sensors = self._ring.sensors
-        made = Sensor(self._ring, shape, keywords.get("decimals") is not None)
+        made = Sensor(self._ring, layout, keywords.get("decimals") is not None)
         for known in sensors:
             same_inputs = (known._order, known._rounds) == (made._order, made._rounds)
             if known._id == made._id and known._group is made._group and same_inputs:

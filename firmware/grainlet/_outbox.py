@@ -107,5 +107,5 @@ class Outbox:
     def shape(self, shape_id: bytes) -> bytes:
         for sensor in self.ring.sensors:
             if sensor._id == shape_id:
-                return sensor._shape.definition()
+                return sensor._definition
         return self.spool.shape(shape_id) if self.spool else b""

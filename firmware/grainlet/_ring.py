@@ -10,8 +10,7 @@ of 2**27 ms that `now` advances. They overlap by two bits, so an era may lag by 
 
 from struct import pack_into
 
-from ._observation import packed
-from ._pack import put_integer
+from ._pack import packed, put_integer
 from ._runtime import const, system
 
 TYPE_CHECKING = False
@@ -187,7 +186,7 @@ class Ring:
             at = (at + size) % capacity
             count += 1
         for sensor in used:
-            pack_into(">8sB", out, to, sensor._id, sensor._width + bool(sensor._shape._group))
+            pack_into(">8sB", out, to, sensor._id, sensor._width + bool(sensor._group))
             to += 9
         if count:
             pack_into(">8sQHQ17sB", out, start, self.boot, first, count, base, sync, len(used))
@@ -198,7 +197,7 @@ class Ring:
         for index in range(at, at + width):
             value = self._slots[index]
             to = _put_bytes(out, to, value) if type(value) is bytes else put_integer(out, to, value)
-        if sensor and sensor._shape._group:
+        if sensor and sensor._group:
             name = self._slots[at + width]
             number = self._slots[at + width + 1]
             to = _put_bytes(out, to, name + b"-" + str(number).encode() if number else name)

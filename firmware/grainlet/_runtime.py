@@ -21,6 +21,16 @@ def load(name: str) -> "Any":
     return __import__(_PACKAGE + name, None, None, ("__name__",))
 
 
+def borrow(name: str) -> "Any":
+    """A module needed only for setting up. A board gets its memory back after use."""
+    kept = sys.implementation.name == "cpython" or _PACKAGE + name in sys.modules
+    module = load(name)
+    if not kept:
+        del sys.modules[_PACKAGE + name]
+        delattr(sys.modules[_PACKAGE[:-1]], name)
+    return module
+
+
 def port(name: str) -> "Any":
     """This runtime's version of a module."""
     return load("_" + sys.implementation.name + "." + name)

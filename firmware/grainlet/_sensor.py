@@ -1,6 +1,6 @@
 """A sensor: takes readings and puts them in the ring."""
 
-from ._observation import Observation, decimal_text
+from ._pack import decimal_text
 from ._runtime import system
 from ._sha256 import digest
 
@@ -8,35 +8,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ._layout import Layout
     from ._ring import Ring
 
 
-class Shape(Observation):
-    """A sensor's layout alone. The gateway fills its slots, so no encoder is loaded."""
-
-    def _prepare(self) -> None:
-        pass
-
-    def definition(self) -> bytes:
-        """The decimals, then the grain with empty slots, dated 2020-01-01."""
-        grain = b"\xa0".join(self._parts)
-        dated = grain[:5] + b"\x5e\x0b\xe1\x00" + grain[9:27] + b"\x01\x6f\x5e\x66\xe8\x00"
-        return bytes((self._decimals,)) + dated + grain[33:]
-
-
 class Sensor:
-    """Made by `Node.sensor`."""
+    """Made by `Node.sensor`. It sends its shape and its values, and the gateway joins them."""
 
-    def __init__(self, ring: "Ring", shape: Shape, rounds: bool) -> None:
+    def __init__(self, ring: "Ring", layout: "Layout", rounds: bool) -> None:
         self._ring = ring
-        self._shape = shape
-        self._order = shape._order
-        self._group = shape._group
+        self._definition = layout.definition()
+        self._id = digest(self._definition)[:8]
+        self._order = layout.order
+        self._group = layout.group
+        self._room = layout.room
+        self._decimals = layout.decimals
+        self._scale = 10**layout.decimals
         self._rounds = rounds
-        self._scale = 10**shape._decimals
-        self._id = digest(shape.definition())[:8]
-        self._width = len(shape._order) or 1
-        self._header = len(ring.sensors) << 8 | 2 + self._width + (2 if shape._group else 0)
+        self._width = len(layout.order) or 1
+        self._header = len(ring.sensors) << 8 | 2 + self._width + (2 if layout.group else 0)
 
     def record(self, value: "Any") -> bool:
         """Take a number, a text, or a sequence with one value a channel.
@@ -88,11 +78,11 @@ class Sensor:
             if isinstance(value, str):
                 texts.append(system.utf8(value[1:] if value[:1] == "\ufeff" else value))
             elif isinstance(value, int) or hasattr(value, "__index__"):
-                texts.append(decimal_text(int(value), self._shape._decimals))
+                texts.append(decimal_text(int(value), self._decimals))
             else:
                 raise TypeError("record_scaled takes integers: use record for a float")
         length = sum(len(text) + 1 + (len(text) > 31) + (len(text) > 255) for text in texts)
-        if length > self._shape._room:
+        if length > self._room:
             return self._ring.fault("a reading was too long for a grain of 512 bytes")
         values = texts if self._order else texts[0]
         return self._ring.push(self._header + length // 4, values, self._order, self._group)

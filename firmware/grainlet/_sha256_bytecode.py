@@ -44,7 +44,9 @@ def compress(state: bytearray, data: bytes, at: int, rounds: bytes) -> None:
         yl = w[i - 3]
         low = w[i - 31] + w[i - 13] + _small0(xh, xl, xh) + _small1(yh, yl, yh)
         w[i + 1] = low & 0xFFFF
-        w[i] = w[i - 32] + w[i - 14] + _small0(xl, xh, 0) + _small1(yl, yh, 0) + (low >> 16) & 0xFFFF
+        w[i] = (
+            w[i - 32] + w[i - 14] + _small0(xl, xh, 0) + _small1(yl, yh, 0) + (low >> 16) & 0xFFFF
+        )
     for i in range(16):
         v[i] = state[2 * i] << 8 | state[2 * i + 1]
     for i in range(0, 128, 2):

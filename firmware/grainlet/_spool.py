@@ -140,7 +140,7 @@ class Spool:
                     for sensor in ring.packed_sensors:
                         if sensor not in saved and not self.shape(sensor._id):
                             with open(self._shape_path(sensor._id), "wb") as kept:
-                                self._write(kept, sensor._shape.definition())
+                                self._write(kept, sensor._definition)
                         saved.append(sensor)
                     size += self._put(file, memoryview(self._buffer)[self._start : end])
                     first += count
@@ -176,7 +176,9 @@ class Spool:
         if not offset:
             header = file.read(5)
             if len(header) == 5 and header[3] > 1 and header[3] ^ header[4] == 255:
-                raise ValueError(self._folder + " was written by a newer grainlet: upgrade this one")
+                raise ValueError(
+                    self._folder + " was written by a newer grainlet: upgrade this one"
+                )
             offset = 5
         while True:
             file.seek(offset)
@@ -191,7 +193,9 @@ class Spool:
             offset += 1  # damage: look for the next whole record
 
     def _put(self, file: "IO[bytes]", run: bytes | memoryview) -> int:
-        return self._write(file, pack(">BHI", _MARKER, len(run), crc32(run))) + self._write(file, run)
+        return self._write(file, pack(">BHI", _MARKER, len(run), crc32(run))) + self._write(
+            file, run
+        )
 
     def _write(self, file: "IO[bytes]", data: bytes | memoryview) -> int:
         if file.write(data) != len(data):

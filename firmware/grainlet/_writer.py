@@ -2,9 +2,10 @@
 
 from struct import pack_into
 
-from ._pack import MAX_GRAIN, put_integer, put_ratio, put_text_length, put_time
+from ._pack import MAX_GRAIN, put_integer, put_text_length
 from ._runtime import const, system
 from ._sha256 import digest
+from ._wide import put_ratio, put_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -145,7 +146,9 @@ class Writer:
             raise ValueError("the grain is longer than 512 bytes, or than its buffer")
         for index in range(length):
             if self._stream:
-                self._byte[0] = data[index]  # only some streams take a length, and a slice allocates
+                self._byte[0] = data[
+                    index
+                ]  # only some streams take a length, and a slice allocates
                 if self._target.write(self._byte) != 1:
                     raise OSError("the stream did not take the grain")
             else:

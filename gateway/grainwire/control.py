@@ -24,7 +24,9 @@ _TIMEOUT_S = 5
 
 
 class ControlServer:
-    def __init__(self, folder: Path, answer: Callable[[Answer], AbstractContextManager[Answer]]) -> None:
+    def __init__(
+        self, folder: Path, answer: Callable[[Answer], AbstractContextManager[Answer]]
+    ) -> None:
         """`answer`'s block lasts until the command hangs up."""
         token = os.urandom(16).hex()
 

@@ -9,12 +9,12 @@ import unicodedata
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import reference
-from support.needs import ROOT, program
 
 import grainlet
-from grainlet._pack import put_ratio
+from grainlet._wide import put_ratio
 from grainwire import decode
+from support import reference
+from support.needs import ROOT, program
 
 ENCODER = """
 import binascii, json, sys, grainlet
@@ -36,7 +36,9 @@ def readings(draw):
     optional = dict.fromkeys(("namespace", "subject", "unit", "frame_id", "sync_group"), names)
     optional["decimals"] = st.integers(0, 12)
     optional["confidence"] = st.integers(0, 1000).map(lambda n: n / 1000)
-    optional["channels"] = st.lists(names.filter(lambda n: n != "unit" and "gw:" not in n), min_size=1, max_size=3, unique=True)
+    optional["channels"] = st.lists(
+        names.filter(lambda n: n != "unit" and "gw:" not in n), min_size=1, max_size=3, unique=True
+    )
     keywords = draw(st.fixed_dictionaries({}, optional=optional))
     channels = keywords.get("channels")
     value = [draw(numbers) for _ in channels] if channels else draw(numbers | names)
@@ -68,7 +70,9 @@ def test_micropython_writes_what_msgpack_would(runtime, path):
 def test_cpython_writes_what_msgpack_would_and_the_gateway_reads_it(case):
     observer, keywords, value, seconds, millis = case
     buffer = bytearray(512)
-    length = grainlet.Observation(observer, "t", **keywords).encode_into(buffer, value, seconds, millis)
+    length = grainlet.Observation(observer, "t", **keywords).encode_into(
+        buffer, value, seconds, millis
+    )
     assert buffer[:length] == expected(*case)
     assert decode(buffer[:length], profile="lightweight")["observer_id"] == observer
 
@@ -125,4 +129,6 @@ def test_a_board_never_imports_typing():
     code = "import sys, grainlet\nfor name in grainlet.__all__: getattr(grainlet, name)\n"
     code += "print('typing' in sys.modules)"
     environment = os.environ | {"MICROPYPATH": str(ROOT / "firmware")}
-    assert subprocess.check_output([program("micropython"), "-c", code], env=environment) == b"False\n"
+    assert (
+        subprocess.check_output([program("micropython"), "-c", code], env=environment) == b"False\n"
+    )

@@ -6,22 +6,24 @@ import subprocess
 import sys
 
 import pytest
-from support.needs import ROOT, program
 
 import cortex_m
+from support.needs import ROOT, program
 
 SUITE = ROOT / "tests" / "suite"
-BARE_METAL = ROOT / "tests" / "standins" / "bare_metal"
+STANDINS = ROOT / "tests" / "standins"
 CHECKS = sum(len(re.findall("^def check_", p.read_text(), re.M)) for p in SUITE.glob("check_*.py"))
 ALL_OK = f"suite: {CHECKS} ok, 0 not ok"
 
 
-@pytest.mark.parametrize("runtime", ["cpython", "micropython", "micropython-1.28", "micropython-32"])
+@pytest.mark.parametrize(
+    "runtime", ["cpython", "micropython", "micropython-1.28", "micropython-32"]
+)
 def test_on_a_host_interpreter(runtime):
     command = [sys.executable] if runtime == "cpython" else [program(runtime), "-X", "heapsize=16M"]
     result = subprocess.run(
         [*command, SUITE / "run.py", ROOT / "shared_vectors"],
-        env=os.environ | {"MICROPYPATH": f"{ROOT / 'firmware'}:{SUITE}:{BARE_METAL}"},
+        env=os.environ | {"MICROPYPATH": f"{ROOT / 'firmware'}:{SUITE}:{STANDINS / 'no_mbedtls'}"},
         capture_output=True,
         text=True,
     )
@@ -31,9 +33,11 @@ def test_on_a_host_interpreter(runtime):
 def test_on_a_cortex_m_with_the_rp2040s_instructions():
     program("qemu-system-arm")
     files = {f"vectors/{p.name}": p.read_bytes() for p in (ROOT / "shared_vectors").glob("*.json")}
-    for folder in (ROOT / "firmware", SUITE, BARE_METAL):
+    for folder in (ROOT / "firmware", SUITE, STANDINS / "no_mbedtls", STANDINS / "cortex_m"):
         files |= cortex_m.modules(folder)
-    statement = "import run, grainlet._encode_viper, grainlet._sha256_viper; run.main('/rom/vectors')"
+    statement = (
+        "import run, grainlet._encode_viper, grainlet._sha256_viper; run.main('/rom/vectors')"
+    )
     output = cortex_m.run(program("cortex-m.elf"), files, statement)
     assert ALL_OK in output, output
 

@@ -1,4 +1,5 @@
 import pytest
+
 from support.desk import Desk
 
 

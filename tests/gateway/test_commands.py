@@ -6,12 +6,12 @@ import subprocess
 import time
 
 import pytest
-from support import reference
-from support.desk import COUNTER, OFFSET
 
 from grainwire import address, decode
 from grainwire.cli.times import parse_time
 from grainwire.oms.errors import GrainwireError
+from support import reference
+from support.desk import COUNTER, OFFSET
 
 TEXT = reference.definition("door", "contact", subject="=1+1")
 
@@ -25,7 +25,11 @@ def test_query_get_status_and_verify(site, desk):
     assert (address(upgraded), decode(upgraded)) == (lines[3]["content_address"], lines[3]["grain"])
     assert json.loads(site.cli("get", lines[3]["grain"]["derived_from"][0]))["object"] == "3"
     assert len(site.cli("query").splitlines()) == 51
-    assert site.values("--since", OFFSET + 5, "--until", OFFSET + 8, "--type", "observation") == [5, 6, 7]
+    assert site.values("--since", OFFSET + 5, "--until", OFFSET + 8, "--type", "observation") == [
+        5,
+        6,
+        7,
+    ]
     assert site.values("--type", "counter", "--limit", 2, "--device", "boiler") == [0, 1]
     assert site.grains("--type", "goal") == site.grains("--limit", 0) == []
     status = site.status()
@@ -43,7 +47,11 @@ def test_query_get_status_and_verify(site, desk):
 def test_a_boards_text_stays_text(site, desk):
     desk.send(0, [(TEXT, 1, ['=cmd()\n"x"\x1b[2J']), (COUNTER, 2, [-5])])
     first, second = csv.DictReader(io.StringIO(site.cli("query", "--format", "csv")))
-    assert (first["value"], first["subject"], second["value"]) == ('\'=cmd()\n"x"\x1b[2J', "'=1+1", "-5")
+    assert (first["value"], first["subject"], second["value"]) == (
+        '\'=cmd()\n"x"\x1b[2J',
+        "'=1+1",
+        "-5",
+    )
     assert "\x1b" not in site.cli("query") and len(site.cli("query").splitlines()) == 3
 
 
@@ -63,12 +71,20 @@ def test_enrolling_rotating_and_revoking(site, monkeypatch):
     first = json.loads(path.read_text())
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert (first["link"], first["wifi_password"]) == ("mqtt://192.0.2.1:1883", "hunter2")
-    assert "already enrolled" in site.refusal("device", "add", "boiler", "--link", "usb", "--config", path)
-    assert "holds the key of boiler" in site.refusal("device", "add", "b", "--link", "usb", "--config", path)
+    assert "already enrolled" in site.refusal(
+        "device", "add", "boiler", "--link", "usb", "--config", path
+    )
+    assert "holds the key of boiler" in site.refusal(
+        "device", "add", "b", "--link", "usb", "--config", path
+    )
     assert json.loads(path.read_text()) == first
     site.cli("device", "rotate", "boiler", "--config", path)
     second = json.loads(path.read_text())
-    assert {name for name in first if first[name] != second[name]} == {"key", "key_number", "password"}
+    assert {name for name in first if first[name] != second[name]} == {
+        "key",
+        "key_number",
+        "password",
+    }
     site.cli("device", "revoke", "boiler")
     assert list((site.data / "keys").glob("device-*")) == []
     site.enrol("boiler", "usb")

@@ -5,15 +5,15 @@ import msgpack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import reference
-from support.needs import shared_data
-from support.vectors import by_name, vectors
 
 from grainwire import GrainError, address, decode, encode
 from grainwire.ingest.verification import check_grain
 from grainwire.oms.did import did_of_ed25519
 from grainwire.oms.shape import split
 from grainwire.oms.upgrade import VERSION, digests, parse_stamp, upgrade
+from support import reference
+from support.needs import shared_data
+from support.vectors import by_name, vectors
 
 FACT = vectors("grains")["published"][0]["fields"]
 HASH = "ab" * 32
@@ -52,7 +52,9 @@ def test_golden_upgrades(case):
     shape, _, values = split(grain)
     stamp = parse_stamp(json.dumps(case["stamp"] | {"version": VERSION}))
     columns = [[value] for value in values]
-    (upgraded,) = upgrade(shape, stamp, digests([grain]), [case["sequence"]], [case["time"]], columns)
+    (upgraded,) = upgrade(
+        shape, stamp, digests([grain]), [case["sequence"]], [case["time"]], columns
+    )
     assert upgraded.hex() == case["hex"]
     assert decode(upgraded, profile="standard")["derived_from"] == [address(grain)]
 
@@ -60,17 +62,51 @@ def test_golden_upgrades(case):
 @pytest.mark.parametrize(
     ("type_byte", "fields"),
     [
-        (1, {"type": "belief", "subject": "s", "relation": "r", "object": {"a": 1}, "confidence": 1.0}),
+        (
+            1,
+            {
+                "type": "belief",
+                "subject": "s",
+                "relation": "r",
+                "object": {"a": 1},
+                "confidence": 1.0,
+            },
+        ),
         (2, {"type": "event", "content": "said"}),
         (3, {"type": "state", "context": {"a": "b"}, "plan": ["x"]}),
-        (4, {"type": "workflow", "nodes": ["a"], "edges": [{"src": "a", "dst": "a", "max_cycles": 2}]}),
+        (
+            4,
+            {
+                "type": "workflow",
+                "nodes": ["a"],
+                "edges": [{"src": "a", "dst": "a", "max_cycles": 2}],
+            },
+        ),
         (4, {"type": "workflow", "trigger": "seen", "steps": ["a", "b"]}),
         (5, {"type": "tool", "tool_name": "t", "input": {}, "content": [1], "is_error": False}),
         (7, {"type": "goal", "description": "d", "goal_state": "active", "parent_goals": [HASH]}),
         (8, {"type": "reasoning", "unknown": {"kept": [b"bytes", None]}}),
-        (10, {"type": "consent", "subject_did": "a", "grantee_did": "b", "scope": [], "is_withdrawal": False}),
+        (
+            10,
+            {
+                "type": "consent",
+                "subject_did": "a",
+                "grantee_did": "b",
+                "scope": [],
+                "is_withdrawal": False,
+            },
+        ),
         (11, {"type": "skill", "name": "n", "description": "d"}),
-        (13, {"type": "trigger", "kind": "manual", "workflow": HASH, "scope": "s", "dedup_key": ["/a"]}),
+        (
+            13,
+            {
+                "type": "trigger",
+                "kind": "manual",
+                "workflow": HASH,
+                "scope": "s",
+                "dedup_key": ["/a"],
+            },
+        ),
     ],
 )
 def test_other_types_come_back(type_byte, fields):
@@ -119,7 +155,9 @@ def test_bad_fields_are_refused(change, code):
     assert code_of(encode, FACT | change) == code
 
 
-@pytest.mark.parametrize(("profile", "depth"), [("lightweight", 8), ("standard", 16), ("extended", 32)])
+@pytest.mark.parametrize(
+    ("profile", "depth"), [("lightweight", 8), ("standard", 16), ("extended", 32)]
+)
 def test_depth_limits(profile, depth):
     def nested(levels):
         return FACT | {"x": json.loads("[" * (levels - 1) + "]" * (levels - 1))}
@@ -130,12 +168,18 @@ def test_depth_limits(profile, depth):
 
 def test_endless_nesting_and_huge_counts_are_refused():
     header = encode(FACT)[:9]
-    for payload in (b"\x81\xa1x" + b"\x91" * 100_000, b"\xdf\xff\xff\xff\xff", b"\x81\xa1x\xdd\xff\xff\xff\xff"):
+    for payload in (
+        b"\x81\xa1x" + b"\x91" * 100_000,
+        b"\xdf\xff\xff\xff\xff",
+        b"\x81\xa1x\xdd\xff\xff\xff\xff",
+    ):
         assert code_of(decode, header + payload) == "ERR_CORRUPT"
 
 
 def test_a_domain_type_is_read_as_it_is():
-    assert decode(reference.grain({"t": "acme:x", "ca": 5, "c": "high"}, 0xF0))["confidence"] == "high"
+    assert (
+        decode(reference.grain({"t": "acme:x", "ca": 5, "c": "high"}, 0xF0))["confidence"] == "high"
+    )
 
 
 @given(st.data())

@@ -4,9 +4,6 @@ from hashlib import sha256
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import reference
-from support.desk import BOOT, COUNTER, DEVICE, KEY, OFFSET, SYNC
-from support.vectors import vectors
 
 from grainwire.ingest import verification
 from grainwire.ingest.frames import Entry
@@ -14,6 +11,9 @@ from grainwire.ingest.reception import MAX_QUEUED_FRAMES
 from grainwire.ingest.replay import replay
 from grainwire.store.quarantine import KEPT_A_DEVICE
 from grainwire.store.verify import faults
+from support import reference
+from support.desk import BOOT, COUNTER, DEVICE, KEY, OFFSET, SYNC
+from support.vectors import vectors
 
 OTHER = b"otherdev"
 OTHER_KEY = b"k" * 32
@@ -33,7 +33,9 @@ def test_the_golden_conversation(desk):
         desk.uptime = step["uptime"]
         desk.receive(bytes.fromhex(step["frame"]))
         desk.committer.commit()
-        assert [ack.hex() for ack in desk.acks] == ([step["ack"]] if step["ack"] else []), step["name"]
+        assert [ack.hex() for ack in desk.acks] == ([step["ack"]] if step["ack"] else []), step[
+            "name"
+        ]
         desk.acks.clear()
     stored = desk.stored()
     originals = [desk.folder.lookup.grain(bytes.fromhex(g["derived_from"][0])) for g in stored]
@@ -118,7 +120,9 @@ def test_what_is_not_authentic_is_counted_and_not_acked(desk):
 def test_invalid_grains_are_quarantined_acked_and_block_nothing(desk):
     invalid = vectors("invalid")
     for index, case in enumerate(invalid):
-        desk.send(2 * index, [(None, index, [bytes.fromhex(case["hex"])]), (COUNTER, index, [index])])
+        desk.send(
+            2 * index, [(None, index, [bytes.fromhex(case["hex"])]), (COUNTER, index, [index])]
+        )
     assert desk.last_ack() == (False, 2 * len(invalid))
     assert desk.values() == list(range(len(invalid))) and whole(desk)
     found = [(held.code, held.grain.hex()) for held in desk.quarantined()]
@@ -138,7 +142,16 @@ def test_a_bad_value_or_shape_is_quarantined_as_the_grain_that_was_meant(desk):
     assert desk.values() == [6]
 
 
-@given(st.lists(st.integers(-(2**63), 2**63) | st.text(max_size=420).map(str.encode) | st.binary(max_size=4), min_size=1, max_size=4), st.integers(0, 18))
+@given(
+    st.lists(
+        st.integers(-(2**63), 2**63)
+        | st.text(max_size=420).map(str.encode)
+        | st.binary(max_size=4),
+        min_size=1,
+        max_size=4,
+    ),
+    st.integers(0, 18),
+)
 def test_a_known_shape_gives_what_checking_each_grain_would(values, decimals):
     definition = verification.define(bytes([decimals]) + COUNTER[1:])
     places = list(range(len(values)))
@@ -155,7 +168,9 @@ def test_a_known_shape_gives_what_checking_each_grain_would(values, decimals):
 
     entry, times = Entry(b"id", places, [values]), [OFFSET] * len(values)
     fast = verification.verify(entry, definition, times)
-    assert outcomes(fast) == outcomes(verification.verify(entry, definition._replace(shape=None), times))
+    assert outcomes(fast) == outcomes(
+        verification.verify(entry, definition._replace(shape=None), times)
+    )
 
 
 def test_a_shape_that_the_board_has_lost_blocks_nothing(desk):
@@ -202,7 +217,9 @@ def test_a_rotated_key_counts_until_the_new_one_is_used(desk):
     new = desk.folder.devices.rotate(desk.folder.devices.named("boiler")).secret
     desk.count(0, 1)
     desk.count(1, 2, key=new)
-    assert desk.acks[-1] == reference.ack(new, DEVICE, BOOT, desk.uptime, desk.acks[-1][27:44], BOOT, 2)
+    assert desk.acks[-1] == reference.ack(
+        new, DEVICE, BOOT, desk.uptime, desk.acks[-1][27:44], BOOT, 2
+    )
     desk.count(2, 3, key=KEY)
     assert desk.values() == [0, 1] and desk.rejections() == {"wrong key": 2}
 

@@ -25,7 +25,9 @@ def from_board(datagram):
     return port.written
 
 
-@given(st.binary(max_size=1100) | st.integers(240, 1100).map(lambda n: b"x" * n), st.integers(1, 99))
+@given(
+    st.binary(max_size=1100) | st.integers(240, 1100).map(lambda n: b"x" * n), st.integers(1, 99)
+)
 def test_the_boards_packets_are_read(datagram, piece):
     decoder, data = packets.Decoder(), from_board(datagram)
     items = [i for at in range(0, len(data), piece) for i in decoder.feed(data[at : at + piece])]

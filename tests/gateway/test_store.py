@@ -4,8 +4,6 @@ import stat
 from hashlib import sha256
 
 import pytest
-from support import reference
-from support.desk import COUNTER, DEVICE, OFFSET
 
 from grainwire.oms.errors import GrainwireError
 from grainwire.oms.grain import decode
@@ -14,6 +12,8 @@ from grainwire.store.folder import DataFolder
 from grainwire.store.lookup import Filter
 from grainwire.store.prune import prune
 from grainwire.store.verify import faults
+from support import reference
+from support.desk import COUNTER, DEVICE, OFFSET
 
 OTHER_SENSOR = reference.definition("m", "level")
 
@@ -129,7 +129,9 @@ def test_a_newer_store_is_refused_and_left_alone(tmp_path):
 
 
 def test_newer_keys_and_upgrades_are_refused(filled):
-    filled.folder.database.run("""UPDATE stamps SET text = replace(text, '"version": 1', '"version": 2')""")
+    filled.folder.database.run(
+        """UPDATE stamps SET text = replace(text, '"version": 1', '"version": 2')"""
+    )
     with pytest.raises(GrainwireError, match="newer"):
         filled.stored()
     (filled.folder.keys.folder / "gateway.json").write_text(json.dumps({"version": 2}))

@@ -3,7 +3,7 @@ from binascii import unhexlify
 from rig import ON_BOARD, Random, raises, vectors, without_heap
 
 import grainlet
-from grainlet._observation import decimal_text
+from grainlet._pack import decimal_text
 from grainlet._runtime import load, viper
 
 

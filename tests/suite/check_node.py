@@ -165,7 +165,12 @@ def check_forged_and_foreign_acks_free_nothing():
     board.node.poll()
     frame = Frame(board.wire.sent[-1])
     good = ack(frame, 1)
-    board.wire.acks += [ack(frame, 1, key=bytes(32)), good[:-1], b"", good[:59] + b"\x02" + good[60:]]
+    board.wire.acks += [
+        ack(frame, 1, key=bytes(32)),
+        good[:-1],
+        b"",
+        good[:59] + b"\x02" + good[60:],
+    ]
     frame.boot = bytes(8)
     board.wire.acks.append(ack(frame, 1))
     board.node.poll()

@@ -133,7 +133,7 @@ def check_a_spooled_shape_outlives_the_program_that_made_it():
     other.record_scaled(1)
     board.node.close()
     outbox = Board(board.folder).node._outbox
-    assert outbox.shape(other._id) == other._shape.definition()
+    assert outbox.shape(other._id) == other._definition
     write(files(board, ".shape")[0], b"damaged")
     assert outbox.shape(other._id) == b""
 

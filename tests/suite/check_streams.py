@@ -4,7 +4,7 @@ from binascii import unhexlify
 from rig import raises, vectors, without_heap
 
 import grainlet
-from grainlet._pack import put_ratio
+from grainlet._wide import put_ratio
 
 DID = "did:key:z6MkhaXgBZDvotDkL5257faiztiGiC2QtKLGpbnnEGta2doK"
 SECONDS = 190634400

@@ -81,7 +81,9 @@ def run(boot, first, readings, own_sync=NO_SYNC, oldest=None):
         items += [number, uptime - previous, *values]
         previous = uptime
     oldest = first if oldest is None else oldest
-    head = struct.pack(">Q8sQHQ17sB", oldest, boot, first, len(readings), base, own_sync, len(table))
+    head = struct.pack(
+        ">Q8sQHQ17sB", oldest, boot, first, len(readings), base, own_sync, len(table)
+    )
     entries = b"".join(map(msgpack.packb, items))
     return head + entries + b"".join(struct.pack(">8sB", *row) for row in table)
 
@@ -96,5 +98,7 @@ def frame(key, device, boot, uptime, body=b"", *, kind=1, urgent=0, latest=NO_SY
 
 
 def ack(key, device, boot, echo, time=NO_SYNC, run_boot=bytes(8), until=0, resend=0, wanted=b""):
-    head = struct.pack(">BBB8s8sQ17s8sQ", 1, 0x81, resend, device, boot, echo, time, run_boot, until)
+    head = struct.pack(
+        ">BBB8s8sQ17s8sQ", 1, 0x81, resend, device, boot, echo, time, run_boot, until
+    )
     return _tagged(key, b"grainlet ack", head + wanted)

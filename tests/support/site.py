@@ -46,7 +46,9 @@ class Process:
         """The next line that holds the words."""
         deadline = time.monotonic() + timeout
         with contextlib.suppress(queue.Empty):
-            while (line := self._lines.get(timeout=max(0, deadline - time.monotonic()))) is not None:
+            while (
+                line := self._lines.get(timeout=max(0, deadline - time.monotonic()))
+            ) is not None:
                 if words in line:
                     return line
         raise AssertionError(f"{words!r} was never printed:\n{self.output[-3000:]}")
@@ -131,7 +133,11 @@ class Site:
 
     def mosquitto(self, *settings):
         config = self.path / "mosquitto.conf"
-        lines = (f"listener {self.port} 127.0.0.1", "user root", *(settings or ["allow_anonymous true"]))
+        lines = (
+            f"listener {self.port} 127.0.0.1",
+            "user root",
+            *(settings or ["allow_anonymous true"]),
+        )
         config.write_text("\n".join(lines) + "\n")
         process = self.start(program("mosquitto"), "-c", config)
         wait_for(lambda: listens(self.port))

@@ -6,12 +6,12 @@ import socket
 import struct
 
 import pytest
-from support.needs import program
-from support.site import wait_for
 
 from grainlet import _dtls
 from grainwire.links.dtls import NO_SESSION, DtlsServer
 from processes import free_port
+from support.needs import program
+from support.site import wait_for
 
 KEY = bytes(range(32))
 IDENTITY = b"board-1"
@@ -37,11 +37,17 @@ def udp():
         yield made
 
 
-@pytest.mark.parametrize("cipher", ["PSK-AES128-CCM", "PSK-AES128-GCM-SHA256", "PSK-AES128-CBC-SHA256"])
+@pytest.mark.parametrize(
+    "cipher", ["PSK-AES128-CCM", "PSK-AES128-GCM-SHA256", "PSK-AES128-CBC-SHA256"]
+)
 def test_the_gateways_end_against_openssl(site, udp, cipher):
     options = f"-dtls1_2 -psk {KEY.hex()} -psk_identity board-1 -cipher {cipher} -quiet"
     peer = site.start(
-        program("openssl"), "s_client", "-connect", f"127.0.0.1:{udp.getsockname()[1]}", *options.split()
+        program("openssl"),
+        "s_client",
+        "-connect",
+        f"127.0.0.1:{udp.getsockname()[1]}",
+        *options.split(),
     )
     peer.popen.stdin.write(b"ping\n")
     peer.popen.stdin.flush()
@@ -57,8 +63,12 @@ def test_the_gateways_end_against_openssl(site, udp, cipher):
 @pytest.mark.parametrize("extra", ["", "-psk_hint " + "h" * 120 + " -mtu 256"])
 def test_our_client_against_openssl_with_cookies(site, udp, loss, extra):
     port = free_port()
-    options = f"-dtls1_2 -nocert -psk {KEY.hex()} -psk_identity board-1 -cipher PSK-AES128-CCM {extra}"
-    peer = site.start(program("openssl"), "s_server", "-listen", "-accept", f"127.0.0.1:{port}", *options.split())
+    options = (
+        f"-dtls1_2 -nocert -psk {KEY.hex()} -psk_identity board-1 -cipher PSK-AES128-CCM {extra}"
+    )
+    peer = site.start(
+        program("openssl"), "s_server", "-listen", "-accept", f"127.0.0.1:{port}", *options.split()
+    )
     peer.expect("ACCEPT")
     udp.connect(("127.0.0.1", port))
     client, sent = client_of()

@@ -37,7 +37,9 @@ def clocks(world, board):
 
 
 def all_once(world, board):
-    return world.drain() and list(map(value_of, world.stored(board))) == list(range(len(board.taken)))
+    return world.drain() and list(map(value_of, world.stored(board))) == list(
+        range(len(board.taken))
+    )
 
 
 def record_for(world, board, seconds):
@@ -157,7 +159,11 @@ def test_a_gateway_that_boots_three_days_slow(world, board):
     gateway.start()
     record_for(world, board, 90)
     world.run(1500)
-    assert (board.pending(), board.call(lambda node: node.time()), world.stored(board)) == (0, None, [])
+    assert (board.pending(), board.call(lambda node: node.time()), world.stored(board)) == (
+        0,
+        None,
+        [],
+    )
     assert gateway.folder.boots.totals()[board.device.id].stored == 90
     gateway.clock_error_ms, gateway.synchronised = 0, True
     assert all_once(world, board) and max(map(abs, errors(world, board))) < 50

@@ -11,6 +11,7 @@ from decimal import ROUND_HALF_EVEN, Decimal
 
 import paho.mqtt.client as paho
 import pytest
+
 from support import reference
 from support.needs import program, shared_data
 from support.site import counting, number_after, wait_for
@@ -36,7 +37,14 @@ def test_every_reading_arrives_once(site, kind, runtime):
     assert "3000 readings" in site.cli("verify")
 
 
-OCCUPANCY = {"Temperature": 4, "Humidity": 4, "Light": 2, "CO2": 2, "HumidityRatio": 11, "Occupancy": 0}
+OCCUPANCY = {
+    "Temperature": 4,
+    "Humidity": 4,
+    "Light": 2,
+    "CO2": 2,
+    "HumidityRatio": 11,
+    "Occupancy": 0,
+}
 
 
 @pytest.mark.parametrize("kind", ["mosquitto", "serial"])
@@ -59,7 +67,9 @@ def test_the_occupancy_data_comes_back(site, kind):
         assert node.flush(60000)
     """
     site.board(site.enrol("office", link), source).finish()
-    rows = [row[2:] for path in paths for row in list(csv.reader(path.read_text().splitlines()))[1:]]
+    rows = [
+        row[2:] for path in paths for row in list(csv.reader(path.read_text().splitlines()))[1:]
+    ]
     assert len(rows) == 20_560
     stored = {name: [] for name in OCCUPANCY}
     for grain in site.grains():
@@ -164,7 +174,9 @@ def test_a_plain_device(site, kind):
 
 def test_the_embedded_broker_admits_each_device_to_its_own_topics(site):
     site.gateway()
-    meter, other = (json.loads(site.enrol(name, "plain").read_text()) for name in ("meter", "other"))
+    meter, other = (
+        json.loads(site.enrol(name, "plain").read_text()) for name in ("meter", "other")
+    )
     client = mqtt_client(site, meter, client_id="shared")
     for login in (None, {"user": "meter", "password": other["password"]}):
         assert mqtt_client(site, login, client_id="shared").events[0] == "Not authorized"
@@ -177,7 +189,9 @@ def test_the_embedded_broker_admits_each_device_to_its_own_topics(site):
     client.publish("grainwire/meter/grain", bare(2), qos=1).wait_for_publish(10)
     assert wait_for(site.values) == [2]
     assert client.events == ["Success", "Unspecified error", "Unspecified error", "Granted QoS 0"]
-    assert {"broker login refused", "connection that is not MQTT"} <= site.status()["rejected"].keys()
+    assert {"broker login refused", "connection that is not MQTT"} <= site.status()[
+        "rejected"
+    ].keys()
     site.cli("device", "revoke", "meter")
     wait_for(lambda: "disconnected" in client.events)
 
@@ -203,7 +217,9 @@ REPORT = """
 
 @pytest.mark.parametrize("runtime", ["micropython", "cpython"])
 @pytest.mark.parametrize("kind", ["mosquitto", "serial"])
-@pytest.mark.parametrize(("field", "reason"), [("key", "wrong key"), ("device", "unknown or revoked device")])
+@pytest.mark.parametrize(
+    ("field", "reason"), [("key", "wrong key"), ("device", "unknown or revoked device")]
+)
 def test_a_wrong_key_or_an_unknown_device_is_counted(site, runtime, kind, field, reason):
     link, options = site.link(kind)
     site.gateway(*options)
@@ -222,7 +238,9 @@ def certificate(site, name):
     command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
     command += " -addext subjectAltName=DNS:localhost"
     outputs = ["-out", paths[0], "-keyout", paths[1]]
-    subprocess.run([program("openssl"), *command.split(), *outputs], check=True, capture_output=True)
+    subprocess.run(
+        [program("openssl"), *command.split(), *outputs], check=True, capture_output=True
+    )
     return paths
 
 
@@ -249,7 +267,9 @@ def test_a_users_broker_with_tls_and_a_login(site, trust):
     wrong = {"env": os.environ | {"GRAINWIRE_BROKER_PASSWORD": "s3cret-two"}}
     assert "not trusted" in site.refusal("run", "--broker", url, **wrong)
     assert "refused the login" in site.refusal("run", "--broker", url, "--broker-ca", pem, **wrong)
-    gateway = site.gateway("--broker", url, "--broker-ca", pem, "--broker-password-file", site.path / "secret")
+    gateway = site.gateway(
+        "--broker", url, "--broker-ca", pem, "--broker-password-file", site.path / "secret"
+    )
     config = site.enrol("boiler", url.replace("gateway", "board"), trust, pem, **wrong)
     site.board(config, counting(10)).finish()
     assert site.values() == list(range(10))

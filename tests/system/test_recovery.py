@@ -7,6 +7,7 @@ import socket
 import time
 
 import pytest
+
 from support.site import counting, number_after, wait_for
 
 UNTIL_TOLD = """
@@ -32,7 +33,8 @@ def progress(site, device=0):
 
 
 @pytest.mark.parametrize(
-    ("kind", "runtime"), [("embedded", "micropython"), ("serial", "micropython"), ("serial", "cpython")]
+    ("kind", "runtime"),
+    [("embedded", "micropython"), ("serial", "micropython"), ("serial", "cpython")],
 )
 def test_either_end_starts_first_and_restarts_alone(site, kind, runtime):
     """Field case: micro_ros_arduino 1812."""
@@ -131,7 +133,9 @@ def test_a_board_killed_in_an_outage_delivers_its_spool(site):
     assert "False" in board.expect("flushed")
     board.kill()
     site.gateway()
-    site.board(config, counting(1, first=3000).replace('counter.record', 'node.sensor("m", "t").record')).finish()
+    site.board(
+        config, counting(1, first=3000).replace("counter.record", 'node.sensor("m", "t").record')
+    ).finish()
     assert site.values() == list(range(3001))
     assert site.grains()[0]["context"]["gw:clock"] == "unknown"
 
@@ -198,7 +202,9 @@ def test_ports_vanish_return_under_other_names_and_swap(site):
 
     def plug(name, port):
         cable = site.cable()
-        for path, end in zip((site.path / port, site.path / f"{name}-wire"), cable.ends, strict=True):
+        for path, end in zip(
+            (site.path / port, site.path / f"{name}-wire"), cable.ends, strict=True
+        ):
             path.unlink(missing_ok=True)
             path.symlink_to(end)
         return cable
@@ -236,7 +242,9 @@ def test_a_board_that_resets_and_prints_on_the_port_that_it_sends_on(site):
     """
     for first in (0, 20):
         os.write(console, b"\xff\x00\xfeets Jun  8 2016\r\nrst:0x1 (POWERON_RESET)\r\n")
-        site.board(config, source % (first, first + 20), stdin=console, stdout=console, stderr=-1).finish()
+        site.board(
+            config, source % (first, first + 20), stdin=console, stdout=console, stderr=-1
+        ).finish()
     os.write(console, b"Traceback (most recent call last):\r\nOSError\r\n")
     gateway.expect("prints: Traceback")
     os.close(console)

@@ -10,7 +10,9 @@ import programs
 _NAMES = ("encoding", "ingest", "link", "footprint")
 
 parser = argparse.ArgumentParser(prog="dev.py bench")
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(_NAMES)}; default: all")
+parser.add_argument(
+    "names", nargs="*", metavar="NAME", help=f"of {', '.join(_NAMES)}; default: all"
+)
 names = parser.parse_args().names or _NAMES
 if not set(names) <= set(_NAMES):
     parser.error(f"the benchmarks are {', '.join(_NAMES)}")

@@ -15,25 +15,29 @@ LIMIT = 32 * 1024
 
 
 def heaps(scratch: Path) -> dict[str, int]:
-    """From compiled modules, as `grainwire flash` installs them."""
-    library = scratch / "lib"
-    for source in FIRMWARE.rglob("*.py"):
-        target = library / source.relative_to(FIRMWARE).with_suffix(".mpy")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(cortex_m.compiled(source, "x86"))
-    path = f"{library}:{programs.ROOT / 'tests/standins/bare_metal'}"
+    """From compiled files, as `grainwire flash` installs them, and with the code left in flash."""
+    modules = cortex_m.modules(FIRMWARE, "x86")
+    for name, code in modules.items():
+        (scratch / "lib" / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / "lib" / name).write_bytes(code)
+    image = scratch / "lib.romfs"
+    image.write_bytes(cortex_m.rom_image(modules))
+    path = f"{scratch / 'lib'}:{programs.ROOT / 'tests/standins/no_mbedtls'}"
     data, port = scratch / "data", free_port()
+    found = {}
     with closing(Cable()) as cable:
         links = {"mqtt": f"mqtt://127.0.0.1:{port}", "serial": f"serial:{cable.ends[1]}"}
-        with running(start_gateway(data, "--listen", f"127.0.0.1:{port}", "--serial", cable.ends[0])):
-            return {
-                name: int(on_micropython("micropython-32", "heap.py", enrolled(data, name, link), name, path=path))
-                for name, link in links.items()
-            }
+        options = ("--listen", f"127.0.0.1:{port}", "--serial", cable.ends[0])
+        with running(start_gateway(data, *options)):
+            for name, link in links.items():
+                arguments = ("micropython-32", "heap.py", enrolled(data, name, link), name)
+                found[f"{name}, code in files"] = int(on_micropython(*arguments, path=path))
+                found[f"{name}, code in ROM"] = int(on_micropython(*arguments, image, path=path))
+    return found
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
     for name, code in sorted(cortex_m.modules(FIRMWARE / "grainlet").items()):
         yield Figure(name, f"{len(code):,} bytes")
     for name, held in heaps(scratch).items():
-        yield Figure(f"heap of a {name} node", f"{held:,} bytes", f"{LIMIT:,}", held <= LIMIT)
+        yield Figure(f"heap, {name}", f"{held:,} bytes", f"{LIMIT:,}", held <= LIMIT)

@@ -40,7 +40,9 @@ def _frames(values: list[int], folder: DataFolder) -> list[bytes]:
         board = world.add_board()
         board.start()
         world.run(500)
-        sensors = [board.node.sensor(f"{k}-1", k, subject="office", unit="u", decimals=2) for k in _SENSORS]
+        sensors = [
+            board.node.sensor(f"{k}-1", k, subject="office", unit="u", decimals=2) for k in _SENSORS
+        ]
         firmware.running = board
         for step, value in enumerate(values):
             while not sensors[step % 4].record_scaled(value):
@@ -100,7 +102,9 @@ def measure(scratch: Path) -> Iterator[Figure]:
     rate, wire_bytes = _grainwire(values, scratch / "data")
     peer = _areev(values, scratch / "areev.db")
     yield Figure(f"areev, batches of {_BATCH}, no text index", f"{peer:,.0f} a second")
-    yield Figure("grainwire", f"{rate:,.0f} a second, {rate / peer:.1f} times areev", "1", rate >= peer)
+    yield Figure(
+        "grainwire", f"{rate:,.0f} a second, {rate / peer:.1f} times areev", "1", rate >= peer
+    )
     yield Figure("in frames", f"{wire_bytes / _READINGS:.1f} bytes a reading")
     size = (scratch / "data" / DATABASE_NAME).stat().st_size
     yield Figure(f"at rest, at {_READINGS:,}", f"{size / _READINGS:.1f} bytes a reading")

@@ -25,5 +25,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
             ("mosquitto", f"mqtt://127.0.0.1:{theirs}"),
             ("pty", f"serial:{ends[1]}"),
         ):
-            rate = int(on_micropython("micropython", "stream.py", enrolled(data, name, link), _READINGS))
+            rate = int(
+                on_micropython("micropython", "stream.py", enrolled(data, name, link), _READINGS)
+            )
             yield Figure(name, f"{rate:,} readings a second", "10,000", rate >= 10_000)

@@ -1,8 +1,7 @@
-"""Times one reading through each encoder, and through a dict and `json.dumps`."""
+"""Times one reading through each encoder, and through a dict of its fields and `json.dumps`."""
 
 import gc
 import json
-import sys
 import time
 
 import grainlet
@@ -15,14 +14,23 @@ def with_json() -> None:
     for step in range(COUNT):
         json.dumps(
             {
+                "type": "observation",
                 "observer_id": "bme280-1",
                 "observer_type": "temperature",
+                "namespace": "shared",
                 "subject": "boiler-room",
-                "value": 2153 + (step & 63),
+                "relation": "mg:perceives",
+                "object": 2153 + (step & 63),
                 "unit": "°C",
-                "time": 220000000 + step,
+                "confidence": 1.0,
+                "created_at": 220000000 + step,
             }
         )
+
+
+def with_short_json() -> None:
+    for step in range(COUNT):
+        json.dumps({"id": "bme280-1", "value": 2153 + (step & 63), "time": 220000000 + step})
 
 
 def with_encoder(name: str) -> object:
@@ -52,9 +60,8 @@ def allocated(run: object) -> float:
     return (after - before) / 200
 
 
-runs = {"json": with_json, "bytecode": with_encoder("_encode")}
-if sys.argv[1] == "viper":
-    runs["viper"] = with_encoder("_encode_viper")
+runs = {"json": with_json, "short": with_short_json, "bytecode": with_encoder("_encode")}
+runs["viper"] = with_encoder("_encode_viper")
 best = dict.fromkeys(runs, 1 << 29)
 for _ in range(9):  # in turns, so that a busy moment costs them all alike
     for name, run in runs.items():

@@ -13,6 +13,14 @@ def held() -> int:
 if sys.argv[2] == "serial":
     import cryptolib  # noqa: F401  # a stand-in here; built in on a board
 
+if sys.argv[3:]:  # code that runs in place, as frozen modules do
+    import vfs
+
+    with open(sys.argv[3], "rb") as file:
+        image = file.read()
+    vfs.mount(vfs.VfsRom(image), "/rom")
+    sys.path.insert(0, "/rom")
+
 before = held()
 
 import grainlet  # noqa: E402

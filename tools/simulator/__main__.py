@@ -38,7 +38,11 @@ def main() -> int:
             failed += bool(outcome.violations)
             for violation in outcome.violations:
                 print(f"seed {seed}: {violation}", flush=True)
-    for title, counts in (("faults", total.faults), ("readings", total.readings), ("times", total.clocks)):
+    for title, counts in (
+        ("faults", total.faults),
+        ("readings", total.readings),
+        ("times", total.clocks),
+    ):
         print(f"{counts.total():,} {title}")
         for name, count in counts.most_common():
             print(f"{count:14,}  {name}")

@@ -29,7 +29,9 @@ class _Asleep(BaseException):
 
 
 class Board:
-    def __init__(self, world: "World", device: Device, key: DeviceKey, settings: dict[str, int]) -> None:
+    def __init__(
+        self, world: "World", device: Device, key: DeviceKey, settings: dict[str, int]
+    ) -> None:
         self.world = world
         self.device = device
         self.random = Random(world.random.random())

@@ -51,7 +51,9 @@ def _judge_delivery(
             fate = "overflowed, in a counted gap"
         elif (boot, number) in board.lost_from_ram:
             fate = "in RAM at a power cut"
-        elif (boot, number) in board.overflowed and (restored_away or board.flash.capacity < 1 << 20):
+        elif (boot, number) in board.overflowed and (
+            restored_away or board.flash.capacity < 1 << 20
+        ):
             fate = "overflowed, its count gone with a restore or a full flash"
         else:
             fate = "lost"

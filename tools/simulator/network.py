@@ -49,7 +49,9 @@ class Link:
 
     def send(self, frame: bytearray, length: int) -> None:
         self.frames.append(bytes(frame[:length]))
-        self._world.after(4000 * self.congested, partial(self._carry, self.frames[-1], self.to_gateway))
+        self._world.after(
+            4000 * self.congested, partial(self._carry, self.frames[-1], self.to_gateway)
+        )
 
     def receive(self) -> bytes | None:
         if self.refusing:
@@ -81,7 +83,9 @@ class Link:
         if strikes("corruption"):
             at = random.randrange(len(message))
             message = message[:at] + random.randbytes(random.randrange(3)) + message[at + 1 :]
-        world.after(random.randrange(5, 3000) if strikes("reorder") else 2, partial(deliver, message))
+        world.after(
+            random.randrange(5, 3000) if strikes("reorder") else 2, partial(deliver, message)
+        )
         if strikes("repeat"):
             world.after(random.randrange(2, 50), partial(deliver, message))
         if strikes("replay"):

@@ -31,7 +31,9 @@ class World:
         self.boards: list[Board] = []
         self._events: list[tuple[int, int, Callable[[], object]]] = []
         self._order = count()
-        self._scratch = tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None)
+        self._scratch = tempfile.TemporaryDirectory(
+            dir="/dev/shm" if os.path.isdir("/dev/shm") else None
+        )
         self.gateway = Gateway(self, Path(self._scratch.name))
         self.gateway.folder.keys.once("gateway", bytes(32).hex())
 
@@ -46,7 +48,9 @@ class World:
     def add_board(self, **settings: int) -> Board:
         """Enrolled, and not yet started."""
         name = f"board-{len(self.boards)}"
-        device = Device(self.random.randbytes(8), name, "mqtt://simulated", enrolled_ms=self.true_ms)
+        device = Device(
+            self.random.randbytes(8), name, "mqtt://simulated", enrolled_ms=self.true_ms
+        )
         key = DeviceKey(1, self.random.randbytes(32))
         self.gateway.folder.devices.add(device)
         self.gateway.folder.keys.save(device.id, [key])  # one that follows from the seed

@@ -93,10 +93,14 @@ def _fact_options(add: Any) -> None:
 def _add_device_commands(commands: Any) -> None:
     actions = _group(commands, "device", "enrol, list, re-key and revoke devices")
     example = "device add boiler --link mqtt://192.0.2.10:1883 --config grainlet.json"
-    add = _command(actions, "add", "device:add", "enrol a board and write its configuration", example)
+    add = _command(
+        actions, "add", "device:add", "enrol a board and write its configuration", example
+    )
     add("name", metavar="NAME")
     add("--link", help="the board's view: mqtt[s]://[USER@]HOST:PORT, usb, uart:N or serial:PATH")
-    add("--plain", action="store_true", help="a device that publishes bare grains, with no grainlet")
+    add(
+        "--plain", action="store_true", help="a device that publishes bare grains, with no grainlet"
+    )
     add("--config", metavar="FILE", type=Path, help="where to write it (default: grainlet.json)")
     _board_options(add)
     _fact_options(add)

@@ -46,7 +46,9 @@ def query(options: Namespace) -> None:
         else:
             _print_table(islice(grains, None if options.limit else _TABLE_ROWS))
             if next(grains, None):
-                print(f"(the first {_TABLE_ROWS}; use --since or --limit for more)", file=sys.stderr)
+                print(
+                    f"(the first {_TABLE_ROWS}; use --since or --limit for more)", file=sys.stderr
+                )
 
 
 def get(options: Namespace) -> None:

@@ -22,7 +22,9 @@ def gateway_settings(options: Namespace, *, with_password: bool = True) -> Setti
         raise GrainwireError("--broker-ca is for an mqtts:// broker")
     named = bool(broker or options.serial)
     # Naming one of the embedded broker's two listeners leaves the other one off.
-    chosen = named or any(given not in (None, "off") for given in (options.listen, options.listen_tls))
+    chosen = named or any(
+        given not in (None, "off") for given in (options.listen, options.listen_tls)
+    )
     return Settings(
         data_path(options),
         broker,
@@ -43,7 +45,9 @@ def run(options: Namespace) -> None:
     gateway = Gateway(settings)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: gateway.stop())
-    gateway.run(lambda links: print(f"ready: {'; '.join(links)}; data in {settings.data}", flush=True))
+    gateway.run(
+        lambda links: print(f"ready: {'; '.join(links)}; data in {settings.data}", flush=True)
+    )
     print("stopped")
 
 

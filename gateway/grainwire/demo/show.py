@@ -33,7 +33,9 @@ def find_micropython() -> tuple[str, str] | None:
     path = shutil.which(os.environ.get("GRAINWIRE_MICROPYTHON", "micropython"))
     probe = "import sys, cryptolib, termios; print(*sys.implementation.version[:3], sep='.')"
     try:
-        result = subprocess.run([path or "", "-c", probe], capture_output=True, text=True, timeout=9)
+        result = subprocess.run(
+            [path or "", "-c", probe], capture_output=True, text=True, timeout=9
+        )
     except (OSError, subprocess.TimeoutExpired):
         return None
     version = result.stdout.strip()
@@ -54,7 +56,9 @@ def show(seconds: float, data: Path | None) -> None:
         broker = stack.enter_context(_gateway(folder.path, cable.ends[0]))
         links = {"boiler": broker, "arm": f"serial:{cable.ends[1]}"}
         interpreter = _interpreter()
-        print(f"Board boiler is on MQTT ({broker}); board arm is on serial with DTLS.\n", flush=True)
+        print(
+            f"Board boiler is on MQTT ({broker}); board arm is on serial with DTLS.\n", flush=True
+        )
         boards = {
             name: stack.enter_context(_board(folder, scratch, interpreter, name, link, seconds))
             for name, link in links.items()
@@ -107,7 +111,11 @@ def _board(
     enrol(folder, new_device(name, link), config, {})
     command = [interpreter, str(scratch / "board.py"), str(config), name, str(seconds)]
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     ) as board:
         try:
             yield board

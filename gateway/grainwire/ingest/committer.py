@@ -87,7 +87,9 @@ class Committer:
         if self._journal >= JOURNAL_READINGS:
             self._compact()
 
-    def _enter(self, ledger: Ledger, batch: Batch) -> tuple[list[Receipt], list[tuple[bytes, bytes]]]:
+    def _enter(
+        self, ledger: Ledger, batch: Batch
+    ) -> tuple[list[Receipt], list[tuple[bytes, bytes]]]:
         folder = self._folder
         for (device, boot_id), presence in batch.presences.items():
             note_presence(ledger.lives(device, boot_id)[-1], presence, batch.clock, self._host_boot)
@@ -106,7 +108,9 @@ class Committer:
                 reborn.append(boot_key)
             # An ack vouches only for numbers that this board has sent, not for all that are stored.
             key = (*boot_key, arrival.frame.boot, arrival.key.ack)
-            until = max(arrival.run.end if entered else 0, receipts[key].until if key in receipts else 0)
+            until = max(
+                arrival.run.end if entered else 0, receipts[key].until if key in receipts else 0
+            )
             receipts[key] = Receipt(arrival, until, not entered)
         plain = [arrival for arrival in arrivals if isinstance(arrival, PlainArrival)]
         enter_plain(ledger, plain, batch.clock, self._host_boot)
@@ -115,7 +119,10 @@ class Committer:
             folder.devices.retire_keys(device, number)
         folder.quarantine.count_rejections(batch.rejections)
         mark = batch.clock.last_run_mark()
-        if ledger.journalled and abs(mark - (folder.database.setting(LAST_RUN) or 0)) > _MARK_INTERVAL_MS:
+        if (
+            ledger.journalled
+            and abs(mark - (folder.database.setting(LAST_RUN) or 0)) > _MARK_INTERVAL_MS
+        ):
             folder.database.set(LAST_RUN, mark)
         return list(receipts.values()), reborn
 

@@ -38,7 +38,9 @@ def enter_plain(ledger: Ledger, arrivals: list[PlainArrival], clock: Clock, host
 
 
 def _date(claimed_ms: int, arrived_ms: int, clock: Clock) -> Dated | None:
-    if claimed_ms >= _PLAUSIBLE_FROM_MS and (not clock.sure or claimed_ms <= arrived_ms + _AHEAD_MS):
+    if claimed_ms >= _PLAUSIBLE_FROM_MS and (
+        not clock.sure or claimed_ms <= arrived_ms + _AHEAD_MS
+    ):
         agrees = clock.sure and abs(claimed_ms - arrived_ms) <= _AGREEMENT_MS
         return Dated([claimed_ms], "synced" if agrees else "estimated")
     return None if clock.doubt else in_order(Dated([arrived_ms], "estimated"), None)

@@ -118,7 +118,9 @@ class Reception:
             self.reject("bare grain from a device not enrolled as plain")
             return
         with self._lock:
-            arrival = PlainArrival(member.device, grain[:KEPT_BYTES], len(grain), self._now().mono_ms)
+            arrival = PlainArrival(
+                member.device, grain[:KEPT_BYTES], len(grain), self._now().mono_ms
+            )
             queued = self._enqueue(arrival, MAX_QUEUED_GRAINS)
             self.urgent |= len(self._queues[member.device.id]) > MAX_QUEUED_GRAINS // 20
         if not queued:

@@ -109,5 +109,7 @@ def _from(start: int, verdicts: list[Accepted | Refused]) -> list[Accepted | Ref
             rest += [verdict] if verdict.place >= start else []
         elif (skip := sum(place < start for place in verdict.places)) < len(verdict.places):
             columns = [column[skip:] for column in verdict.columns]
-            rest.append(Accepted(verdict.shape, verdict.places[skip:], verdict.created[skip:], columns))
+            rest.append(
+                Accepted(verdict.shape, verdict.places[skip:], verdict.created[skip:], columns)
+            )
     return rest

@@ -52,7 +52,9 @@ class Waiting:
         waited_ms = clock.mono_ms - max(self._noticed[boot.row], clock.settled_ms)
         if boot.host_boot == self._host_boot and boot.host_offset_ms is not None:
             anchor = Sync(0, boot.host_offset_ms + clock.offset_ms, sure=False)
-            return partial(dating.date_unsynced, anchor=anchor) if waited_ms >= _CONFIRM_MS else None
+            return (
+                partial(dating.date_unsynced, anchor=anchor) if waited_ms >= _CONFIRM_MS else None
+            )
         if boot.host_boot and boot.not_after_ms is None and waited_ms < _RETURN_MS:
             return None
         if boot.not_before_ms is None or boot.not_after_ms is None:

@@ -119,7 +119,9 @@ class EmbeddedBroker:
         await self._broker.start()
         for scheme, endpoint, context in self._listeners:
             try:
-                server = await asyncio.start_server(self._serve, *endpoint, ssl=context, backlog=512)
+                server = await asyncio.start_server(
+                    self._serve, *endpoint, ssl=context, backlog=512
+                )
             except OSError as error:
                 reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
                 option = "--listen-tls" if context else "--listen"

@@ -28,7 +28,9 @@ def key_and_certificate(keys: Keys) -> str:
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
     return keys.once("broker", (private + certificate.public_bytes(pem)).decode())
 
 

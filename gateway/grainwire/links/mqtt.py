@@ -4,6 +4,7 @@ import logging
 import socket
 import ssl
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,9 @@ class BrokerClient:
                 self._client.loop_start()
                 return
 
-    def _on_connect(self, client: paho.Client, _user: Any, _flags: Any, code: ReasonCode, _: Any) -> None:
+    def _on_connect(
+        self, client: paho.Client, _user: Any, _flags: Any, code: ReasonCode, _: Any
+    ) -> None:
         if not code.is_failure:
             client.subscribe([(topics.FRAMES, 0), (topics.BARE_GRAINS, 1)])
         elif self.ready or code == "Server unavailable":
@@ -91,7 +94,9 @@ class BrokerClient:
         else:
             self.failure = f"{self._url} refused the login: {code}"
 
-    def _on_subscribe(self, _client: Any, _user: Any, _id: int, codes: list[ReasonCode], _: Any) -> None:
+    def _on_subscribe(
+        self, _client: Any, _user: Any, _id: int, codes: list[ReasonCode], _: Any
+    ) -> None:
         if codes[0].is_failure:
             self.failure = f"{self._url} does not let the gateway subscribe to {topics.FRAMES}"
             return
@@ -104,7 +109,12 @@ class BrokerClient:
         if not (self._stopping.is_set() or self.failure):
             self._report("the connection was lost")
 
-    def _on_message(self, _client: Any, _user: Any, message: paho.MQTTMessage) -> None:
+    def _on_message(self, client: paho.Client, _user: Any, message: paho.MQTTMessage) -> None:
+        # A broker that uses Nagle's algorithm, as mosquitto does, holds the next frame until TCP
+        # has acknowledged this one, which Linux would put off for 40 ms.
+        if hasattr(socket, "TCP_QUICKACK") and isinstance(link := client.socket(), socket.socket):
+            with suppress(OSError):
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         topics.deliver(self._reception, message.topic, message.payload, self._publish)
 
     def _publish(self, topic: str, payload: bytes) -> None:

@@ -84,10 +84,14 @@ class SerialPort:
     def _find_key(self, identity: bytes) -> bytes | None:
         device, _, number = identity.decode(errors="replace").partition("-")
         try:
-            member = self._reception.roster.get(bytes.fromhex(device)) if len(device) == 16 else None
+            member = (
+                self._reception.roster.get(bytes.fromhex(device)) if len(device) == 16 else None
+            )
         except ValueError:
             return None
-        return next((k.dtls for k in member.keys if str(k.number) == number), None) if member else None
+        return (
+            next((k.dtls for k in member.keys if str(k.number) == number), None) if member else None
+        )
 
     def _reply(self, ack: bytes) -> None:
         with self._lock:

@@ -26,4 +26,6 @@ def deliver(
     elif topic == up(name, plain=False):
         # A frame counts only on its own device's topic, so no copy of it can divert the ack.
         member = reception.roster.get(name)
-        reception.receive(payload, partial(publish, down(name)), member.device.id if member else b"")
+        reception.receive(
+            payload, partial(publish, down(name)), member.device.id if member else b""
+        )

@@ -85,7 +85,9 @@ def own_settings(config: Config) -> Config:
     return {name: value for name, value in config.items() if name not in given}
 
 
-def trust_settings(folder: DataFolder, link: str | None, pin: Path | None, ca: Path | None) -> Config:
+def trust_settings(
+    folder: DataFolder, link: str | None, pin: Path | None, ca: Path | None
+) -> Config:
     """Which broker a board on TLS will accept: by default, the embedded one."""
     if not (link and link.startswith("mqtts")):
         if pin or ca:

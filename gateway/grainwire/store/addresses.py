@@ -58,7 +58,9 @@ class Addresses:
         rows = self._database.all(sql, (after, chunks))
         for chunk_id, data in rows:
             chunk = array("Q", data)
-            kept = array("Q", (e for e in chunk if e & _SEGMENT in segments or e & _SEGMENT > newest))
+            kept = array(
+                "Q", (e for e in chunk if e & _SEGMENT in segments or e & _SEGMENT > newest)
+            )
             if not kept:
                 self._database.run("DELETE FROM address_chunks WHERE id = ?", (chunk_id,))
             elif len(kept) < len(chunk):

@@ -59,7 +59,9 @@ class Segment:
     def originals(self, shape: Shape) -> list[bytes]:
         return shape.grains(self.created, self.columns)
 
-    def upgraded(self, shape: Shape, stamp: Stamp, sources: list[bytes] | None = None) -> list[bytes]:
+    def upgraded(
+        self, shape: Shape, stamp: Stamp, sources: list[bytes] | None = None
+    ) -> list[bytes]:
         sources = sources or digests(self.originals(shape))
         return upgrade(shape, stamp, sources, self.sequences, self.times, self.columns)
 
