@@ -5,32 +5,17 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-import mpy_cross
 from mpremote.romfs import VfsRomWriter
 
+from grainwire.provision.library import compile_module
+
 _ROM_ADDRESS = 0x300000
-
-
-def compiled(source: Path, architecture: str = "armv6m") -> bytes:
-    with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch) / "out.mpy"
-        command = [
-            mpy_cross.mpy_cross,
-            f"-march={architecture}",
-            "-s",
-            source.name,
-            "-o",
-            out,
-            source,
-        ]
-        subprocess.run(command, check=True)
-        return out.read_bytes()
 
 
 def modules(folder: Path, architecture: str = "armv6m") -> dict[str, bytes]:
     """Every module below a folder, compiled, by its path on the board."""
     return {
-        path.relative_to(folder).with_suffix(".mpy").as_posix(): compiled(path, architecture)
+        path.relative_to(folder).with_suffix(".mpy").as_posix(): compile_module(path, architecture)
         for path in folder.rglob("*.py")
         if "_cpython" not in path.parts
     }

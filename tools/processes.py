@@ -37,7 +37,7 @@ def listens(port: int) -> bool:
 def start_mosquitto(folder: Path, port: int) -> "subprocess.Popen[bytes]":
     config = folder / "mosquitto.conf"
     config.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
-    command = [programs.require("mosquitto"), "-c", config]
+    command = [str(programs.require("mosquitto")), "-c", str(config)]
     broker = subprocess.Popen(command, stderr=subprocess.DEVNULL)
     while not listens(port):
         if broker.poll() is not None:
@@ -76,7 +76,7 @@ def on_micropython(
     runtime: str, program: str, *arguments: object, path: str = str(FIRMWARE)
 ) -> str:
     """What a program from `on_board` prints."""
-    command = [programs.require(runtime), ON_BOARD / program, *map(str, arguments)]
+    command = list(map(str, (programs.require(runtime), ON_BOARD / program, *arguments)))
     return subprocess.check_output(
         command, env=os.environ | {"MICROPYPATH": path}, text=True, timeout=90
     )

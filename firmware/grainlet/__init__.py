@@ -8,20 +8,21 @@ if TYPE_CHECKING:
     from ._node import Node
     from ._observation import Observation
     from ._reader import Reader
+    from ._selftest import selftest
     from ._sensor import Sensor
     from ._sha256 import address
     from ._sync_group import SyncGroup
     from ._writer import Writer
 
 __version__ = "0.1.0"
-__all__ = ["Node", "Observation", "Reader", "Sensor", "SyncGroup", "Writer", "address"]
+__all__ = ["Node", "Observation", "Reader", "Sensor", "SyncGroup", "Writer", "address", "selftest"]
 
-_HOMES = ("_node", "_observation", "_reader", "_sensor", "_sync_group", "_writer", "_sha256")
+_HOMES = "node observation reader sensor sync_group writer sha256 selftest"
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(name)
-    module = __import__(__name__ + "." + _HOMES[__all__.index(name)], None, None, (name,))
+    module = __import__(__name__ + "._" + _HOMES.split()[__all__.index(name)], None, None, (name,))
     globals()[name] = found = getattr(module, name)
     return found

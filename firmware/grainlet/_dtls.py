@@ -80,7 +80,7 @@ class Client:
         self._hello(b"\x00")
 
     def send(self, frame: bytearray, length: int) -> None:
-        self._record(_DATA, 1, memoryview(frame)[:length])
+        self._packets.send(self._record(_DATA, 1, memoryview(frame)[:length]))
 
     def receive(self, datagram: bytes | None) -> bytes | None:
         """Take a datagram, or None to let time pass. Returns the application data in it."""
@@ -112,10 +112,10 @@ class Client:
 
     def _fly(self) -> None:
         self._flown_at = system.ticks_ms()
-        for kind, epoch, content in self._flight:
-            self._record(kind, epoch, content)
+        # As one datagram: OpenSSL 3.0 gives up on a ChangeCipherSpec that arrives alone.
+        self._packets.send(b"".join([bytes(self._record(*record)) for record in self._flight]))
 
-    def _record(self, kind: int, epoch: int, content: bytes | memoryview) -> None:
+    def _record(self, kind: int, epoch: int, content: bytes | memoryview) -> bytearray:
         number = self._sequences[epoch]
         if number == _MAX_SEQUENCE:
             raise OSError("the DTLS session is used up")
@@ -128,7 +128,7 @@ class Client:
         if epoch and self._sealer:
             record[13:21] = record[3:11]
             self._sealer.seal(self._client_salt + record[13:21], self._aad(record), record, 21, end)
-        self._packets.send(record)
+        return record
 
     def _aad(self, record: bytearray) -> bytearray:
         pack_into(">8s3sH", self._header, 0, record[3:11], record, len(record) - 37)

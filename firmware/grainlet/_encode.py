@@ -84,8 +84,8 @@ def encode(buffer: bytearray, plan: "Plan", value: int, seconds: int, millis: in
     low = (seconds & 0xFFFF) + 0xE100
     high = (seconds >> 16) + 0x5E0B + (low >> 16)
     digits = 1 if whole < 10 else 2 if whole < 100 else 3 if whole < 1000 else 4
-    point = at + digits + (value < 0)
-    end = point + fraction  # the point and the decimals
+    point: int = at + digits + (value < 0)
+    end: int = point + fraction  # the point and the decimals
     usual = whole < 10000 and fraction < 6 and 65 < high < 0x10000 and 0 <= millis < 1000
     if not usual or end + tail_length > len(buffer):
         at = put_decimal(buffer, begin(buffer, plan, seconds, millis), value, plan[0])
@@ -114,4 +114,5 @@ def encode(buffer: bytearray, plan: "Plan", value: int, seconds: int, millis: in
         rest,
         160 + end - at,
     )
-    return end + tail_length
+    end += tail_length
+    return end

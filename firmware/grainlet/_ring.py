@@ -76,7 +76,7 @@ class Ring:
 
     @system.exclusive
     def push(self, header: int, values: "Any", order: bytes, group: "Any") -> bool:
-        """Add an entry. With channels, `order` lists the indexes of `values` in the grain's order."""
+        """Add an entry. With channels, `order` indexes `values` in the grain's order."""
         # Scheduled callbacks run only at a branch, and there is none between lock and unlock.
         # With no room, the entry's start goes to three spare slots at the end.
         slots = self._slots

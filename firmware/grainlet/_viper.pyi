@@ -1,13 +1,14 @@
 """Viper's built-in types, for the type checker. Never copied to a board."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+_R = TypeVar("_R")
 
 class micropython:
     @staticmethod
-    def viper(function: _F) -> _F: ...
+    def viper(function: Callable[..., _R]) -> Callable[..., _R]:
+        """Arguments are converted: any buffer or address passes for a pointer."""
 
 class ptr8:
     def __init__(self, target: object) -> None: ...

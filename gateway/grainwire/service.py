@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
@@ -24,6 +25,7 @@ from .store.roster import Roster
 _TICK_S = 0.1
 _BUSY_S = 0.5  # a longer wait for a locked database counts as trouble, and is retried
 _LAST_COMMITS = 20
+_START_S = 30
 
 
 class Link(Protocol):
@@ -141,3 +143,22 @@ class Gateway:
                 if presence.frame
             },
         }
+
+
+@contextmanager
+def in_background(settings: Settings) -> Iterator[list[str]]:
+    """A gateway in a thread, for as long as the block lasts. Yields what listens."""
+    gateway = Gateway(settings)
+    ready: Future[list[str]] = Future()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(gateway.run, ready.set_result)
+        try:
+            either: list[Future[Any]] = [ready, running]
+            wait(either, _START_S, FIRST_COMPLETED)
+            if running.done():
+                running.result()
+            if not ready.done():
+                raise GrainwireError("the gateway could not reach its broker")
+            yield ready.result()
+        finally:
+            gateway.stop()

@@ -43,7 +43,7 @@ def _device(
         "boot": boot and boot.label,
         "uptime_ms": boot and boot.uptime_ms,
         "seen_ms": boot and boot.seen_ms,
-        "health": parse_health(boot and boot.health),
+        "health": parse_health(boot.health if boot else None),
         "port": None,
     }
     revoked = device.revoked_ms is not None

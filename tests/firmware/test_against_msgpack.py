@@ -21,7 +21,8 @@ import binascii, json, sys, grainlet
 for line in sys.stdin:
     observer, keywords, value, seconds, millis = json.loads(line)
     buffer = bytearray(512)
-    length = grainlet.Observation(observer, "t", **keywords).encode_into(buffer, value, seconds, millis)
+    shape = grainlet.Observation(observer, "t", **keywords)
+    length = shape.encode_into(buffer, value, seconds, millis)
     print(binascii.hexlify(buffer[:length]).decode())
 """
 NO_VIPER = "import sys; sys.modules['grainlet._encode_viper'] = False\n"

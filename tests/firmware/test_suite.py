@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import cortex_m
+from grainwire.provision.library import compile_module
 from support.needs import ROOT, program
 
 SUITE = ROOT / "tests" / "suite"
@@ -46,6 +47,6 @@ def test_on_a_cortex_m_with_the_rp2040s_instructions():
 def test_every_module_compiles(architecture):
     for source in (ROOT / "firmware").rglob("*.py"):
         if "_cpython" not in source.parts:
-            code = cortex_m.compiled(source, architecture)
+            code = compile_module(source, architecture)
             has_machine_code = code[2] >> 2 != 0
             assert has_machine_code == ("@micropython.viper" in source.read_text()), source

@@ -1,4 +1,4 @@
-"""Grains and frames built from the documents alone, on `msgpack`, with none of the product's code."""
+"""Grains and frames built from the documents alone, on `msgpack`."""
 
 import hashlib
 import hmac

@@ -118,7 +118,7 @@ class Pair:
         return self.down
 
 
-@pytest.mark.parametrize("lost", range(7))
+@pytest.mark.parametrize("lost", range(6))
 def test_the_handshake_survives_the_loss_of_any_one_datagram(lost):
     count = iter(range(9999))
     pair = Pair(carry=lambda datagram: b"" if next(count) == lost else datagram)

@@ -1,4 +1,4 @@
-"""Failures reported of similar systems that need the board and the gateway together, on virtual time.
+"""Failures reported of similar systems, with board and gateway together on virtual time.
 
 `docs/delivery.md` lists every case with its test.
 """

@@ -1,4 +1,4 @@
-"""Authenticate, verify, upgrade, commit and index, beside areev's batch add of the same readings."""
+"""Authenticate, verify, upgrade, commit and index, beside areev's batch add."""
 
 import json
 import random

@@ -1,6 +1,7 @@
 """Wi-Fi, TCP and TLS on CircuitPython, where joining and connecting block, up to a timeout."""
 
 import errno
+from binascii import a2b_base64
 
 import socketpool
 import wifi
@@ -19,7 +20,9 @@ class Stream:
         self._wifi = config.get("wifi")
         self._wifi_password = config.get("wifi_password", "")
         self._trusted = (config.get("pin") or config.get("ca")) if secure else None
-        self._name = "grainwire" if "pin" in config else host  # the embedded broker's own name
+        # `ssl` always checks the name, and the embedded broker's certificate has one of its own.
+        pinned = a2b_base64(config["pin"].split("-----")[2]) if "pin" in config else b""
+        self._name = "grainwire" if b"\x0c\x09grainwire" in pinned else host
         self._address = (host, port)
         self._pool = socketpool.SocketPool(wifi.radio)
         self._socket: Any = None

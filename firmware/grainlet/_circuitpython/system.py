@@ -9,6 +9,7 @@ import supervisor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 ticks_ms = supervisor.ticks_ms
@@ -38,6 +39,14 @@ except (ImportError, ValueError):  # before 10.1 there is only SHA-1
 
 def sleep_ms(duration_ms: int) -> None:
     time.sleep(duration_ms / 1000)
+
+
+def without_heap(function: "Callable[[], None]") -> bool | None:
+    """Whether it runs with no allocation. There is no heap lock, so the heap is compared."""
+    gc.collect()
+    before = gc.mem_free()
+    function()
+    return gc.mem_free() == before
 
 
 def exclusive(function: object) -> object:

@@ -44,6 +44,10 @@ def free_heap() -> int:
     return 0
 
 
+def without_heap(_function: Callable[[], None]) -> bool | None:
+    return None  # here every integer is an object
+
+
 def utf8(text: str) -> bytes:
     return unicodedata.normalize("NFC", text).encode()
 

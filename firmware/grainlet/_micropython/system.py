@@ -6,6 +6,11 @@ import sys
 import time
 
 import machine
+import micropython
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 ticks_ms = time.ticks_ms
 sleep_ms = time.sleep_ms
@@ -24,6 +29,18 @@ SPOOL_BY_DEFAULT = True
 # The Unix port has no interrupts to mask, so any cheap call will do there.
 lock = getattr(machine, "disable_irq", bool)
 unlock = getattr(machine, "enable_irq", bool)
+
+
+def without_heap(function: "Callable[[], None]") -> bool | None:
+    """Whether it runs with no allocation."""
+    micropython.heap_lock()
+    try:
+        function()
+    except MemoryError:
+        return False
+    finally:
+        micropython.heap_unlock()
+    return True
 
 
 def exclusive(function: object) -> object:

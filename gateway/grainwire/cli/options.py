@@ -22,9 +22,7 @@ def existing_folder(options: Namespace) -> DataFolder:
     """For commands that only look: a mistyped path must not pass for an empty store."""
     path = data_path(options)
     if not path.exists():
-        raise GrainwireError(
-            f"there is no data folder at {path}: `grainwire run` or `grainwire device add` makes one"
-        )
+        raise GrainwireError(f"there is no data folder at {path}: `grainwire run` makes one")
     if path.is_dir() and not (path / DATABASE_NAME).exists():
         from ..store.database import Database
 

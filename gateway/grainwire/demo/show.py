@@ -7,10 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
@@ -21,7 +19,7 @@ from ..links.address import Endpoint
 from ..oms.errors import GrainwireError
 from ..oms.grain import address, decode
 from ..provision.enrol import enrol, new_device
-from ..service import Gateway, Settings
+from ..service import Settings, in_background
 from ..store.folder import DataFolder
 from ..store.lookup import Filter
 from ..store.verify import faults
@@ -53,7 +51,9 @@ def show(seconds: float, data: Path | None) -> None:
         shutil.copytree(Path(grainlet.__file__).parent, scratch / "grainlet")
         folder = stack.enter_context(DataFolder(data or scratch / "data"))
         cable = stack.enter_context(closing(Cable()))
-        broker = stack.enter_context(_gateway(folder.path, cable.ends[0]))
+        listen = Endpoint("127.0.0.1", 0)
+        settings = Settings(folder.path, listen=listen, serial=[cable.ends[0]], trust_clock=True)
+        broker = stack.enter_context(in_background(settings))[0].split()[-1]
         links = {"boiler": broker, "arm": f"serial:{cable.ends[1]}"}
         interpreter = _interpreter()
         print(
@@ -78,29 +78,6 @@ def _interpreter() -> str:
         return found[0]
     print("No MicroPython was found, so the boards run the same firmware under CPython.")
     return sys.executable
-
-
-@contextmanager
-def _gateway(data: Path, port: str) -> Iterator[str]:
-    """Yields the embedded broker's URL."""
-    listen = Endpoint("127.0.0.1", 0)
-    gateway = Gateway(Settings(data, listen=listen, serial=[port], trust_clock=True))
-    links: list[str] = []
-    started = threading.Event()
-
-    def on_ready(described: list[str]) -> None:
-        links.extend(described)
-        started.set()
-
-    with ThreadPoolExecutor(1) as pool:
-        running: Future[None] = pool.submit(gateway.run, on_ready)
-        try:
-            while not started.wait(0.05):
-                if running.done():
-                    running.result()
-            yield links[0].split()[-1]
-        finally:
-            gateway.stop()
 
 
 @contextmanager
@@ -145,8 +122,8 @@ def _print_reading(grain: bytes) -> int:
     value = f"{fields['object']} {context['unit']}" if "object" in fields else channels
     moment = datetime.fromtimestamp(fields["created_at"] / 1000, timezone.utc)
     print(
-        f"{moment.time().isoformat('milliseconds')}  {context['gw:device']:6}  #{context['gw:seq']:3}"
-        f" {fields['observer_id']:8}  {value:30}  {context['gw:clock']}",
+        f"{moment.time().isoformat('milliseconds')}  {context['gw:device']:6}"
+        f"  #{context['gw:seq']:3} {fields['observer_id']:8}  {value:30}  {context['gw:clock']}",
         flush=True,
     )
     return int(fields["created_at"])

@@ -70,9 +70,9 @@ class Ledger:
                 boot.stored += len(segment)
             else:
                 place, error, grain = verdict
-                when = (times[place], dated.clock) if dated else (None, None)
                 name = (device.id, boot.row, first + place, uptimes[place])
-                self._refused.append(Held(*name, *when, error.code, error.reason, grain))
+                time, clock = (times[place], dated.clock) if dated else (None, None)
+                self._refused.append(Held(*name, time, clock, error.code, error.reason, grain))
                 boot.quarantined += 1
 
     def add(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:

@@ -225,9 +225,9 @@ class Reception:
         if wanted := [shape_id for shape_id in ids if shape_id and shape_id not in shapes]:
             return frames.build_ack(frame, key.ack, answer, resend=True, wanted=wanted)
         definitions = [shapes[shape_id] if shape_id else None for shape_id in ids]
-        for shape_id in ids:
-            if shape_id in shapes and not shapes[shape_id].sample:
-                del shapes[shape_id]  # lost for this run; the board may have it again for the next
+        for used in filter(None, ids):
+            if used in shapes and not shapes[used].sample:
+                del shapes[used]  # lost for this run; the board may have it again for the next
         arrival = Arrival(device, key, frame._replace(body=b""), run, definitions, answer, reply)
         self._enqueue(arrival, MAX_QUEUED_FRAMES)
         self.urgent |= frame.urgent or len(self._queues[device.id]) > MAX_QUEUED_FRAMES // 2

@@ -123,7 +123,9 @@ class EmbeddedBroker:
                     self._serve, *endpoint, ssl=context, backlog=512
                 )
             except OSError as error:
-                reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+                reason = (
+                    os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+                )
                 option = "--listen-tls" if context else "--listen"
                 raise GrainwireError(
                     f"the embedded broker cannot listen on {endpoint}: {reason}. If a broker runs"

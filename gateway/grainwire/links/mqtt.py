@@ -115,7 +115,7 @@ class BrokerClient:
         if hasattr(socket, "TCP_QUICKACK") and isinstance(link := client.socket(), socket.socket):
             with suppress(OSError):
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        topics.deliver(self._reception, message.topic, message.payload, self._publish)
+        topics.deliver(self._reception, message.topic, bytes(message.payload), self._publish)
 
     def _publish(self, topic: str, payload: bytes) -> None:
         self._client.publish(topic, payload)

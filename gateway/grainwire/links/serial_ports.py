@@ -116,7 +116,8 @@ class SerialPorts:
         self._resting = {path: rest for path, rest in self._resting.items() if path in present}
         for path in present:
             rested = now >= self._resting.get(path, (0, 0))[0]
-            if rested and path not in self._open and not usb.held_by_another_program(path):
+            # Reading a port that another program has open would steal its bytes.
+            if rested and path not in self._open and not usb.holders(path):
                 self._try(path)
 
     def _try(self, path: str) -> None:

@@ -14,11 +14,17 @@ def board_ports() -> list[str]:
     return sorted(port.device for port in list_ports.comports() if port.vid in BOARD_VENDORS)
 
 
-def held_by_another_program(path: str) -> bool:
-    """As far as this user may see. Reading such a port would steal that program's bytes."""
+def console_ports() -> list[str]:
+    """Without the second port that a CircuitPython board has for data."""
+    data = {port.device for port in list_ports.comports() if "CDC2" in (port.interface or "")}
+    return [path for path in board_ports() if path not in data]
+
+
+def holders(path: str) -> set[int]:
+    """The other processes that have a port open, as far as this user may see."""
+    found = set()
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            mine = process.name == str(os.getpid())
-            if not mine and any(os.readlink(fd) == path for fd in (process / "fd").iterdir()):
-                return True
-    return False
+            if any(os.readlink(handle) == path for handle in (process / "fd").iterdir()):
+                found.add(int(process.name))
+    return found - {os.getpid()}

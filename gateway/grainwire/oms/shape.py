@@ -20,10 +20,10 @@ class Shape:
         """`sample` is a grain that has been verified."""
         self.sample = sample
         payload = canonical.unpack_trusted(sample[HEADER.size :])
-        self.observer_id: str = payload.get("oid")  # type: ignore[assignment]
-        self.observer_type: str = payload.get("otype")  # type: ignore[assignment]
+        self.observer_id: str = payload["oid"]
+        self.observer_type: str = payload["otype"]
         self.width = 0
-        self.payload = payload | {"ca": Hole("time")}
+        self.payload: dict[str, Any] = payload | {"ca": Hole("time")}
         if "ctx" in payload:
             self.payload["ctx"] = {key: self._slot(text) for key, text in payload["ctx"].items()}
         for key in _SLOT_KEYS:

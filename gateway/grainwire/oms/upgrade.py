@@ -43,7 +43,8 @@ def parse_stamp(text: str) -> Stamp:
     known = json.loads(text)
     if known["version"] > VERSION:
         raise GrainwireError("these readings were stored by a newer grainwire: upgrade this one")
-    return Stamp(**{k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+    known |= {name: tuple(known[name]) for name in ("tags", "bounds") if name in known}
+    return Stamp(**known)
 
 
 @lru_cache(maxsize=4096)

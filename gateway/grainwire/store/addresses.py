@@ -41,7 +41,7 @@ class Addresses:
 
     def segments_with(self, digest: bytes) -> set[int]:
         lowest = entries_of(0, digest[:PREFIX])[0]
-        found = set()
+        found: set[int] = set()
         for level in range(len(_LEVEL_BITS)):
             for chunk in self._chunks(_node(lowest, level)):
                 start = bisect_left(chunk, lowest)

@@ -120,7 +120,7 @@ class Database:
             raise StoreError(f"{self.path} is another program's database")
         if version > len(MIGRATIONS):
             raise StoreError(
-                f"{self.path} has format version {version}, from a newer grainwire: upgrade this one"
+                f"{self.path} has format version {version}, from a newer grainwire: upgrade"
             )
         return version
 

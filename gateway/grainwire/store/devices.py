@@ -39,6 +39,10 @@ def check_name(name: str) -> None:
         )
 
 
+def _facts(device: Device) -> tuple[str | None, ...]:
+    return device.link, device.place, device.pose, device.pose_frame, json.dumps(device.tags)
+
+
 class Devices:
     def __init__(self, database: Database, keys: Keys) -> None:
         self._database = database
@@ -75,17 +79,18 @@ class Devices:
                 )
             self._database.run(
                 f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                (
-                    *(device.id, device.name, device.link),
-                    *(device.place, device.pose, device.pose_frame),
-                    *(json.dumps(device.tags), device.enrolled_ms),
-                ),
+                (device.id, device.name, *_facts(device), device.enrolled_ms),
             )
             return self.rotate(device)
 
-    def set_link(self, device: Device, link: str) -> None:
+    def update(self, device: Device) -> None:
+        """Its link and what the operator says of it. Readings already stored do not change."""
         with self._database.transaction():
-            self._database.run("UPDATE devices SET link = ? WHERE id = ?", (link, device.id))
+            self._database.run(
+                "UPDATE devices SET link = ?, place = ?, pose = ?, pose_frame = ?, tags = ?"
+                " WHERE id = ?",
+                (*_facts(device), device.id),
+            )
             self._changed()
 
     def rotate(self, device: Device) -> DeviceKey:

@@ -50,7 +50,7 @@ class Readings:
 
     def originals(self, boot: Boot, first: int, end: int) -> dict[int, bytes]:
         """The board's bytes for the readings held from number `first` up to `end`."""
-        found = {}
+        found: dict[int, bytes] = {}
         where = "boot = ? AND last_seq >= ? AND first_seq < ?"
         for table in TABLES:
             for stored in self.load(table, where, boot.row, first, end):

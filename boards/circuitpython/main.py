@@ -1,0 +1,21 @@
+"""The chip's own temperature, every five seconds. It needs no wiring."""
+
+import time
+
+import microcontroller
+
+import grainlet
+
+node = grainlet.Node("grainlet.json")
+sensor = node.sensor("chip", "temperature", unit="°C", decimals=1)
+shown = None
+
+while True:
+    sensor.record(microcontroller.cpu.temperature)
+    for _ in range(100):
+        node.poll()
+        time.sleep(0.05)
+    error = node.status()["error"]
+    if error and error != shown:
+        print("grainlet:", error)
+    shown = error

@@ -1,0 +1,153 @@
+"""Looks at a host for the usual reasons why readings do not arrive."""
+
+import glob
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from ..control import Answer, live_state
+from ..ingest.clock import Clock
+from ..ingest.committer import LAST_RUN
+from ..links import host, usb
+from ..links.address import BrokerUrl, Endpoint
+from ..links.mqtt import make_client
+from ..oms.errors import GrainwireError
+from ..service import Settings
+from ..store.folder import DATABASE_NAME, DataFolder
+
+RULE_FOLDERS = ("/etc/udev/rules.d", "/run/udev/rules.d")
+_LOW_DISK = 100 << 20
+_BROKER_S = 5
+
+
+class Finding(NamedTuple):
+    level: str  # ok, note or problem
+    subject: str
+    text: str
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    gateway = live_state(settings.data)
+    if gateway:
+        yield Finding("ok", "gateway", f"running, with {'; '.join(gateway['links'])}")
+        if gateway["trouble"]:
+            yield Finding("problem", "gateway", gateway["trouble"])
+    else:
+        yield Finding("note", "gateway", "not running: `grainwire run` starts it")
+    last_run = None
+    try:
+        if (settings.data / DATABASE_NAME).exists():
+            with DataFolder(settings.data) as folder:
+                last_run = folder.database.setting(LAST_RUN)
+                yield from _keys(folder)
+    except (GrainwireError, OSError) as error:
+        yield Finding("problem", "store", str(error))
+    yield _disk(settings.data)
+    yield _clock(last_run, gateway)
+    yield from _ports(settings.serial or [], gateway)
+    yield _modem_manager()
+    if settings.broker:
+        yield _broker(settings, settings.broker)
+    elif gateway is None:
+        yield from map(_listener, filter(None, (settings.listen, settings.listen_tls)))
+
+
+def _keys(folder: DataFolder) -> Iterator[Finding]:
+    for path in folder.keys.folder.iterdir():
+        if os.name == "posix" and path.stat().st_mode & 0o077:
+            yield Finding("problem", "keys", f"others can read {path}: chmod 600 it")
+    for device in folder.devices.all():
+        if device.revoked_ms is None and not folder.keys.of_device(device.id):
+            yield Finding(
+                "problem", "keys", f"{device.name} has none: `grainwire device rotate` it"
+            )
+
+
+def _disk(data: Path) -> Finding:
+    present = next(
+        folder for folder in (data.absolute(), *data.absolute().parents) if folder.exists()
+    )
+    if not (present.is_dir() and os.access(present, os.W_OK)):
+        return Finding("problem", "disk", f"{present} is not a folder that you can write to")
+    free = shutil.disk_usage(present).free
+    text = f"{free >> 20:,} MB free for {data}"
+    if free < _LOW_DISK:
+        return Finding("problem", "disk", f"only {text}: make room, or `grainwire prune`")
+    return Finding("ok", "disk", text)
+
+
+def _clock(last_run_ms: int | None, gateway: Answer | None) -> Finding:
+    now = host.now()
+    doubt = gateway["clock_doubt"] if gateway else Clock(now, last_run_ms).doubt
+    if doubt:
+        return Finding("problem", "clock", f"{doubt}: set it, or wait for a time server")
+    if now.synchronised:
+        return Finding("ok", "clock", "synchronised")
+    shown = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(now.wall_ms // 1000))
+    return Finding("note", "clock", f"no time server has set it; check that it is {shown}")
+
+
+def _ports(patterns: list[str], gateway: Answer | None) -> Iterator[Finding]:
+    paths = [] if patterns else usb.board_ports()
+    for pattern in patterns:
+        paths += glob.glob(pattern)
+        if not glob.glob(pattern):
+            yield Finding("problem", "port", f"there is no {pattern}: check the cable and the name")
+    if not (paths or patterns):
+        yield Finding("note", "port", "no board is on USB")
+    for path in paths:
+        if not os.access(path, os.R_OK | os.W_OK):
+            advice = f"`sudo usermod -aG {Path(path).group()} $USER`, and log in again"
+            yield Finding("problem", "port", f"you have no permission for {path}: {advice}")
+        elif holders := usb.holders(os.path.realpath(path)) - {gateway and gateway["pid"]}:
+            yield Finding("problem", "port", f"process {min(holders)} has {path} open: close it")
+        else:
+            yield Finding("ok", "port", path)
+
+
+def _modem_manager() -> Finding:
+    if not any(process.info["name"] == "ModemManager" for process in psutil.process_iter(["name"])):
+        return Finding("ok", "ModemManager", "not running")
+    if any(Path(folder, "70-grainwire.rules").exists() for folder in RULE_FOLDERS):
+        return Finding("ok", "ModemManager", "told to leave boards alone")
+    advice = "`grainwire install-service` writes a rule that stops it"
+    return Finding(
+        "problem", "ModemManager", f"it types into boards as they are plugged in: {advice}"
+    )
+
+
+def _broker(settings: Settings, url: BrokerUrl) -> Finding:
+    answers = []
+    client = make_client(url, settings.broker_password, settings.broker_ca, "")
+    client.on_connect = lambda _client, _user, _flags, code, _more: answers.append(code)
+    try:
+        client.connect(*url.endpoint, keepalive=_BROKER_S)
+        deadline = time.monotonic() + _BROKER_S
+        while not answers and time.monotonic() < deadline and not client.loop(0.1):
+            pass
+        client.disconnect()
+    except OSError as error:
+        return Finding("problem", "broker", f"cannot reach {url}: {error.strerror or error}")
+    if not answers:
+        return Finding("problem", "broker", f"{url} does not answer in MQTT")
+    if answers[0].is_failure:
+        return Finding("problem", "broker", f"{url} refuses the login: {answers[0]}")
+    return Finding("ok", "broker", f"{url} takes the login")
+
+
+def _listener(endpoint: Endpoint) -> Finding:
+    try:
+        family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
+        socket.create_server(endpoint, family=family).close()
+    except OSError:
+        advice = "if a broker runs there, name it with --broker"
+        return Finding(
+            "problem", "broker", f"the embedded one cannot listen on {endpoint}: {advice}"
+        )
+    return Finding("ok", "broker", f"the embedded one can listen on {endpoint}")

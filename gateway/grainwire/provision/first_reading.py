@@ -1,0 +1,83 @@
+"""Waiting for a board that has just been flashed, with a gateway of our own if none runs."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ..control import live_state
+from ..links.address import parse_broker
+from ..oms.errors import GrainwireError
+from ..service import Settings, in_background
+from ..store.boots import Totals
+from ..store.devices import Device
+from ..store.folder import DataFolder
+
+
+def counts(folder: DataFolder, device: Device) -> Totals:
+    return folder.boots.totals().get(device.id, Totals())
+
+
+class _Printed(logging.Handler):
+    """Collects what our own gateway logs of the board's prints."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.text += record.getMessage().partition(" prints: ")[2] + "\n"
+
+
+def wait_for_reading(
+    folder: DataFolder,
+    device: Device,
+    before: Totals,
+    port: str | None,
+    printed: Callable[[], str],
+    seconds: int,
+) -> None:
+    log = _Printed()
+    with ExitStack() as stack:
+        gateway = live_state(folder.path)
+        if gateway is None:
+            logger = logging.getLogger("grainwire")
+            logger.setLevel(logging.INFO)
+            logger.addHandler(log)
+            stack.callback(logger.removeHandler, log)
+            _start_gateway(stack, Settings(folder.path), device.link or "", port)
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(0.1)
+            log.text += printed()
+            now = counts(folder, device)
+            if now.stored > before.stored:
+                return
+            if now.quarantined > before.quarantined:
+                *_, (_, held) = folder.quarantine.entries(device.id)
+                raise GrainwireError(f"its reading was refused: {held.code}: {held.reason}")
+    lines = [line.strip() for line in log.text.splitlines() if line.strip()]
+    errors = [line for line in lines if "Error" in line or line.startswith("grainlet:")]
+    if errors:
+        advice = f"the board printed {errors[-1]!r}"
+    elif counts(folder, device).boots > before.boots:
+        advice = "the board reaches the gateway, but its program has recorded nothing"
+    elif gateway:
+        advice = f"see the gateway's log, and that {device.link} leads to it ({'; '.join(gateway['links'])})"
+    else:
+        advice = f"check that the program calls node.poll(), and the link {device.link}"
+    raise GrainwireError(f"none came in {seconds} s; {advice}")
+
+
+def _start_gateway(stack: ExitStack, settings: Settings, link: str, port: str | None) -> None:
+    if not link.startswith("mqtt"):
+        stack.enter_context(in_background(replace(settings, serial=[port] if port else [])))
+        return
+    url = parse_broker(link)
+    if url.secure:
+        embedded = replace(settings, listen_tls=url.endpoint)
+    else:
+        embedded = replace(settings, listen=url.endpoint)
+    try:
+        stack.enter_context(in_background(embedded))
+    except GrainwireError:  # another host's address, or a broker is there already
+        stack.enter_context(in_background(replace(settings, broker=url)))

@@ -1,0 +1,103 @@
+"""The program that a board runs: a ready one from `boards/`, or the user's own."""
+
+import codecs
+import hashlib
+import re
+import tempfile
+import unicodedata
+from pathlib import Path
+
+from ..oms.errors import GrainwireError, brief
+from . import library
+from .target import Runtime, Target
+
+_INSTALLED = Path(__file__).with_name("boards")
+BOARDS = _INSTALLED if _INSTALLED.exists() else Path(__file__).parents[3] / "boards"
+_SAME_AS = dict.fromkeys(("pico-w", "pico-2", "pico-2-w"), "pico")
+_RECEIPT = "grainlet.program"  # on the board: the digest of the program that we put there
+_MAX_BYTES = 1 << 18
+_DATA_PORT = b"import usb_cdc\n\nusb_cdc.enable(console=True, data=True)\n"
+
+
+def check_board_name(name: str) -> str:
+    known = sorted(
+        {path.parent.name for path in BOARDS.glob("*/main.py")} - {"linux"} | {*_SAME_AS}
+    )
+    for candidate in known:
+        if re.sub("[-_ ]", "", name.lower()) == candidate.replace("-", ""):
+            return _SAME_AS.get(candidate, candidate)
+    raise GrainwireError(f"{brief(name)} is not a board: use one of {', '.join(known)}")
+
+
+def board_folder(runtime: Runtime, name: str | None) -> Path:
+    if runtime.circuitpython:
+        return BOARDS / "circuitpython"
+    chip = runtime.machine.upper().replace("-", "").rpartition(" ")[2]
+    by_chip = {"ESP32": "esp32", "ESP32S3": "esp32-s3", "ESP32C3": "esp32-c3"}
+    return BOARDS / (
+        name or ("pico" if runtime.platform == "rp2" else by_chip.get(chip, "generic"))
+    )
+
+
+def read_source(path: Path) -> bytes:
+    """As a board needs it: UTF-8, with no byte-order mark, and NFC, which it cannot make itself."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise GrainwireError(f"{path} is over {_MAX_BYTES // 1024} KB, too large for a board")
+    data = path.read_bytes()
+    wide = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise GrainwireError(f"{path}, line {line}, is not UTF-8: save it as UTF-8") from None
+    source = unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text)).encode()
+    with tempfile.TemporaryDirectory() as scratch:
+        (Path(scratch) / path.name).write_bytes(source)
+        library.compile_module(Path(scratch) / path.name, "armv7m")  # only to find syntax errors
+    return source
+
+
+class Program:
+    """Decides, before anything is written, what the board will run."""
+
+    def __init__(self, target: Target, runtime: Runtime, given: bytes | None, folder: Path) -> None:
+        self._target = target
+        self._folder = folder
+        self._runtime = runtime
+        names = ("code.py", "main.py") if runtime.circuitpython else ("main.py",)
+        present = [(name, source) for name in names if (source := target.read(name)) is not None]
+        self.name, self._present = present[0] if present else (names[0], b"")
+        blank = self._present.strip() in (b"", b'print("Hello World!")')  # CircuitPython's own
+        ours = blank or target.read(_RECEIPT) == _digest(self._present)
+        self.source = given or ((folder / "main.py").read_bytes() if blank else self._present)
+        self.changes = self.source != self._present
+        self.replaces_the_users = self.changes and not ours
+
+    def install(self) -> None:
+        target = self._target
+        pins = self._folder / "board_pins.py"
+        pins_path = f"{self._runtime.library_folder}/{pins.name}"
+        if b"board_pins" in self.source and pins.exists() and target.read(pins_path) is None:
+            target.write(pins_path, pins.read_bytes())
+        if self.replaces_the_users:
+            target.write(f"{self.name}.bak", self._present)
+        if self.changes:
+            replace(target, self.name, self.source)
+            target.write(_RECEIPT, _digest(self.source))
+
+
+def enable_data_port(target: Target) -> None:
+    """CircuitPython opens its second USB port only from `boot.py`."""
+    present = target.read("boot.py") or b""
+    if not re.search(rb"^[^#\n]*usb_cdc\.enable\(.*data *= *True", present, re.MULTILINE):
+        replace(target, "boot.py", present + (b"\n\n" if present else b"") + _DATA_PORT)
+
+
+def replace(target: Target, path: str, data: bytes) -> None:
+    """A cable pulled half-way leaves the old file."""
+    target.write(f"{path}.new", data)
+    target.rename(f"{path}.new", path)
+
+
+def _digest(source: bytes) -> bytes:
+    return hashlib.sha256(source).hexdigest().encode()

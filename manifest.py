@@ -1,0 +1,48 @@
+"""For freezing grainlet into a MicroPython build: `include("path/to/grainwire")`."""
+
+metadata(description="Sensor readings as OMS grains, delivered exactly once.")
+
+# The other runtimes' folders would only take up flash.
+package(
+    "grainlet",
+    files=[
+        "__init__.py",
+        "_boot.py",
+        "_ccm.py",
+        "_config.py",
+        "_dtls.py",
+        "_encode.py",
+        "_encode_viper.py",
+        "_frames.py",
+        "_layout.py",
+        "_micropython/__init__.py",
+        "_micropython/aes.py",
+        "_micropython/mbedtls.py",
+        "_micropython/net.py",
+        "_micropython/serial.py",
+        "_micropython/system.py",
+        "_mqtt.py",
+        "_node.py",
+        "_observation.py",
+        "_outbox.py",
+        "_pack.py",
+        "_packets.py",
+        "_reader.py",
+        "_ring.py",
+        "_runtime.py",
+        "_selftest.py",
+        "_sensor.py",
+        "_serial.py",
+        "_session.py",
+        "_sha256.py",
+        "_sha256_blocks.py",
+        "_sha256_bytecode.py",
+        "_sha256_rp2350.py",
+        "_sha256_viper.py",
+        "_spool.py",
+        "_sync_group.py",
+        "_wide.py",
+        "_writer.py",
+    ],
+    base_path="firmware",
+)

@@ -1,0 +1,6 @@
+def raw_temperature():
+    return 104
+
+
+def mcu_temperature():
+    return 40

@@ -1,0 +1,184 @@
+"""Every ready program and example, and every runtime's own modules, against a real gateway."""
+
+import json
+import shutil
+import time
+
+import pytest
+
+from support.needs import ROOT
+from support.site import counting, wait_for
+
+BOARDS = ROOT / "boards"
+PLATFORMS = {"pico": "rp2", "esp32": "esp32", "esp32-s3": "esp32", "esp32-c3": "esp32"}
+
+
+@pytest.fixture(autouse=True)
+def _wifi_password(monkeypatch):
+    monkeypatch.setenv("GRAINWIRE_WIFI_PASSWORD", "hunter2")
+
+
+def set_up(site, link):
+    """Returns the board's configuration, and its environment."""
+    if link in ("wifi", "tls"):
+        url, options = site.link("tls" if link == "tls" else "embedded")
+        site.gateway(*options)
+        return site.enrol("b", url, "--wifi", "shed"), {}
+    ends = site.cable().ends
+    site.gateway("--serial", ends[0])
+    return site.enrol("b", link), {"STANDIN_PORT": ends[1]}
+
+
+def on_chip(site, config, board, path, env=None):
+    shutil.copy(BOARDS / board / "board_pins.py", config.parent)
+    source = f"import as_chip; as_chip.run({PLATFORMS[board]!r}, {str(path)!r})"
+    return site.board(config, source, standins=["chip"], preamble=False, env=env or {})
+
+
+def on_circuitpython(site, config, path, env):
+    source = f"import as_circuitpython; as_circuitpython.run({str(path)!r})"
+    return site.board(config, source, "cpython", ["circuitpython"], preamble=False, env=env)
+
+
+def readings(site, board, count=1):
+    def enough():
+        assert board.popen.poll() is None, board.finish()
+        grains = site.grains()
+        return len(grains) >= count and grains
+
+    return wait_for(enough)
+
+
+def written(config, source):
+    path = config.with_name("code.py")
+    opening = (
+        'import time, grainlet\nnode = grainlet.Node()\ncounter = node.sensor("n", "counter")\n'
+    )
+    path.write_text(opening + "if True:" + source)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("board", "link", "value"),
+    [
+        ("pico", "uart:0", "27.0"),
+        ("pico", "wifi", "27.0"),
+        ("esp32", "tls", "40.0"),
+        ("esp32-s3", "wifi", "40"),
+        ("esp32-c3", "uart:1", "40"),
+    ],
+)
+def test_a_ready_program(site, board, link, value):
+    config, env = set_up(site, link)
+    running = on_chip(site, config, board, BOARDS / board / "main.py", env)
+    assert readings(site, running)[0]["object"] == value
+    health = site.status()["devices"][0]["health"]
+    assert health["reset_cause"] == "power on"
+    assert health["sha256"] == ("hashlib" if board == "pico" else "hashlib-hardware")
+
+
+def test_wifi_that_comes_late(site):
+    config, _ = set_up(site, "wifi")
+    config.with_name("no-wifi").touch()
+    board = on_chip(site, config, "esp32", written(config, counting(5)))
+    time.sleep(1)
+    assert site.status()["devices"][0]["seen_ms"] is None
+    config.with_name("no-wifi").unlink()
+    board.finish()
+    assert site.values() == list(range(5))
+
+
+def test_the_imu_example(site):
+    config, _ = set_up(site, "wifi")
+    grains = readings(site, on_chip(site, config, "esp32-s3", BOARDS / "examples/imu.py"), 4)
+    assert [grains[0]["context"][axis] for axis in "xyz"] == ["0.000", "-0.500", "1.000"]
+    assert grains[0]["sync_group"] == grains[1]["sync_group"] != grains[2]["sync_group"]
+    assert (grains[1]["frame_id"], grains[1]["context"]["x"]) == ("base_link", "1.25")
+
+
+@pytest.mark.parametrize("board", ["pico", "esp32"])
+def test_the_gripper_example_records_from_an_interrupt(site, board):
+    config, _ = set_up(site, "wifi")
+    running = on_chip(site, config, board, BOARDS / "examples/gripper.py")
+    values = {grain["object"] for grain in readings(site, running, 50)}
+    assert values - {"open"} == {"1.00", "holding"} and running.output == ""
+
+
+@pytest.mark.parametrize("board", ["pico", "esp32-c3"])
+def test_the_battery_example_keeps_its_boot_across_sleep(site, board):
+    config, _ = set_up(site, "wifi")
+    for _ in range(3):
+        assert (
+            "sleeping 300000"
+            in on_chip(site, config, board, BOARDS / "examples/battery.py").finish()
+        )
+    grains = sorted(site.grains(), key=lambda grain: grain["context"]["gw:seq"])
+    assert [(g["object"], g["context"]["gw:seq"]) for g in grains] == [("3.300", n) for n in "012"]
+    assert len({grain["context"]["gw:boot"] for grain in grains}) == 1
+    # Woken early by a pin, or after a power cut, it cannot know the time that has passed.
+    config.with_name("pressed").touch() if board != "pico" else config.with_name("asleep").unlink()
+    on_chip(site, config, board, BOARDS / "examples/battery.py").finish()
+    assert site.status()["devices"][0]["restarts"] == 1
+
+
+@pytest.mark.parametrize("link", ["usb", "uart:0", "wifi", "tls"])
+def test_circuitpython_on_each_link(site, link):
+    config, env = set_up(site, link)
+    on_circuitpython(site, config, written(config, counting(100, pause_s=0.01)), env).finish()
+    assert site.values() == list(range(100))
+    health = site.status()["devices"][0]["health"]
+    assert (health["sha256"], health["reset_cause"], health["free_heap"]) == (
+        "bytecode",
+        "brownout",
+        123456,
+    )
+
+
+def test_circuitpythons_ready_program(site):
+    config, env = set_up(site, "usb")
+    board = on_circuitpython(site, config, BOARDS / "circuitpython/main.py", env)
+    assert readings(site, board)[0]["object"] == "31.5"
+
+
+@pytest.mark.parametrize("spool", [False, True])
+def test_circuitpython_spools_only_when_asked_and_sleeps(site, spool):
+    config = site.enrol("b", site.url, "--wifi", "shed")
+    if spool:
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"spool_kb": 64}))
+    source = "\n  counter.record_scaled(0)\n  node.flush(100)\n  node.deepsleep(10)"
+    on_circuitpython(site, config, written(config, source), {}).finish()
+    assert config.with_name("grainlet.spool").exists() == spool
+    site.gateway()
+    on_circuitpython(site, config, written(config, counting(1, first=1)), {}).finish()
+    assert (site.values(), site.status()["lost"]) == (([0, 1], 0) if spool else ([1], 1))
+
+
+def test_the_bme280_example_with_the_real_blinka_and_driver(site):
+    site.gateway()
+    source = f"""
+        import board, bme280_chip, runpy
+        board.I2C = bme280_chip.Bus
+        runpy.run_path({str(BOARDS / "examples/bme280.py")!r})
+    """
+    env = {"BLINKA_OS_AGNOSTIC": "1"}
+    board = site.board(site.enrol("pi"), source, "cpython", [""], preamble=False, env=env)
+    found = {grain["observer_type"]: grain["object"] for grain in readings(site, board, 3)}
+    assert (found["temperature"], found["pressure"]) == ("25.08", "1006.53")
+
+
+@pytest.mark.parametrize(("folder", "runtime"), [("linux", "cpython"), ("generic", "micropython")])
+def test_the_ready_programs_that_need_no_chip(site, folder, runtime):
+    site.gateway()
+    board = site.board(
+        site.enrol("b"), (BOARDS / folder / "main.py").read_text(), runtime, preamble=False
+    )
+    assert float(readings(site, board)[0]["object"]) >= 0
+
+
+@pytest.mark.parametrize("runtime", ["micropython", "micropython-32", "cpython"])
+def test_the_self_test(site, runtime):
+    config = site.path / "none.json"
+    output = site.board(
+        config, "import grainlet; assert grainlet.selftest()", runtime, preamble=False
+    ).finish()
+    assert output.count("ok  ") == (3 if runtime == "cpython" else 4) and output.count(" us: ") == 4

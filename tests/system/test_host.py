@@ -1,0 +1,108 @@
+"""`install-service` and `doctor`."""
+
+import os
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from grainwire.links import usb
+from grainwire.provision import doctor
+from grainwire.service import Settings, in_background
+from grainwire.store.folder import DataFolder
+from support.needs import program
+from support.site import counting
+
+
+def problems(site, **settings):
+    found = doctor.examine(Settings(site.data, **settings))
+    return {finding.subject: finding.text for finding in found if finding.level == "problem"}
+
+
+def test_the_unit_is_valid_and_hardened(site):
+    site.data = site.path / 'a "data" folder, 100% $HOME'
+    site.cli(
+        "install-service", "--root", site.path, "--serial", "/dev/ttyACM*", "--broker", site.url
+    )
+    unit = site.path / "etc/systemd/system/grainwire.service"
+    assert (
+        f'{site.path}/a \\"data\\" folder, 100%% $$HOME" "--serial=/dev/ttyACM*"'
+        in unit.read_text()
+    )
+    assert (
+        '"2e8a", ENV{ID_MM_DEVICE_IGNORE}="1"'
+        in (site.path / "etc/udev/rules.d/70-grainwire.rules").read_text()
+    )
+    analyze = program("systemd-analyze")
+    verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
+    assert verified.returncode == 0 and "grainwire.service:" not in verified.stderr, verified.stderr
+    assert (
+        subprocess.run([analyze, "security", "--offline=true", "--threshold=45", unit]).returncode
+        == 0
+    )
+
+
+def test_a_service_needs_a_real_user_and_a_password_in_a_file(site):
+    assert "no user" in site.refusal(
+        "install-service", "--root", site.path, "--user", "no-such-user"
+    )
+    assert "password-file" in site.refusal(
+        "install-service", "--root", site.path, "--broker", "mqtt://me@h"
+    )
+    assert "unit file" in site.refusal(
+        "install-service", "--root", site.path, "--serial", "a\nUser=root"
+    )
+
+
+def test_doctor_on_the_broker_and_the_ports(site):
+    port = site.cable().ends[0]
+    result = site.run(
+        "doctor", "--broker", site.url, "--serial", port, "--serial", site.path / "ttyACM9"
+    )
+    assert result.returncode == 1
+    for words in ("cannot reach", f"process {os.getpid()} has {port} open", "there is no"):
+        assert words in result.stdout
+    broker = site.mosquitto("allow_anonymous false")
+    assert "refuses the login" in site.run("doctor", "--broker", site.url).stdout
+    assert "cannot listen" in site.run("doctor", "--listen", f"127.0.0.1:{site.port}").stdout
+    broker.kill()
+    site.mosquitto()
+    site.gateway("--broker", site.url)
+    assert "takes the login" in site.cli("doctor", "--broker", site.url)
+
+
+def test_doctor_on_permissions_disk_clock_and_keys(site, monkeypatch):
+    site.enrol("boiler")
+    next((site.data / "keys").glob("device-*")).chmod(0o644)
+    with DataFolder(site.data) as folder:
+        folder.database.set("last_run_ms", 2**42)
+    now = doctor.host.now()._replace(synchronised=False)
+    monkeypatch.setattr(doctor.host, "now", lambda: now)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: SimpleNamespace(free=5 << 20))
+    monkeypatch.setattr(
+        os, "access", lambda path, _mode: path != os.devnull
+    )  # root may open anything
+    found = problems(site, serial=[os.devnull])
+    assert "usermod -aG" in found["port"] and "only 5 MB" in found["disk"]
+    assert "behind" in found["clock"] and "chmod 600" in found["keys"]
+
+
+def test_doctor_on_modem_manager(site, monkeypatch):
+    monkeypatch.setattr(doctor, "RULE_FOLDERS", [site.path / "etc/udev/rules.d"])
+    site.start(shutil.copy(shutil.which("sleep"), site.path / "ModemManager"), "60")
+    assert "install-service" in problems(site)["ModemManager"]
+    site.cli("install-service", "--root", site.path)
+    assert "ModemManager" not in problems(site)
+
+
+@pytest.mark.parametrize("enrolled", [True, False])
+def test_usb_is_searched_only_while_an_enrolled_board_is_missing(site, monkeypatch, enrolled):
+    ends, stranger = site.cable().ends, site.cable(lambda *_: pytest.fail("written to")).ends[0]
+    looks = []
+    monkeypatch.setattr(usb, "board_ports", lambda: looks.append(1) or [stranger, ends[0]])
+    config = site.enrol("boiler", f"serial:{ends[1]}" if enrolled else site.url)
+    with in_background(Settings(site.data, serial=[], trust_clock=True)):
+        if enrolled:
+            site.board(config, counting(3)).finish()
+    assert (bool(looks), site.values()) == ((True, [0, 1, 2]) if enrolled else (False, []))

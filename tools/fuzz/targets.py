@@ -1,0 +1,238 @@
+"""Each target gives a function of untrusted bytes, which may only refuse them, and examples.
+
+Where a tag guards a parser, the target adds a right one, so that the bytes get past it.
+"""
+
+import hashlib
+import hmac
+import json
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import grainlet
+import programs
+from grainlet import _dtls, _mqtt, _node, _packets, _reader  # noqa: F401  # to be instrumented
+from grainwire import GrainError
+from grainwire.ingest.clock import Clock, Moment
+from grainwire.ingest.committer import Committer
+from grainwire.ingest.reception import Reception
+from grainwire.ingest.verification import Accepted, verify_whole
+from grainwire.links import packets
+from grainwire.links.dtls import DtlsServer
+from grainwire.oms.grain import decode
+from grainwire.provision.enrol import config_bytes, configuration
+from grainwire.store.database import Database
+from grainwire.store.devices import Device
+from grainwire.store.folder import DataFolder
+from grainwire.store.keys import DeviceKey
+from grainwire.store.lookup import Filter
+from grainwire.store.roster import Roster
+from grainwire.store.verify import faults
+
+Target = tuple[Callable[[bytes], None], list[bytes]]
+
+_NEXT = b"\xc1\xc1"  # parts one input into several messages
+_SCRATCH = tempfile.TemporaryDirectory()
+
+
+def _vectors(name: str) -> Any:
+    return json.loads((programs.ROOT / "shared_vectors" / f"{name}.json").read_bytes())
+
+
+_GOLDEN = _vectors("frames")
+_KEY = DeviceKey(1, bytes.fromhex(_GOLDEN["key"]))
+_DEVICE = Device(bytes.fromhex(_GOLDEN["device"]), "b", "mqtt://127.0.0.1:1")
+
+
+def _untagged(side: str) -> list[bytes]:
+    return [bytes.fromhex(step[side])[:-32] for step in _GOLDEN["exchange"] if step[side]]
+
+
+class _Bytes:
+    """A port or a socket with these bytes waiting, which takes whatever is written."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def open(self) -> None:
+        pass
+
+    close = open
+
+    def connected(self) -> bool:
+        return True
+
+    def readinto(self, buffer: bytearray) -> int:
+        taken, self.data = self.data[: len(buffer)], self.data[len(buffer) :]
+        buffer[: len(taken)] = taken
+        return len(taken)
+
+    def write(self, _buffer: bytearray, start: int, end: int) -> int:
+        return end - start
+
+
+def grain() -> Target:
+    def target(data: bytes) -> None:
+        with suppress(GrainError):
+            decode(data)
+        with suppress(ValueError):
+            dict(grainlet.Reader(data))
+        verdict = verify_whole(0, data)
+        if isinstance(verdict, Accepted):
+            assert verdict.shape.grains(verdict.created, verdict.columns) == [data]
+            assert dict(grainlet.Reader(data))["ca"] == verdict.created[0]
+
+    golden = _vectors("grains")
+    cases = [*golden["published"], *golden["observations"], *_vectors("invalid")]
+    return target, [bytes.fromhex(case["hex"]) for case in cases]
+
+
+def frame() -> Target:
+    """Through to the store, which must stay whole."""
+    path = Path(_SCRATCH.name)
+    with DataFolder(path) as first:
+        first.devices.add(_DEVICE)
+        first.keys.save(_DEVICE.id, [_KEY])
+        did = first.keys.gateway_did
+    empty = Database(str(path / "grainwire.db"), 0)
+
+    def target(data: bytes) -> None:
+        database = Database(":memory:", 0)
+        empty._connection.backup(database._connection)
+        now = [Moment(_GOLDEN["offset"], 10**6, True)]
+        with DataFolder(path, database=database) as folder:
+            folder.keys.gateway_did = did
+            reception = Reception(
+                Roster(folder.devices, folder.keys), Clock(now[0], None), lambda: now[0]
+            )
+            committer = Committer(folder, reception, bytes(8))
+            for message in data.split(_NEXT):
+                reception.receive(
+                    message + hmac.digest(_KEY.frame, message, "sha256"), lambda _ack: None
+                )
+            for _ in range(2):
+                committer.commit()
+                now[0] = Moment(now[0].wall_ms + 10**5, now[0].mono_ms + 10**5, True)
+            assert committer.trouble is None
+            for upgraded in folder.lookup.query(Filter()):
+                source = decode(upgraded, profile="standard")["derived_from"][0]
+                assert isinstance(
+                    verify_whole(0, folder.lookup.grain(bytes.fromhex(source)) or b""), Accepted
+                )
+            assert not list(faults(folder, lambda _count: None))
+
+    return target, [_NEXT.join(_untagged("frame")), _NEXT.join(_untagged("frame")[2:] * 2)]
+
+
+def shape() -> Target:
+    """A definition, under the id that its digest gives it, and a run that uses it."""
+    target, _ = frame()
+    *_, declaration, _, _, readings = _untagged("frame")
+
+    def with_its_id(data: bytes) -> None:
+        shape_id = hashlib.sha256(data).digest()[:8]
+        target(declaration[:70] + shape_id + data + _NEXT + readings[:-9] + shape_id + b"\x01")
+
+    return with_its_id, [declaration[78:], *(b"\x02" + example for example in grain()[1])]
+
+
+def serial() -> Target:
+    def target(data: bytes) -> None:
+        decoder = packets.Decoder()
+        decoder.feed(data)
+        decoder.pause()
+        board = _packets.Packets(_Bytes(data + packets.encode(b"after")))
+        assert b"after" in [board.receive() for _ in range(len(data) // 5 + 2)]
+
+    return target, [
+        packets.encode(b"\x00\x03" * 90),
+        b"Traceback\r\n>>> ",
+        packets.encode(b"x" * 255),
+    ]
+
+
+def mqtt() -> Target:
+    link = _mqtt.Link(configuration(_DEVICE, _KEY, {}) | {"device": _DEVICE.id}, None)
+
+    def target(data: bytes) -> None:
+        link._stream = _Bytes(data)
+        link.open()
+        with suppress(OSError):
+            for _ in range(len(data) // 4 + 1):
+                link.receive()
+
+    return target, [
+        b"\x20\x02\x00\x00\x90\x03\x00\x01\x00\x30\x06\x00\x01tack\x30\x81\x02" + bytes(257)
+    ]
+
+
+def ack() -> Target:
+    """Whatever is acked, the board's counts stay in step with what it holds."""
+    path = Path(_SCRATCH.name) / "grainlet.json"
+    path.write_bytes(config_bytes(configuration(_DEVICE, _KEY, {"spool_kb": 0, "ring": 1})))
+
+    def target(data: bytes) -> None:
+        node = grainlet.Node(str(path))
+        node._ring.boot = bytes.fromhex(_GOLDEN["boot"])
+        sensor = node.sensor("n", "counter")
+        link: Any = node._session._link
+        link._stream = stream = _Bytes(b"\x90\x03\x00\x01\x00")
+        for message in data.split(_NEXT)[:20]:
+            sensor.record_scaled(1)
+            node.poll()
+            message = message[:90]
+            tag = hmac.digest(_KEY.ack, message, "sha256")
+            stream.data += bytes((0x30, len(message) + 35)) + b"\x00\x01t" + message + tag
+        node.poll()
+        node.time()
+        assert node._ring.used == 3 * node.pending >= 0 and not node.status()["reconnects"]
+
+    return target, [_NEXT.join(_untagged("ack"))]
+
+
+class _Sent(list[bytes]):
+    def send(self, datagram: bytes) -> None:
+        self.append(bytes(datagram))
+
+
+def dtls() -> Target:
+    """Our client. No handshake that the fuzzer can write may ever end in a session."""
+
+    def client_of(sent: Any, key: bytes) -> _dtls.Client:
+        client = _dtls.Client(sent, b"id", key, lambda: bytes(32))
+        client.open()
+        return client
+
+    def target(data: bytes) -> None:
+        client = client_of(_Sent(), _KEY.dtls)
+        with suppress(OSError):
+            for datagram in data.split(_NEXT):
+                assert client.receive(datagram) is None and not client.established
+
+    up, down = _Sent(), _Sent()
+    other = client_of(up, bytes(32))
+    server = DtlsServer(lambda _identity: bytes(32), down.send, print)
+    for _ in range(2):
+        server.receive(up.pop())
+        other.receive(b"".join(down))
+    server.send(b"data")
+    cookie = b"\x16\xfe\xff" + bytes(8) + b"\x00\x11" + _dtls._message(3, 0, b"\xfe\xff\x02ab")
+    return target, [_NEXT.join(down), cookie + _NEXT + down[0]]
+
+
+def dtls_sealed() -> Target:
+    """The same, as if every record's tag were right."""
+    target, examples = dtls()
+
+    def trusting(data: bytes) -> None:
+        with patch("grainlet._ccm.Ccm.open", return_value=True):
+            target(data)
+
+    return trusting, examples
+
+
+TARGETS = {t.__name__: t for t in (grain, frame, shape, serial, mqtt, ack, dtls, dtls_sealed)}
