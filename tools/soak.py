@@ -1,4 +1,4 @@
-"""Real processes for minutes on end: boards, mosquitto and the gateway, the last two killed at random."""
+"""Real processes for minutes on end, with mosquitto and the gateway killed at random."""
 
 import argparse
 import os

@@ -3,6 +3,9 @@
 Each name loads its module on first use, so a board holds only the code that it runs.
 """
 
+# First, so that later imports do not nest deeper than a small stack allows.
+from ._runtime import load as _load
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._node import Node
@@ -23,6 +26,6 @@ _HOMES = "node observation reader sensor sync_group writer sha256 selftest"
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(name)
-    module = __import__(__name__ + "._" + _HOMES.split()[__all__.index(name)], None, None, (name,))
+    module = _load("_" + _HOMES.split()[__all__.index(name)])
     globals()[name] = found = getattr(module, name)
     return found

@@ -31,7 +31,7 @@ def plan(parts: list[bytes], decimals: int) -> bytes:
 def put_part(buffer: object, at: int, plan: ptr8, index: int) -> int:
     start = plan[2 * index + 1] | plan[2 * index + 2] << 8
     end = plan[2 * index + 3] | plan[2 * index + 4] << 8
-    if at + end - start > len(buffer):
+    if at + end - start > int(len(buffer)):
         raise ValueError(_SMALL)
     out = ptr8(buffer)
     while start < end:
@@ -88,7 +88,7 @@ def put_decimal(buffer: object, at: int, value: int, decimals: int) -> int:
             last = first + decimals
         last += 1
         point = last - decimals
-    if last >= len(buffer):
+    if last >= int(len(buffer)):
         raise ValueError(_SMALL)
     out = ptr8(buffer)
     out[at] = 0xA0 + last - at

@@ -27,6 +27,7 @@ _MARKER = const(0xA5)
 _RECORD = const(7)
 _MAX_TOMBSTONES = const(40)  # carried from one dropped file: half a block
 _NO_SPACE = const(28)
+_UNREADABLE = (2, 5, 84)  # gone, an I/O error, or corrupt to littlefs: waiting will not help
 
 
 class Spool:
@@ -53,19 +54,22 @@ class Spool:
             for _, _, count, offset in self._runs(last):
                 self._total += count
                 self._size = offset
-            if self._size != os.stat(self._path(last))[6]:  # cut short: add nothing after it
-                self._size = _BLOCK
+            if self._size < _BLOCK and self._size != os.stat(self._path(last))[6]:
+                self._size = _BLOCK  # cut short: add nothing after it
 
     def pending(self) -> int:
         return self._total - int(self.files[0][9:17], 16) - self._acked if self.files else 0
 
     def read(self, offset: int) -> tuple[int, int]:
         """Load the first file's next whole run. Returns its length, or 0, and the offset after."""
+        return self._load(self.files[0], offset)
+
+    def _load(self, name: str, offset: int) -> tuple[int, int]:
         try:
-            with open(self._path(self.files[0]), "rb") as file:
+            with open(self._path(name), "rb") as file:
                 return self._read(file, offset)
         except OSError as error:
-            if error.errno == 2:  # the file is gone, which the gateway will count as a gap
+            if error.errno in _UNREADABLE:  # the gateway will count it as a gap
                 return 0, offset
             raise
 
@@ -115,11 +119,10 @@ class Spool:
 
     def _append(self, ring: "Ring", fresh: bool) -> None:
         if fresh:
-            if not self.files:
-                try:
-                    os.mkdir(self._folder)
-                except OSError:
-                    os.stat(self._folder)
+            try:
+                os.mkdir(self._folder)
+            except OSError:
+                pass  # it is there, or the open below says what is wrong
             self._number += 1
             name = "%08x-%08x.run" % (self._number, self._total)
         else:
@@ -165,12 +168,11 @@ class Spool:
                 self._lost[boot] = max(first + count, self._lost.get(boot, 0))
 
     def _runs(self, name: str) -> "Iterator[tuple[bytes, int, int, int]]":
-        with open(self._path(name), "rb") as file:
-            length, offset = self._read(file, 0)
-            while length:
-                boot, first, count = unpack_from(">8sQH", self._buffer, self._start)
-                yield boot, first, count, offset
-                length, offset = self._read(file, offset)
+        length, offset = self._load(name, 0)
+        while length:
+            boot, first, count = unpack_from(">8sQH", self._buffer, self._start)
+            yield boot, first, count, offset
+            length, offset = self._load(name, offset)
 
     def _read(self, file: "IO[bytes]", offset: int) -> tuple[int, int]:
         if not offset:

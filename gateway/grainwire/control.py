@@ -69,7 +69,8 @@ def asking(folder: Path, **request: str) -> Iterator[Answer | None]:
                 answer = json.loads(lines.readline())
         except (GrainwireError, OSError, TypeError, ValueError):
             answer = None
-        yield answer
+        # After a kill, the port in the file may have gone to another program.
+        yield answer if isinstance(answer, dict) and "pid" in answer else None
 
 
 def live_state(folder: Path) -> Answer | None:

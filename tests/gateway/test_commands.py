@@ -120,9 +120,9 @@ def test_a_mistake_gets_one_clear_line_and_changes_nothing(site, desk, arguments
 
 
 def test_a_missing_or_broken_store_is_named(site):
-    assert "no data folder" in site.refusal("verify")
+    assert "no store" in site.refusal("verify")
+    assert "no store" in site.run("query").stderr and site.status()["stored"] == 0
     site.data.mkdir()
-    assert site.status()["stored"] == 0
     (site.data / "grainwire.db").write_bytes(b"not a database" * 100)
     assert "grainwire.db" in site.refusal("status")
 

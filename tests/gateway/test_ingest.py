@@ -68,6 +68,13 @@ def test_repeats_and_overlaps_are_stored_once(desk):
     assert desk.values() == list(range(7)) and whole(desk)
 
 
+def test_a_damaged_segment_holds_up_nothing_new(desk):
+    desk.count(0, 3)
+    desk.folder.database.run("UPDATE journal SET data = x'01ff'")
+    desk.count(0, 5)
+    assert desk.last_ack() == (False, 5) and desk.values(since_ms=OFFSET + 3) == [3, 4]
+
+
 def test_a_run_that_comes_early_is_asked_for_again(desk):
     desk.count(3, 6, oldest=0)
     assert (desk.last_ack(), desk.values()) == ((True, 0), [])

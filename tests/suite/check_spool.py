@@ -99,6 +99,19 @@ def check_damage_in_the_middle_shows_as_a_gap():
     assert (board.values(), board.lost) == ([0, 1, 2, 6, 7, 8], 3)
 
 
+def check_a_spool_wiped_under_a_running_node_blocks_nothing():
+    board = Board(spool_kb=12)
+    record_offline(board, range(1200))
+    for path in files(board, ""):
+        os.remove(path)
+    os.rmdir(board.folder + "/grainlet.spool")
+    board.node.close()
+    record_offline(board, range(1200, 1500))
+    board.node.close()
+    board.drain()
+    assert 0 < board.lost < 1200 and board.values() == list(range(board.lost, 1500))
+
+
 def check_overflow_drops_the_oldest_and_accounts_for_all():
     board = Board(spool_kb=12)
     record_offline(board, range(100))

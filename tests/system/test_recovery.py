@@ -2,10 +2,13 @@
 
 import os
 import random
+import resource
 import signal
 import socket
+import sqlite3
 import time
 
+import psutil
 import pytest
 
 from support.site import counting, number_after, wait_for
@@ -65,6 +68,45 @@ def test_the_broker_comes_late_and_is_killed(site):
     broker.kill()
     site.mosquitto()
     assert told_to_stop(config, board) == site.values()
+
+
+@pytest.mark.parametrize("trouble", ["locked", "disk"])
+def test_a_store_in_trouble_says_so_and_loses_nothing(site, trouble):
+    gateway = site.gateway()
+    config = site.enrol("boiler")
+    board = site.board(config, UNTIL_TOLD)
+    progress(site)
+    holder = sqlite3.connect(site.data / "grainwire.db", isolation_level=None)
+    unlimited = resource.prlimit(gateway.popen.pid, resource.RLIMIT_FSIZE)
+    if trouble == "locked":
+        holder.execute("BEGIN IMMEDIATE")
+    else:
+        resource.prlimit(gateway.popen.pid, resource.RLIMIT_FSIZE, (1, unlimited[1]))
+    assert trouble in wait_for(lambda: site.status()["gateway"]["trouble"])
+    wait_for(config.with_name("grainlet.spool").exists)
+    holder.close()
+    resource.prlimit(gateway.popen.pid, resource.RLIMIT_FSIZE, unlimited)
+    assert told_to_stop(config, board) == site.values()
+    assert site.status()["gateway"]["trouble"] is None and site.cli("verify")
+
+
+def test_a_device_that_floods_the_embedded_broker_starves_nobody(site):
+    gateway = site.gateway()
+    flood = """
+        link = node._session._link
+        while not node.connected:
+            node.poll()
+        print("flooding")
+        while True:
+            link.receive()
+            if link.ready():
+                link.send(bytearray(1000), 1000)
+    """
+    memory = psutil.Process(gateway.popen.pid).memory_info
+    before = memory().rss
+    site.board(site.enrol("broken"), flood).expect("flooding")
+    site.board(site.enrol("boiler"), counting(2000, pause_s=0.002)).finish()
+    assert site.values() == list(range(2000)) and memory().rss - before < 20 << 20
 
 
 def test_a_frozen_gateway_does_not_misdate_what_waited_in_its_socket(site):

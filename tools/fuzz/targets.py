@@ -94,36 +94,30 @@ def grain() -> Target:
 def frame() -> Target:
     """Through to the store, which must stay whole."""
     path = Path(_SCRATCH.name)
-    with DataFolder(path) as first:
-        first.devices.add(_DEVICE)
-        first.keys.save(_DEVICE.id, [_KEY])
-        did = first.keys.gateway_did
-    empty = Database(str(path / "grainwire.db"), 0)
+    (path / "keys").mkdir()
+    folder = DataFolder(path, database=Database(":memory:", 0))
+    folder.devices.add(_DEVICE)
+    folder.keys.save(_DEVICE.id, [_KEY])
+    roster = Roster(folder.devices, folder.keys)
 
     def target(data: bytes) -> None:
-        database = Database(":memory:", 0)
-        empty._connection.backup(database._connection)
-        now = [Moment(_GOLDEN["offset"], 10**6, True)]
-        with DataFolder(path, database=database) as folder:
-            folder.keys.gateway_did = did
-            reception = Reception(
-                Roster(folder.devices, folder.keys), Clock(now[0], None), lambda: now[0]
-            )
-            committer = Committer(folder, reception, bytes(8))
-            for message in data.split(_NEXT):
-                reception.receive(
-                    message + hmac.digest(_KEY.frame, message, "sha256"), lambda _ack: None
-                )
-            for _ in range(2):
-                committer.commit()
-                now[0] = Moment(now[0].wall_ms + 10**5, now[0].mono_ms + 10**5, True)
-            assert committer.trouble is None
-            for upgraded in folder.lookup.query(Filter()):
-                source = decode(upgraded, profile="standard")["derived_from"][0]
-                assert isinstance(
-                    verify_whole(0, folder.lookup.grain(bytes.fromhex(source)) or b""), Accepted
-                )
-            assert not list(faults(folder, lambda _count: None))
+        folder.database.run("BEGIN")
+        now = Moment(_GOLDEN["offset"], 10**6, True)
+        reception = Reception(roster, Clock(now, None), lambda: now)
+        committer = Committer(folder, reception, bytes(8))
+        for message in data.split(_NEXT):
+            tag = hmac.digest(_KEY.frame, message, "sha256")
+            reception.receive(message + tag, lambda _ack: None)
+        for _ in range(2):
+            committer.commit()
+            now = Moment(now.wall_ms + 10**5, now.mono_ms + 10**5, True)
+        assert committer.trouble is None
+        for upgraded in folder.lookup.query(Filter()):
+            source = decode(upgraded, profile="standard")["derived_from"][0]
+            original = folder.lookup.grain(bytes.fromhex(source)) or b""
+            assert isinstance(verify_whole(0, original), Accepted)
+        assert not list(faults(folder, lambda _count: None))
+        folder.database.run("ROLLBACK")
 
     return target, [_NEXT.join(_untagged("frame")), _NEXT.join(_untagged("frame")[2:] * 2)]
 

@@ -7,6 +7,7 @@ from typing import Any
 from grainwire.store.verify import faults
 
 from .board import Board
+from .network import LONGEST_DELAY_MS
 from .world import World, value_of
 
 _LATENCY_MS = 2_000  # a time is taken only from an ack that came within 1.5 s
@@ -78,6 +79,8 @@ def _judge_times(outcome: Outcome, board: Board, grains: list[dict[str, Any]], l
         else:
             earliest = latest = grain["created_at"]
         excused = lied and clock in ("estimated", "unknown")
+        # An estimate may rest on one frame, and is as late as that frame was.
+        earliest -= LONGEST_DELAY_MS if clock == "estimated" else 0
         if not (excused or earliest - tolerance <= true_ms <= latest + tolerance):
             error = grain["created_at"] - true_ms
             where = f"{board.device.name}: reading {value_of(grain)}"

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from .world import World
 
 
+LONGEST_DELAY_MS = 90_000
+
+
 @dataclass
 class Weather:
     """The chance of each fault, for each message."""
@@ -89,4 +92,4 @@ class Link:
         if strikes("repeat"):
             world.after(random.randrange(2, 50), partial(deliver, message))
         if strikes("replay"):
-            world.after(random.randrange(5_000, 90_000), partial(deliver, message))
+            world.after(random.randrange(5_000, LONGEST_DELAY_MS), partial(deliver, message))

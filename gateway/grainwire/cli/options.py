@@ -7,6 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..oms.errors import GrainwireError
+from ..store.database import Database
 from ..store.folder import DATABASE_NAME, DataFolder
 
 
@@ -19,15 +20,12 @@ def data_path(options: Namespace) -> Path:
 
 
 def existing_folder(options: Namespace) -> DataFolder:
-    """For commands that only look: a mistyped path must not pass for an empty store."""
+    """For commands that make no store. One that is absent reads as empty, and a note says so."""
     path = data_path(options)
-    if not path.exists():
-        raise GrainwireError(f"there is no data folder at {path}: `grainwire run` makes one")
-    if path.is_dir() and not (path / DATABASE_NAME).exists():
-        from ..store.database import Database
-
-        return DataFolder(path, database=Database(":memory:", 0))
-    return DataFolder(path)
+    if path.is_file() or (path / DATABASE_NAME).exists():
+        return DataFolder(path)
+    print(f"note: there is no store in {path} yet", file=sys.stderr)
+    return DataFolder(path, database=Database(":memory:", 0))
 
 
 def secret(what: str, variable: str, file: Path | None = None) -> str:

@@ -7,7 +7,7 @@ from ..oms.errors import GrainwireError
 from ..store.folder import DATABASE_NAME, DataFolder
 from ..store.prune import prune
 from ..store.verify import faults
-from .options import existing_folder
+from .options import data_path, existing_folder
 from .output import Progress, print_table, printable, to_json
 from .times import format_time, parse_time
 
@@ -15,9 +15,9 @@ from .times import format_time, parse_time
 def verify(options: Namespace) -> None:
     progress = Progress("checked")
     found = 0
+    if not (data_path(options) / DATABASE_NAME).exists():
+        raise GrainwireError(f"there is no store in {data_path(options)}")
     with existing_folder(options) as folder:
-        if not (folder.path / DATABASE_NAME).exists() and any(folder.path.glob("keys/*.json")):
-            raise GrainwireError(f"{folder.path} has keys, but its {DATABASE_NAME} is missing")
         for fault in faults(folder, progress.add):
             found += 1
             print(printable(fault))

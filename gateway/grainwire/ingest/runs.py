@@ -1,6 +1,7 @@
 """A board's run, entered exactly once: what is new, what came before, and what never will."""
 
 from ..store.boots import Boot
+from ..store.database import DamagedError
 from . import dating
 from .clock import Clock
 from .frames import Run, parse_sync
@@ -87,7 +88,10 @@ def _same_as_stored(
     if run.first >= boot.next_seq:
         return None
     ledger.write()
-    stored = ledger.folder.readings.originals(boot, run.first, run.end)
+    try:
+        stored = ledger.folder.readings.originals(boot, run.first, run.end)
+    except DamagedError:  # it must not hold up every other reading
+        return None
     agreements = [
         stored[run.first + place] == grain
         for verdict in verdicts

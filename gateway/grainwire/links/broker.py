@@ -4,9 +4,12 @@ import asyncio
 import logging
 import os
 import ssl
+import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
@@ -18,7 +21,6 @@ from amqtt.plugins.base import BaseAuthPlugin, BaseTopicPlugin
 
 from ..ingest.reception import Reception
 from ..oms.errors import GrainwireError
-from ..store.files import write_private
 from ..store.keys import Keys
 from . import topics
 from .address import Endpoint
@@ -27,6 +29,7 @@ from .certificate import key_and_certificate
 _MAX_PACKET = 1 << 17
 _LOGIN_S = 20  # a small board needs several seconds for TLS
 _MAX_UNREAD = 1 << 16  # bytes waiting for a client that does not read
+_MAX_BACKLOG = 32
 _REFUSED = b"\x20\x02\x00\x05"
 
 
@@ -34,6 +37,7 @@ class _Reader(StreamReaderAdapter):
     """Bounds every read, and gives amqtt the CONNECT packet that the door has seen first."""
 
     unread = b""
+    backlog: Callable[[], int] = int  # the messages that amqtt has yet to hand on
 
     async def read(self, n: int = -1) -> bytes:
         if self.unread:
@@ -41,6 +45,10 @@ class _Reader(StreamReaderAdapter):
             return data
         if not 0 <= n <= _MAX_PACKET:
             self._reader.set_exception(ConnectionResetError("a packet is too large"))
+        if n == 1:  # amqtt would read a flood as fast as it comes, and keep it all
+            await asyncio.sleep(0)
+            while self.backlog() > _MAX_BACKLOG:
+                await asyncio.sleep(0.005)
         return await super().read(n)
 
 
@@ -167,12 +175,17 @@ class EmbeddedBroker:
             packet.will_flag = packet.will_retain_flag = False
             packet.will_qos = 0
             reader.unread = bytes(packet.to_bytes())
+            reader.backlog = lambda: self._backlog(packet.client_id)
             self._logins[writer] = login
             await self._broker.external_connected(reader, StreamWriterAdapter(writer), "default")
         finally:
             self._logins.pop(writer, None)
             with suppress(OSError):
                 writer.close()
+
+    def _backlog(self, client_id: str) -> int:
+        session, _ = self._broker.sessions.get(client_id, (None, None))
+        return session.delivered_message_queue.qsize() if session else 0
 
     async def _expel(self) -> None:
         while True:
@@ -184,11 +197,11 @@ class EmbeddedBroker:
 
 
 def _tls_context(keys: Keys) -> ssl.SSLContext:
-    path = keys.folder / "broker.pem"  # `ssl` loads a key only from a file
-    write_private(path, key_and_certificate(keys).encode())
-    try:
+    # `ssl` loads a key only from a file. One in memory can be written when the disk is full.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with tempfile.TemporaryDirectory(dir=memory) as private:
+        path = Path(private, "broker.pem")
+        path.write_text(key_and_certificate(keys))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(path)
-    finally:
-        path.unlink()
     return context

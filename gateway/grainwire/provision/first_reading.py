@@ -62,7 +62,8 @@ def wait_for_reading(
     elif counts(folder, device).boots > before.boots:
         advice = "the board reaches the gateway, but its program has recorded nothing"
     elif gateway:
-        advice = f"see the gateway's log, and that {device.link} leads to it ({'; '.join(gateway['links'])})"
+        links = "; ".join(gateway["links"])
+        advice = f"see the gateway's log, and that {device.link} leads to it ({links})"
     else:
         advice = f"check that the program calls node.poll(), and the link {device.link}"
     raise GrainwireError(f"none came in {seconds} s; {advice}")

@@ -11,7 +11,11 @@ from .schema import APPLICATION_ID, MIGRATIONS
 
 
 class StoreError(GrainwireError):
-    """The store cannot be used just now: locked, full, unreadable or damaged."""
+    """The store cannot be used just now: locked, full or unreadable."""
+
+
+class DamagedError(StoreError):
+    """One row cannot be read, and waiting will not help."""
 
 
 class Database:

@@ -24,8 +24,8 @@ class DataFolder:
         self.path = path
         if path.exists() and not path.is_dir():
             raise GrainwireError(f"{path} is a file, not a data folder")
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if database is None:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (path / "keys").mkdir(mode=0o700, exist_ok=True)
             if not (path / DATABASE_NAME).exists():  # closing it again would drop SQLite's locks
                 os.close(os.open(path / DATABASE_NAME, os.O_CREAT, 0o600))

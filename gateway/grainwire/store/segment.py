@@ -10,7 +10,7 @@ import zstandard
 
 from ..oms.shape import Shape
 from ..oms.upgrade import Stamp, digests, upgrade
-from .database import StoreError
+from .database import DamagedError
 
 PREFIX = 4  # bytes kept of each address; a reading has two
 _PLAIN, _ZSTD = b"\x00", b"\x01"
@@ -90,7 +90,7 @@ class Segment:
             times = [a + b for a, b in zip(created, accumulate(corrections), strict=True)]
             return cls(list(accumulate(sequences)), created, times, columns, prefixes)
         except (ValueError, TypeError, zstandard.ZstdError) as error:
-            raise StoreError("a segment is damaged: `grainwire verify` says which") from error
+            raise DamagedError("a segment is damaged: `grainwire verify` says which") from error
 
 
 def _steps(numbers: Iterable[int]) -> list[int]:

@@ -28,7 +28,7 @@ def wake_reason():
     return PIN_WAKE if _exists("pressed") else TIMER_WAKE
 
 
-def deepsleep(time_ms=0, /):
+def deepsleep(time_ms=0):
     open("asleep", "w").close()
     print("sleeping", time_ms)
     sys.exit()
@@ -38,12 +38,12 @@ def disable_irq():
     return 0
 
 
-def enable_irq(state, /):
+def enable_irq(state):
     assert state == 0
 
 
 class RTC:
-    def memory(self, data=None, /):
+    def memory(self, data=None):
         if data is not None:
             with open("rtc", "wb") as file:
                 file.write(data)
@@ -51,7 +51,7 @@ class RTC:
 
 
 class Pin:
-    def __init__(self, id, /):
+    def __init__(self, id):
         self.id = id
 
 
@@ -59,7 +59,7 @@ class ADC:
     CORE_TEMP = 4
     ATTN_11DB = 3
 
-    def __init__(self, source, /, *, atten=None):
+    def __init__(self, source, *, atten=None):
         assert atten is None or _ESP32
         self._core = source == self.CORE_TEMP
 
@@ -72,7 +72,7 @@ class ADC:
 
 
 class I2C:
-    def __init__(self, id, /, *, scl, sda, freq=400000):
+    def __init__(self, id, *, scl, sda, freq=400000):
         assert isinstance(scl, Pin) and isinstance(sda, Pin)
 
 
@@ -81,7 +81,7 @@ class Timer:
 
     PERIODIC = 1
 
-    def __init__(self, id, /):
+    def __init__(self, id):
         assert (id >= 0) == _ESP32
 
     def init(self, *, mode, period, callback):
@@ -111,7 +111,7 @@ class Timer:
 
 
 class UART:
-    def __init__(self, id, /, baudrate, *, txbuf, rxbuf, timeout, tx=None, rx=None):
+    def __init__(self, id, baudrate, *, txbuf, rxbuf, timeout, tx=None, rx=None):
         assert timeout == 0
         self._file = open(os.getenv("STANDIN_PORT"), "r+b")
         termios.setraw(self._file.fileno())
@@ -125,9 +125,9 @@ class UART:
     def txdone(self):
         return True
 
-    def readinto(self, buffer, nbytes, /):
+    def readinto(self, buffer, nbytes):
         return self._file.readinto(buffer, nbytes)
 
-    def write(self, buffer, offset, size, /):
+    def write(self, buffer, offset, size):
         assert size <= self._txbuf
         return self._file.write(buffer, offset, size)

@@ -9,13 +9,13 @@ class WLAN:
     _active = _joining = False
     _polls = 0
 
-    def __init__(self, interface, /):
+    def __init__(self, interface):
         assert interface == STA_IF
 
-    def active(self, is_active, /):
+    def active(self, is_active):
         WLAN._active = is_active
 
-    def connect(self, ssid, key, /):
+    def connect(self, ssid, key):
         if WLAN._joining or not WLAN._active:
             raise OSError("Wifi Internal State Error")
         WLAN._joining = (ssid, key) == ("shed", "hunter2")
