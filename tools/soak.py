@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -47,7 +48,7 @@ def _soak(scratch: Path, options: argparse.Namespace) -> tuple[Counter[str], lis
     data, port = scratch / "data", free_port()
     url = f"mqtt://127.0.0.1:{port}"
     configs = [enrolled(data, f"board-{number}", url) for number in range(options.boards)]
-    starters = {
+    starters: dict[str, Callable[[], subprocess.Popen[bytes]]] = {
         "broker": lambda: start_mosquitto(scratch, port),
         "gateway": lambda: start_gateway(data, "--broker", url),
     }

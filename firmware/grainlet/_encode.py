@@ -114,5 +114,5 @@ def encode(buffer: bytearray, plan: "Plan", value: int, seconds: int, millis: in
         rest,
         160 + end - at,
     )
-    end += tail_length
-    return end
+    length: int = end + tail_length
+    return length

@@ -75,7 +75,7 @@ class _Path(_Console):
         import termios
 
         self._input = self._output = file = open(self._path, "r+b")
-        termios.setraw(file.fileno())  # type: ignore[attr-defined]
+        termios.setraw(file.fileno())
         speed = getattr(termios, "B" + str(self._baud), None)
         if speed is not None:
             modes = termios.tcgetattr(file.fileno())

@@ -87,7 +87,7 @@ def upgrade(
 ) -> list[bytes]:
     """The upgraded grains. `sources` are the SHA-256 digests of the board's."""
     values = {"source": map(bytes.hex, sources), "sequence": map(str, sequences)}
-    return _template(shape, stamp).fill(times, values | dict(enumerate(columns)))  # type: ignore[operator]
+    return _template(shape, stamp).fill(times, values | dict(enumerate(columns)))
 
 
 def digests(grains: list[bytes]) -> list[bytes]:

@@ -44,6 +44,8 @@ def read_source(path: Path) -> bytes:
     if path.stat().st_size > _MAX_BYTES:
         raise GrainwireError(f"{path} is over {_MAX_BYTES // 1024} KB, too large for a board")
     data = path.read_bytes()
+    if not data.strip():
+        raise GrainwireError(f"{path} is empty")
     wide = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
