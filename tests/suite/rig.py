@@ -40,7 +40,7 @@ from grainlet._sha256 import derive  # noqa: E402
 if ON_BOARD:
     import micropython
 
-    print_exception = sys.print_exception
+    print_exception = getattr(sys, "print_exception", print)
     try:
         import vfs
     except ImportError:
@@ -280,6 +280,7 @@ class Board:
 def write_config(path, **settings):
     config = {"version": 1, "name": "rig", "key_number": 1, "link": "mqtt://127.0.0.1:1"}
     config.update({"device": hexlify(DEVICE).decode(), "key": hexlify(KEY).decode()})
+    config["spool_kb"] = 256  # on CircuitPython too
     config.update(settings)
     with open(path, "w") as file:
         file.write(json.dumps(config))

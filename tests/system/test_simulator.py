@@ -1,4 +1,8 @@
+import subprocess
+import sys
+
 import pytest
+from support.needs import ROOT
 
 from simulator.bugs import BUGS, with_bug
 from simulator.scenario import play
@@ -11,8 +15,9 @@ def test_the_invariants_hold(first):
 
 
 def test_a_seed_plays_the_same_way_again():
-    outcome = play(7)
-    assert outcome == play(7) and outcome.readings["stored"] and outcome.faults
+    command = [sys.executable, "-m", "simulator", "--seeds", "12", "--jobs", "1"]
+    first, second = (subprocess.check_output(command, cwd=ROOT / "tools") for _ in range(2))
+    assert first == second and b"key rotation" in first
 
 
 @pytest.mark.parametrize("bug", BUGS)

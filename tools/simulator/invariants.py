@@ -31,14 +31,14 @@ def judge(world: World, drained: bool, restored_away: dict[str, set[int]], lied:
         outcome.violations.append("a valid reading was quarantined")
     for board in world.boards:
         grains = world.stored(board)
-        _judge_delivery(outcome, board, grains, restored_away.get(board.device.name, set()))
+        _judge_delivery(outcome, board, grains, restored_away.get(board.device.name))
         if not world.gateway.misled:
             _judge_times(outcome, board, grains, lied)
     return outcome
 
 
 def _judge_delivery(
-    outcome: Outcome, board: Board, grains: list[dict[str, Any]], restored_away: set[int]
+    outcome: Outcome, board: Board, grains: list[dict[str, Any]], restored_away: set[int] | None
 ) -> None:
     copies = Counter(map(value_of, grains))
     gaps = board.world.gateway.folder.boots.gaps(board.device.id, 1 << 30)
@@ -46,14 +46,14 @@ def _judge_delivery(
     for value, (boot, number, _) in enumerate(board.taken):
         if copies[value]:
             fate = "stored" if copies[value] == 1 else "doubled"
-        elif value in restored_away:
+        elif value in (restored_away or ()):
             fate = "gone with a restore"
         elif (boot, number) in board.overflowed and (boot.hex(), number) in in_gaps:
             fate = "overflowed, in a counted gap"
         elif (boot, number) in board.lost_from_ram:
             fate = "in RAM at a power cut"
         elif (boot, number) in board.overflowed and (
-            restored_away or board.flash.capacity < 1 << 20
+            restored_away is not None or board.flash.capacity < 1 << 20
         ):
             fate = "overflowed, its count gone with a restore or a full flash"
         else:

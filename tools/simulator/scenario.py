@@ -110,7 +110,9 @@ class Scenario:
     def key_rotation(self, board: Board) -> None:
         gateway = self.world.gateway
         if not (gateway.disk.locked or gateway.disk.killed_at):
-            board.install(gateway.folder.devices.rotate(board.device))
+            board.install(
+                self.world.settle_key(board.device, gateway.folder.devices.rotate(board.device))
+            )
 
     def gateway_kill(self, _board: Board) -> None:
         gateway = self.world.gateway

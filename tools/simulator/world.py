@@ -51,11 +51,16 @@ class World:
         device = Device(
             self.random.randbytes(8), name, "mqtt://simulated", enrolled_ms=self.true_ms
         )
-        key = DeviceKey(1, self.random.randbytes(32))
-        self.gateway.folder.devices.add(device)
-        self.gateway.folder.keys.save(device.id, [key])  # one that follows from the seed
+        key = self.settle_key(device, self.gateway.folder.devices.add(device))
         self.boards.append(Board(self, device, key, settings))
         return self.boards[-1]
+
+    def settle_key(self, device: Device, fresh: DeviceKey) -> DeviceKey:
+        """Swap a device's newest key for one that follows from the seed, as its boot ids then do."""
+        key = DeviceKey(fresh.number, self.random.randbytes(32))
+        keys = self.gateway.folder.keys
+        keys.save(device.id, [key, *keys.of_device(device.id)[1:]])
+        return key
 
     def after(self, delay_ms: int, event: Callable[[], object]) -> None:
         heapq.heappush(self._events, (self.now_ms + delay_ms, next(self._order), event))
