@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from grainwire import Store
 from support.site import Site
 
 settings.register_profile(
@@ -19,3 +20,9 @@ def site(tmp_path):
     made = Site(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def store(site):
+    with Store(site.data) as made:
+        yield made

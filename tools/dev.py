@@ -36,7 +36,7 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
         [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
     ),
     "wheels": ("dev", [], [["-m", "check_wheels"]]),
-    "bench": ("dev,bench", ["all"], [["-m", "bench"]]),
+    "bench": ("dev", ["all"], [["-m", "bench"]]),
     "simulate": ("dev", [], [["-m", "simulator"]]),
     "soak": ("dev", ["mosquitto"], [["-m", "soak"]]),
     "fuzz": ("dev,fuzz", [], [["-m", "fuzz"]]),

@@ -15,8 +15,8 @@ import psutil
 
 import programs
 from grainwire.oms.grain import decode_trusted
+from grainwire.store.filter import Filter
 from grainwire.store.folder import DataFolder
-from grainwire.store.lookup import Filter
 from grainwire.store.verify import faults
 from processes import FIRMWARE, ON_BOARD, enrolled, free_port, start_gateway, start_mosquitto
 

@@ -7,14 +7,35 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .oms.errors import GrainError
+    from .oms.did import SigningKey
+    from .oms.disclosure import disclose, reveals
+    from .oms.errors import GrainError, GrainwireError
     from .oms.grain import address, decode, encode
+    from .oms.protection import approve
+    from .store.api import Store
 
-__all__ = ["GrainError", "address", "decode", "encode"]
+__all__ = [
+    "GrainError",
+    "GrainwireError",
+    "SigningKey",
+    "Store",
+    "address",
+    "approve",
+    "decode",
+    "disclose",
+    "encode",
+    "reveals",
+]
 
 # Loaded on first use, so that the command starts quickly.
 _HOMES = {
     "GrainError": ".oms.errors",
+    "GrainwireError": ".oms.errors",
+    "SigningKey": ".oms.did",
+    "Store": ".store.api",
+    "approve": ".oms.protection",
+    "disclose": ".oms.disclosure",
+    "reveals": ".oms.disclosure",
     "address": ".oms.grain",
     "decode": ".oms.grain",
     "encode": ".oms.grain",

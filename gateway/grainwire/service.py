@@ -21,6 +21,7 @@ from .links.serial_ports import SerialPorts
 from .oms.errors import GrainwireError
 from .store.folder import DataFolder
 from .store.roster import Roster
+from .upkeep import Upkeep
 
 _TICK_S = 0.1
 _BUSY_S = 0.5  # a longer wait for a locked database counts as trouble, and is retried
@@ -79,10 +80,16 @@ class Gateway:
                     reception.stirred.wait(_TICK_S)
                 reception.stirred.clear()
                 committer.tick()
+                clock = reception.clock()
+                trusted = clock.sure and not clock.doubt
+                self._upkeep.step(
+                    clock.mono_ms, clock.mono_ms + clock.offset_ms if trusted else None
+                )
             for _ in range(_LAST_COMMITS):
                 committer.commit()
                 if committer.trouble or not reception.has_readings():
                     break
+            self._upkeep.seal()
 
     def _start(self, stack: ExitStack) -> None:
         settings = self._settings
@@ -97,6 +104,7 @@ class Gateway:
         roster = Roster(roster_folder.devices, roster_folder.keys)
         self._reception = reception = Reception(roster, clock, host.now)
         self._committer = Committer(folder, reception, host.boot_id())
+        self._upkeep = Upkeep(folder, reception.clock().mono_ms)
         if settings.broker:
             from .links.mqtt import BrokerClient
 

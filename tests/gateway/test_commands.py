@@ -40,7 +40,7 @@ def test_query_get_status_and_verify(site, desk):
     assert "1 are still invalid" in site.cli("quarantine", "replay", "--device", "boiler")
     assert "61 readings" in site.cli("verify")
     assert "removed 60" in site.cli("prune", "--before", OFFSET + 60)
-    desk.folder.database.run("DELETE FROM journal")
+    desk.folder.database.run("DELETE FROM segments")
     assert "damaged" in site.refusal("verify")
 
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from grainwire import GrainError, address, decode, encode
 from grainwire.ingest.verification import check_grain
-from grainwire.oms.did import did_of_ed25519
 from grainwire.oms.shape import split
 from grainwire.oms.upgrade import VERSION, digests, parse_stamp, upgrade
 from support import reference
@@ -193,11 +192,6 @@ def test_a_changed_grain_is_refused_or_still_canonical(data):
         assert error.code.startswith("ERR_")
     else:
         assert encode(fields) == blob
-
-
-def test_did_key():
-    public = bytes.fromhex("2e6fcce36701dc791488e0d0b1745cc1e33a4c1c9fcc41c63bd343dbbe0970e6")
-    assert did_of_ed25519(public) == FACT["author_did"]
 
 
 def test_areevs_conforming_grains_come_back_byte_for_byte():

@@ -8,9 +8,9 @@ import pytest
 from grainwire.oms.errors import GrainwireError
 from grainwire.oms.grain import decode
 from grainwire.store import addresses
+from grainwire.store.filter import Filter
 from grainwire.store.folder import DataFolder
-from grainwire.store.lookup import Filter
-from grainwire.store.prune import prune
+from grainwire.store.retention import prune
 from grainwire.store.verify import faults
 from support import reference
 from support.desk import COUNTER, DEVICE, OFFSET
@@ -85,7 +85,7 @@ def test_a_full_disk_is_survived_and_pruning_makes_room(filled):
         first += 300
     assert "full" in filled.committer.trouble
     assert filled.last_ack() == (False, first - 300)
-    steps = list(prune(database, filled.folder.addresses, OFFSET + 2000))
+    steps = list(prune(filled.folder, OFFSET + 2000, OFFSET + 9000))
     assert sum(steps) == 1800 and len(steps) > 3
     filled.committer.commit()
     assert (filled.committer.trouble, filled.last_ack()) == (None, (False, first))

@@ -7,9 +7,9 @@ from grainwire.ingest.committer import Committer
 from grainwire.ingest.reception import Reception
 from grainwire.oms.grain import decode
 from grainwire.store.devices import Device
+from grainwire.store.filter import Filter
 from grainwire.store.folder import DataFolder
 from grainwire.store.keys import DeviceKey
-from grainwire.store.lookup import Filter
 from grainwire.store.roster import Roster
 
 from . import reference

@@ -2,10 +2,10 @@ import argparse
 import re
 
 import pytest
-from support.needs import ROOT
-from support.site import wait_for
 
 from grainwire.cli.parser import build_parser
+from support.needs import ROOT
+from support.site import wait_for
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *ROOT.glob("boards/**/*.md")]
 EXAMPLES = [

@@ -2,10 +2,10 @@ import subprocess
 import sys
 
 import pytest
-from support.needs import ROOT
 
 from simulator.bugs import BUGS, with_bug
 from simulator.scenario import play
+from support.needs import ROOT
 
 
 @pytest.mark.parametrize("first", range(0, 80, 20))

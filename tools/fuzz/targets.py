@@ -27,9 +27,9 @@ from grainwire.oms.grain import decode
 from grainwire.provision.enrol import config_bytes, configuration
 from grainwire.store.database import Database
 from grainwire.store.devices import Device
+from grainwire.store.filter import Filter
 from grainwire.store.folder import DataFolder
 from grainwire.store.keys import DeviceKey
-from grainwire.store.lookup import Filter
 from grainwire.store.roster import Roster
 from grainwire.store.verify import faults
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from grainwire.oms.grain import decode_trusted
 from grainwire.store.devices import Device
+from grainwire.store.filter import Filter
 from grainwire.store.keys import DeviceKey
-from grainwire.store.lookup import Filter
 
 from .board import Board
 from .gateway import Gateway
@@ -56,7 +56,7 @@ class World:
         return self.boards[-1]
 
     def settle_key(self, device: Device, fresh: DeviceKey) -> DeviceKey:
-        """Swap a device's newest key for one that follows from the seed, as its boot ids then do."""
+        """Swap a device's newest key for one that follows from the seed, as its boot ids will."""
         key = DeviceKey(fresh.number, self.random.randbytes(32))
         keys = self.gateway.folder.keys
         keys.save(device.id, [key, *keys.of_device(device.id)[1:]])

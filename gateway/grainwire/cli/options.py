@@ -7,8 +7,11 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..oms.errors import GrainwireError
+from ..oms.fields import standard_type
 from ..store.database import Database
-from ..store.folder import DATABASE_NAME, DataFolder
+from ..store.filter import Filter
+from ..store.folder import DataFolder, locate
+from .times import parse_time
 
 
 def data_path(options: Namespace) -> Path:
@@ -19,10 +22,33 @@ def data_path(options: Namespace) -> Path:
     return user_data_path("grainwire", appauthor=False)
 
 
+def has_store(options: Namespace) -> bool:
+    return locate(data_path(options))[0].exists()
+
+
+def required_folder(options: Namespace) -> DataFolder:
+    if not has_store(options):
+        raise GrainwireError(f"there is no store in {data_path(options)}")
+    return DataFolder(data_path(options))
+
+
+def filter_of(options: Namespace) -> Filter:
+    grain_type = standard_type(options.type or "")
+    return Filter(
+        options.device,
+        options.observer,
+        None if grain_type else options.type,
+        None if options.since is None else parse_time(options.since),
+        None if options.until is None else parse_time(options.until),
+        type=grain_type,
+        namespace=options.namespace,
+    )
+
+
 def existing_folder(options: Namespace) -> DataFolder:
     """For commands that make no store. One that is absent reads as empty, and a note says so."""
     path = data_path(options)
-    if path.is_file() or (path / DATABASE_NAME).exists():
+    if has_store(options):
         return DataFolder(path)
     print(f"note: there is no store in {path} yet", file=sys.stderr)
     return DataFolder(path, database=Database(":memory:", 0))

@@ -35,13 +35,16 @@ def to_json(value: Any, indent: int | None = None) -> str:
 class Progress:
     """A running count on the terminal, for work that turns out to be long."""
 
-    def __init__(self, verb: str) -> None:
+    def __init__(self, verb: str, noun: str = "readings") -> None:
         self.count = 0
         self._verb = verb
+        self._noun = noun
         self._due = time.monotonic() + 1
 
     def add(self, count: int) -> None:
         self.count += count
         if time.monotonic() >= self._due and sys.stderr.isatty():
             self._due = time.monotonic() + 0.25
-            print(f"{self._verb} {self.count:,} readings", end="\r", file=sys.stderr, flush=True)
+            print(
+                f"{self._verb} {self.count:,} {self._noun}", end="\r", file=sys.stderr, flush=True
+            )

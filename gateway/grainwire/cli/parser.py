@@ -1,8 +1,11 @@
-"""Every command and option. This module imports nothing heavy, so that `--help` is quick."""
+"""The commands and their options. This module imports nothing heavy, so that `--help` is quick."""
 
 import argparse
 from pathlib import Path
 from typing import Any, NoReturn
+
+from .arguments import command, count, filter_options, group, seconds
+from .store_parser import add_store_commands
 
 
 class _Parser(argparse.ArgumentParser):
@@ -16,43 +19,6 @@ class _Version(argparse.Action):
 
         print(f"grainwire {__version__}")
         parser.exit()
-
-
-def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 999999999")
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < float(text) <= 86400:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0, up to 86400")
-
-
-def _command(commands: Any, name: str, handler: str, summary: str, example: str) -> Any:
-    """Returns the command's `add_argument`."""
-    parser = commands.add_parser(
-        name,
-        help=summary,
-        description=summary[0].upper() + summary[1:] + ".",
-        epilog=f"example:\n  grainwire {example}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.set_defaults(handler=handler)
-    data = "the data folder (default: GRAINWIRE_DATA, else your user data folder)"
-    parser.add_argument("--data", metavar="DIR", type=Path, default=argparse.SUPPRESS, help=data)
-    return parser.add_argument
-
-
-def _group(commands: Any, name: str, summary: str) -> Any:
-    parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
-    parser.add_argument("--data", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
-    return parser.add_subparsers(metavar="ACTION", required=True)
 
 
 def _password_option(add: Any) -> None:
@@ -69,7 +35,7 @@ def _gateway_options(add: Any) -> None:
     _password_option(add)
     add("--broker-ca", metavar="FILE", type=Path, help="the CA of an mqtts:// broker")
     add("--serial", metavar="PORT", action="append", help="a port or a pattern; may be repeated")
-    add("--baud", type=_count, default=115200, help="for serial ports (default: 115200)")
+    add("--baud", type=count, default=115200, help="for serial ports (default: 115200)")
     add("--listen", metavar="HOST:PORT|off", help="the embedded broker (default: 0.0.0.0:1883)")
     add("--listen-tls", metavar="HOST:PORT|off", help="the same with TLS (default: 0.0.0.0:8883)")
     add("--http", metavar="off", choices=["off"], help="serve no HTTP (this version has none)")
@@ -91,9 +57,9 @@ def _fact_options(add: Any) -> None:
 
 
 def _add_device_commands(commands: Any) -> None:
-    actions = _group(commands, "device", "enrol, list, re-key and revoke devices")
+    actions = group(commands, "device", "enrol, list, re-key and revoke devices")
     example = "device add boiler --link mqtt://192.0.2.10:1883 --config grainlet.json"
-    add = _command(
+    add = command(
         actions, "add", "device:add", "enrol a board and write its configuration", example
     )
     add("name", metavar="NAME")
@@ -104,54 +70,49 @@ def _add_device_commands(commands: Any) -> None:
     add("--config", metavar="FILE", type=Path, help="where to write it (default: grainlet.json)")
     _board_options(add)
     _fact_options(add)
-    add = _command(actions, "list", "device:show", "list the enrolled devices", "device list")
+    add = command(actions, "list", "device:show", "list the enrolled devices", "device list")
     add("--json", action="store_true", help="as JSON")
     summary = "give a device a new key; the old one counts until the new one is used"
     example = "device rotate boiler --config grainlet.json"
-    add = _command(actions, "rotate", "device:rotate", summary, example)
+    add = command(actions, "rotate", "device:rotate", summary, example)
     add("name", metavar="NAME")
     add("--config", metavar="FILE", type=Path, help="to write; its other settings are kept")
     _board_options(add)
     summary = "stop taking a device's readings, at once; those stored stay"
-    add = _command(actions, "revoke", "device:revoke", summary, "device revoke boiler")
+    add = command(actions, "revoke", "device:revoke", summary, "device revoke boiler")
     add("name", metavar="NAME")
 
 
 def _add_reading_commands(commands: Any) -> None:
     example = "query --device boiler --since 10m --format csv"
-    add = _command(commands, "query", "read:query", "print readings, oldest first", example)
-    add("--device", metavar="NAME", help="from this device")
-    add("--observer", metavar="ID", help="from this sensor")
-    add("--type", help="a grain type, such as observation, or a sensor type, such as temperature")
-    add("--since", metavar="TIME", help="from: ISO 8601 (UTC by default), Unix time, or 10m ago")
-    add("--until", metavar="TIME", help="up to, but not including")
-    add("--limit", metavar="N", type=_count, help="at most so many (default: 50 in a table)")
+    add = command(commands, "query", "read:query", "print grains, oldest first", example)
+    filter_options(add)
+    add("--limit", metavar="N", type=count, help="at most so many (default: 50 in a table)")
     add("--format", choices=["table", "jsonl", "csv"], default="table", help="default: table")
-    add = _command(commands, "get", "read:get", "print one grain", "get ADDRESS --raw > one.grain")
+    add = command(commands, "get", "read:get", "print one grain", "get ADDRESS --raw > one.grain")
     add("address", metavar="ADDRESS")
     add("--raw", action="store_true", help="its bytes, not JSON")
-    add = _command(commands, "status", "status:show", "show devices and totals", "status --json")
+    add = command(commands, "status", "status:show", "show devices and totals", "status --json")
     add("--json", action="store_true", help="as JSON")
 
 
 def _add_upkeep_commands(commands: Any) -> None:
-    _command(commands, "verify", "upkeep:verify", "check that the store is whole", "verify")
     summary = "remove old readings for good, to free space"
-    add = _command(commands, "prune", "upkeep:prune_old", summary, "prune --before 2026-01-01")
+    add = command(commands, "prune", "upkeep:prune_old", summary, "prune --before 2026-01-01")
     add("--before", metavar="TIME", required=True, help="as for query's --since")
-    actions = _group(commands, "quarantine", "see and retry the readings that were refused")
+    actions = group(commands, "quarantine", "see and retry the readings that were refused")
     example = "quarantine list --device boiler"
-    add = _command(actions, "list", "upkeep:list_quarantine", "list them, with reasons", example)
+    add = command(actions, "list", "upkeep:list_quarantine", "list them, with reasons", example)
     add("--device", metavar="NAME", help="of this device")
     add("--json", action="store_true", help="a line of JSON each, with the bytes")
     summary = "check them again, and store those that are valid now"
-    add = _command(actions, "replay", "upkeep:replay_quarantine", summary, "quarantine replay")
+    add = command(actions, "replay", "upkeep:replay_quarantine", summary, "quarantine replay")
     add("--device", metavar="NAME", help="of this device")
 
 
 def _add_provision_commands(commands: Any) -> None:
     summary = "enrol a connected board, and put library, configuration and program on it"
-    add = _command(commands, "flash", "provision:flash", summary, "flash boiler --wifi workshop")
+    add = command(commands, "flash", "provision:flash", summary, "flash boiler --wifi workshop")
     add("name", metavar="NAME")
     add("--port", metavar="PORT", help="its serial port (default: the one board on USB)")
     add("--board", help="a folder of boards/, such as pico-w (default: what the board says it is)")
@@ -161,17 +122,17 @@ def _add_provision_commands(commands: Any) -> None:
     add("--drive", metavar="DIR", type=Path, help="the CIRCUITPY or UF2 drive, if it is not found")
     add("--image", metavar="FILE", type=Path, help="a MicroPython .bin or .uf2 to write first")
     add("--module", metavar="FILE", type=Path, action="append", default=[], help="a driver to copy")
-    add("--wait", metavar="SECONDS", type=_count, default=45, help="for a reading; 0 not to wait")
+    add("--wait", metavar="SECONDS", type=count, default=45, help="for a reading; 0 not to wait")
     _board_options(add)
     _fact_options(add)
     summary = "write a systemd unit and a udev rule for the gateway"
     example = "install-service --user pi --broker mqtt://localhost:1883"
-    add = _command(commands, "install-service", "provision:install_service", summary, example)
+    add = command(commands, "install-service", "provision:install_service", summary, example)
     add("--user", help="whose gateway it is (default: you, or the user who ran sudo)")
     add("--root", metavar="DIR", type=Path, default=Path("/"), help="write under DIR, not under /")
     _gateway_options(add)
     summary = "check ports, ModemManager, broker, clock and disk"
-    add = _command(commands, "doctor", "provision:doctor", summary, "doctor --serial /dev/ttyACM0")
+    add = command(commands, "doctor", "provision:doctor", summary, "doctor --serial /dev/ttyACM0")
     _gateway_options(add)
 
 
@@ -182,12 +143,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--data", type=Path, help=argparse.SUPPRESS)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     summary = "run simulated boards and a gateway, in a scratch folder"
-    add = _command(commands, "demo", "run:demo", summary, "demo --seconds 20")
-    add("--seconds", metavar="N", type=_seconds, default=5, help="for how long (default: 5)")
+    add = command(commands, "demo", "run:demo", summary, "demo --seconds 20")
+    add("--seconds", metavar="N", type=seconds, default=5, help="for how long (default: 5)")
     example = "run --broker mqtt://localhost:1883 --serial /dev/ttyACM0"
-    _gateway_options(_command(commands, "run", "run:run", "run the gateway", example))
+    _gateway_options(command(commands, "run", "run:run", "run the gateway", example))
     _add_device_commands(commands)
     _add_reading_commands(commands)
     _add_upkeep_commands(commands)
+    add_store_commands(commands)
     _add_provision_commands(commands)
     return parser

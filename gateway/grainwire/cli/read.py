@@ -10,14 +10,13 @@ from itertools import islice
 from typing import Any
 
 from ..oms.errors import GrainwireError, brief
-from ..oms.fields import standard_type
-from ..oms.grain import address, decode_trusted, parse_address
-from ..store.lookup import Filter
-from .options import existing_folder
+from ..oms.grain import address, decode_trusted, parse_address, read_trusted
+from .options import existing_folder, filter_of
 from .output import print_table, spreadsheet_safe, to_json
-from .times import format_time, parse_time
+from .times import format_time
 
 _TABLE_ROWS = 50
+_VALUES = ("object", "content", "description", "conclusion")
 _CSV = (
     *("time", "device", "observer_id", "observer_type", "subject", "value", "unit", "context"),
     *("clock", "boot", "seq", "frame_id", "sync_group", "content_address"),
@@ -25,19 +24,12 @@ _CSV = (
 
 
 def query(options: Namespace) -> None:
-    grain_type = options.type and standard_type(options.type)
-    wanted = Filter(
-        options.device,
-        options.observer,
-        None if grain_type else options.type,
-        None if options.since is None else parse_time(options.since),
-        None if options.until is None else parse_time(options.until),
-    )
-    with existing_folder(options) as folder, closing(folder.lookup.query(wanted)) as found:
+    wanted = filter_of(options)
+    with existing_folder(options) as folder, closing(folder.finding.query(wanted)) as found:
         names = {device.name for device in folder.devices.all()}
         if options.device is not None and options.device not in names:
             print(f"no device is named {brief(options.device)}", file=sys.stderr)
-        grains = islice(found, options.limit if grain_type in (None, "observation") else 0)
+        grains = islice((one.grain for one in found), options.limit)
         if options.format == "jsonl":
             for grain in grains:
                 print(to_json({"content_address": address(grain), "grain": decode_trusted(grain)}))
@@ -54,7 +46,7 @@ def query(options: Namespace) -> None:
 def get(options: Namespace) -> None:
     digest = parse_address(options.address)
     with existing_folder(options) as folder:
-        grain = folder.lookup.grain(digest)
+        grain = folder.finding.grain(digest.hex())
     if grain is None:
         raise GrainwireError(f"no grain has the address {options.address}")
     if options.raw:
@@ -63,20 +55,18 @@ def get(options: Namespace) -> None:
         print(to_json(decode_trusted(grain), indent=2))
 
 
-def _own_context(fields: dict[str, Any]) -> dict[str, str]:
-    return {k: v for k, v in fields["context"].items() if k != "unit" and not k.startswith("gw:")}
-
-
-def _row(grain: bytes) -> dict[str, Any]:
-    fields = decode_trusted(grain)
-    context = fields["context"]
+def _row(data: bytes) -> dict[str, Any]:
+    grain = read_trusted(data)
+    fields = grain.fields
+    context = fields["context"] if isinstance(fields.get("context"), dict) else {}
+    own = {k: v for k, v in context.items() if k != "unit" and not k.startswith("gw:")}
     return fields | {
-        "time": format_time(fields["created_at"]),
-        "value": fields.get("object", ""),
+        "time": format_time(grain.time_ms),
+        "value": next((fields[name] for name in _VALUES if name in fields), ""),
         "unit": context.get("unit", ""),
-        "context": _own_context(fields) or "",
-        "content_address": address(grain),
-        **{name: context[f"gw:{name}"] for name in ("device", "clock", "boot", "seq")},
+        "context": own or "",
+        "content_address": grain.address,
+        **{name: context.get(f"gw:{name}", "") for name in ("device", "clock", "boot", "seq")},
     }
 
 
@@ -94,7 +84,7 @@ def _print_table(grains: Iterator[bytes]) -> None:
     for row in map(_row, grains):
         channels = " ".join(f"{name}={text}" for name, text in dict(row["context"]).items())
         value = f"{row['value'] or channels} {row['unit']}".strip()
-        names = (row["time"], row["device"], row["observer_id"])
+        names = (row["time"], row["device"], row.get("observer_id", row["type"]))
         lines.append((*names, value, row["clock"], row["content_address"]))
     if lines:
         print_table(("time", "device", "sensor", "value", "clock", "address"), lines)

@@ -1,36 +1,47 @@
-"""`verify`, `prune` and `quarantine`."""
+"""`verify`, `audit`, `prune` and `quarantine`."""
 
 from argparse import Namespace
 
 from ..ingest.replay import replay
 from ..oms.errors import GrainwireError
-from ..store.folder import DATABASE_NAME, DataFolder
-from ..store.prune import prune
+from ..store.folder import DataFolder
+from ..store.retention import prune
 from ..store.verify import faults
-from .options import data_path, existing_folder
+from ..store.writing import now_ms
+from .exchange import verify_file
+from .options import existing_folder, required_folder
 from .output import Progress, print_table, printable, to_json
 from .times import format_time, parse_time
 
 
 def verify(options: Namespace) -> None:
+    if options.file:
+        verify_file(options)
+        return
     progress = Progress("checked")
     found = 0
-    if not (data_path(options) / DATABASE_NAME).exists():
-        raise GrainwireError(f"there is no store in {data_path(options)}")
-    with existing_folder(options) as folder:
-        for fault in faults(folder, progress.add):
+    with required_folder(options) as folder:
+        for fault in faults(folder, progress.add, options.did):
             found += 1
             print(printable(fault))
-    if found:
-        raise GrainwireError(f"the store is damaged ({found} found): restore it from a backup")
-    print(f"the store is whole: {progress.count} readings checked")
+        if found:
+            raise GrainwireError(f"the store is damaged ({found} found): restore it from a backup")
+        others = folder.grains.count()
+    rest = f", and {others} other grains" if others else ""
+    print(f"the store is whole: {progress.count} readings checked{rest}")
+
+
+def audit(options: Namespace) -> None:
+    with existing_folder(options) as folder:
+        for entry in folder.audit.entries():
+            print(to_json(entry._asdict()))
 
 
 def prune_old(options: Namespace) -> None:
     before = parse_time(options.before)
     progress = Progress("removed")
     with existing_folder(options) as folder:
-        for count in prune(folder.database, folder.addresses, before):
+        for count in prune(folder, before, now_ms()):
             progress.add(count)
     print(f"removed {progress.count} readings from before {format_time(before)}")
 

@@ -20,8 +20,8 @@ from ..oms.errors import GrainwireError
 from ..oms.grain import address, decode
 from ..provision.enrol import enrol, new_device
 from ..service import Settings, in_background
+from ..store.filter import Filter
 from ..store.folder import DataFolder
-from ..store.lookup import Filter
 from ..store.verify import faults
 from .cable import Cable
 

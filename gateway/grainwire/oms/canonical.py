@@ -27,10 +27,10 @@ def check_text(text: str) -> None:
         raise _corrupt(f"not canonical: {brief(ascii(text)[1:-1])} is not in Unicode NFC")
 
 
-def normalise(value: Any, max_depth: int, depth: int = 1) -> Any:
+def normalise(value: Any, max_depth: int, depth: int = 1, loose: bool = False) -> Any:
     """The value with strings in NFC, keys sorted and nulls left out of maps."""
     if isinstance(value, str):
-        return _normal_text(value)
+        return value if loose else _normal_text(value)
     if isinstance(value, float):
         if not math.isfinite(value):
             raise GrainError("ERR_FLOAT_INVALID", f"{value} is not a finite number")
@@ -44,7 +44,7 @@ def normalise(value: Any, max_depth: int, depth: int = 1) -> Any:
     if depth > max_depth:
         raise _corrupt(f"nested deeper than the profile's {max_depth} levels")
     if not isinstance(value, Mapping):
-        return [normalise(item, max_depth, depth + 1) for item in value]
+        return [normalise(item, max_depth, depth + 1, loose) for item in value]
     entries = {}
     for key, item in value.items():
         if not isinstance(key, str):
@@ -52,7 +52,7 @@ def normalise(value: Any, max_depth: int, depth: int = 1) -> Any:
         if item is not None:
             if (key := _normal_text(key)) in entries:
                 raise _corrupt(f"duplicate map key {brief(key)}")
-            entries[key] = normalise(item, max_depth, depth + 1)
+            entries[key] = normalise(item, max_depth, depth + 1, loose)
     return dict(sorted(entries.items()))  # code points sort as their UTF-8 bytes do
 
 
@@ -92,8 +92,7 @@ def _explain(value: Any) -> None:
             _explain([key, item])
 
 
-def unpack(data: bytes, max_depth: int) -> dict[str, Any]:
-    """The map in `data`, which must be exactly what `pack` would write for it."""
+def parse(data: bytes, max_depth: int) -> dict[str, Any]:
     try:
         payload = msgpack.unpackb(
             data, object_pairs_hook=_map_without_repeats, ext_hook=_no_extension
@@ -112,6 +111,12 @@ def unpack(data: bytes, max_depth: int) -> dict[str, Any]:
         raise _corrupt("the payload is cut short, or is not MessagePack") from error
     if not isinstance(payload, dict):
         raise GrainError("ERR_NOT_MAP", "the payload is not a map")
+    return payload
+
+
+def unpack(data: bytes, max_depth: int) -> dict[str, Any]:
+    """The map in `data`, which must be exactly what `pack` would write for it."""
+    payload = parse(data, max_depth)
     if pack(normalise(payload, max_depth)) != data:
         _explain(payload)
         raise _corrupt("not canonical: a float32, or a number or length not in its shortest form")

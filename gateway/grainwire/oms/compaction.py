@@ -47,19 +47,22 @@ def compact(fields: Mapping[str, Any], table: dict[str, Field]) -> dict[str, Any
     return payload
 
 
-def expand(payload: dict[str, Any], table: dict[str, Field]) -> dict[str, Any]:
+def expand(payload: dict[str, Any], table: dict[str, Field], loose: bool = False) -> dict[str, Any]:
+    """With `loose`, a full name may stand for its short key, but not beside it."""
     by_key = _by_key(table)
     fields = {}
     for key, value in payload.items():
         field = by_key.get(key)
         if field is None:
-            if key in table:
+            if key in table and (not loose or table[key].key in payload):
                 reason = f"not canonical: {brief(key)} must be compacted to {table[key].key!r}"
                 raise GrainError("ERR_CORRUPT", reason)
             fields[key] = value
         elif field.name in NESTED and isinstance(value, list):
             nested = NESTED[field.name]
-            fields[field.name] = [expand(v, nested) if isinstance(v, dict) else v for v in value]
+            fields[field.name] = [
+                expand(v, nested, loose) if isinstance(v, dict) else v for v in value
+            ]
         else:
             fields[field.name] = value
     return fields

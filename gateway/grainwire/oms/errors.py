@@ -5,8 +5,14 @@ class GrainwireError(Exception):
     """Something the user can put right. The message says what, and needs no traceback."""
 
 
+class NotFoundError(GrainwireError, LookupError):
+    """The store has no grain with that address."""
+
+
 class GrainError(GrainwireError, ValueError):
     """A grain breaks the specification. `code` is its name for the fault, such as ERR_SCHEMA."""
+
+    address: str | None = None  # of the grain that a store protected
 
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(code, reason)

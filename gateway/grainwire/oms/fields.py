@@ -42,6 +42,15 @@ INDEX_FIELDS = frozenset(
     )
 )
 
+# What a reader needs in order to judge a disclosed grain (§10.2).
+NOT_ELIDABLE = frozenset(
+    (
+        *("type", "relation", "confidence", "created_at", "goal_state", "source_type", "priority"),
+        *("observer_type", "observation_mode", "observation_scope", "compression_ratio"),
+        *("_elided", "_disclosure_of"),
+    )
+)
+
 # Kinds: `share` is a float from 0 to 1, `count` an integer from 0, `time` epoch milliseconds,
 # `texts` an array of strings, `maps` an array of maps, `claim` a string or a map.
 _FIELDS = _table("""

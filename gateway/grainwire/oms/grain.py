@@ -4,12 +4,28 @@ import hashlib
 import re
 import struct
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import canonical, schema
+from . import canonical, payload, schema
 from .compaction import compact, expand
 from .errors import GrainError, brief
 from .fields import TYPE_BYTES, fields_of, standard_type
+
+if TYPE_CHECKING:  # cryptography is loaded only when a signature is met
+    from .did import Documents, SigningKey
+
+
+class Grain(NamedTuple):
+    data: bytes  # as it is stored: a signed one is in its envelope
+    address: str
+    fields: dict[str, Any]
+    signer: str | None = None  # verified
+    deviation: str | None = None
+
+    @property
+    def time_ms(self) -> int:
+        time = self.fields.get("created_at")
+        return min(max(time, 0), 2**32 * 1000 - 1) if type(time) is int else 0
 
 
 class Profile(NamedTuple):
@@ -30,14 +46,17 @@ PROFILES = {
 HEADER = struct.Struct(">BBB2sI")
 _NOT_LIGHTWEIGHT = ("derived_from", "provenance_chain", "content_refs", "embedding_refs")
 _SIGNED = 0x01
-_UNREADABLE = {0x02: "encrypted", 0x04: "compressed", 0x20: "CBOR"}
+_ENCRYPTED = 0x02
+_ENVELOPE_STARTS = (b"\xd2", b"\x84")  # with and without its tag
+_ADDRESS = re.compile("[0-9a-f]{64}")
+MAX_ENVELOPE = 4096  # what it may add to its grain
 _REFERENCES = {"cr": 0x08, "er": 0x10}
 _SENSITIVITY = {"phi:": 3, "pii:": 2, "sec:": 2, "legal:": 2, "reg:": 1}
 
 
 def address(blob: bytes) -> str:
-    """The content address: SHA-256 of the whole grain, as 64 hex digits."""
-    return hashlib.sha256(blob).hexdigest()
+    """The content address: SHA-256 of the whole grain, as 64 hex digits, with no envelope."""
+    return hashlib.sha256(unwrapped(blob)).hexdigest()
 
 
 def parse_address(text: str) -> bytes:
@@ -48,66 +67,172 @@ def parse_address(text: str) -> bytes:
     return bytes.fromhex(text)
 
 
-def flags_for(payload: Mapping[str, Any]) -> int:
+def flags_for(compacted: Mapping[str, Any]) -> int:
     """The header flags that a compacted payload calls for."""
-    tags = payload.get("tags", ())
+    tags = compacted.get("tags", ())
     levels = [level for start, level in _SENSITIVITY.items() for t in tags if t.startswith(start)]
-    references = sum(bit for key, bit in _REFERENCES.items() if payload.get(key))
+    references = sum(bit for key, bit in _REFERENCES.items() if compacted.get(key))
     return max(levels, default=0) << 6 | references
 
 
-def encode(grain: Mapping[str, Any], *, profile: str = "extended") -> bytes:
-    """The canonical bytes of a grain given with full field names."""
+def encode(
+    grain: Mapping[str, Any],
+    *,
+    profile: str = "extended",
+    key: "SigningKey | None" = None,
+    cbor: bool = False,
+    compress: bool = False,
+    type_byte: int | None = None,
+) -> bytes:
+    """The canonical bytes of a grain given with full field names.
+
+    With a `key` the grain is born signed, and comes in its COSE envelope. A type that is not a
+    standard one needs its `type_byte`, from 0xF0 to 0xFF.
+    """
     limits = _profile(profile)
     if not isinstance(grain, Mapping):
         raise GrainError("ERR_NOT_MAP", f"a grain is a mapping, not a {type(grain).__name__}")
     type_name = _type_of(grain.get("type"))
     standard = standard_type(type_name)
-    if standard is None:
+    if standard is None and type_byte not in range(0xF0, 0x100):
         raise GrainError("ERR_UNKNOWN_TYPE", f"unknown memory type: {brief(type_name)}")
-    payload = canonical.normalise(compact(grain, fields_of(standard)), limits.max_depth)
-    _check_fields(expand(payload, fields_of(standard)), limits)
-    packed = canonical.pack(payload)
-    header = HEADER.pack(
-        1, flags_for(payload), TYPE_BYTES[standard], _namespace_hash(payload), _seconds(payload)
-    )
-    blob = header + packed
-    _check_size(blob, limits)
-    return blob
+    table = fields_of(type_name)
+    compacted = canonical.normalise(compact(grain, table), limits.max_depth)
+    _check_fields(expand(compacted, table), limits)
+    flags = flags_for(compacted) | bool(key) | payload.CBOR * cbor | payload.COMPRESSED * compress
+    _check_size(len(canonical.pack(compacted)) + HEADER.size, limits)
+    number = TYPE_BYTES[standard] if standard else type_byte
+    header = HEADER.pack(1, flags, number, _namespace_hash(compacted), _seconds(compacted))
+    blob = header + payload.write(compacted, flags)
+    _check_size(len(blob), limits)
+    if key is None:
+        return blob
+    from . import cose
+
+    return cose.wrap(blob, key, f"application/vnd.mg+{'cbor' if cbor else 'msgpack'}")
 
 
-def decode(blob: bytes, *, profile: str = "extended") -> dict[str, Any]:
-    """Verify a grain, and return it with full field names."""
-    limits = _profile(profile)
-    if not isinstance(blob, bytes | bytearray | memoryview):
-        raise TypeError(f"a grain is bytes, not {type(blob).__name__}")
-    _check_size(blob, limits)
+def decode(
+    blob: bytes,
+    *,
+    profile: str = "extended",
+    documents: "Documents | None" = None,
+    verify_signature: bool = True,
+) -> dict[str, Any]:
+    """Verify a grain or its envelope, and return it with full field names.
+
+    `documents` holds the DID document of each did:web that may have signed, by its id.
+    """
+    return read(blob, _profile(profile), (documents or {}) if verify_signature else None).fields
+
+
+def read(
+    data: bytes,
+    limits: Profile = PROFILES["extended"],
+    documents: "Documents | None" = None,
+    loose: bool = False,
+) -> Grain:
+    """With no `documents` a signature goes unchecked, and there is no signer.
+
+    With `loose`, a grain that is sound but does not conform is kept, and says how it deviates.
+    """
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(f"a grain is bytes, not {type(data).__name__}")
+    blob = data = bytes(data)
+    signer = None
+    if wrapped := data[:1] in _ENVELOPE_STARTS:
+        from . import cose
+
+        _check_size(len(data) - MAX_ENVELOPE, limits)
+        envelope = cose.parse(data)
+        blob = envelope.payload
+        signer = None if documents is None else cose.signer(envelope, documents)
+    _check_size(len(blob), limits)
     if len(blob) < 10:
         raise GrainError("ERR_TOO_SHORT", f"a grain has at least 10 bytes, not {len(blob)}")
-    version, flags, type_byte, namespace_hash, seconds = HEADER.unpack_from(blob)
-    if version != 1:
-        raise GrainError("ERR_VERSION", f"unsupported format version: {version}")
-    if flags & _SIGNED:
-        raise GrainError("ERR_SIGNED_MISMATCH", "the signed flag is set, but there is no envelope")
-    for bit, form in _UNREADABLE.items():
-        if flags & bit:
-            raise GrainError("ERR_CORRUPT", f"the payload is flagged {form}, not plain MessagePack")
-    payload = canonical.unpack(bytes(blob[HEADER.size :]), limits.max_depth)
-    type_name = _type_of(payload.get("t"))
+    if blob[0] != 1:
+        raise GrainError("ERR_VERSION", f"unsupported format version: {blob[0]}")
+    flags = blob[1]
+    if bool(flags & _SIGNED) != wrapped:
+        raise GrainError(
+            "ERR_SIGNED_MISMATCH", "a grain has the signed flag exactly when it has an envelope"
+        )
+    if flags & _ENCRYPTED:
+        raise GrainError(
+            "ERR_CORRUPT", "the payload is flagged encrypted, and there is no key for it"
+        )
+    if limits.name == "lightweight" and flags & (_SIGNED | payload.CBOR | payload.COMPRESSED):
+        raise GrainError("ERR_CORRUPT", "a lightweight grain is plain, unsigned MessagePack")
+    body = payload.plain(blob[HEADER.size :], flags, limits.max_bytes)
+    try:
+        fields, deviation = _conforming(blob, body, limits), None
+    except GrainError as error:
+        if not loose:
+            raise
+        fields, deviation = _loose_fields(body, flags), str(error)
+    return Grain(data, hashlib.sha256(blob).hexdigest(), fields, signer, deviation)
+
+
+def read_trusted(data: bytes) -> Grain:
+    """A grain that has been read before, or was made here."""
+    blob = unwrapped(data)
+    body = payload.plain(blob[HEADER.size :], blob[1], PROFILES["extended"].max_bytes)
+    compacted = payload.read_trusted(body, blob[1])
+    fields = expand(compacted, fields_of(compacted["t"]), loose=True)
+    return Grain(data, hashlib.sha256(blob).hexdigest(), fields)
+
+
+def decode_trusted(data: bytes) -> dict[str, Any]:
+    return read_trusted(data).fields
+
+
+def unwrapped(data: bytes) -> bytes:
+    if data[:1] not in _ENVELOPE_STARTS:
+        return data
+    from . import cose
+
+    return cose.parse(bytes(data)).payload
+
+
+def length_of(data: bytes) -> int:
+    """Of the grain or envelope at the start of `data`."""
+    if data[:1] in _ENVELOPE_STARTS:
+        from . import cose
+
+        return cose.length(data)
+    if len(data) < 10:
+        raise GrainError("ERR_TOO_SHORT", f"a grain has at least 10 bytes, not {len(data)}")
+    return HEADER.size + payload.length(
+        data[HEADER.size :], data[1], PROFILES["extended"].max_bytes
+    )
+
+
+def parents(fields: Mapping[str, Any]) -> list[str]:
+    """The addresses in `derived_from`, which areev writes as one string."""
+    named = fields.get("derived_from")
+    named = named if isinstance(named, list) else [named]
+    texts = (item.removeprefix("sha256:") for item in named if isinstance(item, str))
+    return [text for text in texts if _ADDRESS.fullmatch(text)]
+
+
+def _conforming(blob: bytes, body: bytes, limits: Profile) -> dict[str, Any]:
+    _, flags, type_byte, namespace_hash, seconds = HEADER.unpack_from(blob)
+    compacted = payload.read_strictly(body, flags, limits.max_depth)
+    type_name = _type_of(compacted.get("t"))
     standard = standard_type(type_name)
-    fields = expand(payload, fields_of(type_name))
+    fields = expand(compacted, fields_of(type_name))
     if standard is None:
         if type_byte <= len(TYPE_BYTES):
             raise GrainError("ERR_UNKNOWN_TYPE", f"unknown memory type: {brief(type_name)}")
         return fields  # a later or a domain type: opaque (§19.4)
     _check_fields(fields, limits)
-    wanted = flags_for(payload)
+    wanted = flags_for(compacted)
     if flags >> 6 < wanted >> 6:
         raise GrainError("ERR_SENSITIVITY_MISMATCH", "the header's sensitivity is below the tags'")
     for what, agrees in (
         ("type", type_byte == TYPE_BYTES[standard]),
-        ("namespace hash", namespace_hash == _namespace_hash(payload)),
-        ("time", seconds == _seconds(payload)),
+        ("namespace hash", namespace_hash == _namespace_hash(compacted)),
+        ("time", seconds == _seconds(compacted)),
         ("reference flags", flags & 0x18 == wanted & 0x18),
     ):
         if not agrees:
@@ -115,10 +240,13 @@ def decode(blob: bytes, *, profile: str = "extended") -> dict[str, Any]:
     return fields
 
 
-def decode_trusted(blob: bytes) -> dict[str, Any]:
-    """The fields of a grain that was verified or made here."""
-    payload = canonical.unpack_trusted(blob[HEADER.size :])
-    return expand(payload, fields_of(payload["t"]))
+def _loose_fields(body: bytes, flags: int) -> dict[str, Any]:
+    """What a store cannot do without: a sound map, with a type and a time."""
+    compacted = payload.read_loosely(body, flags, PROFILES["extended"].max_depth)
+    fields = expand(compacted, fields_of(_type_of(compacted.get("t"))), loose=True)
+    if type(fields.get("created_at")) is not int:
+        raise GrainError("ERR_SCHEMA", "missing required field: created_at")
+    return fields
 
 
 def _profile(name: str) -> Profile:
@@ -135,9 +263,9 @@ def _type_of(name: object) -> str:
     return name
 
 
-def _check_size(blob: bytes | bytearray | memoryview, limits: Profile) -> None:
-    if len(blob) > limits.max_bytes:
-        reason = f"too large: {len(blob)} bytes, over the {limits.name} limit of {limits.max_bytes}"
+def _check_size(size: int, limits: Profile) -> None:
+    if size > limits.max_bytes:
+        reason = f"too large: {size} bytes, over the {limits.name} limit of {limits.max_bytes}"
         raise GrainError("ERR_CORRUPT", reason)
 
 
@@ -152,12 +280,12 @@ def _check_fields(fields: dict[str, Any], limits: Profile) -> None:
         raise GrainError("ERR_SCHEMA", "in the lightweight profile, context holds only strings")
 
 
-def _namespace_hash(payload: Mapping[str, Any]) -> bytes:
-    return hashlib.sha256(payload.get("ns", "shared").encode()).digest()[:2]
+def _namespace_hash(compacted: Mapping[str, Any]) -> bytes:
+    return hashlib.sha256(compacted.get("ns", "shared").encode()).digest()[:2]
 
 
-def _seconds(payload: Mapping[str, Any]) -> int:
-    seconds: int = payload["ca"] // 1000
+def _seconds(compacted: Mapping[str, Any]) -> int:
+    seconds: int = compacted["ca"] // 1000
     if not 0 <= seconds < 2**32:
         raise GrainError("ERR_RANGE", "created_at must fall between 1970 and 2106")
     return seconds

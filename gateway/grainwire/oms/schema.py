@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .errors import GrainError, brief
-from .fields import INDEX_FIELDS, NESTED, Field, fields_of, standard_type
+from .fields import INDEX_FIELDS, NESTED, NOT_ELIDABLE, Field, fields_of, standard_type
 
 Fields = dict[str, Any]
 
@@ -66,6 +66,8 @@ def _array_of(kind: type, value: Any) -> bool:
 
 def _require(fields: Fields, names: str) -> None:
     for name in names.split():
+        if name in fields.get("_elided", ()) and name not in NOT_ELIDABLE:
+            continue
         if name not in fields:
             raise GrainError("ERR_SCHEMA", f"missing required field: {name}")
         if fields[name] == "" and name not in _MAY_BE_EMPTY:
@@ -98,7 +100,7 @@ def _check_event(fields: Fields) -> None:
 
 
 def _check_workflow(fields: Fields) -> None:
-    if "steps" in fields and "nodes" not in fields:  # the list form, from before OMS 1.6
+    if "steps" in fields and not fields.get("nodes"):  # the list form, from before OMS 1.6
         if not (_array_of(str, fields["steps"]) and fields["steps"]):
             raise GrainError("ERR_SCHEMA", "steps must be an array of strings, not empty")
         return
@@ -164,5 +166,5 @@ def check(fields: Fields) -> None:
         if fields.get(name, values[0]) not in values:
             raise GrainError("ERR_SCHEMA", f"{name} must be one of {', '.join(values)}")
     _require(fields, "created_at " + _REQUIRED.get(type_name, ""))
-    if type_name in _RULES:
+    if type_name in _RULES and "_elided" not in fields:
         _RULES[type_name](fields)

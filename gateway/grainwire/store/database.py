@@ -2,11 +2,11 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..oms.errors import GrainwireError
+from ..oms.errors import GrainError, GrainwireError
 from .schema import APPLICATION_ID, MIGRATIONS
 
 
@@ -21,6 +21,7 @@ class DamagedError(StoreError):
 class Database:
     def __init__(self, path: str, busy_s: float) -> None:
         self.path = path
+        self.before_commit: Callable[[], None] | None = None  # for this transaction only
         with self._explained():
             self._connection = sqlite3.connect(
                 path, timeout=max(busy_s, 10), isolation_level=None, check_same_thread=False
@@ -78,11 +79,27 @@ class Database:
         self.run(f"BEGIN {mode}")
         try:
             yield
+            if self.before_commit:
+                self.before_commit()
             self.run("COMMIT")
         except BaseException:
             with self._explained():
                 self._connection.rollback()
             raise
+        finally:
+            self.before_commit = None
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Inside a transaction: a block that is refused is undone, and the rest stands."""
+        self.run("SAVEPOINT step")
+        try:
+            yield
+        except GrainError:
+            self.run("ROLLBACK TO step")
+            self.run("RELEASE step")
+            raise
+        self.run("RELEASE step")
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -94,7 +111,6 @@ class Database:
         with self.snapshot():
             version = self._version()
         self.run("PRAGMA synchronous = FULL")
-        self.run("PRAGMA temp_store = MEMORY")
         self.run("PRAGMA journal_size_limit = 16777216")
         if version == len(MIGRATIONS):
             return

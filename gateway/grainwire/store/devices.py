@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from ..oms.errors import GrainwireError, brief
+from .audit import Audit
 from .database import Database
 from .keys import DeviceKey, Keys
 
@@ -29,6 +30,10 @@ class Device:
     def plain(self) -> bool:
         return self.link is None
 
+    def record(self) -> str:
+        """What the audit chain keeps of it."""
+        return json.dumps(astuple(self)[1:])
+
 
 def check_name(name: str) -> None:
     """A name is part of MQTT topics and of a login, so it is kept plain."""
@@ -44,8 +49,9 @@ def _facts(device: Device) -> tuple[str | None, ...]:
 
 
 class Devices:
-    def __init__(self, database: Database, keys: Keys) -> None:
+    def __init__(self, database: Database, keys: Keys, audit: Audit) -> None:
         self._database = database
+        self._audit = audit
         self._keys = keys
 
     def revision(self) -> int:
@@ -91,7 +97,7 @@ class Devices:
                 " WHERE id = ?",
                 (*_facts(device), device.id),
             )
-            self._changed()
+            self._changed(device.id)
 
     def rotate(self, device: Device) -> DeviceKey:
         """Add a key. The older ones count until the device first uses a newer."""
@@ -99,7 +105,7 @@ class Devices:
             keys = self._keys.of_device(device.id)
             key = DeviceKey(keys[0].number + 1 if keys else 1, os.urandom(32))
             self._keys.save(device.id, [key, *keys])
-            self._changed()
+            self._changed(device.id)
             return key
 
     def retire_keys(self, device: bytes, below: int) -> None:
@@ -107,15 +113,18 @@ class Devices:
             if self.is_active(device):
                 keys = self._keys.of_device(device)
                 self._keys.save(device, [key for key in keys if key.number >= below])
-                self._changed()
+                self._changed(device)
 
     def revoke(self, device: Device, now_ms: int) -> None:
         """The key goes too, so that restoring an older database does not bring the device back."""
         with self._database.transaction():
             sql = "UPDATE devices SET revoked_ms = ? WHERE id = ?"
             self._database.run(sql, (now_ms, device.id))
-            self._changed()
+            self._changed(device.id)
             self._keys.destroy(device.id)
 
-    def _changed(self) -> None:
+    def _changed(self, device_id: bytes) -> None:
+        for device in self.all():
+            if device.id == device_id:
+                self._audit.append("device", f"device {device.id.hex()}", device.record())
         self._database.advance("devices_revision")

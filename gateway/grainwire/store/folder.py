@@ -4,17 +4,32 @@ import os
 from pathlib import Path
 from types import TracebackType
 
-from ..oms.errors import GrainwireError
 from .addresses import Addresses
+from .audit import Audit
 from .boots import Boots
 from .database import Database
 from .devices import Devices
+from .finding import Finding
+from .grains import Grains
+from .guard import Guard
 from .keys import Keys
 from .lookup import Lookup
 from .quarantine import Quarantine
 from .readings import Readings
+from .removal import Removal
+from .settings import Settings
+from .vault import Vault
+from .writing import Writing
 
 DATABASE_NAME = "grainwire.db"
+_FILE_ENDINGS = (".db", ".sqlite", ".sqlite3")
+
+
+def locate(path: Path) -> tuple[Path, Path]:
+    """The database and the keys of a data folder, or of a store that is one file."""
+    if path.is_dir() or not (path.exists() or path.suffix in _FILE_ENDINGS):
+        return path / DATABASE_NAME, path / "keys"
+    return path, path.with_name("keys" if path.name == DATABASE_NAME else f"{path.name}.keys")
 
 
 class DataFolder:
@@ -22,22 +37,29 @@ class DataFolder:
 
     def __init__(self, path: Path, *, busy_s: float = 30, database: Database | None = None) -> None:
         self.path = path
-        if path.exists() and not path.is_dir():
-            raise GrainwireError(f"{path} is a file, not a data folder")
+        file, keys = locate(path)
         if database is None:
-            path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (path / "keys").mkdir(mode=0o700, exist_ok=True)
-            if not (path / DATABASE_NAME).exists():  # closing it again would drop SQLite's locks
-                os.close(os.open(path / DATABASE_NAME, os.O_CREAT, 0o600))
-            database = Database(str(path / DATABASE_NAME), busy_s)
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not file.exists():  # closing it again would drop SQLite's locks
+                os.close(os.open(file, os.O_CREAT, 0o600))
+            database = Database(str(file), busy_s)
+            keys.mkdir(mode=0o700, exist_ok=True)
         self.database = database
-        self.keys = Keys(path / "keys")
-        self.devices = Devices(database, self.keys)
+        self.keys = Keys(keys)
+        self.vault = Vault(self.keys)
+        self.audit = Audit(database, self.keys)
+        self.settings = Settings(database, self.audit)
+        self.devices = Devices(database, self.keys, self.audit)
         self.boots = Boots(database)
         self.addresses = Addresses(database)
-        self.readings = Readings(database, self.addresses)
+        self.readings = Readings(database, self.addresses, self.audit)
         self.lookup = Lookup(database, self.readings, self.addresses)
         self.quarantine = Quarantine(database)
+        self.grains = Grains(database, self.audit, self.vault)
+        self.guard = Guard(self.grains, self.lookup, self.settings)
+        self.finding = Finding(self)
+        self.writing = Writing(self)
+        self.removal = Removal(self)
 
     def close(self) -> None:
         self.database.close()

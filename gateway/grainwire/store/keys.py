@@ -6,7 +6,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from ..oms.did import did_of_ed25519
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ..oms.did import SigningKey
 from .files import read_versioned, write_versioned
 
 
@@ -30,12 +32,13 @@ class Keys:
         self.folder = folder
 
     @cached_property
-    def gateway_did(self) -> str:
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
+    def gateway(self) -> SigningKey:
         seed = bytes.fromhex(self.once("gateway", os.urandom(32).hex()))
-        public = Ed25519PrivateKey.from_private_bytes(seed).public_key()
-        return did_of_ed25519(public.public_bytes_raw())
+        return SigningKey(Ed25519PrivateKey.from_private_bytes(seed))
+
+    @property
+    def gateway_did(self) -> str:
+        return self.gateway.did
 
     def once(self, name: str, fresh: str) -> str:
         """The secret of this name. The first caller's `fresh` becomes it."""

@@ -1,12 +1,17 @@
 """Writing readings: a commit appends to the journal, and compaction files it as segments."""
 
+import hashlib
+import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import msgpack
 
 from ..oms.shape import Shape, shape_of
 from ..oms.upgrade import Stamp, parse_stamp, stamp_text
 from .addresses import Addresses, entries_of
+from .audit import Audit
 from .boots import Boot
 from .database import Database
 from .segment import Segment
@@ -15,6 +20,16 @@ JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of
 TABLES = ("segments", "journal", "waiting")
 _SEGMENT_READINGS = 1024
 _COLUMNS = "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data"
+
+
+SEALED = (
+    "salt, device, sample, text, boot, prefixes, data FROM segments s"
+    " LEFT JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp"
+)
+
+
+def seal_digest(sealed: Sequence[object]) -> str:
+    return hashlib.sha256(msgpack.packb(list(sealed))).hexdigest()
 
 
 class Stored(NamedTuple):
@@ -28,7 +43,8 @@ class Stored(NamedTuple):
 
 
 class Readings:
-    def __init__(self, database: Database, addresses: Addresses) -> None:
+    def __init__(self, database: Database, addresses: Addresses, audit: Audit) -> None:
+        self._audit = audit
         self._database = database
         self._addresses = addresses
 
@@ -92,8 +108,19 @@ class Readings:
                 whole.prefixes = bytes(prefixes[owner])
                 for start in range(0, len(whole), _SEGMENT_READINGS):
                     part = whole.cut(start, start + _SEGMENT_READINGS)
-                    entries += entries_of(self._insert("segments", owner, part), part.prefixes)
+                    entries += entries_of(self.seal(owner, part), part.prefixes)
             self._addresses.add(entries)
+
+    def seal(self, owner: tuple[object, ...], segment: Segment) -> int:
+        """File a segment, and put its digest in the audit chain.
+
+        The salt goes when the segment does, so the chain then says nothing of its readings.
+        """
+        row_id = self._insert("segments", owner, segment)
+        self._database.run("UPDATE segments SET salt = ? WHERE id = ?", (os.urandom(16), row_id))
+        (sealed,) = self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,))
+        self._audit.append("seal", f"segment {row_id}", seal_digest(sealed))
+        return row_id
 
     def _insert(self, table: str, owner: tuple[object, ...], segment: Segment) -> int:
         numbers, times = segment.sequences, segment.times

@@ -72,7 +72,7 @@ MIGRATIONS = (
     CREATE TABLE stamps (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
     CREATE TABLE journal (id INTEGER PRIMARY KEY, {_SEGMENT});
     CREATE TABLE waiting (id INTEGER PRIMARY KEY, {_SEGMENT});
-    CREATE TABLE segments (id INTEGER PRIMARY KEY AUTOINCREMENT, {_SEGMENT});
+    CREATE TABLE segments (id INTEGER PRIMARY KEY AUTOINCREMENT, salt BLOB, {_SEGMENT});
     CREATE INDEX segments_by_shape ON segments (shape, last_ms, first_ms);
     CREATE INDEX segments_by_time ON segments (last_ms, first_ms);
     CREATE INDEX segments_by_boot ON segments (boot, last_seq, first_seq);
@@ -96,6 +96,65 @@ MIGRATIONS = (
         grain BLOB NOT NULL
     );
     CREATE INDEX quarantine_by_device ON quarantine (device);
+    CREATE TABLE rollups (
+        device BLOB NOT NULL,
+        observer_id TEXT NOT NULL,
+        channel TEXT NOT NULL,
+        unit TEXT NOT NULL,
+        hour_ms INTEGER NOT NULL,
+        minimum REAL NOT NULL,
+        total REAL NOT NULL,
+        maximum REAL NOT NULL,
+        count INTEGER NOT NULL,
+        PRIMARY KEY (device, observer_id, channel, unit, hour_ms)
+    ) WITHOUT ROWID;
+    CREATE TABLE grains (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        address BLOB NOT NULL UNIQUE,
+        time_ms INTEGER NOT NULL,
+        stored_ms INTEGER NOT NULL,
+        key_id TEXT,  -- of the key that encrypts blob and state, for personal data
+        type TEXT NOT NULL,
+        namespace TEXT,
+        subject TEXT,
+        relation TEXT,
+        object TEXT,
+        observer_id TEXT,
+        observer_type TEXT,
+        frame_id TEXT,
+        sync_group TEXT,
+        device TEXT,
+        successor BLOB,
+        ended_ms INTEGER,
+        is_source INTEGER NOT NULL DEFAULT 0,
+        state BLOB,
+        blob BLOB NOT NULL
+    );
+    CREATE INDEX grains_by_time ON grains (time_ms);
+    CREATE INDEX grains_by_type ON grains (type, time_ms);
+    CREATE INDEX grains_by_subject ON grains (subject, relation) WHERE subject IS NOT NULL;
+    CREATE INDEX grains_by_relation ON grains (relation) WHERE relation IS NOT NULL;
+    CREATE INDEX grains_by_object ON grains (object) WHERE object IS NOT NULL;
+    CREATE INDEX grains_by_group ON grains (sync_group) WHERE sync_group IS NOT NULL;
+    CREATE INDEX grains_by_key ON grains (key_id) WHERE key_id IS NOT NULL;
+    CREATE INDEX grains_by_successor ON grains (successor) WHERE successor IS NOT NULL;
+    CREATE TABLE tags (grain INTEGER, tag TEXT, PRIMARY KEY (grain, tag)) WITHOUT ROWID;
+    CREATE INDEX tags_by_tag ON tags (tag);
+    CREATE TABLE links (
+        grain INTEGER, kind INTEGER, target BLOB, PRIMARY KEY (grain, kind, target)
+    ) WITHOUT ROWID;
+    CREATE INDEX links_by_target ON links (target);
+    CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = 'unicode61 remove_diacritics 2');
+    CREATE TABLE audit (
+        seq INTEGER PRIMARY KEY,
+        time_ms INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        detail TEXT NOT NULL,
+        hash BLOB NOT NULL,
+        signature BLOB
+    );
+    CREATE INDEX audit_by_subject ON audit (subject);
     CREATE TABLE rejections (reason TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID
     """,
 )

@@ -8,12 +8,15 @@ from ..oms.grain import decode
 from .addresses import entries_of
 from .folder import DataFolder
 from .readings import TABLES, Stored
+from .verify_history import history_faults
 
 # What rebuilding grains from damaged columns may raise.
 _DAMAGE = (GrainwireError, ValueError, TypeError, KeyError, OverflowError, AttributeError)
 
 
-def faults(folder: DataFolder, checked: Callable[[int], None]) -> Iterator[str]:
+def faults(
+    folder: DataFolder, checked: Callable[[int], None], did: str | None = None
+) -> Iterator[str]:
     """Everything that is wrong. `checked` is told of each batch of readings."""
     database = folder.database
     with database.snapshot():
@@ -45,6 +48,7 @@ def faults(folder: DataFolder, checked: Callable[[int], None]) -> Iterator[str]:
             yield "the address index does not match the readings"
         yield from _check_counts(folder, held, numbers)
         yield from _check_shapes(folder)
+        yield from history_faults(folder, did)
 
 
 def _fingerprint(entries: Iterable[int]) -> int:

@@ -1,0 +1,153 @@
+"""Reading a file into a store. All of it is checked first, so a damaged one imports nothing."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+from ..oms.did import Documents
+from ..oms.errors import GrainError, GrainwireError
+from ..oms.grain import Grain, parents, read
+from ..store.folder import DataFolder
+from ..store.grains import State
+from ..store.sorter import Sorter
+from . import bundle, container, states, stream
+from .records import MAX_GRAIN, Blob, Deletion, Entry, Record, checked_size
+
+_RECORDS_A_COMMIT = 1000
+_PAUSE_S = 0.03  # for another writer to take its turn
+
+
+class Checked(NamedTuple):
+    grains: int
+    signer: str | None  # of the export, or of a file's one grain
+    deviating: int
+
+
+@dataclass
+class Outcome:
+    added: int = 0
+    known: int = 0
+    refused: int = 0
+
+
+def records(file: IO[bytes]) -> Iterator[Record]:
+    file.seek(0)
+    start = file.read(3)
+    file.seek(0)
+    if start == bundle.MAGIC[:3]:
+        return bundle.read(file)
+    if start[:2] == container.MAGIC:
+        return container.read(file)
+    if start[:1] == b"\0":
+        return stream.read(file)
+    if start[:1] in (b"\x01", b"\xd2", b"\x84"):
+        checked_size(file.seek(0, 2), "the grain")
+        file.seek(0)
+        return iter([Blob(file.read(MAX_GRAIN), "the grain")])
+    raise GrainwireError("this is no .mg file, stream of grains, areev bundle or grain")
+
+
+def check(file: IO[bytes], documents: Documents, progress: Callable[[int], None]) -> Checked:
+    start = file.read(3)
+    is_container = start[:2] == container.MAGIC and start != bundle.MAGIC[:3]
+    signer = container.check(file, documents) if is_container else None
+    count = deviating = 0
+    for record in records(file):
+        if isinstance(record, Entry):
+            states.state_of(record)
+        elif isinstance(record, Blob):
+            grain = _grain(record, documents)
+            signer = grain.signer if start[:1] in (b"\xd2", b"\x84") else signer
+            count += 1
+            deviating += grain.deviation is not None
+            progress(1)
+    return Checked(count, signer, deviating)
+
+
+class Importer:
+    """Stores a file that `check` has passed, in small commits, so that a gateway can run on."""
+
+    def __init__(
+        self, folder: DataFolder, progress: Callable[[int], None], tell: Callable[[str], None]
+    ) -> None:
+        self.outcome = Outcome()
+        self._folder = folder
+        self._progress = progress
+        self._tell = tell
+        self._documents = folder.settings.documents()
+
+    def run(self, file: IO[bytes]) -> None:
+        with closing(Sorter()) as later:
+            self._in_commits(records(file), lambda record: self._take(record, later))
+            self._in_commits(later.texts(), self._apply)
+
+    def _in_commits(self, items: Iterator[Any], store: Callable[[Any], None]) -> None:
+        for first in items:
+            with self._folder.writing.transaction():
+                for item in chain([first], islice(items, _RECORDS_A_COMMIT - 1)):
+                    store(item)
+            time.sleep(_PAUSE_S)
+
+    def _take(self, record: Record, later: Sorter) -> None:
+        if isinstance(record, Entry):
+            # States are replayed in the order in which they came about: a policy follows its chain.
+            state = states.state_of(record)
+            row = self._folder.grains.find(record.address)
+            moment = 0 if state.hold_lifted else state.system_valid_to or 0
+            later.add(moment, row.id if row else 0, json.dumps([record.address, state]))
+        elif isinstance(record, Deletion):
+            self._delete(record.address)
+        else:
+            self._add(record)
+
+    def _apply(self, text: str) -> None:
+        address, values = json.loads(text)
+        with self._or_refused():
+            states.apply(self._folder, address, State(*values))
+
+    def _add(self, blob: Blob) -> None:
+        folder, grain = self._folder, _grain(blob, self._documents)
+        self._progress(1)
+        if grain.deviation:
+            self._tell(f"{grain.address} deviates from OMS, and is kept as is: {grain.deviation}")
+        with self._or_refused():
+            known = folder.writing.holds(grain)
+            olds = [
+                a for a in parents(grain.fields)[:1] if blob.supersedes and folder.finding.grain(a)
+            ]
+            if olds:
+                folder.writing.supersede(olds[0], grain, None, grain.time_ms)
+            elif not known:
+                folder.writing.add(grain)
+            self.outcome.known += known
+            self.outcome.added += not known
+
+    def _delete(self, address: str) -> None:
+        if self._folder.finding.grain(address):
+            with self._or_refused():
+                self._folder.writing.delete(address, None)
+
+    @contextmanager
+    def _or_refused(self) -> Iterator[None]:
+        try:
+            with self._folder.database.savepoint():
+                yield
+        except GrainError as error:
+            self._folder.writing.record_refusal(error)
+            self.outcome.refused += 1
+            self._tell(f"refused: {error}")
+
+
+def _grain(blob: Blob, documents: Documents) -> Grain:
+    try:
+        grain = read(blob.data, documents=documents, loose=True)
+    except GrainError as error:
+        reason = str(error).removeprefix(f"{error.code}: ")
+        raise GrainError(error.code, f"{blob.where}: {reason}") from None
+    if blob.address not in (None, grain.address):
+        raise GrainError("ERR_INTEGRITY", f"{blob.where} does not have the address that it claims")
+    return grain

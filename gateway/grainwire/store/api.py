@@ -1,0 +1,264 @@
+"""`Store`: the operations of OMS §28.4, for any thread or process, beside a running gateway."""
+
+import os
+import threading
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ..oms.compaction import epoch_ms
+from ..oms.errors import GrainError, NotFoundError, brief
+from ..oms.fields import standard_type
+from ..oms.grain import Grain, parents, parse_address, read_trusted
+from .filter import EXACT, Filter
+from .folder import DataFolder
+from .grains import STATUSES, State
+
+Fields = dict[str, Any]
+
+_MAX_LIMIT = 100_000
+_TIMES = {"since": "since_ms", "until": "until_ms", "as_of": "as_of_ms"}
+_SHOWN_STATE = (
+    "superseded_by",
+    "system_valid_to",
+    "contradicted",
+    "verification_status",
+    "justification",
+)
+
+
+class Store:
+    """Grains in a data folder, or in a file named *.db, *.sqlite or *.sqlite3."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = DataFolder(Path(path).expanduser())
+        self._lock = threading.RLock()
+
+    def close(self) -> None:
+        with self._lock:
+            self._folder.close()
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def put(self, blob: bytes) -> str:
+        """Verify and store a grain, or a signed one's envelope. Storing it again does nothing."""
+        return self.put_batch([blob])[0]
+
+    def put_batch(self, blobs: Iterable[bytes]) -> list[str]:
+        """All of them in one commit, or none."""
+        addresses = []
+        with self._writing() as folder:
+            for blob in blobs:
+                folder.writing.put(grain := folder.writing.read(blob))
+                addresses.append(grain.address)
+        return addresses
+
+    def get(self, address: str) -> Fields | None:
+        blob = self.get_blob(address)
+        return None if blob is None else read_trusted(blob).fields
+
+    def get_batch(self, addresses: Iterable[str]) -> list[Fields | None]:
+        with self._reading():
+            return [self.get(address) for address in addresses]
+
+    def get_blob(self, address: str) -> bytes | None:
+        """The bytes as they were stored."""
+        with self._reading() as folder:
+            return folder.finding.grain(_checked(address))
+
+    def exists(self, address: str) -> bool:
+        return self.get_blob(address) is not None
+
+    def state(self, address: str) -> Fields:
+        """What the store knows of a grain beside its bytes."""
+        with self._reading() as folder:
+            grain = self._grain(address)
+            row = folder.grains.find(address)
+            state = (row.state if row else State())._asdict()
+            signer = folder.writing.read(grain.data, loose=True).signer
+            return {name: state[name] for name in _SHOWN_STATE} | {"signer": signer}
+
+    def supersede(self, old: str, new_blob: bytes, justification: str | None = None) -> str:
+        """Store the new grain and end the old one, both or neither, if its policies allow."""
+        with self._writing() as folder:
+            new = folder.writing.read(new_blob)
+            folder.writing.supersede(_checked(old), new, justification)
+            return new.address
+
+    def contradict(
+        self, address: str, by: bytes | None = None, justification: str | None = None
+    ) -> None:
+        """End a grain with no successor. `by` is a grain that says why, and may carry authority."""
+        with self._writing() as folder:
+            proof = None if by is None else folder.writing.read(by)
+            folder.writing.contradict(_checked(address), proof, justification)
+
+    def set_status(self, address: str, status: str, justification: str | None = None) -> None:
+        """Set `verification_status`, under the grain's policy. `retracted` ends it."""
+        if status not in STATUSES:
+            raise ValueError(f"the status is one of {', '.join(STATUSES)}")
+        with self._writing() as folder:
+            folder.writing.contradict(
+                _checked(address), None, justification, verification_status=status
+            )
+
+    def lift_hold(self, address: str, by: bytes) -> None:
+        """`by` is derived from the held grain, and signed by a DID that its policy authorises."""
+        with self._writing() as folder:
+            folder.writing.lift_hold(_checked(address), folder.writing.read(by))
+
+    def delete(self, address: str, justification: str | None = None) -> None:
+        """Remove a grain for good, if its policies allow. One that is absent is no error."""
+        with self._writing() as folder:
+            if self.exists(address):
+                folder.writing.delete(address, justification)
+
+    def erase(self, user_id: str) -> int:
+        """Remove a person's grains and those derived from them, and destroy their keys."""
+        with self._writing() as folder:
+            return folder.writing.erase(unicodedata.normalize("NFC", user_id))
+
+    def trust(self, document: Mapping[str, Any]) -> str:
+        """Take a did:web's keys from its DID document. Returns the DID."""
+        with self._writing() as folder:
+            return folder.settings.trust(document)
+
+    def query(
+        self, *, limit: int = 100, cursor: str | None = None, order: str = "oldest", **filters: Any
+    ) -> Fields:
+        """The envelope of §28.1, in order of time. Pass `next_cursor` back for the next page."""
+        if order not in ("oldest", "newest"):
+            raise ValueError("the order is oldest or newest")
+        wanted, newest = _filter(filters, limit), order == "newest"
+        after = _numbers(cursor, 3)
+        rest = wanted
+        if after:
+            bound = {"until_ms": after[0] + 1} if newest else {"since_ms": after[0]}
+            rest = replace(wanted, **bound)  # type: ignore[arg-type]
+        with self._reading() as folder, closing(folder.finding.query(rest, newest=newest)) as found:
+            unseen = (f for f in found if not after or (f[:3] < after if newest else f[:3] > after))
+            page = list(islice(unseen, limit + 1))
+            total = folder.finding.count(wanted)
+        matched = list(wanted.exact())
+        results = [_result(read_trusted(found.grain), 1.0, matched) for found in page[:limit]]
+        more = ":".join(map(str, page[limit - 1][:3])) if len(page) > limit > 0 else None
+        return {"results": results, "total": total, "next_cursor": more}
+
+    def search(
+        self, text: str, *, limit: int = 100, cursor: str | None = None, **filters: Any
+    ) -> Fields:
+        """The grains that have every word of the text, best first. Takes `query`'s filters."""
+        wanted = _filter(filters, limit)
+        start = max(0, (_numbers(cursor, 1) or (0,))[0])
+        with self._reading() as folder:
+            hits, total = folder.finding.search(text, wanted, start + limit)
+        results = [_result(hit.row.grain, hit.score, hit.matched_fields) for hit in hits[start:]]
+        more = str(start + limit) if total > start + limit and limit else None
+        return {"results": results, "total": total, "next_cursor": more}
+
+    def history(self, address: str) -> list[str]:
+        """The addresses in a grain's supersession chain, oldest first."""
+        with self._reading() as folder:
+            row = folder.grains.find(self._grain(address).address)
+            return [r.grain.address for r in folder.guard.lineage(row)] if row else [address]
+
+    def provenance(self, address: str) -> dict[str, list[str] | None]:
+        """For a grain and all that it comes from, its sources; None for one that is not here."""
+        found: dict[str, list[str] | None] = {}
+        with self._reading():
+            queue = [self._grain(address).address]
+            for current in queue:
+                if current not in found:
+                    fields = self.get(current)
+                    found[current] = sources = None if fields is None else _sources(fields)
+                    queue += sources or ()
+        return found
+
+    def rollups(self, *, device: str | None = None, observer_id: str | None = None) -> list[Fields]:
+        """The hourly minimum, mean, maximum and count of readings that have been removed."""
+        with self._reading() as folder:
+            return list(folder.removal.rollups(device, observer_id))
+
+    def _grain(self, address: str) -> Grain:
+        blob = self.get_blob(address)
+        if blob is None:
+            raise NotFoundError(f"no grain has the address {address}")
+        return read_trusted(blob)
+
+    @contextmanager
+    def _reading(self) -> Iterator[DataFolder]:
+        with self._lock, self._folder.database.snapshot():
+            yield self._folder
+
+    @contextmanager
+    def _writing(self) -> Iterator[DataFolder]:
+        with self._lock, self._folder.writing.transaction():
+            yield self._folder
+
+
+def _checked(address: str) -> str:
+    if not isinstance(address, str):
+        raise GrainError("ERR_HASH_FORMAT", f"an address is text, not {brief(address)}")
+    return parse_address(address).hex()
+
+
+def _sources(fields: Fields) -> list[str]:
+    chain = fields.get("provenance_chain")
+    steps = (
+        [step.get("source_hash") for step in chain if isinstance(step, dict)]
+        if isinstance(chain, list)
+        else []
+    )
+    return list(dict.fromkeys(parents(fields) + parents({"derived_from": steps})))
+
+
+def _result(grain: Grain, score: float, matched: list[str]) -> Fields:
+    return {
+        "grain": grain.fields,
+        "score": score,
+        "matched_fields": matched,
+        "content_address": grain.address,
+    }
+
+
+def _numbers(cursor: str | None, count: int) -> tuple[int, ...] | None:
+    if cursor is None:
+        return None
+    parts = cursor.split(":")
+    if len(parts) != count or not all(
+        p.removeprefix("-").isdecimal() and len(p) < 18 for p in parts
+    ):
+        raise ValueError(f"{brief(cursor)} is not a cursor that this call gave")
+    return tuple(map(int, parts))
+
+
+def _filter(given: Mapping[str, Any], limit: int) -> Filter:
+    if not (type(limit) is int and 0 <= limit <= _MAX_LIMIT):
+        raise ValueError(f"the limit is a whole number from 0 to {_MAX_LIMIT}")
+    found: dict[str, Any] = {}
+    for name, value in given.items():
+        name = "observer_id" if name == "observer" else name
+        if name not in (*EXACT, *_TIMES, "tags", "user_id", "superseded"):
+            raise TypeError(f"{name} is not a filter")
+        if value is None:
+            continue
+        if name in _TIMES:
+            found[_TIMES[name]] = epoch_ms(value) if isinstance(value, datetime) else int(value)
+        elif name == "tags":
+            listed = [value] if isinstance(value, str) else value
+            found[name] = tuple(unicodedata.normalize("NFC", tag) for tag in listed)
+        elif name == "superseded":
+            found[name] = bool(value)
+        else:
+            text = unicodedata.normalize("NFC", value)
+            found[name] = (standard_type(text) or text) if name == "type" else text
+    return Filter(**found)

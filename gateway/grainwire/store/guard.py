@@ -1,0 +1,128 @@
+"""Finds every policy that covers a grain, and asks each one."""
+
+from collections.abc import Iterator
+
+from ..oms import protection
+from ..oms.errors import GrainError
+from ..oms.grain import Grain, parents
+from ..oms.protection import MAX_HOPS, Attempt, mode_at, policy_of
+from .filter import tags
+from .grains import Grains, Row
+from .lookup import Lookup
+from .settings import Settings
+
+_YEAR_MS = 31_557_600_000
+
+
+def denied(address: str, reason: str) -> GrainError:
+    return GrainError("ERR_INVALIDATION_DENIED", f"{address} is protected: {reason}")
+
+
+class Guard:
+    def __init__(self, grains: Grains, lookup: Lookup, settings: Settings) -> None:
+        self._grains = grains
+        self._lookup = lookup
+        self._settings = settings
+
+    def check(self, row: Row, attempt: Attempt, *, supersedes: bool = False) -> str | None:
+        """Raises unless the attempt is allowed. Returns the goal whose policy passes on."""
+        holders = self.holders(row)
+        if supersedes and attempt.by:  # chain injection (§23.7): whatever their scope
+            holders |= {
+                r.grain.address: r for r in self._ancestors(attempt.by) if not r.state.hold_lifted
+            }
+        inherits = None
+        for address, holder in holders.items():
+            fields = holder.grain.fields
+            reason = protection.refusal(policy_of(fields), attempt)
+            if reason is None:
+                continue
+            own_goal = supersedes and address in (row.grain.address, row.state.inherits)
+            between = (
+                supersedes and row.state.inherits and holder.state.inherits == row.state.inherits
+            )
+            if not ((own_goal or between) and protection.is_own_transition(fields, attempt)):
+                where = "" if holder.id == row.id else f"by the policy of {address}, "
+                raise denied(row.grain.address, where + reason)
+            self._check_evidence(holder.grain, attempt)
+            inherits = row.state.inherits or row.grain.address
+        return inherits
+
+    def holders(self, row: Row) -> dict[str, Row]:
+        """The grains whose policies cover this one, itself included."""
+        goal = self._grains.find(row.state.inherits) if row.state.inherits else None
+        found = [row, goal] if goal else [row]
+        found += [
+            r
+            for r in self._ancestors(row.grain)
+            if protection.reaches_derived(policy_of(r.grain.fields))
+        ]
+        found += [
+            r for r in self.lineage(row) if protection.reaches_successors(policy_of(r.grain.fields))
+        ]
+        return {r.grain.address: r for r in found if not r.state.hold_lifted}
+
+    def binds_successors(self, row: Row) -> bool:
+        policies = (policy_of(holder.grain.fields) for holder in self.holders(row).values())
+        return any(map(protection.reaches_successors, policies))
+
+    def lineage(self, row: Row) -> list[Row]:
+        """The supersession chain that a grain is in, oldest first."""
+        chain = [row]
+        while (next_address := chain[-1].state.superseded_by) and (
+            later := self._grains.find(next_address)
+        ):
+            chain.append(later)
+        earlier = [row]
+        for member in earlier:
+            earlier += self._grains.superseded_by(member.grain.address)
+        return earlier[:0:-1] + chain
+
+    def kept_by_law(self, row: Row, now_ms: int) -> str | None:
+        """What outranks even a request for erasure."""
+        if any(
+            mode_at(policy_of(r.grain.fields), now_ms) == "hold" for r in self.holders(row).values()
+        ):
+            return "it is under a hold"
+        fields, preset = row.grain.fields, self._settings.preset()
+        own = fields.get("retention_policy")
+        years = own.get("minimum_retention_years", 0) if isinstance(own, dict) else 0
+        years = years if isinstance(years, int | float) else 0
+        if preset.keep_tags is None or any(
+            tag.startswith(preset.keep_tags) for tag in tags(fields)
+        ):
+            years = max(years, preset.keep_years)
+        too_soon = years > 0 and now_ms < row.grain.time_ms + years * _YEAR_MS
+        return f"it must be kept for {years} years" if too_soon else None
+
+    def check_removal(self, row: Row, attempt: Attempt) -> None:
+        """Deleting takes a grain out of force as surely as superseding does."""
+        if reason := self.kept_by_law(row, attempt.now_ms):
+            raise denied(row.grain.address, reason)
+        if row.grain.fields["type"] == "consent":
+            raise denied(row.grain.address, "consents are kept until their subject is erased")
+        self.check(row, attempt)
+
+    def _ancestors(self, grain: Grain) -> Iterator[Row]:
+        seen: set[str] = set()
+        generation = set(parents(grain.fields))
+        for _ in range(MAX_HOPS):
+            seen |= generation
+            rows = list(filter(None, map(self._grains.find, sorted(generation))))
+            yield from rows
+            generation = {parent for row in rows for parent in parents(row.grain.fields)} - seen
+
+    def _check_evidence(self, goal: Grain, attempt: Attempt) -> None:
+        new = attempt.by.fields if attempt.by else {}
+        if new["goal_state"] != "satisfied":
+            return
+        named = parents({"derived_from": new.get("satisfaction_evidence")})
+        count = sum(
+            bool(self._grains.find(a) or self._lookup.grain(bytes.fromhex(a))) for a in set(named)
+        )
+        needed = goal.fields.get("evidence_required", 1)
+        if count < (needed if type(needed) is int else 1):
+            reason = (
+                f"this goal needs {needed} stored grains as satisfaction_evidence, and has {count}"
+            )
+            raise GrainError("ERR_EVIDENCE_REQUIRED", reason)

@@ -1,0 +1,317 @@
+"""Every way that whole grains enter, change and leave. All doors come through here."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from ..oms import protection
+from ..oms.errors import GrainError, NotFoundError
+from ..oms.fields import standard_type
+from ..oms.grain import Grain, parents, read, read_trusted
+from ..oms.protection import Attempt, policy_of
+from .database import StoreError
+from .filter import columns, tags
+from .grains import CITES, DERIVES, Row
+from .guard import denied
+
+if TYPE_CHECKING:
+    from .folder import DataFolder
+
+_IMPLY_SUPERSESSION = {"supersession_justification", "supersession_auth", "invalidation_type"}
+_REFUSALS = ("ERR_INVALIDATION_DENIED", "ERR_EVIDENCE_REQUIRED")
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+class Writing:
+    def __init__(self, folder: "DataFolder") -> None:
+        self._folder = folder
+        self._doomed_keys: set[str] = set()
+        self._removed = False
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A refusal is recorded although the change is undone; a removal leaves no trace."""
+        folder = self._folder
+        try:
+            with folder.database.transaction():
+                yield
+                for key_id in self._doomed_keys:  # first, so that a crash cannot leave them usable
+                    folder.vault.destroy(key_id)
+            if self._removed:
+                self._scrub()
+        except GrainError as error:
+            if error.code in _REFUSALS:
+                self.record_refusal(error)
+            raise
+        finally:
+            self._doomed_keys.clear()
+            self._removed = False
+
+    def record_refusal(self, error: GrainError) -> None:
+        with suppress(StoreError), self._folder.database.transaction():
+            row = error.address and self._folder.grains.find(error.address)
+            self._folder.audit.append("refusal", f"grain {row.id}" if row else "", error.code)
+
+    def read(self, data: bytes, *, loose: bool = False) -> Grain:
+        return read(data, documents=self._folder.settings.documents(), loose=loose)
+
+    def put(self, grain: Grain) -> None:
+        claims = _IMPLY_SUPERSESSION & grain.fields.keys()
+        if claims and parents(grain.fields) and not self._folder.grains.find(grain.address):
+            raise GrainError("ERR_SCHEMA", f"{min(claims)} claims a supersession: call supersede")
+        self.add(grain)
+
+    def holds(self, grain: Grain) -> bool:
+        folder = self._folder
+        may_be_reading = grain.fields["type"] == "observation"
+        return bool(
+            folder.grains.find(grain.address)
+            or (may_be_reading and folder.lookup.grain(bytes.fromhex(grain.address)))
+        )
+
+    def add(self, grain: Grain) -> None:
+        folder, fields = self._folder, grain.fields
+        if self.holds(grain):
+            return
+        self.admit(grain)
+        folder.grains.insert(grain, self._key_for(grain), now_ms())
+        if columns(fields)["device"]:
+            self._hide_sources(grain)
+        if fields["type"] == "consent" and fields.get("is_withdrawal") is True:
+            self._withdraw(grain)
+
+    def admit(self, grain: Grain) -> None:
+        """Raises if this store may not hold the grain."""
+        fields, preset = grain.fields, self._folder.settings.preset()
+        user, basis = fields.get("user_id"), _text(fields.get("processing_basis"))
+        if user is None and any(tag.startswith(preset.personal) for tag in tags(fields)):
+            raise GrainError("ERR_SCHEMA", "this store's preset needs a user_id on personal data")
+        if basis and self._is_withdrawn(basis):
+            raise GrainError("ERR_SCHEMA", "the consent in processing_basis has been withdrawn")
+        if preset.needs_consent and user is not None and fields["type"] != "consent" and not basis:
+            raise GrainError(
+                "ERR_SCHEMA", "this store's preset needs a processing_basis with a user_id"
+            )
+
+    def supersede(
+        self, address: str, new: Grain, justification: str | None, at_ms: int | None = None
+    ) -> None:
+        folder = self._folder
+        old = self.row(address)
+        if old.state.superseded_by == new.address:
+            return
+        attempt = self._attempt(old, new, justification)
+        with _about(address):
+            inherits = folder.guard.check(old, attempt, supersedes=True)
+        if old.state.superseded_by:
+            reason = f"{address} is already superseded by {old.state.superseded_by}"
+            raise GrainError("ERR_INVALIDATION_DENIED", reason)
+        self.add(new)
+        successor = self.row(new.address)
+        if old.id in (row.id for row in folder.guard.lineage(successor)):
+            raise GrainError("ERR_SCHEMA", "a grain cannot supersede itself, or its own successor")
+        if successor.state.system_valid_to and (inherits or folder.guard.binds_successors(old)):
+            with _about(address):  # else its own ending would have escaped the policy
+                raise denied(address, "its successor must still be in force")
+        ended = old.state.system_valid_to or at_ms or now_ms()
+        changes = {"superseded_by": new.address, "justification": justification}
+        folder.grains.change(old, "supersede", system_valid_to=ended, **changes)
+        if inherits:
+            folder.grains.change(successor, "state", inherits=inherits)
+
+    def contradict(
+        self,
+        address: str,
+        by: Grain | None,
+        justification: str | None,
+        at_ms: int | None = None,
+        **state: object,
+    ) -> None:
+        """Take a grain out of force with no successor, or change its standing, under its policy."""
+        row = self.row(address)
+        state = state or {"contradicted": True, "verification_status": "contested"}
+        if all(getattr(row.state, name) == value for name, value in state.items()):
+            return
+        with _about(address):
+            self._folder.guard.check(row, self._attempt(row, by, justification))
+        if by:
+            self.add(by)
+        if state.get("contradicted") or state.get("verification_status") == "retracted":
+            state.setdefault("system_valid_to", row.state.system_valid_to or at_ms or now_ms())
+        proof = {"invalidated_by": by and by.address, "justification": justification}
+        state |= {name: value for name, value in proof.items() if value}
+        self._folder.grains.change(row, "contradict", **state)
+
+    def lift_hold(self, address: str, by: Grain) -> None:
+        row = self.row(address)
+        policy = policy_of(row.grain.fields)
+        signed = protection.signed_for_this(self._attempt(row, by, None), policy)
+        if not (policy.get("mode") == "hold" and signed and address in parents(by.fields)):
+            with _about(address):
+                raise denied(
+                    address,
+                    "a hold is lifted by a grain derived from it, signed by an authorised DID",
+                )
+        self.add(by)
+        self._folder.grains.change(row, "state", hold_lifted=True, invalidated_by=by.address)
+
+    def delete(self, address: str, justification: str | None) -> None:
+        row = self.row(address)
+        with _about(address):
+            self._folder.guard.check_removal(row, self._attempt(row, None, justification))
+        self._remove(row.id, "delete")
+        self._remove_sources(row, "delete")
+
+    def erase(self, user_id: str) -> int:
+        """All of a person's grains and what was derived from them, or nothing."""
+        folder = self._folder
+        keys = folder.vault.keys_of(user_id=user_id)
+        rows = self._with_descendants(self._under(keys))
+        for row in rows:
+            if reason := folder.guard.kept_by_law(row, now_ms()):
+                with _about(row.grain.address):
+                    raise denied(row.grain.address, reason)
+        for row in rows:
+            self._remove(row.id, "erase")
+        self._doomed_keys.update(keys)
+        return len(rows)
+
+    def expire(self, row: Row) -> None:
+        """Remove a grain that retention has cleared, with the board's grain that it hides."""
+        self._folder.grains.remove(row.id, "expire")
+        self._remove_sources(row, "expire")
+
+    def _remove_sources(self, row: Row, kind: str) -> None:
+        grains = self._folder.grains
+        for source in filter(None, map(grains.find, parents(row.grain.fields))):
+            if source.state.is_source and not grains.is_cited(source.grain.address):
+                grains.remove(source.id, kind)
+
+    def forget_erased(self) -> None:
+        """After a restore: remove the rows whose keys have been destroyed since."""
+        folder = self._folder
+        sql = "SELECT id, key_id, blob FROM grains WHERE key_id IS NOT NULL"
+        rows = folder.database.each(sql)
+        for row_id in [row[0] for row in rows if folder.grains.opened(*row[1:]) is None]:
+            self._remove(row_id, "erase")
+
+    def row(self, address: str) -> Row:
+        """A board's reading gets a row of its own once it needs a state."""
+        folder = self._folder
+        if row := folder.grains.find(address):
+            return row
+        for data in folder.removal.extract(bytes.fromhex(address)):
+            grain = read_trusted(data)
+            if not folder.grains.find(grain.address):  # equal readings share a board's grain
+                folder.grains.insert(grain, None, grain.time_ms)
+            if columns(grain.fields)["device"]:
+                self._hide_sources(grain)
+        if row := folder.grains.find(address):
+            return row
+        raise NotFoundError(f"no grain has the address {address}")
+
+    def _attempt(self, row: Row, by: Grain | None, justification: str | None) -> Attempt:
+        return Attempt(row.grain, by, justification, now_ms(), self._folder.settings.documents())
+
+    def _key_for(self, grain: Grain) -> str | None:
+        fields = grain.fields
+        user, basis = fields.get("user_id"), _text(fields.get("processing_basis"))
+        if user is not None or basis:
+            return self._folder.vault.key_for(None if user is None else str(user), basis)
+        if "invalidation_policy" in fields:
+            return None
+        # What is derived from personal data is personal too.
+        sources = filter(None, map(self._folder.grains.find, parents(fields)))
+        return next((row.key_id for row in sources if row.key_id), None)
+
+    def _hide_sources(self, upgraded: Grain) -> None:
+        for row in filter(None, map(self._folder.grains.find, parents(upgraded.fields)[:1])):
+            fields = row.grain.fields
+            same = all(
+                upgraded.fields.get(n) == v
+                for n, v in fields.items()
+                if n in ("type", "observer_id", "object")
+            )
+            unprotected = "invalidation_policy" not in fields and not parents(fields)
+            if same and unprotected and standard_type(fields["type"]) == "observation":
+                self._folder.grains.change(row, "state", is_source=True)
+
+    def _withdraws(self, withdrawal: Grain, consent: Grain) -> bool:
+        """Only the consent's own subject can, and only with its signer's key if it was signed."""
+        fields = withdrawal.fields
+        if fields["type"] != "consent" or fields.get("is_withdrawal") is not True:
+            return False
+        same = fields.get("subject_did") == consent.fields.get("subject_did")
+        signers = (self.read(consent.data, loose=True).signer, consent.fields.get("subject_did"))
+        proven = signers[0] is None or self.read(withdrawal.data, loose=True).signer in signers
+        return same and proven and fields.get("prior_consent") == consent.address
+
+    def _is_withdrawn(self, basis: str) -> bool:
+        grains = self._folder.grains
+        for consent in filter(None, map(grains.find, parents({"derived_from": basis}))):
+            naming = grains.linking_to(basis, CITES) + grains.linking_to(basis, DERIVES)
+            return any(self._withdraws(row.grain, consent.grain) for row in naming)
+        return False
+
+    def _withdraw(self, withdrawal: Grain) -> None:
+        folder = self._folder
+        prior = parents({"derived_from": withdrawal.fields.get("prior_consent")})
+        for consent in filter(None, map(folder.grains.find, prior)):
+            if not self._withdraws(withdrawal, consent.grain):
+                with _about(consent.grain.address):
+                    raise denied(
+                        consent.grain.address, "only its own subject or signer can withdraw it"
+                    )
+            keys = set(folder.vault.keys_of(basis=consent.grain.address))
+            for row in self._with_descendants(self._under(sorted(keys))):
+                try:
+                    folder.guard.check_removal(row, self._attempt(row, None, "consent withdrawn"))
+                    self._remove(row.id, "erase")
+                except GrainError:
+                    keys.discard(row.key_id)
+            self._doomed_keys |= keys
+
+    def _under(self, keys: list[str]) -> list[Row]:
+        return [row for key_id in keys for row in self._folder.grains.select("key_id = ?", key_id)]
+
+    def _with_descendants(self, rows: list[Row]) -> list[Row]:
+        seen = {row.id for row in rows}
+        for row in rows:
+            for child in self._folder.grains.linking_to(row.grain.address, DERIVES):
+                own = {
+                    "invalidation_policy",
+                    "user_id",
+                    "processing_basis",
+                } & child.grain.fields.keys()
+                if child.id not in seen and not own:
+                    seen.add(child.id)
+                    rows.append(child)
+        return rows
+
+    def _remove(self, row_id: int, kind: str) -> None:
+        self._folder.database.run("PRAGMA secure_delete = ON")
+        self._folder.grains.remove(row_id, kind)
+        self._removed = True
+
+    def _scrub(self) -> None:
+        """The full-text index and the log keep what was deleted until they are rewritten."""
+        database = self._folder.database
+        database.run("INSERT INTO words (words) VALUES ('optimize')")
+        database.all("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@contextmanager
+def _about(address: str) -> Iterator[None]:
+    try:
+        yield
+    except GrainError as error:
+        error.address = address
+        raise
