@@ -161,12 +161,12 @@ def test_areevs_bundles_both_ways(site, store):
         gate, fact(subject="gate", object="ajar", namespace="shared", derived_from=[gate])
     )
     store.put(fact(OWNER, subject="hatch", namespace="shared"))
-    site.cli("export", "ours.mgb")
+    assert "left out 1 signed" in site.run("export", "ours.mgb").stderr
     fresh = areev.Areev(str(site.path / "fresh.db"), ns="shared")
     fresh.import_bundle(str(site.path / "ours.mgb"))
-    recalled = {name: fresh.recall(name) for name in ("door", "gate", "hatch")}
+    recalled = {name: fresh.recall(name) for name in ("door", "gate")}
     assert new in recalled["door"] and '"open"' not in recalled["door"]
-    assert "ajar" in recalled["gate"] and "open" in recalled["hatch"]
+    assert "ajar" in recalled["gate"]
     assert '"open"' not in recalled["gate"]
 
 

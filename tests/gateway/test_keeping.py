@@ -32,7 +32,8 @@ def every_byte(folder):
         ("DELETE FROM audit WHERE seq = 3", "entries 3 to 3"),
         ("DELETE FROM audit WHERE seq = (SELECT max(seq) FROM audit)", "signed head"),
         (
-            "UPDATE audit SET seq = -seq WHERE seq < 3; UPDATE audit SET seq = 3 + seq WHERE seq < 0",
+            "UPDATE audit SET seq = -seq WHERE seq < 3;"
+            " UPDATE audit SET seq = 3 + seq WHERE seq < 0",
             "moved",
         ),
         ("UPDATE audit SET signature = zeroblob(64)", "not signed"),
@@ -60,12 +61,12 @@ def test_erasure_reaches_every_file_and_backups(site, store):
     kept = store.put(fact(user_id="bo"))
     assert addresses(store.search("quokka", user_id="annabel")) == [hers]
     site.cli("backup", "before.db")
+    assert "in use" in site.refusal("restore", "before.db", "--overwrite")
     stored = every_byte(site.data) + (site.path / "before.db").read_bytes()
     assert not any(word in stored for word in (b"annabel", b"quokka", b"wombat", b"numbat"))
     assert site.cli("erase", "annabel") == "erased 2 grains\n"
     assert store.get_batch([hers, derived]) == [None, None]
     assert bytes.fromhex(hers) not in every_byte(site.data)
-    assert "in use" in site.refusal("restore", "before.db", "--overwrite")
     store.close()
     site.cli("restore", "before.db", "--overwrite")
     with Store(site.data) as restored:

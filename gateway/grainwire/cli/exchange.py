@@ -57,11 +57,13 @@ def export(options: Namespace) -> None:
     progress = Progress("exported", "grains")
     with required_folder(options) as folder:
         choice = (filter_of(options), options.limit, not options.uncompressed)
-        exporting.export(folder, options.file, *choice, progress.add)
+        left_out = exporting.export(folder, options.file, *choice, progress.add)
         did = folder.keys.gateway_did
     signed = options.file.suffix.lower() == ".mg"
     note = f"signed by {did}" if signed else "with no signature or manifest: only .mg has them"
     print(f"exported {progress.count} grains to {options.file}, {note}")
+    if left_out:
+        print(f"left out {left_out} signed grains, which areev cannot read", file=sys.stderr)
 
 
 def verify_file(options: Namespace) -> None:

@@ -25,8 +25,8 @@ def export(
     limit: int | None,
     compress: bool,
     progress: Callable[[int], None],
-) -> None:
-    """The file appears whole or not at all. It has what is no longer in force too."""
+) -> int:
+    """The file appears whole or not at all. Returns how many signed grains it cannot hold."""
     ending = path.suffix.lower()
     if ending not in ENDINGS:
         raise GrainwireError(f"the file's name says its format: end it in {', '.join(ENDINGS)}")
@@ -34,10 +34,16 @@ def export(
         raise GrainwireError(f"there is no folder {path.parent}")
     wanted = replace(wanted, superseded=True)
 
+    left_out = 0
+
     def blobs() -> Iterator[Blob]:
+        nonlocal left_out
         for group in _all(folder, wanted) if limit is None else _oldest(folder, wanted, limit):
-            progress(len(group))
-            yield from group
+            # areev refuses a whole bundle that has one COSE envelope in it.
+            kept = [blob for blob in group if ending != ".mgb" or blob.data[0] == 1]
+            left_out += len(group) - len(kept)
+            progress(len(kept))
+            yield from kept
 
     with (
         folder.database.snapshot(),
@@ -55,6 +61,7 @@ def export(
             os.fsync(file.fileno())
         os.replace(partial, path)
     sync_folder(path.absolute().parent)
+    return left_out
 
 
 def _all(folder: DataFolder, wanted: Filter) -> Iterator[list[Blob]]:
