@@ -146,7 +146,7 @@ def test_oversized_deep_and_highly_compressed_input_is_refused():
             check(data)
 
 
-def test_areevs_bundles_both_ways(site, store):
+def test_areevs_bundles_both_ways(site, other, store):
     theirs = areev.Areev(str(site.path / "theirs.db"), ns="shared")
     old = theirs.add_fact("door", "is", "open")
     claim = {"subject": "door", "relation": "is", "object": "shut", "confidence": 0.9}
@@ -167,7 +167,8 @@ def test_areevs_bundles_both_ways(site, store):
     recalled = {name: fresh.recall(name) for name in ("door", "gate")}
     assert new in recalled["door"] and '"open"' not in recalled["door"]
     assert "ajar" in recalled["gate"]
-    assert '"open"' not in recalled["gate"]
+    other.cli("import", "ours.mgb")
+    assert [grain["object"] for grain in other.grains("--type", "fact")] == ["ajar", "shut"]
 
 
 def test_areevs_grains_import_with_their_bytes(site, other, store):
