@@ -147,3 +147,13 @@ def test_a_running_gateway_keeps_a_budget_and_is_backed_up(site):
     assert site.values() == list(range(2048, 3000)) and "whole" in site.cli("verify")
     shutil.rmtree(site.data)
     assert "keys" in site.refusal("restore", "copy.db")
+
+
+def test_erasure_reaches_what_a_device_should_not_have_sent(site):
+    desk = Desk(site.data)
+    desk.send(0, [(None, 0, [fact(user_id="annabel")]), (None, 1, [b"other"])])
+    desk.folder.close()
+    assert b"annabel" in every_byte(site.data)
+    site.cli("erase", "annabel")
+    assert b"annabel" not in every_byte(site.data) and "whole" in site.cli("verify")
+    assert len(site.cli("quarantine", "list", "--json").splitlines()) == 1

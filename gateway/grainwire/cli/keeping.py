@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from ..oms.errors import GrainwireError, brief
 from ..store import backup, retention
 from ..store.folder import DataFolder, locate
-from ..store.writing import now_ms
+from ..store.guard import now_ms
 from .options import data_path, existing_folder, required_folder
 from .output import Progress, print_table, to_json
 from .times import format_time
@@ -76,7 +76,7 @@ def preset(options: Namespace) -> None:
 
 def erase(options: Namespace) -> None:
     with required_folder(options) as folder, folder.writing.transaction():
-        count = folder.writing.erase(unicodedata.normalize("NFC", options.user_id))
+        count = folder.erasure.erase(unicodedata.normalize("NFC", options.user_id))
     print(f"erased {count} grains")
 
 

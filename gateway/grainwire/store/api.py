@@ -125,7 +125,7 @@ class Store:
     def erase(self, user_id: str) -> int:
         """Remove a person's grains and those derived from them, and destroy their keys."""
         with self._writing() as folder:
-            return folder.writing.erase(unicodedata.normalize("NFC", user_id))
+            return folder.erasure.erase(unicodedata.normalize("NFC", user_id))
 
     def trust(self, document: Mapping[str, Any]) -> str:
         """Take a did:web's keys from its DID document. Returns the DID."""

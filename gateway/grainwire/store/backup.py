@@ -40,7 +40,7 @@ def restore(data: Path, path: Path) -> None:
                 raise GrainwireError(f"{path} was not restored, since {fault}")
             with copy.writing.transaction():
                 copy.audit.append("restore", "")
-                copy.writing.forget_erased()
+                copy.erasure.forget_erased()
         _check_unused(target)
         for ending in ("-wal", "-shm"):  # the old store may be too damaged to open
             target.with_name(target.name + ending).unlink(missing_ok=True)

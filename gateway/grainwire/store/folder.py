@@ -9,6 +9,7 @@ from .audit import Audit
 from .boots import Boots
 from .database import Database
 from .devices import Devices
+from .erasure import Erasure
 from .finding import Finding
 from .grains import Grains
 from .guard import Guard
@@ -59,6 +60,7 @@ class DataFolder:
         self.guard = Guard(self.grains, self.lookup, self.settings)
         self.finding = Finding(self)
         self.writing = Writing(self)
+        self.erasure = Erasure(self)
         self.removal = Removal(self)
 
     def close(self) -> None:

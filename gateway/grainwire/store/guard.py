@@ -1,6 +1,8 @@
 """Finds every policy that covers a grain, and asks each one."""
 
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ..oms import protection
 from ..oms.errors import GrainError
@@ -12,6 +14,20 @@ from .lookup import Lookup
 from .settings import Settings
 
 _YEAR_MS = 31_557_600_000
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@contextmanager
+def about(address: str) -> Iterator[None]:
+    """Names the grain in a refusal, for the audit chain."""
+    try:
+        yield
+    except GrainError as error:
+        error.address = address
+        raise
 
 
 def denied(address: str, reason: str) -> GrainError:

@@ -39,6 +39,9 @@ class Quarantine:
                 (device, KEPT_A_DEVICE),
             )
 
+    def drop_containing(self, data: bytes) -> None:
+        self._database.run("DELETE FROM quarantine WHERE instr(grain, ?)", (data,))
+
     def entries(self, device: bytes | None = None) -> Iterator[tuple[int, Held]]:
         sql = f"SELECT id, {_COLUMNS} FROM quarantine WHERE ?1 IS NULL OR device = ?1 ORDER BY id"
         return ((row[0], Held(*row[1:])) for row in self._database.each(sql, (device,)))

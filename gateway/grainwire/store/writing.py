@@ -1,6 +1,5 @@
 """Every way that whole grains enter, change and leave. All doors come through here."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -12,18 +11,14 @@ from ..oms.grain import Grain, parents, read, read_trusted
 from ..oms.protection import Attempt, policy_of
 from .database import StoreError
 from .filter import columns, tags
-from .grains import CITES, DERIVES, Row
-from .guard import denied
+from .grains import Row
+from .guard import about, denied, now_ms
 
 if TYPE_CHECKING:
     from .folder import DataFolder
 
 _IMPLY_SUPERSESSION = {"supersession_justification", "supersession_auth", "invalidation_type"}
 _REFUSALS = ("ERR_INVALIDATION_DENIED", "ERR_EVIDENCE_REQUIRED")
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _text(value: object) -> str | None:
@@ -33,27 +28,17 @@ def _text(value: object) -> str | None:
 class Writing:
     def __init__(self, folder: "DataFolder") -> None:
         self._folder = folder
-        self._doomed_keys: set[str] = set()
-        self._removed = False
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """A refusal is recorded although the change is undone; a removal leaves no trace."""
-        folder = self._folder
         try:
-            with folder.database.transaction():
+            with self._folder.erasure.transaction():
                 yield
-                for key_id in self._doomed_keys:  # first, so that a crash cannot leave them usable
-                    folder.vault.destroy(key_id)
-            if self._removed:
-                self._scrub()
         except GrainError as error:
             if error.code in _REFUSALS:
                 self.record_refusal(error)
             raise
-        finally:
-            self._doomed_keys.clear()
-            self._removed = False
 
     def record_refusal(self, error: GrainError) -> None:
         with suppress(StoreError), self._folder.database.transaction():
@@ -86,7 +71,7 @@ class Writing:
         if columns(fields)["device"]:
             self._hide_sources(grain)
         if fields["type"] == "consent" and fields.get("is_withdrawal") is True:
-            self._withdraw(grain)
+            folder.erasure.withdraw(grain)
 
     def admit(self, grain: Grain) -> None:
         """Raises if this store may not hold the grain."""
@@ -94,7 +79,7 @@ class Writing:
         user, basis = fields.get("user_id"), _text(fields.get("processing_basis"))
         if user is None and any(tag.startswith(preset.personal) for tag in tags(fields)):
             raise GrainError("ERR_SCHEMA", "this store's preset needs a user_id on personal data")
-        if basis and self._is_withdrawn(basis):
+        if basis and self._folder.erasure.is_withdrawn(basis):
             raise GrainError("ERR_SCHEMA", "the consent in processing_basis has been withdrawn")
         if preset.needs_consent and user is not None and fields["type"] != "consent" and not basis:
             raise GrainError(
@@ -109,7 +94,7 @@ class Writing:
         if old.state.superseded_by == new.address:
             return
         attempt = self._attempt(old, new, justification)
-        with _about(address):
+        with about(address):
             inherits = folder.guard.check(old, attempt, supersedes=True)
         if old.state.superseded_by:
             reason = f"{address} is already superseded by {old.state.superseded_by}"
@@ -119,7 +104,7 @@ class Writing:
         if old.id in (row.id for row in folder.guard.lineage(successor)):
             raise GrainError("ERR_SCHEMA", "a grain cannot supersede itself, or its own successor")
         if successor.state.system_valid_to and (inherits or folder.guard.binds_successors(old)):
-            with _about(address):  # else its own ending would have escaped the policy
+            with about(address):  # else its own ending would have escaped the policy
                 raise denied(address, "its successor must still be in force")
         ended = old.state.system_valid_to or at_ms or now_ms()
         changes = {"superseded_by": new.address, "justification": justification}
@@ -140,7 +125,7 @@ class Writing:
         state = state or {"contradicted": True, "verification_status": "contested"}
         if all(getattr(row.state, name) == value for name, value in state.items()):
             return
-        with _about(address):
+        with about(address):
             self._folder.guard.check(row, self._attempt(row, by, justification))
         if by:
             self.add(by)
@@ -155,7 +140,7 @@ class Writing:
         policy = policy_of(row.grain.fields)
         signed = protection.signed_for_this(self._attempt(row, by, None), policy)
         if not (policy.get("mode") == "hold" and signed and address in parents(by.fields)):
-            with _about(address):
+            with about(address):
                 raise denied(
                     address,
                     "a hold is lifted by a grain derived from it, signed by an authorised DID",
@@ -165,24 +150,10 @@ class Writing:
 
     def delete(self, address: str, justification: str | None) -> None:
         row = self.row(address)
-        with _about(address):
+        with about(address):
             self._folder.guard.check_removal(row, self._attempt(row, None, justification))
-        self._remove(row.id, "delete")
+        self._folder.erasure.remove(row.id, "delete")
         self._remove_sources(row, "delete")
-
-    def erase(self, user_id: str) -> int:
-        """All of a person's grains and what was derived from them, or nothing."""
-        folder = self._folder
-        keys = folder.vault.keys_of(user_id=user_id)
-        rows = self._with_descendants(self._under(keys))
-        for row in rows:
-            if reason := folder.guard.kept_by_law(row, now_ms()):
-                with _about(row.grain.address):
-                    raise denied(row.grain.address, reason)
-        for row in rows:
-            self._remove(row.id, "erase")
-        self._doomed_keys.update(keys)
-        return len(rows)
 
     def expire(self, row: Row) -> None:
         """Remove a grain that retention has cleared, with the board's grain that it hides."""
@@ -194,14 +165,6 @@ class Writing:
         for source in filter(None, map(grains.find, parents(row.grain.fields))):
             if source.state.is_source and not grains.is_cited(source.grain.address):
                 grains.remove(source.id, kind)
-
-    def forget_erased(self) -> None:
-        """After a restore: remove the rows whose keys have been destroyed since."""
-        folder = self._folder
-        sql = "SELECT id, key_id, blob FROM grains WHERE key_id IS NOT NULL"
-        rows = folder.database.each(sql)
-        for row_id in [row[0] for row in rows if folder.grains.opened(*row[1:]) is None]:
-            self._remove(row_id, "erase")
 
     def row(self, address: str) -> Row:
         """A board's reading gets a row of its own once it needs a state."""
@@ -243,75 +206,3 @@ class Writing:
             unprotected = "invalidation_policy" not in fields and not parents(fields)
             if same and unprotected and standard_type(fields["type"]) == "observation":
                 self._folder.grains.change(row, "state", is_source=True)
-
-    def _withdraws(self, withdrawal: Grain, consent: Grain) -> bool:
-        """Only the consent's own subject can, and only with its signer's key if it was signed."""
-        fields = withdrawal.fields
-        if fields["type"] != "consent" or fields.get("is_withdrawal") is not True:
-            return False
-        same = fields.get("subject_did") == consent.fields.get("subject_did")
-        signers = (self.read(consent.data, loose=True).signer, consent.fields.get("subject_did"))
-        proven = signers[0] is None or self.read(withdrawal.data, loose=True).signer in signers
-        return same and proven and fields.get("prior_consent") == consent.address
-
-    def _is_withdrawn(self, basis: str) -> bool:
-        grains = self._folder.grains
-        for consent in filter(None, map(grains.find, parents({"derived_from": basis}))):
-            naming = grains.linking_to(basis, CITES) + grains.linking_to(basis, DERIVES)
-            return any(self._withdraws(row.grain, consent.grain) for row in naming)
-        return False
-
-    def _withdraw(self, withdrawal: Grain) -> None:
-        folder = self._folder
-        prior = parents({"derived_from": withdrawal.fields.get("prior_consent")})
-        for consent in filter(None, map(folder.grains.find, prior)):
-            if not self._withdraws(withdrawal, consent.grain):
-                with _about(consent.grain.address):
-                    raise denied(
-                        consent.grain.address, "only its own subject or signer can withdraw it"
-                    )
-            keys = set(folder.vault.keys_of(basis=consent.grain.address))
-            for row in self._with_descendants(self._under(sorted(keys))):
-                try:
-                    folder.guard.check_removal(row, self._attempt(row, None, "consent withdrawn"))
-                    self._remove(row.id, "erase")
-                except GrainError:
-                    keys.discard(row.key_id)
-            self._doomed_keys |= keys
-
-    def _under(self, keys: list[str]) -> list[Row]:
-        return [row for key_id in keys for row in self._folder.grains.select("key_id = ?", key_id)]
-
-    def _with_descendants(self, rows: list[Row]) -> list[Row]:
-        seen = {row.id for row in rows}
-        for row in rows:
-            for child in self._folder.grains.linking_to(row.grain.address, DERIVES):
-                own = {
-                    "invalidation_policy",
-                    "user_id",
-                    "processing_basis",
-                } & child.grain.fields.keys()
-                if child.id not in seen and not own:
-                    seen.add(child.id)
-                    rows.append(child)
-        return rows
-
-    def _remove(self, row_id: int, kind: str) -> None:
-        self._folder.database.run("PRAGMA secure_delete = ON")
-        self._folder.grains.remove(row_id, kind)
-        self._removed = True
-
-    def _scrub(self) -> None:
-        """The full-text index and the log keep what was deleted until they are rewritten."""
-        database = self._folder.database
-        database.run("INSERT INTO words (words) VALUES ('optimize')")
-        database.all("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
-@contextmanager
-def _about(address: str) -> Iterator[None]:
-    try:
-        yield
-    except GrainError as error:
-        error.address = address
-        raise
