@@ -142,6 +142,8 @@ def test_a_running_gateway_keeps_a_budget_and_is_backed_up(site):
     assert "stop the gateway" in site.refusal("restore", "copy.db", "--overwrite")
     gateway.stop()
     (site.data / "grainwire.db").write_bytes(b"ruined" * 1000)
+    (site.path / "cut.db").write_bytes((site.path / "copy.db").read_bytes()[:9000])
+    assert "cut.db was not restored" in site.refusal("restore", "cut.db", "--overwrite")
     assert "--overwrite" in site.refusal("restore", "copy.db")
     site.cli("restore", "copy.db", "--overwrite")
     assert site.values() == list(range(2048, 3000)) and "whole" in site.cli("verify")

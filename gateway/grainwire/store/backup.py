@@ -35,17 +35,25 @@ def restore(data: Path, path: Path) -> None:
         partial = Path(scratch, "copy")
         partial.touch(0o600)
         shutil.copyfile(path, partial)
-        with DataFolder(data, database=Database(str(partial), 30)) as copy:
-            for fault in faults(copy, lambda _count: None):
-                raise GrainwireError(f"{path} was not restored, since {fault}")
-            with copy.writing.transaction():
-                copy.audit.append("restore", "")
-                copy.erasure.forget_erased()
+        try:
+            _prepare(data, partial)
+        except GrainwireError as error:
+            reason = str(error).replace(str(partial), "it")
+            raise GrainwireError(f"{path} was not restored: {reason}") from None
         _check_unused(target)
         for ending in ("-wal", "-shm"):  # the old store may be too damaged to open
             target.with_name(target.name + ending).unlink(missing_ok=True)
         os.replace(partial, target)
     sync_folder(target.absolute().parent)
+
+
+def _prepare(data: Path, path: Path) -> None:
+    with DataFolder(data, database=Database(str(path), 30)) as copy:
+        for fault in faults(copy, lambda _count: None):
+            raise GrainwireError(fault)
+        with copy.writing.transaction():
+            copy.audit.append("restore", "")
+            copy.erasure.forget_erased()
 
 
 def _check_unused(path: Path) -> None:
