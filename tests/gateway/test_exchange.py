@@ -2,6 +2,7 @@ import hashlib
 import io
 import json
 import re
+import resource
 import struct
 
 import areev
@@ -127,7 +128,11 @@ def test_streams(site, other, store):
     assert contents(other) == contents(site)
 
 
-def test_oversized_deep_and_highly_compressed_input_is_refused():
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_DATA, (128 << 20, 128 << 20))
+
+
+def test_oversized_deep_and_highly_compressed_input_is_refused(site):
     zeros = zstandard.compress(bytes(1 << 28))
     big = fact(object="a" * 1_000_000)
     offsets = b"".join(struct.pack(">I", n * len(big)) for n in range(100))
@@ -142,8 +147,8 @@ def test_oversized_deep_and_highly_compressed_input_is_refused():
         (b"\x00\xff\xff\xff", "the limit"),
         (fact()[:9] + b"\x81\xa1a" * 100_000 + b"\x01", "deep|nest"),
     ):
-        with pytest.raises(GrainwireError, match=reason):
-            check(data)
+        (site.path / "bad").write_bytes(data)
+        assert re.search(reason, site.refusal("import", "bad", preexec_fn=cap_memory))
 
 
 def test_areevs_bundles_both_ways(site, other, store):
