@@ -58,7 +58,10 @@ def test_flashing_again_takes_the_port_from_the_gateway_and_loses_nothing(site, 
     assert "keeping its key" in output and "keeping main.py" in output
     assert (board.root / "grainlet.json").read_text() == config
     assert "lib/grainlet/_gone.mpy" not in board.files()
-    grains = wait_for(lambda: site.grains()[-1]["context"].get("gw:place") and site.grains())
+    # The first boot's last readings may be committed late, and so have the new place too.
+    wait_for(lambda: len({grain["context"]["gw:boot"] for grain in site.grains()}) == 2)
+    grains = site.grains()
+    assert grains[-1]["context"]["gw:place"] == "cellar"
     assert {grain["subject"] for grain in grains} == {"café"}
     values = [int(grain["object"]) for grain in grains]
     first_boot = len(values) - values[-1] - 1
