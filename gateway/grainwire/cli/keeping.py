@@ -10,11 +10,12 @@ from ..oms.errors import GrainwireError, brief
 from ..store import backup, retention
 from ..store.folder import DataFolder, locate
 from ..store.guard import now_ms
+from ..store.settings import YEAR_MS
 from .options import data_path, existing_folder, required_folder
 from .output import Progress, print_table, to_json
 from .times import format_time
 
-_AGES = {"h": 3_600_000, "d": 86_400_000, "w": 604_800_000, "y": 31_557_600_000}
+_AGES = {"h": 3_600_000, "d": 86_400_000, "w": 604_800_000, "y": YEAR_MS}
 _SIZES = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
 
 

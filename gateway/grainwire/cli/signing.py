@@ -7,7 +7,7 @@ from typing import Any
 
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
-from ..oms.grain import PROFILES, address, decode, encode
+from ..oms.grain import GRAIN_STARTS, PROFILES, address, decode, encode
 from ..store.files import write_private
 from ..store.folder import DataFolder
 from .options import data_path, required_folder
@@ -58,7 +58,7 @@ def trust(options: Namespace) -> None:
 
 def sign(options: Namespace) -> None:
     key, data = SigningKey.from_pem(_read(options.key), options.did), _read(options.file)
-    is_grain = data[:1] in (b"\x01", b"\xd2", b"\x84")
+    is_grain = data[:1] in GRAIN_STARTS
     fields = decode(data, verify_signature=False) if is_grain else _json(options.file, data)
     _write_new(options.out, signed := encode(fields, key=key))
     print(address(signed))

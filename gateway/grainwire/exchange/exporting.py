@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..oms.errors import GrainwireError
-from ..oms.grain import parents, read_trusted
+from ..oms.grain import Grain, parents, read_trusted
 from ..store.files import sync_folder
 from ..store.filter import Filter
 from ..store.folder import DataFolder
@@ -69,16 +69,16 @@ def _all(folder: DataFolder, wanted: Filter) -> Iterator[list[Blob]]:
     for pair in folder.lookup.pairs(wanted):
         yield [Blob(data) for data in pair]
     for row in folder.finding.rows(wanted, "id"):
-        yield _with_source(folder, row.grain.data)
+        yield _with_source(folder, row.grain)
 
 
 def _oldest(folder: DataFolder, wanted: Filter, limit: int) -> Iterator[list[Blob]]:
     for found in islice(folder.finding.query(wanted), limit):
-        yield _with_source(folder, found.grain, found.boot >= 0)
+        yield _with_source(folder, read_trusted(found.grain), found.boot >= 0)
 
 
-def _with_source(folder: DataFolder, data: bytes, is_reading: bool = False) -> list[Blob]:
-    grain = read_trusted(data)
+def _with_source(folder: DataFolder, grain: Grain, is_reading: bool = False) -> list[Blob]:
+    data = grain.data
     for address in parents(grain.fields)[:1]:
         if is_reading and (source := folder.finding.grain(address)):
             return [Blob(source), Blob(data)]

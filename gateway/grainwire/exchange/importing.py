@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 from ..oms.did import Documents
 from ..oms.errors import GrainError, GrainwireError
-from ..oms.grain import Grain, parents, read
+from ..oms.grain import ENVELOPE_STARTS, GRAIN_STARTS, Grain, parents, read
 from ..store.folder import DataFolder
 from ..store.grains import State
 from ..store.sorter import Sorter
@@ -44,7 +44,7 @@ def records(file: IO[bytes]) -> Iterator[Record]:
         return container.read(file)
     if start[:1] == b"\0":
         return stream.read(file)
-    if start[:1] in (b"\x01", b"\xd2", b"\x84"):
+    if start[:1] in GRAIN_STARTS:
         checked_size(file.seek(0, 2), "the grain")
         file.seek(0)
         return iter([Blob(file.read(MAX_GRAIN), "the grain")])
@@ -61,7 +61,7 @@ def check(file: IO[bytes], documents: Documents, progress: Callable[[int], None]
             states.state_of(record)
         elif isinstance(record, Blob):
             grain = _grain(record, documents)
-            signer = grain.signer if start[:1] in (b"\xd2", b"\x84") else signer
+            signer = grain.signer if start[:1] in ENVELOPE_STARTS else signer
             count += 1
             deviating += grain.deviation is not None
             progress(1)
@@ -122,7 +122,7 @@ class Importer:
             if olds:
                 folder.writing.supersede(olds[0], grain, None, grain.time_ms)
             elif not known:
-                folder.writing.add(grain)
+                folder.writing.add_new(grain)
             self.outcome.known += known
             self.outcome.added += not known
 

@@ -47,7 +47,8 @@ HEADER = struct.Struct(">BBB2sI")
 _NOT_LIGHTWEIGHT = ("derived_from", "provenance_chain", "content_refs", "embedding_refs")
 _SIGNED = 0x01
 _ENCRYPTED = 0x02
-_ENVELOPE_STARTS = (b"\xd2", b"\x84")  # with and without its tag
+ENVELOPE_STARTS = (b"\xd2", b"\x84")  # with and without its tag
+GRAIN_STARTS = (b"\x01", *ENVELOPE_STARTS)
 _ADDRESS = re.compile("[0-9a-f]{64}")
 MAX_ENVELOPE = 4096  # what it may add to its grain
 _REFERENCES = {"cr": 0x08, "er": 0x10}
@@ -140,7 +141,7 @@ def read(
         raise TypeError(f"a grain is bytes, not {type(data).__name__}")
     blob = data = bytes(data)
     signer = None
-    if wrapped := data[:1] in _ENVELOPE_STARTS:
+    if wrapped := data[:1] in ENVELOPE_STARTS:
         from . import cose
 
         _check_size(len(data) - MAX_ENVELOPE, limits)
@@ -187,7 +188,7 @@ def decode_trusted(data: bytes) -> dict[str, Any]:
 
 
 def unwrapped(data: bytes) -> bytes:
-    if data[:1] not in _ENVELOPE_STARTS:
+    if data[:1] not in ENVELOPE_STARTS:
         return data
     from . import cose
 
@@ -196,7 +197,7 @@ def unwrapped(data: bytes) -> bytes:
 
 def length_of(data: bytes) -> int:
     """Of the grain or envelope at the start of `data`."""
-    if data[:1] in _ENVELOPE_STARTS:
+    if data[:1] in ENVELOPE_STARTS:
         from . import cose
 
         return cose.length(data)

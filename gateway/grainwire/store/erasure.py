@@ -11,7 +11,7 @@ from ..oms.fields import fields_of
 from ..oms.grain import Grain, parents
 from ..oms.protection import Attempt
 from .grains import CITES, DERIVES, Row
-from .guard import about, denied, now_ms
+from .guard import denied, now_ms
 
 if TYPE_CHECKING:
     from .folder import DataFolder
@@ -43,8 +43,7 @@ class Erasure:
         rows = self._with_descendants(self._under(keys))
         for row in rows:
             if reason := folder.guard.kept_by_law(row, now_ms()):
-                with about(row.grain.address):
-                    raise denied(row.grain.address, reason)
+                raise denied(row.grain.address, reason)
         for row in rows:
             self.remove(row.id, "erase")
         self._doomed_keys.update(keys)
@@ -91,10 +90,9 @@ class Erasure:
         prior = parents({"derived_from": withdrawal.fields.get("prior_consent")})
         for consent in filter(None, map(folder.grains.find, prior)):
             if not self._withdraws(withdrawal, consent.grain):
-                with about(consent.grain.address):
-                    raise denied(
-                        consent.grain.address, "only its own subject or signer can withdraw it"
-                    )
+                raise denied(
+                    consent.grain.address, "only its own subject or signer can withdraw it"
+                )
             keys = set(folder.vault.keys_of(basis=consent.grain.address))
             for row in self._with_descendants(self._under(sorted(keys))):
                 try:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from ..oms import protection
 from ..oms.errors import GrainError
@@ -11,27 +10,21 @@ from ..oms.protection import MAX_HOPS, Attempt, mode_at, policy_of
 from .filter import tags
 from .grains import Grains, Row
 from .lookup import Lookup
-from .settings import Settings
-
-_YEAR_MS = 31_557_600_000
+from .settings import YEAR_MS, Settings
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-@contextmanager
-def about(address: str) -> Iterator[None]:
-    """Names the grain in a refusal, for the audit chain."""
-    try:
-        yield
-    except GrainError as error:
-        error.address = address
-        raise
+def _refusal(code: str, address: str, reason: str) -> GrainError:
+    error = GrainError(code, reason)
+    error.address = address  # for the audit chain
+    return error
 
 
 def denied(address: str, reason: str) -> GrainError:
-    return GrainError("ERR_INVALIDATION_DENIED", f"{address} is protected: {reason}")
+    return _refusal("ERR_INVALIDATION_DENIED", address, f"{address} is protected: {reason}")
 
 
 class Guard:
@@ -108,7 +101,7 @@ class Guard:
             tag.startswith(preset.keep_tags) for tag in tags(fields)
         ):
             years = max(years, preset.keep_years)
-        too_soon = years > 0 and now_ms < row.grain.time_ms + years * _YEAR_MS
+        too_soon = years > 0 and now_ms < row.grain.time_ms + years * YEAR_MS
         return f"it must be kept for {years} years" if too_soon else None
 
     def check_removal(self, row: Row, attempt: Attempt) -> None:
@@ -141,4 +134,4 @@ class Guard:
             reason = (
                 f"this goal needs {needed} stored grains as satisfaction_evidence, and has {count}"
             )
-            raise GrainError("ERR_EVIDENCE_REQUIRED", reason)
+            raise _refusal("ERR_EVIDENCE_REQUIRED", attempt.target.address, reason)

@@ -8,8 +8,8 @@ from ..oms.errors import GrainError, GrainwireError
 from ..oms.protection import Attempt
 from .filter import Filter
 from .folder import DataFolder
+from .settings import YEAR_MS
 
-_YEAR_MS = 31_557_600_000
 _GRAINS_A_STEP = 200
 # A segment's columns, its address prefixes, and their entries in the index.
 _SEGMENT_BYTES = "length(data) + 3 * length(prefixes) + 200"
@@ -57,7 +57,7 @@ def prune(folder: DataFolder, before_ms: int, now_ms: int) -> Iterator[int]:
 
 def _kept_from(folder: DataFolder, now_ms: int) -> int:
     preset = folder.settings.preset()
-    return now_ms - preset.keep_years * _YEAR_MS if preset.keep_years else 2**62
+    return now_ms - preset.keep_years * YEAR_MS if preset.keep_years else 2**62
 
 
 def _expire_readings(folder: DataFolder, rule: Rule, before_ms: int, now_ms: int) -> Iterator[int]:

@@ -9,6 +9,7 @@ from ..oms.errors import GrainwireError
 from .audit import Audit
 from .database import Database
 
+YEAR_MS = 31_557_600_000
 AUDITED = ("preset", "documents", "retention")
 
 

@@ -12,7 +12,7 @@ from ..oms.protection import Attempt, policy_of
 from .database import StoreError
 from .filter import columns, tags
 from .grains import Row
-from .guard import about, denied, now_ms
+from .guard import denied, now_ms
 
 if TYPE_CHECKING:
     from .folder import DataFolder
@@ -63,9 +63,11 @@ class Writing:
         )
 
     def add(self, grain: Grain) -> None:
+        if not self.holds(grain):
+            self.add_new(grain)
+
+    def add_new(self, grain: Grain) -> None:
         folder, fields = self._folder, grain.fields
-        if self.holds(grain):
-            return
         self.admit(grain)
         folder.grains.insert(grain, self._key_for(grain), now_ms())
         if columns(fields)["device"]:
@@ -94,8 +96,7 @@ class Writing:
         if old.state.superseded_by == new.address:
             return
         attempt = self._attempt(old, new, justification)
-        with about(address):
-            inherits = folder.guard.check(old, attempt, supersedes=True)
+        inherits = folder.guard.check(old, attempt, supersedes=True)
         if old.state.superseded_by:
             reason = f"{address} is already superseded by {old.state.superseded_by}"
             raise GrainError("ERR_INVALIDATION_DENIED", reason)
@@ -104,8 +105,8 @@ class Writing:
         if old.id in (row.id for row in folder.guard.lineage(successor)):
             raise GrainError("ERR_SCHEMA", "a grain cannot supersede itself, or its own successor")
         if successor.state.system_valid_to and (inherits or folder.guard.binds_successors(old)):
-            with about(address):  # else its own ending would have escaped the policy
-                raise denied(address, "its successor must still be in force")
+            # Else its own ending would have escaped the policy.
+            raise denied(address, "its successor must still be in force")
         ended = old.state.system_valid_to or at_ms or now_ms()
         changes = {"superseded_by": new.address, "justification": justification}
         folder.grains.change(old, "supersede", system_valid_to=ended, **changes)
@@ -125,8 +126,7 @@ class Writing:
         state = state or {"contradicted": True, "verification_status": "contested"}
         if all(getattr(row.state, name) == value for name, value in state.items()):
             return
-        with about(address):
-            self._folder.guard.check(row, self._attempt(row, by, justification))
+        self._folder.guard.check(row, self._attempt(row, by, justification))
         if by:
             self.add(by)
         if state.get("contradicted") or state.get("verification_status") == "retracted":
@@ -140,18 +140,16 @@ class Writing:
         policy = policy_of(row.grain.fields)
         signed = protection.signed_for_this(self._attempt(row, by, None), policy)
         if not (policy.get("mode") == "hold" and signed and address in parents(by.fields)):
-            with about(address):
-                raise denied(
-                    address,
-                    "a hold is lifted by a grain derived from it, signed by an authorised DID",
-                )
+            raise denied(
+                address,
+                "a hold is lifted by a grain derived from it, signed by an authorised DID",
+            )
         self.add(by)
         self._folder.grains.change(row, "state", hold_lifted=True, invalidated_by=by.address)
 
     def delete(self, address: str, justification: str | None) -> None:
         row = self.row(address)
-        with about(address):
-            self._folder.guard.check_removal(row, self._attempt(row, None, justification))
+        self._folder.guard.check_removal(row, self._attempt(row, None, justification))
         self._folder.erasure.remove(row.id, "delete")
         self._remove_sources(row, "delete")
 
