@@ -1,30 +1,20 @@
-import argparse
-import platform
+"""`python -m bench NAME [options]` runs the module or package of that name in this folder.
+
+It has a `main()`, which reads its own options from `sys.argv` and may return an exit status.
+Names that begin with an underscore are shared parts, not benchmarks.
+"""
+
+import pkgutil
 import sys
-import tempfile
 from importlib import import_module
-from pathlib import Path
 
-import programs
+import bench
 
-_NAMES = ("encoding", "ingest", "link", "footprint")
+_NAMES = sorted(m.name for m in pkgutil.iter_modules(bench.__path__) if not m.name.startswith("_"))
 
-parser = argparse.ArgumentParser(prog="dev.py bench")
-parser.add_argument(
-    "names", nargs="*", metavar="NAME", help=f"of {', '.join(_NAMES)}; default: all"
-)
-names = parser.parse_args().names or _NAMES
-if not set(names) <= set(_NAMES):
-    parser.error(f"the benchmarks are {', '.join(_NAMES)}")
-
-print(f"{platform.machine()}, Python {platform.python_version()}")
-missed = False
-for name in names:
-    print(f"\n{name}")
-    # Beside the checkout, since /tmp may be RAM, where a commit costs nothing.
-    with tempfile.TemporaryDirectory(dir=programs.TOOLS) as scratch:
-        for what, value, target, met in import_module(f"bench.{name}").measure(Path(scratch)):
-            verdict = f"  [{target}: {'met' if met else 'MISSED'}]" if target else ""
-            print(f"  {what}: {value}{verdict}", flush=True)
-            missed |= not met
-sys.exit(missed)
+name, *options = sys.argv[1:] or ["targets"]
+if name not in _NAMES:
+    print(f"usage: python -m bench [NAME [options]]\nThe benchmarks are {', '.join(_NAMES)}.")
+    sys.exit(0 if name in ("-h", "--help") else 2)
+sys.argv = [f"python -m bench {name}", *options]
+sys.exit(import_module(f"bench.{name}").main())

@@ -7,7 +7,7 @@ from pathlib import Path
 import programs
 from processes import on_micropython
 
-from . import Figure
+from . import Figure, report
 
 
 def measure(_scratch: Path) -> Iterator[Figure]:
@@ -23,3 +23,7 @@ def measure(_scratch: Path) -> Iterator[Figure]:
             yield Figure(
                 f"{runtime}, {path}", value, "0.5, at 0 bytes", ratio <= 0.5 and not allocated
             )
+
+
+def main() -> int:
+    return report(measure)

@@ -9,7 +9,7 @@ import programs
 from grainwire.demo.cable import Cable
 from processes import FIRMWARE, enrolled, free_port, on_micropython, running, start_gateway
 
-from . import Figure
+from . import Figure, report
 
 LIMIT = 32 * 1024
 
@@ -41,3 +41,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
         yield Figure(name, f"{len(code):,} bytes")
     for name, held in heaps(scratch).items():
         yield Figure(f"heap, {name}", f"{held:,} bytes", f"{LIMIT:,}", held <= LIMIT)
+
+
+def main() -> int:
+    return report(measure)

@@ -16,7 +16,7 @@ from grainwire.store.roster import Roster
 from simulator import firmware
 from simulator.world import START_MS, World
 
-from . import Figure
+from . import Figure, report
 
 _READINGS = 200_000
 _BATCH = 500
@@ -108,3 +108,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     yield Figure("in frames", f"{wire_bytes / _READINGS:.1f} bytes a reading")
     size = (scratch / "data" / DATABASE_NAME).stat().st_size
     yield Figure(f"at rest, at {_READINGS:,}", f"{size / _READINGS:.1f} bytes a reading")
+
+
+def main() -> int:
+    return report(measure)

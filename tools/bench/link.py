@@ -7,7 +7,7 @@ from pathlib import Path
 from grainwire.demo.cable import Cable
 from processes import enrolled, free_port, on_micropython, running, start_gateway, start_mosquitto
 
-from . import Figure
+from . import Figure, report
 
 _READINGS = 100_000
 
@@ -29,3 +29,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
                 on_micropython("micropython", "stream.py", enrolled(data, name, link), _READINGS)
             )
             yield Figure(name, f"{rate:,} readings a second", "10,000", rate >= 10_000)
+
+
+def main() -> int:
+    return report(measure)
