@@ -1,0 +1,1 @@
+"""The robot's memory: what, where and when, with tools for a language model."""
