@@ -1,7 +1,7 @@
 """The running gateway: links, ingest and store joined."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from .links import host
 from .links.address import BrokerUrl, Endpoint
 from .links.serial_ports import SerialPorts
 from .oms.errors import GrainwireError
-from .store.folder import DataFolder
+from .store.folder import GATEWAY_LOCK, DataFolder
 from .store.roster import Roster
 from .upkeep import Upkeep
 
@@ -53,7 +53,9 @@ class Settings:
 
 
 class Gateway:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, companions: Sequence[Link] = ()) -> None:
+        """Companions, such as the HTTP server, start after the links and stop before them."""
+        self._companions = companions
         self._settings = settings
         self._stopping = False
         self._links: list[Link] = []
@@ -95,7 +97,7 @@ class Gateway:
         settings = self._settings
         folder = stack.enter_context(DataFolder(settings.data, busy_s=_BUSY_S))
         try:
-            stack.enter_context(FileLock(settings.data / "gateway.lock", timeout=0, mode=0o600))
+            stack.enter_context(FileLock(settings.data / GATEWAY_LOCK, timeout=0, mode=0o600))
         except Timeout:
             raise GrainwireError(f"another gateway is already running on {settings.data}") from None
         roster_folder = stack.enter_context(DataFolder(settings.data, busy_s=_BUSY_S))
@@ -118,6 +120,7 @@ class Gateway:
         if settings.serial is not None:
             self._ports = SerialPorts(reception, settings.serial, settings.baud)
             self._links.append(self._ports)
+        self._links += self._companions
         for link in self._links:
             stack.callback(link.stop)
             link.start()
@@ -154,9 +157,9 @@ class Gateway:
 
 
 @contextmanager
-def in_background(settings: Settings) -> Iterator[list[str]]:
+def in_background(settings: Settings, companions: Sequence[Link] = ()) -> Iterator[list[str]]:
     """A gateway in a thread, for as long as the block lasts. Yields what listens."""
-    gateway = Gateway(settings)
+    gateway = Gateway(settings, companions)
     ready: Future[list[str]] = Future()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(gateway.run, ready.set_result)

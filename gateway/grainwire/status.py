@@ -1,6 +1,5 @@
 """Devices and totals: what the store holds, joined with what the running gateway knows."""
 
-import time
 from collections import Counter
 from typing import Any
 
@@ -9,6 +8,7 @@ from .ingest.frames import parse_health
 from .store.boots import Totals
 from .store.devices import Device
 from .store.folder import DataFolder
+from .store.wall_clock import now_ms
 
 _ONLINE_MS = 45_000  # a board that polls speaks every 20 s
 _GAPS_SHOWN = 20
@@ -47,7 +47,7 @@ def _device(
         "port": None,
     }
     revoked = device.revoked_ms is not None
-    recent = heard is not None and time.time() * 1000 - heard["seen_ms"] < _ONLINE_MS
+    recent = heard is not None and now_ms() - heard["seen_ms"] < _ONLINE_MS
     return {
         "name": device.name,
         "id": device.id.hex(),

@@ -1,7 +1,6 @@
 """The parts from which the parser's commands are built."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 
@@ -32,13 +31,13 @@ def command(commands: Any, name: str, handler: str, summary: str, example: str) 
     )
     parser.set_defaults(handler=handler)
     data = "the data folder (default: GRAINWIRE_DATA, else your user data folder)"
-    parser.add_argument("--data", metavar="DIR", type=Path, default=argparse.SUPPRESS, help=data)
+    parser.add_argument("--data", metavar="DIR", default=argparse.SUPPRESS, help=data)
     return parser.add_argument
 
 
 def group(commands: Any, name: str, summary: str) -> Any:
     parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
-    parser.add_argument("--data", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
+    parser.add_argument("--data", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
     return parser.add_subparsers(metavar="ACTION", required=True)
 
 

@@ -1,6 +1,5 @@
 """`device`."""
 
-import time
 from argparse import Namespace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from ..oms.errors import GrainwireError
 from ..provision import enrol
 from ..store.devices import Device
 from ..store.folder import DataFolder
+from ..store.wall_clock import now_ms
 from .options import broker_password, data_path, existing_folder, secret
 from .output import print_table, to_json
 from .times import format_time
@@ -70,7 +70,7 @@ def _say_where(config: enrol.Config, path: Path | None) -> None:
 
 def revoke(options: Namespace) -> None:
     with existing_folder(options) as folder:
-        folder.devices.revoke(folder.devices.named(options.name), time.time_ns() // 1_000_000)
+        folder.devices.revoke(folder.devices.named(options.name), now_ms())
     print(f"revoked {options.name}; its stored readings stay")
 
 

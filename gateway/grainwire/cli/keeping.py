@@ -8,9 +8,9 @@ from filelock import FileLock, Timeout
 
 from ..oms.errors import GrainwireError, brief
 from ..store import backup, retention
-from ..store.folder import DataFolder, locate
-from ..store.guard import now_ms
+from ..store.folder import GATEWAY_LOCK, DataFolder, locate
 from ..store.settings import YEAR_MS
+from ..store.wall_clock import now_ms
 from .options import data_path, existing_folder, required_folder
 from .output import Progress, print_table, to_json
 from .times import format_time
@@ -94,7 +94,7 @@ def restore(options: Namespace) -> None:
     if not (keys / "gateway.json").exists():
         raise GrainwireError(f"put the store's keys in {keys} first")
     try:
-        with FileLock(file.with_name("gateway.lock"), timeout=0, mode=0o600):
+        with FileLock(file.with_name(GATEWAY_LOCK), timeout=0, mode=0o600):
             if file.exists() and not options.overwrite:
                 raise GrainwireError(f"{file} exists: add --overwrite to replace all that it holds")
             backup.restore(data_path(options), options.file)

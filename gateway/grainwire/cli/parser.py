@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+from . import fleet_parser, http_parser, mcp_parser, mission_parser, outlet_parser
 from .arguments import command, count, filter_options, group, seconds
 from .store_parser import add_store_commands
 
@@ -38,8 +39,9 @@ def _gateway_options(add: Any) -> None:
     add("--baud", type=count, default=115200, help="for serial ports (default: 115200)")
     add("--listen", metavar="HOST:PORT|off", help="the embedded broker (default: 0.0.0.0:1883)")
     add("--listen-tls", metavar="HOST:PORT|off", help="the same with TLS (default: 0.0.0.0:8883)")
-    add("--http", metavar="off", choices=["off"], help="serve no HTTP (this version has none)")
     add("--trust-clock", action="store_true", help="never doubt this host's clock")
+    for part in (http_parser, outlet_parser, fleet_parser):
+        part.add_gateway_options(add)
 
 
 def _board_options(add: Any) -> None:
@@ -140,10 +142,11 @@ def build_parser() -> argparse.ArgumentParser:
     description = "Sensor readings from microcontrollers, stored exactly once as OMS grains."
     parser = _Parser(prog="grainwire", description=description, allow_abbrev=False)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
-    parser.add_argument("--data", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--data", help=argparse.SUPPRESS)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     summary = "run simulated boards and a gateway, in a scratch folder"
     add = command(commands, "demo", "run:demo", summary, "demo --seconds 20")
+    add("which", nargs="?", choices=["mission"], help="a robot's pick-and-place, not boards alone")
     add("--seconds", metavar="N", type=seconds, default=5, help="for how long (default: 5)")
     example = "run --broker mqtt://localhost:1883 --serial /dev/ttyACM0"
     _gateway_options(command(commands, "run", "run:run", "run the gateway", example))
@@ -151,5 +154,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_reading_commands(commands)
     _add_upkeep_commands(commands)
     add_store_commands(commands)
+    for part in (http_parser, outlet_parser, mcp_parser, mission_parser, fleet_parser):
+        part.add_commands(commands)
     _add_provision_commands(commands)
     return parser

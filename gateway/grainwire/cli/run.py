@@ -3,10 +3,12 @@
 import logging
 import signal
 from argparse import Namespace
+from importlib import import_module
 
 from ..links.address import Endpoint, parse_broker, parse_endpoint
 from ..oms.errors import GrainwireError
 from ..service import Gateway, Settings
+from . import fleet, http, outlet
 from .options import broker_password, data_path
 
 
@@ -42,7 +44,9 @@ def run(options: Namespace) -> None:
     settings = gateway_settings(options)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("grainwire").setLevel(logging.INFO)
-    gateway = Gateway(settings)
+    gateway = Gateway(
+        settings, [one for part in (http, outlet, fleet) for one in part.companions(options)]
+    )
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: gateway.stop())
     gateway.run(
@@ -52,7 +56,11 @@ def run(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    from ..demo.show import show
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    show(options.seconds, options.data)
+    options.data = options.data and data_path(options)
+    if options.which == "mission":
+        import_module(".mission", __package__).demo(options)
+    else:
+        from ..demo.show import show
+
+        show(options.seconds, options.data)

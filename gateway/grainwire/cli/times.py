@@ -1,11 +1,11 @@
 """Times as people type and read them."""
 
 import re
-import time
 from datetime import datetime, timedelta, timezone
 
 from ..oms.compaction import epoch_ms
 from ..oms.errors import GrainwireError, brief
+from ..store.wall_clock import now_ms
 
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _AGO = re.compile(r"-?(\d{1,9}(?:\.\d+)?) ?([a-z]+)(?: ago)?")
@@ -16,7 +16,7 @@ _SECONDS_BELOW = 10**11  # as seconds that is the year 5138; as milliseconds, 19
 def parse_time(text: str) -> int:
     """Epoch milliseconds."""
     plain = text.strip().lower()
-    now = time.time_ns() // 1_000_000
+    now = now_ms()
     if plain == "now":
         return now
     if unix := _UNIX.fullmatch(plain):

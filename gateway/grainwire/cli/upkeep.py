@@ -5,9 +5,9 @@ from argparse import Namespace
 from ..ingest.replay import replay
 from ..oms.errors import GrainwireError
 from ..store.folder import DataFolder
-from ..store.guard import now_ms
 from ..store.retention import prune
 from ..store.verify import faults
+from ..store.wall_clock import now_ms
 from .exchange import verify_file
 from .options import existing_folder, required_folder
 from .output import Progress, print_table, printable, to_json

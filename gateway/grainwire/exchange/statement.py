@@ -2,13 +2,13 @@
 
 import hashlib
 import hmac
-import time
 import zlib
 from typing import IO
 
 from ..oms import canonical, cose
 from ..oms.did import Documents, SigningKey
 from ..oms.errors import GrainError, GrainwireError
+from ..store.wall_clock import now_ms
 
 ADDRESS = "f" * 64  # no grain has it, so other readers pass the entry over
 _FIELD = "gw:statement"
@@ -33,7 +33,7 @@ def summary(file: IO[bytes], size: int) -> tuple[bytes, list[int], int]:
 def append(file: IO[bytes], count: int, key: SigningKey) -> None:
     size = file.tell()
     digest, checks, _ = summary(file, size)
-    said = {"blocks": checks, "count": count, "created_at": time.time_ns() // 1_000_000}
+    said = {"blocks": checks, "count": count, "created_at": now_ms()}
     said |= {"sha256": digest, "size": size, "version": _VERSION}
     envelope = cose.wrap(canonical.pack(said), key, _TYPE)
     file.write(canonical.pack({ADDRESS: {_FIELD: envelope}})[1:])

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from ..ingest.clock import Moment
+from ..store.wall_clock import now_ms
 
 _TIME_ERROR = 5  # from adjtimex(2): the clock is not synchronised
 _adjtimex = getattr(ctypes.CDLL(None), "adjtimex", None) if sys.platform == "linux" else None
@@ -24,7 +25,7 @@ def now() -> Moment:
         mono_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     else:
         mono_ns = time.monotonic_ns()
-    return Moment(time.time_ns() // 1_000_000, mono_ns // 1_000_000, _synchronised())
+    return Moment(now_ms(), mono_ns // 1_000_000, _synchronised())
 
 
 def boot_id() -> bytes:

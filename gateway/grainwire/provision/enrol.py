@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import time
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from ..store.devices import Device, check_name
 from ..store.files import write_private
 from ..store.folder import DataFolder
 from ..store.keys import DeviceKey
+from ..store.wall_clock import now_ms
 
 Config = dict[str, Any]
 _MAX_TEXT = 200
@@ -60,7 +60,7 @@ def new_device(
         pose and _pose(pose),
         pose_frame and _text("a frame", pose_frame),
         tuple(dict.fromkeys(_text("a tag", tag) for tag in tags)),
-        time.time_ns() // 1_000_000,
+        now_ms(),
     )
 
 

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..oms.did import public_keys, verifies
 from .database import Database
 from .keys import Keys
+from .wall_clock import now_ms
 
 _HEAD = "audit_head"
 _SIGNED = b"grainwire audit "
@@ -35,7 +35,7 @@ class Audit:
         """Inside the transaction that makes the change. It must hold nothing personal."""
         seq, previous = self._last()
         text = detail if isinstance(detail, str) else json.dumps(detail)
-        entry = Entry(seq + 1, time.time_ns() // 1_000_000, kind, subject, text)
+        entry = Entry(seq + 1, now_ms(), kind, subject, text)
         sql = "INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, NULL)"
         self._database.run(sql, (*entry, _link(previous, entry)))
         self._database.before_commit = self._sign

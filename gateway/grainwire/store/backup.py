@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..oms.errors import GrainwireError
 from .database import Database, StoreError
-from .files import sync_folder
+from .files import replacing, sync_folder
 from .folder import DataFolder, locate
 from .verify import faults
 
@@ -17,12 +17,8 @@ from .verify import faults
 def back_up(folder: DataFolder, path: Path) -> None:
     if path.exists():
         raise GrainwireError(f"{path} exists: name a new file")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as scratch:
-        partial = Path(scratch, "copy")
-        partial.touch(0o600)
+    with replacing(path) as partial:
         _copy(folder.database.path, str(partial))
-        os.replace(partial, path)
-    sync_folder(path.absolute().parent)
 
 
 def restore(data: Path, path: Path) -> None:

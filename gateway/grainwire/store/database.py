@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,16 @@ class StoreError(GrainwireError):
 
 class DamagedError(StoreError):
     """One row cannot be read, and waiting will not help."""
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit. A trigger's semicolons do not end it."""
+    statement = ""
+    for part in script.split(";"):
+        statement += part + ";"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
 
 
 class Database:
@@ -42,6 +52,10 @@ class Database:
             return self._connection.execute(sql, values).lastrowid or 0
         except sqlite3.Error as error:
             raise self._explain(error) from error
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self._explained():
+            self._connection.executemany(sql, rows)
 
     def one(self, sql: str, values: Sequence[Any] = ()) -> Any:
         """The first column of the first row, or None."""
@@ -117,7 +131,7 @@ class Database:
         self._use_wal()
         with self.transaction():
             for step in MIGRATIONS[self._version() :]:
-                for statement in step.split(";"):
+                for statement in _statements(step):
                     self.run(statement)
             self.run(f"PRAGMA application_id = {APPLICATION_ID}")
             self.run(f"PRAGMA user_version = {len(MIGRATIONS)}")

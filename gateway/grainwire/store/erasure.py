@@ -11,7 +11,8 @@ from ..oms.fields import fields_of
 from ..oms.grain import Grain, parents
 from ..oms.protection import Attempt
 from .grains import CITES, DERIVES, Row
-from .guard import denied, now_ms
+from .guard import denied
+from .wall_clock import now_ms
 
 if TYPE_CHECKING:
     from .folder import DataFolder

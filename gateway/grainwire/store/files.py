@@ -1,8 +1,10 @@
-"""Files that hold secrets."""
+"""Files that are written whole or not at all."""
 
 import json
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,21 @@ def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
     finally:
         Path(temporary).unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a private scratch file, which durably becomes `path` if the block ends well."""
+    if not path.absolute().parent.is_dir():
+        raise GrainwireError(f"there is no folder {path.parent}")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch, path.name)
+        partial.touch(0o600)
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    sync_folder(path.absolute().parent)
 
 
 def sync_folder(path: Path) -> None:

@@ -23,6 +23,7 @@ from .vault import Vault
 from .writing import Writing
 
 DATABASE_NAME = "grainwire.db"
+GATEWAY_LOCK = "gateway.lock"
 _FILE_ENDINGS = (".db", ".sqlite", ".sqlite3")
 
 

@@ -1,6 +1,5 @@
 """Finds every policy that covers a grain, and asks each one."""
 
-import time
 from collections.abc import Iterator
 
 from ..oms import protection
@@ -11,10 +10,6 @@ from .filter import tags
 from .grains import Grains, Row
 from .lookup import Lookup
 from .settings import YEAR_MS, Settings
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _refusal(code: str, address: str, reason: str) -> GrainError:

@@ -1,5 +1,7 @@
 """The tables. `docs/storage.md` explains the layout."""
 
+from . import memory_schema, mission_schema, replica_schema
+
 APPLICATION_ID = 0x47524E57  # "GRNW"
 
 _SEGMENT = """
@@ -155,6 +157,9 @@ MIGRATIONS = (
         signature BLOB
     );
     CREATE INDEX audit_by_subject ON audit (subject);
-    CREATE TABLE rejections (reason TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID
+    CREATE TABLE rejections (reason TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;
+    {memory_schema.TABLES};
+    {mission_schema.TABLES};
+    {replica_schema.TABLES};
     """,
 )

@@ -12,7 +12,8 @@ from ..oms.protection import Attempt, policy_of
 from .database import StoreError
 from .filter import columns, tags
 from .grains import Row
-from .guard import denied, now_ms
+from .guard import denied
+from .wall_clock import now_ms
 
 if TYPE_CHECKING:
     from .folder import DataFolder

@@ -1,0 +1,7 @@
+"""The options of `mcp`."""
+
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    pass

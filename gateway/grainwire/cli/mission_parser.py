@@ -1,0 +1,7 @@
+"""The options of the commands of missions."""
+
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    pass

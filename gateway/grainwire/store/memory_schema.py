@@ -1,0 +1,3 @@
+"""The tables derived from the memory's grains."""
+
+TABLES = ""

@@ -1,0 +1,3 @@
+"""The tables of missions and their content."""
+
+TABLES = ""

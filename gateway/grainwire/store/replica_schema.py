@@ -1,0 +1,3 @@
+"""The tables that a gateway keeps for its hub."""
+
+TABLES = ""
