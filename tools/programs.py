@@ -1,7 +1,8 @@
 """The programs that tests and benchmarks run: where they are, and how `.tools` gets them.
 
-MicroPython and mosquitto come from conda-forge. The 32-bit interpreters are built from Debian's
-source package, where the machine has the compilers. What cannot be had is named and left out.
+MicroPython, mosquitto and PostgreSQL come from conda-forge. The 32-bit interpreters are built from
+Debian's source package, where the machine has the compilers. What cannot be had is named and left
+out.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ _CONDA = {
     "micropython": ("micropython 1.29.*", "bin/micropython"),
     "micropython-1.28": ("micropython 1.28.*", "bin/micropython"),  # has no pre-shared keys
     "mosquitto": ("mosquitto", "sbin/mosquitto"),
+    "postgres": ("postgresql 18.*; pgvector", "bin/postgres"),
 }
 _BUILT = {"micropython-32": "gcc-multilib", "cortex-m.elf": "gcc-arm-none-eabi, with newlib"}
 _SOURCE = "pool/main/m/micropython/micropython_1.25.0+ds.orig.tar.xz"
@@ -48,7 +50,7 @@ async def _install(name: str) -> None:
     from rattler import VirtualPackage, install, solve
 
     records = await solve(
-        ["conda-forge"], [_CONDA[name][0]], virtual_packages=VirtualPackage.detect()
+        ["conda-forge"], _CONDA[name][0].split("; "), virtual_packages=VirtualPackage.detect()
     )
     await install(records, TOOLS / name, show_progress=False)
 

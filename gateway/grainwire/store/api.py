@@ -39,6 +39,13 @@ class Store:
         self._folder = DataFolder(Path(path).expanduser())
         self._lock = threading.RLock()
 
+    @classmethod
+    def over(cls, folder: DataFolder) -> "Store":
+        """A store on a folder that is open already. Closing it closes the folder."""
+        store = cls.__new__(cls)
+        store._folder, store._lock = folder, threading.RLock()
+        return store
+
     def close(self) -> None:
         with self._lock:
             self._folder.close()
@@ -152,6 +159,12 @@ class Store:
         results = [_result(read_trusted(found.grain), 1.0, matched) for found in page[:limit]]
         more = ":".join(map(str, page[limit - 1][:3])) if len(page) > limit > 0 else None
         return {"results": results, "total": total, "next_cursor": more}
+
+    def blobs(self, **filters: Any) -> Iterator[bytes]:
+        """Every grain that matches `query`'s filters, oldest first, from one snapshot."""
+        wanted = _filter(filters, 0)
+        with self._reading() as folder, closing(folder.finding.query(wanted)) as found:
+            yield from (one.grain for one in found)
 
     def search(
         self, text: str, *, limit: int = 100, cursor: str | None = None, **filters: Any
