@@ -7,11 +7,14 @@ from .memory.embeddings import (
     NullEmbeddingProvider,
     SentenceTransformerProvider,
 )
+from .memory.models_served import OllamaEmbeddingProvider, OpenAIEmbeddingProvider
 
 __all__ = [
     "CallableEmbeddingProvider",
     "EmbeddingProvider",
     "MiniLMProvider",
     "NullEmbeddingProvider",
+    "OllamaEmbeddingProvider",
+    "OpenAIEmbeddingProvider",
     "SentenceTransformerProvider",
 ]
