@@ -10,6 +10,7 @@ from .boots import Boots
 from .database import Database
 from .devices import Devices
 from .erasure import Erasure
+from .feed import Feed
 from .finding import Finding
 from .grains import Grains
 from .guard import Guard
@@ -18,6 +19,8 @@ from .lookup import Lookup
 from .quarantine import Quarantine
 from .readings import Readings
 from .removal import Removal
+from .series import Series
+from .series_source import LocalSource
 from .settings import Settings
 from .vault import Vault
 from .writing import Writing
@@ -63,6 +66,10 @@ class DataFolder:
         self.writing = Writing(self)
         self.erasure = Erasure(self)
         self.removal = Removal(self)
+        self.series = Series(LocalSource(self))
+
+    def feed(self) -> Feed:
+        return Feed(self)
 
     def close(self) -> None:
         self.database.close()

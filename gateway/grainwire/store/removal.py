@@ -1,20 +1,18 @@
 """Taking readings out of their segments. Their rollups and any that are cited stay behind."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..oms.template import Hole
 from ..oms.upgrade import digests
 from .addresses import entries_of
 from .readings import Stored
 from .segment import PREFIX
+from .sensor import numbers, sensor_of, slots
+from .series import HOUR_MS, cut
 
 if TYPE_CHECKING:
     from .folder import DataFolder
 
-_HOUR_MS = 3_600_000
 _CHUNKS_A_STEP = 32
 
 
@@ -113,19 +111,12 @@ class Removal:
         return None
 
     def _roll_up(self, stored: Stored) -> None:
-        payload = stored.shape.payload
-        context = payload.get("ctx", {})
-        unit = context["unit"] if isinstance(context.get("unit"), str) else ""
-        slots = {**context, "": payload.get("o")}
+        unit, segment = sensor_of(None, stored.shape).unit, stored.segment
         device = self._folder.boots.get(stored.boot).device
-        for channel, slot in slots.items():
-            hours = defaultdict(list)
-            texts = stored.segment.columns[slot.name] if isinstance(slot, Hole) else ()  # type: ignore[call-overload]
-            for time, text in zip(stored.segment.times, texts, strict=False):
-                if math.isfinite(number := _number(text)):
-                    hours[time - time % _HOUR_MS].append(number)
-            for hour, numbers in hours.items():
-                summary = (min(numbers), sum(numbers), max(numbers), len(numbers))
+        for channel, slot in slots(stored.shape).items():
+            for bucket in cut(numbers(segment.times, segment.columns[slot])):
+                hour = bucket.first_ms - bucket.first_ms % HOUR_MS
+                summary = (bucket.minimum, bucket.total, bucket.maximum, bucket.size)
                 self._folder.database.run(
                     "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
                     " ON CONFLICT (device, observer_id, channel, unit, hour_ms) DO UPDATE SET"
@@ -140,10 +131,3 @@ class Removal:
         sql = "UPDATE boots SET stored = stored - ?1, removed = removed + ?1 WHERE row = ?2"
         database.run(sql, (count, stored.boot))
         self._folder.audit.append("expire", f"segment {stored.id}")
-
-
-def _number(text: str) -> float:
-    try:
-        return number if abs(number := float(text)) < 1e300 else math.nan
-    except ValueError:
-        return math.nan

@@ -1,0 +1,143 @@
+"""Sensors and their readings, whether a reading lies in a segment or is a whole grain."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from ..oms.grain import Grain, read_trusted
+from ..oms.shape import Shape
+from ..oms.template import Hole
+from ..oms.upgrade import Stamp
+from .segment import Segment
+
+_LARGEST = 1e290  # so that no sum overflows
+
+
+class Sensor(NamedTuple):
+    """Its first three fields name it: numbers in different units are never mixed."""
+
+    device: str | None  # None for the host's own sensors
+    observer_id: str
+    unit: str
+    observer_type: str
+    subject: str
+    namespace: str
+    frame_id: str | None
+    channels: tuple[str, ...]  # "" stands for the grain's `object`
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.device or "", self.observer_id, self.unit
+
+
+class Reading(NamedTuple):
+    sensor: Sensor
+    time_ms: int
+    texts: dict[str, str]  # by channel
+    clock: str | None  # None where no gateway dated it
+    grain: bytes
+
+    @property
+    def address(self) -> str:
+        bare = self.grain[0] == 1  # a signed grain's address is that of its envelope's payload
+        return sha256(self.grain).hexdigest() if bare else read_trusted(self.grain).address
+
+    @property
+    def values(self) -> dict[str, float]:
+        """The channels that hold a number."""
+        found = ((channel, number(text)) for channel, text in self.texts.items())
+        return {channel: value for channel, value in found if value is not None}
+
+
+def number(text: str) -> float | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return value if abs(value) < _LARGEST and "_" not in text else None
+
+
+def numbers(times: list[int], texts: list[str]) -> tuple[list[int], list[float]]:
+    """A column's numbers, in the order of their times."""
+    try:
+        values = list(map(float, texts))
+        if math.hypot(*values) < _LARGEST and "_" not in "".join(texts) and times == sorted(times):
+            return times, values
+    except (ValueError, OverflowError):
+        pass
+    pairs = [(t, v) for t, v in zip(times, map(number, texts), strict=True) if v is not None]
+    pairs.sort(key=lambda pair: pair[0])
+    return [time for time, _ in pairs], [value for _, value in pairs]
+
+
+def slots(shape: Shape) -> dict[str, int]:
+    """For each channel, its column in a segment."""
+    held = {"": shape.payload.get("o")} | {
+        name: slot for name, slot in shape.payload.get("ctx", {}).items() if _is_channel(name)
+    }
+    return {name: slot.name for name, slot in held.items() if isinstance(slot, Hole)}  # type: ignore[misc]
+
+
+def sensor_of(device: str | None, shape: Shape) -> Sensor:
+    payload = shape.payload
+    return Sensor(
+        device,
+        shape.observer_id,
+        _text(payload.get("ctx", {}), "unit"),
+        shape.observer_type,
+        _text(payload, "s"),
+        _text(payload, "ns") or "shared",
+        _text(payload, "fid") or None,
+        tuple(slots(shape)),
+    )
+
+
+def joined(sensors: Sequence[Sensor]) -> Sensor:
+    """One sensor as it was last described, with every channel that it has had."""
+    channels = dict.fromkeys(channel for sensor in sensors for channel in sensor.channels)
+    return sensors[-1]._replace(channels=tuple(channels))
+
+
+def readings_in(shape: Shape, stamp: Stamp, segment: Segment) -> Iterator[Reading]:
+    sensor, columns = sensor_of(stamp.device, shape), slots(shape).items()
+    for index, grain in enumerate(segment.upgraded(shape, stamp)):
+        texts = {channel: segment.columns[slot][index] for channel, slot in columns}
+        yield Reading(sensor, segment.times[index], texts, stamp.clock, grain)
+
+
+def reading_of(grain: Grain) -> Reading | None:
+    """An Observation is a reading if a board sent it, or if what it observed is a number."""
+    fields = grain.fields
+    if fields["type"] != "observation" or not _text(fields, "observer_id"):
+        return None
+    context = fields["context"] if isinstance(fields.get("context"), dict) else {}
+    device = _text(context, "gw:device") or None
+    texts = {"": str(fields["object"])} if "object" in fields else {}
+    if texts and not device and number(texts[""]) is None:
+        return None
+    for name, value in context.items():
+        if _is_channel(name) and (device or number(str(value)) is not None):
+            texts[name] = str(value)
+    if not texts:
+        return None
+    sensor = Sensor(
+        device,
+        fields["observer_id"],
+        _text(context, "unit"),
+        _text(fields, "observer_type"),
+        _text(fields, "subject"),
+        _text(fields, "namespace") or "shared",
+        _text(fields, "frame_id") or None,
+        tuple(texts),
+    )
+    return Reading(sensor, grain.time_ms, texts, _text(context, "gw:clock") or None, grain.data)
+
+
+def _is_channel(name: str) -> bool:
+    return name not in ("", "unit") and not name.startswith("gw:")
+
+
+def _text(fields: Mapping[str, Any], name: str) -> str:
+    value = fields.get(name)
+    return value if isinstance(value, str) else ""
