@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ..oms.grain import Grain, read_trusted
+from ..oms.grain import Grain, address
 from ..oms.shape import Shape
 from ..oms.template import Hole
 from ..oms.upgrade import Stamp
@@ -40,8 +39,7 @@ class Reading(NamedTuple):
 
     @property
     def address(self) -> str:
-        bare = self.grain[0] == 1  # a signed grain's address is that of its envelope's payload
-        return sha256(self.grain).hexdigest() if bare else read_trusted(self.grain).address
+        return address(self.grain)
 
     @property
     def values(self) -> dict[str, float]:
