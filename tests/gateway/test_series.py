@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -105,6 +106,21 @@ def test_whole_grains_are_a_series_for_each_unit_without_text_or_personal_data(t
     assert list(folder.series.samples(metric, "", None, None)) == [(OFFSET, 4.9), (OFFSET + 1, 5)]
     assert folder.series.statistics(metric, "", None, None).maximum_ms == OFFSET + 1
     assert [r.texts[""] for r in folder.series.latest_of([metric, other])] == ["5.0", "44"]
+
+
+def test_a_device_that_is_moved_has_two_stays(tmp_path):
+    desk = Desk(tmp_path)
+    desk.count(0, 10)
+    assert [stay[1:] for stay in desk.folder.series.stays()] == [
+        (None, None, None, (), OFFSET, OFFSET + 9)
+    ]
+    desk.folder.readings.compact()
+    desk.folder.devices.update(replace(desk.folder.devices.named("boiler"), pose="1,2,0"))
+    desk.restart()
+    for first in (10, 20):
+        desk.count(first, first + 10)
+        found = [(s.pose, s.first_ms, s.last_ms) for s in desk.folder.series.stays()]
+        assert found == [(None, OFFSET, OFFSET + 9), ("1,2,0", OFFSET + 10, OFFSET + first + 9)]
 
 
 def test_the_feed_gives_each_new_reading_once_across_sealing(tmp_path):

@@ -1,15 +1,18 @@
 """Sensors and their readings, whether a reading lies in a segment or is a whole grain."""
 
+import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..oms.grain import Grain, address
 from ..oms.shape import Shape
 from ..oms.template import Hole
 from ..oms.upgrade import Stamp
+from .filter import tags
 from .segment import Segment
 
+_MEMORY_NAMESPACE = "gw:memory"  # its observations are words about places
 _LARGEST = 1e290  # so that no sum overflows
 
 
@@ -28,6 +31,27 @@ class Sensor(NamedTuple):
     @property
     def key(self) -> tuple[str, str, str]:
         return self.device or "", self.observer_id, self.unit
+
+
+class Placing(NamedTuple):
+    """What the operator said of a device."""
+
+    place: str | None
+    pose: str | None
+    pose_frame: str | None
+    tags: tuple[str, ...]
+
+
+class Stay(NamedTuple):
+    """The time that a sensor spent under one placing. Removing readings may not narrow it."""
+
+    sensor: Sensor
+    place: str | None
+    pose: str | None
+    pose_frame: str | None
+    tags: tuple[str, ...]
+    first_ms: int
+    last_ms: int
 
 
 class Reading(NamedTuple):
@@ -91,6 +115,36 @@ def sensor_of(device: str | None, shape: Shape) -> Sensor:
     )
 
 
+def stamp_placing(stamp: Stamp) -> Placing:
+    return Placing(stamp.place, stamp.pose, stamp.pose_frame, stamp.tags)
+
+
+def grain_placing(grain: Grain) -> Placing:
+    context = _context(grain.fields)
+    place, pose, frame = (_text(context, f"gw:{name}") or None for name in Placing._fields[:3])
+    return Placing(place, pose, frame, tuple(sorted(tags(grain.fields))) if place or pose else ())
+
+
+def parse_sensor(text: str) -> Sensor:
+    *named, channels = json.loads(text)
+    return Sensor._make([*named, tuple(channels)])
+
+
+def parse_placing(text: str) -> Placing:
+    *named, listed = json.loads(text)
+    return Placing._make([*named, tuple(listed)])
+
+
+def joined_stays(stays: Iterable[Stay]) -> list[Stay]:
+    """One for each sensor and placing."""
+    found: dict[tuple[object, ...], Stay] = {}
+    for stay in stays:
+        known = found.get(stay[:5], stay)
+        first, last = min(known.first_ms, stay.first_ms), max(known.last_ms, stay.last_ms)
+        found[stay[:5]] = Stay(*stay[:5], first, last)
+    return list(found.values())
+
+
 def joined(sensors: Sequence[Sensor]) -> Sensor:
     """One sensor as it was last described, with every channel that it has had."""
     channels = dict.fromkeys(channel for sensor in sensors for channel in sensor.channels)
@@ -109,7 +163,9 @@ def reading_of(grain: Grain) -> Reading | None:
     fields = grain.fields
     if fields["type"] != "observation" or not _text(fields, "observer_id"):
         return None
-    context = fields["context"] if isinstance(fields.get("context"), dict) else {}
+    if fields.get("namespace") == _MEMORY_NAMESPACE:
+        return None
+    context = _context(fields)
     device = _text(context, "gw:device") or None
     texts = {"": str(fields["object"])} if "object" in fields else {}
     if texts and not device and number(texts[""]) is None:
@@ -134,6 +190,11 @@ def reading_of(grain: Grain) -> Reading | None:
 
 def _is_channel(name: str) -> bool:
     return name not in ("", "unit") and not name.startswith("gw:")
+
+
+def _context(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    context = fields.get("context")
+    return context if isinstance(context, dict) else {}
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from .sensor import Reading, Sensor
+from .sensor import Reading, Sensor, Stay
 
 HOUR_MS = 3_600_000
 _ALWAYS = 2**62
@@ -46,6 +46,8 @@ class Source(Protocol):
 
     def sensors(self) -> list[Sensor]: ...
 
+    def stays(self) -> list[Stay]: ...
+
     def newest(self, sensors: list[Sensor]) -> list[Reading]:
         """The last reading of each that has one."""
 
@@ -76,6 +78,11 @@ class Series:
         return sorted(
             (s for s in chosen if observer_id in (None, s.observer_id)), key=lambda s: s.key
         )
+
+    def stays(self) -> list[Stay]:
+        """Where each sensor has been. Cheap while no reading is new."""
+        with self._source.snapshot():
+            return self._source.stays()
 
     def latest(self, sensor: Sensor) -> Reading | None:
         return next(iter(self.latest_of([sensor])), None)

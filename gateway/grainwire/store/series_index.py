@@ -8,17 +8,26 @@ import json
 
 from ..oms.grain import Grain
 from ..oms.shape import shape_of
+from ..oms.upgrade import parse_stamp
 from .database import Database
 from .segment import Segment
-from .sensor import numbers, reading_of, slots
+from .sensor import grain_placing, numbers, reading_of, slots, stamp_placing
 from .series import HOUR_MS, cut
 
 SMALL = 256
 
 
 def note_segment(database: Database, segment_id: int, segment: Segment) -> None:
-    sql = "SELECT shape, sample FROM segments s JOIN shapes ON shapes.id = shape WHERE s.id = ?"
-    ((shape, sample),) = database.all(sql, (segment_id,))
+    ((shape, sample, stamp, *extent),) = database.all(
+        "SELECT shape, sample, text, first_ms, last_ms FROM segments s"
+        " JOIN shapes ON shapes.id = shape JOIN stamps ON stamps.id = stamp WHERE s.id = ?",
+        (segment_id,),
+    )
+    database.run(
+        "INSERT INTO stays VALUES (?1, ?2, ?3, ?4) ON CONFLICT (shape, placing) DO UPDATE SET"
+        " first_ms = min(first_ms, ?3), last_ms = max(last_ms, ?4)",
+        (shape, json.dumps(stamp_placing(parse_stamp(stamp))), *extent),
+    )
     owner = segment_id if len(segment) >= SMALL else 0
     database.run_many(
         "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
@@ -37,11 +46,11 @@ def note_grain(database: Database, row_id: int, grain: Grain) -> None:
     """Not for a private grain."""
     if (reading := reading_of(grain)) is None:
         return
-    described = json.dumps(reading.sensor)
-    sensor = database.one("SELECT id FROM sensors WHERE described = ?", (described,))
+    named = (json.dumps(reading.sensor), json.dumps(grain_placing(grain)))
+    sensor = database.one("SELECT id FROM sensors WHERE described = ? AND placing = ?", named)
     sensor = sensor or database.run(
-        "INSERT INTO sensors (observer_id, described) VALUES (?, ?)",
-        (reading.sensor.observer_id, described),
+        "INSERT INTO sensors (observer_id, described, placing) VALUES (?, ?, ?)",
+        (reading.sensor.observer_id, *named),
     )
     values = reading.values
     database.run_many(

@@ -31,8 +31,19 @@ TABLES = f"""
                 AND s.last_ms >= summaries.first_ms AND s.first_ms <= summaries.last_ms
         );
     END;
+    CREATE TABLE stays (
+        shape INTEGER,
+        placing TEXT,
+        first_ms INTEGER NOT NULL,
+        last_ms INTEGER NOT NULL,
+        PRIMARY KEY (shape, placing)
+    ) WITHOUT ROWID;
     CREATE TABLE sensors (
-        id INTEGER PRIMARY KEY, observer_id TEXT NOT NULL, described TEXT NOT NULL UNIQUE
+        id INTEGER PRIMARY KEY,
+        observer_id TEXT NOT NULL,
+        described TEXT NOT NULL,
+        placing TEXT NOT NULL,
+        UNIQUE (described, placing)
     );
     CREATE INDEX sensors_by_observer ON sensors (observer_id);
     CREATE TABLE samples (

@@ -1,7 +1,6 @@
 """Where SQLite has a sensor's numbers: segments, the journal, whole grains and rollups."""
 
 import heapq
-import json
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing
@@ -11,9 +10,21 @@ from ..oms.grain import read_trusted
 from ..oms.shape import shape_of
 from .filter import Filter
 from .segment import Segment
-from .sensor import Reading, Sensor, joined, numbers, reading_of, readings_in, sensor_of, slots
+from .sensor import (
+    Reading,
+    Sensor,
+    Stay,
+    joined,
+    numbers,
+    parse_sensor,
+    reading_of,
+    readings_in,
+    sensor_of,
+    slots,
+)
 from .series import HOUR_MS, Bucket, Run, clipped, cut
 from .series_index import SMALL
+from .series_stays import Stays
 
 if TYPE_CHECKING:
     from .folder import DataFolder
@@ -26,6 +37,7 @@ class LocalSource:
     def __init__(self, folder: "DataFolder") -> None:
         self._folder = folder
         self._database = folder.database
+        self._stays = Stays(folder.database)
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._database.snapshot()
@@ -38,6 +50,9 @@ class LocalSource:
             sensor = sensor_of(device, shape_of(sample))
             found[sensor.key].append(sensor)
         return [joined(descriptions) for descriptions in found.values()]
+
+    def stays(self) -> list[Stay]:
+        return self._stays.all()
 
     def newest(self, sensors: list[Sensor]) -> list[Reading]:
         database = self._database
@@ -147,12 +162,8 @@ class LocalSource:
         """The sensors of whole grains."""
         where, values = ("observer_id = ?", [like.observer_id]) if like else ("1", [])
         sql = f"SELECT id, described FROM sensors WHERE {where} ORDER BY id"
-        found = []
-        for row_id, described in self._database.all(sql, values):
-            sensor = Sensor._make(json.loads(described))
-            if like is None or sensor.key == like.key:
-                found.append((row_id, sensor._replace(channels=tuple(sensor.channels))))
-        return found
+        found = [(row_id, parse_sensor(text)) for row_id, text in self._database.all(sql, values)]
+        return [pair for pair in found if like is None or pair[1].key == like.key]
 
     def _whole_columns(self, sensor: Sensor, channel: str) -> list[tuple[int, int]]:
         described = self._described(sensor)
