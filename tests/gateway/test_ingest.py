@@ -9,6 +9,7 @@ from grainwire.ingest import verification
 from grainwire.ingest.frames import Entry
 from grainwire.ingest.reception import MAX_QUEUED_FRAMES
 from grainwire.ingest.replay import replay
+from grainwire.store.filter import Filter
 from grainwire.store.quarantine import KEPT_A_DEVICE
 from grainwire.store.verify import faults
 from support import reference
@@ -302,3 +303,14 @@ def test_bare_grains_are_only_for_plain_devices(desk):
     desk.reception.receive_plain("other", bytes(100_000))
     assert desk.rejections() == {"bare grain from a device not enrolled as plain": 1}
     assert "100000 bytes" in desk.quarantined()[0].reason and whole(desk)
+
+
+def test_a_reading_is_found_by_the_start_of_either_address(desk):
+    desk.count(0, 50)
+    for _ in ("in the journal", "sealed"):
+        for grain in list(desk.folder.lookup.pairs(Filter()))[17]:
+            digest = sha256(grain).digest()
+            assert desk.folder.lookup.starting_with(digest[:5]) == [grain]
+            assert desk.folder.lookup.grain(digest[:5]) is None
+            assert desk.folder.lookup.starting_with(digest[:4] + bytes([digest[4] ^ 1])) == []
+        desk.folder.readings.compact()

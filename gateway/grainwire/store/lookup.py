@@ -16,6 +16,7 @@ from .filter import Filter
 from .readings import Readings, Stored
 from .segment import PREFIX
 
+_DIGEST = 32
 _BATCH = 64  # grains built at a time: a query with a limit stops early
 _KEYS = {"namespace": "ns", "subject": "s", "relation": "r", "frame_id": "fid"}
 _SLOT_KEYS = {"object": "o", "sync_group": "sg"}
@@ -38,11 +39,21 @@ class Lookup:
 
     def grain(self, digest: bytes) -> bytes | None:
         """A board's grain or an upgraded one."""
+        if len(digest) != _DIGEST:
+            return None
         with self._database.snapshot():
             return next((grain for *_, grain in self._holders(digest)), None)
 
+    def starting_with(self, start: bytes) -> list[bytes]:
+        """Every grain whose address starts with these bytes, of which there are at least four."""
+        if len(start) < PREFIX:
+            raise ValueError(f"a reading is found by at least {PREFIX} bytes of its address")
+        with self._database.snapshot():
+            return list(dict.fromkeys(grain for *_, grain in self._holders(start)))
+
     def places(self, digest: bytes) -> list[tuple[Stored, int]]:
-        return [(stored, index) for stored, index, _ in self._holders(digest)]
+        holders = self._holders(digest) if len(digest) == _DIGEST else ()
+        return [(stored, index) for stored, index, _ in holders]
 
     def has(self, device: bytes, digest: bytes) -> bool:
         sql = "SELECT device FROM boots WHERE row = ?"
@@ -180,5 +191,5 @@ def _matches(stored: Stored, digest: bytes) -> Iterator[tuple[Stored, int, bytes
             grain = one.upgraded(stored.shape, stored.stamp)[0]
         else:
             grain = one.originals(stored.shape)[0]
-        if sha256(grain).digest() == digest:
+        if sha256(grain).digest().startswith(digest):
             yield stored, index, grain

@@ -15,6 +15,7 @@ from .audit import Audit
 from .boots import Boot
 from .database import Database
 from .segment import Segment
+from .series_index import note_segment
 
 JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of reading it
 TABLES = ("segments", "journal", "waiting")
@@ -117,6 +118,7 @@ class Readings:
         The salt goes when the segment does, so the chain then says nothing of its readings.
         """
         row_id = self._insert("segments", owner, segment)
+        note_segment(self._database, row_id, segment)
         self._database.run("UPDATE segments SET salt = ? WHERE id = ?", (os.urandom(16), row_id))
         (sealed,) = self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,))
         self._audit.append("seal", f"segment {row_id}", seal_digest(sealed))
