@@ -14,10 +14,10 @@ MOST_CHARACTERS = 4000  # of an answer that is kept
 MOST_ENTITIES = 50  # from one request
 
 _SUMMARIZE = (
-    "A robot noted the lines below. Write one short paragraph that it can read later in their "
-    "place. Keep names, places, times, numbers and anything unusual. Add nothing of your own."
+    "Summarize the notes above in a few plain sentences. Keep names, places, times, numbers and "
+    "anything unusual. Use only facts from the notes."
 )
-_SYNTHESIZE = _SUMMARIZE + " Each line starts with the sense that it came from, in brackets."
+_SYNTHESIZE = _SUMMARIZE + " Each note starts with the sense that it came from, in brackets."
 _ENTITIES = (
     "List the objects, people and landmarks that the lines below name, each once. Answer with a "
     'JSON array and nothing else. Each item has "name", "entity_type" (one word), "confidence" '
@@ -70,7 +70,8 @@ class PromptedClient(ABC):
         """What does not fit one request is summarised in parts, and then the parts are."""
         parts = []
         for lines in _pages(list(dict.fromkeys(texts))):
-            answer = without_thoughts(self._complete("\n- ".join([task + "\n", *lines])))
+            notes = "\n- ".join(["Notes:", *lines])
+            answer = without_thoughts(self._complete(f"{notes}\n\n{task}"))
             if not answer:
                 raise ModelError("the language model gave an empty summary")
             parts.append(answer[:MOST_CHARACTERS])
