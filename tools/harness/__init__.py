@@ -1,0 +1,1 @@
+"""How well a memory serves a language model: `python -m harness --help`, docs/evaluation.md."""
