@@ -113,6 +113,21 @@ def encode(
     return cose.wrap(blob, key, f"application/vnd.mg+{'cbor' if cbor else 'msgpack'}")
 
 
+def made(fields: dict[str, Any]) -> Grain:
+    """What `encode` gives, several times as quickly, for fields that our own code has made.
+
+    Nothing is checked but the size and the time. The values must be canonical already: maps sorted
+    and without nulls, text in NFC, floats finite and given as floats, no tags and no references.
+    """
+    table = fields_of(fields["type"])
+    compacted = dict(sorted([(table[name].key, value) for name, value in fields.items()]))
+    number = TYPE_BYTES[fields["type"]]
+    header = HEADER.pack(1, 0, number, _namespace_hash(compacted), _seconds(compacted))
+    blob = header + canonical.pack(compacted)
+    _check_size(len(blob), PROFILES["extended"])
+    return Grain(blob, hashlib.sha256(blob).hexdigest(), fields)
+
+
 def decode(
     blob: bytes,
     *,

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any, NamedTuple
 
 from ..oms.did import public_keys, verifies
@@ -33,11 +34,19 @@ class Audit:
 
     def append(self, kind: str, subject: str, detail: Any = "") -> None:
         """Inside the transaction that makes the change. It must hold nothing personal."""
-        seq, previous = self._last()
-        text = detail if isinstance(detail, str) else json.dumps(detail)
-        entry = Entry(seq + 1, now_ms(), kind, subject, text)
-        sql = "INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, NULL)"
-        self._database.run(sql, (*entry, _link(previous, entry)))
+        self.append_many(
+            kind, [(subject, detail if isinstance(detail, str) else json.dumps(detail))]
+        )
+
+    def append_many(self, kind: str, changes: Iterable[tuple[str, str]]) -> None:
+        """An entry for each subject and detail."""
+        (seq, digest), time_ms, rows = self._last(), now_ms(), []
+        for number, (subject, detail) in enumerate(changes, seq + 1):
+            # What `_link` hashes, written out because that is several times as quick.
+            text = f"[{number}, {time_ms}, {_quoted(kind)}, {_quoted(subject)}, {_quoted(detail)}]"
+            digest = hashlib.sha256(digest + text.encode()).digest()
+            rows.append((number, time_ms, kind, subject, detail, digest))
+        self._database.run_many("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
         self._database.before_commit = self._sign
 
     def entries(self, after: int = 0) -> Iterator[Entry]:

@@ -3,22 +3,28 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..oms.grain import Grain, parents, read_trusted
 from .audit import Audit
 from .database import Database
 from .filter import EXACT, columns, tags
+from .series_index import note_grain
 from .vault import Vault
 
 STATUSES = ("unverified", "verified", "contested", "retracted")
 DERIVES, CITES = 0, 1  # kinds of link
-_ADDRESS = re.compile(r"(?:(?:grain:)?sha256:)?([0-9a-f]{64})")
+_ADDRESS = re.compile(r"(?:(?:grain:|cas://)?sha256:)?([0-9a-f]{64})")
+_NUMBER = re.compile(r"[-\d.]*")
 _SEARCHED = (
     *("subject", "relation", "object", "content", "description", "conclusion", "name"),
     *("instructions", "when_to_use", "tool_name", "tool_description", "criteria", "state_reason"),
     *("structural_tags", "embedding_text", "plan", "nodes", "steps", "trigger"),
+)
+_INSERT = (
+    f"INSERT INTO grains (id, address, time_ms, stored_ms, key_id, blob, {', '.join(EXACT)})"
+    f" VALUES (?, ?, ?, ?, ?, ?{', ?' * len(EXACT)})"
 )
 
 
@@ -44,22 +50,28 @@ class Row(NamedTuple):
     state: State
 
 
-def strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
+def strings(value: Any) -> list[str]:
+    if not isinstance(value, (dict, list)):
+        return [value] if isinstance(value, str) else []
+    found = []
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, str):
+            found.append(item)
+        elif isinstance(item, (dict, list)):
+            found += strings(item)
+    return found
 
 
 def searched_texts(fields: Mapping[str, Any]) -> dict[str, str]:
-    return {name: text for name in _SEARCHED if (text := " ".join(strings(fields.get(name))))}
+    present = filter(fields.__contains__, _SEARCHED)
+    return {name: text for name in present if (text := " ".join(strings(fields[name])))}
 
 
 def links(grain: Grain) -> set[tuple[int, bytes]]:
     """Every address that a grain names, wherever it stands, counts as a citation."""
-    cited = {found[1] for text in strings(grain.fields) if (found := _ADDRESS.fullmatch(text))}
-    derived = cited.intersection(parents(grain.fields))
+    long = [text for text in strings(grain.fields) if len(text) >= 64]
+    cited = {found[1] for found in map(_ADDRESS.fullmatch, long) if found}
+    derived = cited.intersection(parents(grain.fields)) if "derived_from" in grain.fields else ()
     return {(DERIVES if text in derived else CITES, bytes.fromhex(text)) for text in cited}
 
 
@@ -68,7 +80,7 @@ def indexed(grain: Grain, private: bool) -> tuple[list[str | None], set[str], st
     found = columns(grain.fields)
     if private:
         return [found["type"], *[None] * (len(EXACT) - 1)], set(), ""
-    is_number = found["type"] == "observation" and re.fullmatch(r"[-\d.]*", found["object"] or "")
+    is_number = found["type"] == "observation" and _NUMBER.fullmatch(found["object"] or "")
     wordless = is_number and grain.fields.get("relation") == "mg:perceives"
     words = "" if wordless else " ".join(searched_texts(grain.fields).values())
     return list(found.values()), tags(grain.fields), words
@@ -113,26 +125,39 @@ class Grains:
         return list(self.select("successor = ? ORDER BY id", bytes.fromhex(address)))
 
     def insert(self, grain: Grain, key_id: str | None, stored_ms: int) -> Row:
-        database = self._database
-        digest = bytes.fromhex(grain.address)
         # After a restore, a row may be left whose key was destroyed.
-        for (dead,) in database.all("SELECT id FROM grains WHERE address = ?", (digest,)):
+        sql = "SELECT id FROM grains WHERE address = ?"
+        for (dead,) in self._database.all(sql, (bytes.fromhex(grain.address),)):
             self.remove(dead, "erase")
-        blob = self._vault.seal(key_id, grain.data) if key_id else grain.data
-        values, tagged, words = indexed(grain, key_id is not None)
-        row_id = database.run(
-            f"INSERT INTO grains (address, time_ms, stored_ms, key_id, blob, {', '.join(EXACT)})"
-            f" VALUES (?, ?, ?, ?, ?{', ?' * len(EXACT)})",
-            (digest, grain.time_ms, stored_ms, key_id, blob, *values),
-        )
-        for tag in tagged:
-            database.run("INSERT INTO tags VALUES (?, ?)", (row_id, tag))
-        for kind, target in links(grain):
-            database.run("INSERT INTO links VALUES (?, ?, ?)", (row_id, kind, target))
-        if words:
-            database.run("INSERT INTO words (rowid, text) VALUES (?, ?)", (row_id, words))
-        self._audit.append("put", f"grain {row_id}", fingerprint(stored_ms, key_id, blob))
+        (row_id,) = self.insert_many([grain], key_id, stored_ms)
         return Row(row_id, key_id, stored_ms, grain, State())
+
+    def insert_many(self, grains: Sequence[Grain], key_id: str | None, stored_ms: int) -> range:
+        """None of them may be stored already. Returns their rows' ids."""
+        database, rows, tagged, linked, worded, recorded = self._database, [], [], [], [], []
+        first = (database.one("SELECT seq FROM sqlite_sequence WHERE name = 'grains'") or 0) + 1
+        for row_id, grain in enumerate(grains, first):
+            blob = self._vault.seal(key_id, grain.data) if key_id else grain.data
+            values, own_tags, words = indexed(grain, key_id is not None)
+            digest = bytes.fromhex(grain.address)
+            rows.append((row_id, digest, grain.time_ms, stored_ms, key_id, blob, *values))
+            tagged += [(row_id, tag) for tag in own_tags]
+            linked += [(row_id, *link) for link in links(grain)]
+            worded += [(row_id, words)] if words else []
+            recorded.append((f"grain {row_id}", fingerprint(stored_ms, key_id, blob)))
+        for sql, each in (
+            (_INSERT, rows),
+            ("INSERT INTO tags VALUES (?, ?)", tagged),
+            ("INSERT INTO links VALUES (?, ?, ?)", linked),
+            ("INSERT INTO words (rowid, text) VALUES (?, ?)", worded),
+        ):
+            if each:
+                database.run_many(sql, each)
+        if key_id is None:
+            for row_id, grain in enumerate(grains, first):
+                note_grain(database, row_id, grain)
+        self._audit.append_many("put", recorded)
+        return range(first, first + len(grains))
 
     def change(self, row: Row, kind: str, **changes: Any) -> None:
         state = row.state._replace(**changes)
