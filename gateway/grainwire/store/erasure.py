@@ -131,7 +131,8 @@ class Erasure:
         self._removed = True
 
     def _scrub(self) -> None:
-        """The full-text index and the log keep what was deleted until they are rewritten."""
+        """The full-text indexes and the log keep what was deleted until they are rewritten."""
         database = self._folder.database
-        database.run("INSERT INTO words (words) VALUES ('optimize')")
+        for index in ("words", "memory_words"):
+            database.run(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
         database.all("PRAGMA wal_checkpoint(TRUNCATE)")
