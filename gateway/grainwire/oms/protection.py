@@ -15,14 +15,16 @@ MAX_HOPS = 16
 OPEN_MODES = ("open", "consent_cascade")
 _APPROVAL = "application/vnd.grainwire.approval"
 # What a goal's own transition may change. Anything else would let it shed its terms (§23.5).
-_TRANSITION_FIELDS = frozenset(
+TRANSITION_FIELDS = frozenset(
     (
         *("goal_state", "state_reason", "satisfaction_evidence", "progress", "output_grain"),
         *("created_at", "timestamp_ms", "system_valid_from", "author_did", "source_type"),
-        *("derived_from", "provenance_chain"),
+        *("derived_from", "provenance_chain", "supersession_justification", "supersession_auth"),
     )
 )
 _INHERITED = ("invalidation_policy", "allowed_transitions", "evidence_required")
+# A subject has many facts of these relations side by side, so a newer one is another claim.
+_CONSTRAINTS = ("constraint", "mg:prohibits", "mg:requires", "mg:avoids")
 
 
 class Attempt(NamedTuple):
@@ -49,6 +51,17 @@ def mode_at(policy: Fields, now_ms: int) -> str:
         mode = policy.get("fallback_mode", "open") if over else None
     known = (*OPEN_MODES, "soft_locked", "quorum", "delegated", "hold")
     return str(mode) if mode in known else "locked"
+
+
+def binds(policy: Fields, now_ms: int) -> bool:
+    """Is it beyond an agent that has only its own key and its own reasons?"""
+    return mode_at(policy, now_ms) not in (*OPEN_MODES, "soft_locked")
+
+
+def is_safety_rule(fields: Fields, now_ms: int) -> bool:
+    """A fact with a binding policy, whose relation or namespace says that it is a constraint."""
+    says_so = fields.get("relation") in _CONSTRAINTS or "safety" in str(fields.get("namespace"))
+    return standard_type(fields["type"]) == "fact" and says_so and binds(policy_of(fields), now_ms)
 
 
 def reaches_derived(policy: Fields) -> bool:
@@ -93,7 +106,7 @@ def signed_for_this(attempt: Attempt, policy: Fields) -> bool:
     by, target = attempt.by, attempt.target
     if by is None or by.signer not in authorised(policy):
         return False
-    same_claim = all(
+    same_claim = target.fields.get("relation") not in _CONSTRAINTS and all(
         name in target.fields and by.fields.get(name) == target.fields[name]
         for name in ("type", "subject", "relation")
     )
@@ -134,6 +147,6 @@ def is_own_transition(holder: Fields, attempt: Attempt) -> bool:
     allowed = holder.get("allowed_transitions")
     if not isinstance(allowed, list) or new.get("goal_state") not in allowed:
         return False
-    changed = {name for name in {*old, *new} if old.get(name) != new.get(name)} - _TRANSITION_FIELDS
+    changed = {name for name in {*old, *new} if old.get(name) != new.get(name)} - TRANSITION_FIELDS
     left_out = {name for name in _INHERITED if name not in new}  # it inherits them
     return changed <= left_out and mode_at(policy_of(holder), attempt.now_ms) != "hold"

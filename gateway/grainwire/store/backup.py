@@ -8,10 +8,13 @@ from contextlib import closing
 from pathlib import Path
 
 from ..oms.errors import GrainwireError
+from . import content_backup
 from .database import Database, StoreError
 from .files import replacing, sync_folder
 from .folder import DataFolder, locate
+from .grains import Row
 from .verify import faults
+from .wall_clock import now_ms
 
 
 def back_up(folder: DataFolder, path: Path) -> None:
@@ -19,6 +22,8 @@ def back_up(folder: DataFolder, path: Path) -> None:
         raise GrainwireError(f"{path} exists: name a new file")
     with replacing(path) as partial:
         _copy(folder.database.path, str(partial))
+        with DataFolder(folder.path, database=Database(str(partial), 30)) as copy:
+            content_backup.pack(copy)
 
 
 def restore(data: Path, path: Path) -> None:
@@ -45,11 +50,36 @@ def restore(data: Path, path: Path) -> None:
 
 def _prepare(data: Path, path: Path) -> None:
     with DataFolder(data, database=Database(str(path), 30)) as copy:
+        content_backup.unpack(copy)
         for fault in faults(copy, lambda _count: None):
             raise GrainwireError(fault)
         with copy.writing.transaction():
             copy.audit.append("restore", "")
             copy.erasure.forget_erased()
+            for versions in _rules_of(data):
+                _carry_over(copy, versions)
+
+
+def _rules_of(data: Path) -> list[list[Row]]:
+    """Of the store that is about to be replaced, if it can still be read."""
+    file = locate(data)[0]
+    if not file.exists():
+        return []
+    try:
+        with DataFolder(data, database=Database(str(file), 1)) as old:
+            return [old.guard.lineage(rule) for rule in old.guard.rules(now_ms())]
+    except (GrainwireError, ValueError, KeyError, TypeError):
+        return []
+
+
+def _carry_over(folder: DataFolder, versions: list[Row]) -> None:
+    """Going back to an older backup must not be a way to be rid of a rule."""
+    for version in versions:
+        if not folder.grains.find(version.grain.address):
+            folder.grains.insert(version.grain, version.key_id, version.stored_ms)
+        row = folder.writing.row(version.grain.address)
+        if row.state != version.state:
+            folder.grains.change(row, "state", **version.state._asdict())
 
 
 def _check_unused(path: Path) -> None:

@@ -4,22 +4,26 @@ from collections.abc import Iterator
 
 from ..oms import protection
 from ..oms.errors import GrainError
+from ..oms.fields import standard_type
 from ..oms.grain import Grain, parents
-from ..oms.protection import MAX_HOPS, Attempt, mode_at, policy_of
+from ..oms.protection import MAX_HOPS, Attempt, Fields, is_safety_rule, mode_at, policy_of
 from .filter import tags
 from .grains import Grains, Row
 from .lookup import Lookup
 from .settings import YEAR_MS, Settings
 
+# A policy's key in either encoding, its full name, or a compressed payload that may hide it.
+_MAY_HAVE_POLICY = (b"\xa2ip", b"\x62ip", b"invalidation_policy", b"\x28\xb5\x2f\xfd")
 
-def _refusal(code: str, address: str, reason: str) -> GrainError:
+
+def refusal(code: str, address: str, reason: str) -> GrainError:
     error = GrainError(code, reason)
     error.address = address  # for the audit chain
     return error
 
 
 def denied(address: str, reason: str) -> GrainError:
-    return _refusal("ERR_INVALIDATION_DENIED", address, f"{address} is protected: {reason}")
+    return refusal("ERR_INVALIDATION_DENIED", address, f"{address} is protected: {reason}")
 
 
 class Guard:
@@ -70,6 +74,31 @@ class Guard:
         policies = (policy_of(holder.grain.fields) for holder in self.holders(row).values())
         return any(map(protection.reaches_successors, policies))
 
+    def safety_rule(self, row: Row, now_ms: int) -> Row | None:
+        """The safety rule that this fact is, or whose protection it has."""
+        if standard_type(row.grain.fields["type"]) != "fact":
+            return None
+        holders = self.holders(row).values()
+        return next((r for r in holders if is_safety_rule(r.grain.fields, now_ms)), None)
+
+    def protected_facts(self) -> Iterator[Row]:
+        """Every fact that has a policy, among a few that have none. No index can hide one."""
+        marked = " OR ".join(["key_id IS NOT NULL", *["instr(blob, ?)"] * len(_MAY_HAVE_POLICY)])
+        return self._grains.select(f"type = 'fact' AND ({marked})", *_MAY_HAVE_POLICY)
+
+    def rules(self, now_ms: int) -> list[Row]:
+        """The facts in force that a policy keeps from the agent, in the order of their arrival."""
+        found = {}
+        for protected in list(self.protected_facts()):
+            if "invalidation_policy" not in protected.grain.fields:
+                continue
+            versions = self.lineage(protected)
+            row = versions[-1]
+            policies = (policy_of(holder.grain.fields) for holder in self.holders(row).values())
+            if not row.state.system_valid_to and any(protection.binds(p, now_ms) for p in policies):
+                found[versions[0].id] = row
+        return [found[first] for first in sorted(found)]
+
     def lineage(self, row: Row) -> list[Row]:
         """The supersession chain that a grain is in, oldest first."""
         chain = [row]
@@ -88,6 +117,8 @@ class Guard:
             mode_at(policy_of(r.grain.fields), now_ms) == "hold" for r in self.holders(row).values()
         ):
             return "it is under a hold"
+        if not row.state.system_valid_to and self.safety_rule(row, now_ms):
+            return "it is a safety rule in force"
         fields, preset = row.grain.fields, self._settings.preset()
         own = fields.get("retention_policy")
         years = own.get("minimum_retention_years", 0) if isinstance(own, dict) else 0
@@ -120,13 +151,16 @@ class Guard:
         new = attempt.by.fields if attempt.by else {}
         if new["goal_state"] != "satisfied":
             return
-        named = parents({"derived_from": new.get("satisfaction_evidence")})
+        needed = goal.fields.get("evidence_required", 1)
+        self.check_evidence(attempt.target.address, new, needed if type(needed) is int else 1)
+
+    def check_evidence(self, goal: str, satisfied: Fields, needed: int) -> None:
+        named = parents({"derived_from": satisfied.get("satisfaction_evidence")})
         count = sum(
             bool(self._grains.find(a) or self._lookup.grain(bytes.fromhex(a))) for a in set(named)
         )
-        needed = goal.fields.get("evidence_required", 1)
-        if count < (needed if type(needed) is int else 1):
+        if count < needed:
             reason = (
                 f"this goal needs {needed} stored grains as satisfaction_evidence, and has {count}"
             )
-            raise _refusal("ERR_EVIDENCE_REQUIRED", attempt.target.address, reason)
+            raise refusal("ERR_EVIDENCE_REQUIRED", goal, reason)

@@ -1,10 +1,11 @@
 """Every way that whole grains enter, change and leave. All doors come through here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..oms import protection
+from ..oms.did import public_keys
 from ..oms.errors import GrainError, NotFoundError
 from ..oms.fields import standard_type
 from ..oms.grain import Grain, parents, read, read_trusted
@@ -13,6 +14,7 @@ from .database import StoreError
 from .filter import columns, tags
 from .grains import Row
 from .guard import denied
+from .mission_goals import check_transition, delegation_of
 from .wall_clock import now_ms
 
 if TYPE_CHECKING:
@@ -76,6 +78,13 @@ class Writing:
         if fields["type"] == "consent" and fields.get("is_withdrawal") is True:
             folder.erasure.withdraw(grain)
 
+    def add_observations(self, grains: Sequence[Grain]) -> range:
+        """The memory's own, in bulk. Returns their rows' ids.
+
+        Each has a nonce, and no source, tag, person, consent or policy, so no rule can refuse it.
+        """
+        return self._folder.grains.insert_many(grains, None, now_ms())
+
     def admit(self, grain: Grain) -> None:
         """Raises if this store may not hold the grain."""
         fields, preset = grain.fields, self._folder.settings.preset()
@@ -101,6 +110,10 @@ class Writing:
         if old.state.superseded_by:
             reason = f"{address} is already superseded by {old.state.superseded_by}"
             raise GrainError("ERR_INVALIDATION_DENIED", reason)
+        check_transition(folder, old, new, is_history=at_ms is not None and not inherits)
+        rule = folder.guard.safety_rule(old, attempt.now_ms)
+        if rule and "invalidation_policy" not in new.fields:  # a changed rule is still a rule
+            inherits = rule.grain.address
         self.add(new)
         successor = self.row(new.address)
         if old.id in (row.id for row in folder.guard.lineage(successor)):
@@ -128,6 +141,8 @@ class Writing:
         if all(getattr(row.state, name) == value for name, value in state.items()):
             return
         self._folder.guard.check(row, self._attempt(row, by, justification))
+        if state.get("superseded_by") and delegation_of(self._folder, row):
+            raise denied(address, "a delegation is superseded only by a signed grain that is here")
         if by:
             self.add(by)
         if state.get("contradicted") or state.get("verification_status") == "retracted":
@@ -153,6 +168,20 @@ class Writing:
         self._folder.guard.check_removal(row, self._attempt(row, None, justification))
         self._folder.erasure.remove(row.id, "delete")
         self._remove_sources(row, "delete")
+
+    def trust(self, document: Mapping[str, Any]) -> str:
+        """Take a DID document, unless that would hand a rule in force to another key."""
+        folder = self._folder
+        before = folder.settings.documents()
+        did = folder.settings.trust(document)
+        if did in before and any(
+            key not in public_keys(did, before) for key in public_keys(did, {did: document})
+        ):
+            for rule in folder.guard.rules(now_ms()):
+                holders = folder.guard.holders(rule).values()
+                if any(did in protection.authorised(policy_of(h.grain.fields)) for h in holders):
+                    raise denied(rule.grain.address, f"a new key for {did} could change it")
+        return did
 
     def expire(self, row: Row) -> None:
         """Remove a grain that retention has cleared, with the board's grain that it hides."""

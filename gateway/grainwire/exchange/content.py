@@ -1,0 +1,73 @@
+"""Content that travels with an export: `may.mg` has it in the folder `may.mg.content`.
+
+Each file there is named by its SHA-256, which the export's grains hold, so a signature on the
+export covers it.
+"""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..oms.errors import GrainError, NotFoundError
+from ..oms.grain import read
+from ..store.content import SCHEME, Content, check, chunks, digests_in
+from ..store.files import replacing
+from ..store.folder import DataFolder
+from . import importing
+from .records import Blob
+
+_MARKS = (SCHEME.encode(), b"\x28\xb5\x2f\xfd")  # the second starts a compressed payload
+
+
+class Carried(NamedTuple):
+    files: int
+    absent: int  # named by the grains, and not there
+
+
+def beside(path: Path) -> Path:
+    return path.with_name(path.name + ".content")
+
+
+def send(folder: DataFolder, path: Path) -> Carried:
+    """Copy what the grains in the exported file name."""
+    files = absent = 0
+    for digest in _named(path):
+        try:
+            with Content(folder).open(digest) as source:
+                beside(path).mkdir(mode=0o700, exist_ok=True)
+                with replacing(beside(path) / digest) as partial, partial.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+            files += 1
+        except NotFoundError:
+            absent += 1
+    return Carried(files, absent)
+
+
+def receive(folder: DataFolder | None, path: Path) -> Carried:
+    """Store what came with a checked file, before its grains. With no folder, only check it."""
+    files = absent = 0
+    for digest in _named(path) if beside(path).is_dir() else ():
+        if not (source := beside(path) / digest).is_file():
+            absent += 1
+            continue
+        with source.open("rb") as file:
+            try:
+                if folder:
+                    Content(folder).put(chunks(file), digest)
+                else:
+                    check(file, digest)
+            except GrainError:
+                raise GrainError("ERR_INTEGRITY", f"{source} is damaged") from None
+        files += 1
+    return Carried(files, absent)
+
+
+def _named(path: Path) -> Iterator[str]:
+    seen: set[str] = set()
+    with path.open("rb") as file:
+        for record in importing.records(file):
+            if isinstance(record, Blob) and any(mark in record.data for mark in _MARKS):
+                new = digests_in(read(record.data, loose=True).fields) - seen
+                seen |= new
+                yield from sorted(new)

@@ -1,0 +1,155 @@
+"""Large content beside the database: a file for each SHA-256, named by it (OMS §7, §20.5)."""
+
+import hashlib
+import hmac
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from ..oms.errors import GrainError, GrainwireError, NotFoundError, brief
+from .files import sync_folder
+from .grains import strings
+
+if TYPE_CHECKING:
+    from .folder import DataFolder
+
+SCHEME = "cas://sha256:"
+GRACE_S = 3600  # for the grain that will refer to new content
+_CHUNK = 1 << 20
+_URI = re.compile("(?:(?:cas://)?sha256:)?([0-9a-f]{64})")
+_PARTIAL = ".partial-"
+
+
+def digests_in(fields: Mapping[str, Any]) -> set[str]:
+    """Of the content that a grain names, wherever it does."""
+    uris = (text for text in strings(dict(fields)) if text.startswith(SCHEME))
+    return {found[1] for uri in uris if (found := _URI.fullmatch(uri))}
+
+
+def digest_of(uri: str) -> str:
+    if found := _URI.fullmatch(uri.strip().lower()):
+        return found[1]
+    raise GrainwireError(f"{brief(uri)} is not {SCHEME} and 64 digits; nothing else is fetched")
+
+
+def chunks(file: IO[bytes]) -> Iterator[bytes]:
+    while chunk := file.read(_CHUNK):
+        yield chunk
+
+
+def check(file: IO[bytes], digest: str) -> None:
+    found = hashlib.sha256()
+    for chunk in chunks(file):
+        found.update(chunk)
+    _compare(found.hexdigest(), digest)
+
+
+def _compare(found: str, digest: str) -> None:
+    if not hmac.compare_digest(found, digest):
+        raise GrainError("ERR_INTEGRITY", f"the content {SCHEME}{digest} is damaged")
+
+
+class Content:
+    def __init__(self, folder: "DataFolder") -> None:
+        self._folder = folder
+        keys = folder.keys.folder
+        self._root = keys.with_name(keys.name.removesuffix("keys") + "content")
+
+    def put(self, parts: Iterable[bytes], expected: str | None = None) -> tuple[str, int]:
+        """Returns the digest and the size. Storing it again mends a damaged copy."""
+        self._root.mkdir(mode=0o700, exist_ok=True)
+        handle, partial = tempfile.mkstemp(dir=self._root, prefix=_PARTIAL)
+        try:
+            found = hashlib.sha256()
+            with os.fdopen(handle, "wb") as file:
+                for part in parts:
+                    found.update(part)
+                    file.write(part)
+                file.flush()
+                os.fsync(handle)
+                size = file.tell()
+            digest = found.hexdigest()
+            _compare(digest, expected or digest)
+            path = self._path(digest)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.utime(partial)
+            with self._folder.database.transaction():  # not between a collector's look and its cut
+                os.replace(partial, path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        for folder in path.parents[:4]:
+            sync_folder(folder)
+        return digest, size
+
+    def open(self, digest: str) -> IO[bytes]:
+        """All of it is checked before any of it is handed out."""
+        try:
+            file = self._path(digest).open("rb")
+        except FileNotFoundError:
+            raise NotFoundError(f"the content {SCHEME}{digest} is not in this store") from None
+        try:
+            check(file, digest)
+            file.seek(0)
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def size(self, digest: str) -> int | None:
+        with suppress(FileNotFoundError):
+            return self._path(digest).stat().st_size
+        return None
+
+    def digests(self) -> Iterator[str]:
+        for part in sorted(self._root.glob("sha256/??")):
+            yield from sorted(name for name in os.listdir(part) if _URI.fullmatch(name))
+
+    def faults(self) -> Iterator[str]:
+        for digest in self.digests():
+            try:
+                with suppress(NotFoundError):  # collected meanwhile
+                    self.open(digest).close()
+            except GrainError as error:
+                yield error.reason
+
+    def collect(self, grace_s: float = GRACE_S) -> Iterator[int]:
+        """Remove what no grain names. Yields the size of each that went, and 0 now and then."""
+        before = time.time() - grace_s
+        for partial in self._root.glob(f"{_PARTIAL}*"):
+            with suppress(FileNotFoundError):
+                if partial.stat().st_mtime < time.time() - GRACE_S:
+                    partial.unlink()
+        for count, digest in enumerate(self.digests(), 1):
+            if not self._folder.grains.is_cited(digest):
+                yield self._remove(digest, before)
+            elif count % 256 == 0:
+                yield 0
+
+    def named_by(self, row_id: int) -> set[str]:
+        """What is here of a grain's content. Its links tell, even when its key has gone."""
+        if not self._root.exists():
+            return set()
+        targets = self._folder.database.all("SELECT target FROM links WHERE grain = ?", (row_id,))
+        return {target.hex() for (target,) in targets if self._path(target.hex()).exists()}
+
+    def release(self, digests: Iterable[str]) -> None:
+        """After a deletion or an erasure: remove at once what only the removed grains named."""
+        for digest in digests:
+            self._remove(digest, float("inf"))
+
+    def _remove(self, digest: str, before: float) -> int:
+        path = self._path(digest)
+        with self._folder.database.transaction(), suppress(FileNotFoundError):
+            status = path.stat()
+            if status.st_mtime <= before and not self._folder.grains.is_cited(digest):
+                path.unlink()
+                return status.st_size
+        return 0
+
+    def _path(self, digest: str) -> Path:
+        return self._root / "sha256" / digest[:2] / digest

@@ -1,0 +1,105 @@
+"""The changes that a goal may make, and who may make them once it is delegated (OMS §8.7)."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..oms.errors import GrainError
+from ..oms.fields import standard_type
+from ..oms.grain import Grain, parents, read
+from ..oms.protection import TRANSITION_FIELDS, Fields
+from .grains import Row
+from .guard import denied, refusal
+
+if TYPE_CHECKING:
+    from .folder import DataFolder
+
+OPEN = ("active", "suspended")
+TRANSITIONS = {"active": ("satisfied", "failed", "suspended"), "suspended": ("active", "failed")}
+
+
+class Delegation(NamedTuple):
+    sender: str
+    receiver: str
+
+
+def addresses_in(named: object) -> list[str]:
+    """Of one address or a list, each with or without `sha256:`."""
+    return list(dict.fromkeys(parents({"derived_from": named})))
+
+
+def is_goal(fields: Fields) -> bool:
+    return standard_type(fields["type"]) == "goal"
+
+
+def signer_of(folder: "DataFolder", grain: Grain) -> str | None:
+    """Checked afresh, since a stored grain does not carry it."""
+    if grain.signer or grain.data[0] == 1:
+        return grain.signer
+    try:
+        return read(grain.data, documents=folder.settings.documents(), loose=True).signer
+    except GrainError:
+        return None
+
+
+def terms_of(versions: list[Row]) -> dict[str, Any]:
+    """A goal as it stands. What a later version leaves out, it keeps."""
+    earlier = (item for row in versions[:-1] for item in row.grain.fields.items())
+    return {k: v for k, v in earlier if k not in TRANSITION_FIELDS} | versions[-1].grain.fields
+
+
+def state_of(last: Row) -> str:
+    """From the last version that is here. A goal that was ended in any other way is `withdrawn`."""
+    state = last.grain.fields.get("goal_state")
+    return state if isinstance(state, str) and not last.state.system_valid_to else "withdrawn"
+
+
+def state_at(folder: "DataFolder", address: str) -> str | None:
+    row = folder.grains.find(address)
+    return state_of(folder.guard.lineage(row)[-1]) if row else None
+
+
+def waits_for(folder: "DataFolder", terms: Fields) -> list[str]:
+    needed = addresses_in(terms.get("depends_on"))
+    return [address for address in needed if state_at(folder, address) != "satisfied"]
+
+
+def delegation_of(folder: "DataFolder", row: Row) -> Delegation | None:
+    """The sender is whoever signed the version that first named this receiver."""
+    if not is_goal(row.grain.fields):
+        return None
+    naming = None
+    for version in folder.guard.lineage(row):
+        receiver = version.grain.fields.get("delegate_to")
+        if receiver is not None and not (naming and receiver == naming.fields["delegate_to"]):
+            naming = version.grain
+    sender = naming and signer_of(folder, naming)
+    return Delegation(sender, str(naming.fields["delegate_to"])) if naming and sender else None
+
+
+def check_transition(folder: "DataFolder", old: Row, new: Grain, *, is_history: bool) -> None:
+    """Another store's history is taken as it happened, but a delegation binds it too."""
+    if not is_goal(old.grain.fields):
+        return
+    address, terms = old.grain.address, terms_of(folder.guard.lineage(old))
+    if delegation := delegation_of(folder, old):
+        _check_party(address, terms, new, signer_of(folder, new), delegation)
+    before, after = terms.get("goal_state"), new.fields.get("goal_state")
+    if is_history or not is_goal(new.fields) or before == after:
+        return
+    if after not in TRANSITIONS.get(str(before), ()):
+        reason = f"a goal that is {before} cannot become {after}"
+        raise refusal("ERR_INVALIDATION_DENIED", address, reason)
+    if after in ("active", "satisfied") and (unmet := waits_for(folder, terms)):
+        reason = f"this goal depends on {unmet[0]}, which is not satisfied"
+        raise refusal("ERR_INVALIDATION_DENIED", address, reason)
+    if after == "satisfied" and type(needed := terms.get("evidence_required")) is int:
+        folder.guard.check_evidence(address, new.fields, needed)
+
+
+def _check_party(
+    address: str, terms: Fields, new: Grain, signer: str | None, delegation: Delegation
+) -> None:
+    if signer not in delegation or address not in parents(new.fields):
+        raise denied(address, "it needs a grain derived from it, signed by its sender or receiver")
+    changed = {name for name, value in new.fields.items() if terms.get(name) != value}
+    if signer != delegation.sender and (changed := changed - TRANSITION_FIELDS):
+        raise denied(address, f"only its sender may change its {min(changed)}")
