@@ -22,6 +22,7 @@ class Erasure:
     def __init__(self, folder: "DataFolder") -> None:
         self._folder = folder
         self._doomed_keys: set[str] = set()
+        self._released: set[str] = set()  # content that the removed grains named
         self._removed = False
 
     @contextmanager
@@ -32,9 +33,11 @@ class Erasure:
                 for key_id in self._doomed_keys:  # first, so that a crash cannot leave them usable
                     self._folder.vault.destroy(key_id)
             if self._removed:
+                self._folder.content.release(self._released)
                 self._scrub()
         finally:
             self._doomed_keys.clear()
+            self._released.clear()
             self._removed = False
 
     def erase(self, user_id: str) -> int:
@@ -124,6 +127,7 @@ class Erasure:
 
     def remove(self, row_id: int, kind: str) -> None:
         self._overwrite_deletions()
+        self._released |= self._folder.content.named_by(row_id)
         self._folder.grains.remove(row_id, kind)
 
     def _overwrite_deletions(self) -> None:

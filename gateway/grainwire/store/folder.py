@@ -7,6 +7,7 @@ from types import TracebackType
 from .addresses import Addresses
 from .audit import Audit
 from .boots import Boots
+from .content import Content
 from .database import Database
 from .devices import Devices
 from .erasure import Erasure
@@ -61,6 +62,7 @@ class DataFolder:
         self.lookup = Lookup(database, self.readings, self.addresses)
         self.quarantine = Quarantine(database)
         self.grains = Grains(database, self.audit, self.vault)
+        self.content = Content(self)
         self.guard = Guard(self.grains, self.lookup, self.settings)
         self.finding = Finding(self)
         self.writing = Writing(self)
