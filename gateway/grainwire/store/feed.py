@@ -1,7 +1,8 @@
-"""The readings that any process commits from now on."""
+"""The readings that any process commits from now on, but for imported history."""
 
 from typing import TYPE_CHECKING
 
+from .boots import IMPORTED
 from .sensor import Reading, reading_of, readings_in
 from .series_source import last_of
 
@@ -46,8 +47,12 @@ class Feed:
 
     def _read(self, table: str, found: list[Reading], limit: int, last_only: bool) -> bool:
         """Whether it came to the table's end."""
-        sql = f"SELECT id, last_seq, boot, shape, stamp FROM {table} WHERE id > ? ORDER BY id"
-        for row_id, last, *owner in self._folder.database.each(sql, (self._after[table],)):
+        sql = (
+            f"SELECT s.id, last_seq, boot, shape, stamp FROM {table} s CROSS JOIN boots b"
+            " ON row = boot WHERE s.id > ? AND substr(b.id, 1, ?) != ? ORDER BY s.id"
+        )
+        asked = (self._after[table], len(IMPORTED), IMPORTED)
+        for row_id, last, *owner in self._folder.database.each(sql, asked):
             if len(found) >= limit:
                 return False
             self._after[table] = row_id
