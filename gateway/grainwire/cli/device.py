@@ -74,6 +74,12 @@ def revoke(options: Namespace) -> None:
     print(f"revoked {options.name}; its stored readings stay")
 
 
+def _state(device: Device) -> str:
+    if device.imported:
+        return "imported"
+    return "active" if device.revoked_ms is None else "revoked"
+
+
 def show(options: Namespace) -> None:
     with existing_folder(options) as folder:
         devices = [
@@ -83,7 +89,7 @@ def show(options: Namespace) -> None:
                 "link": device.link or "plain",
                 "place": device.place,
                 "enrolled": format_time(device.enrolled_ms),
-                "state": "active" if device.revoked_ms is None else "revoked",
+                "state": _state(device),
             }
             for device in folder.devices.all()
         ]

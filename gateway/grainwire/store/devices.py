@@ -10,6 +10,7 @@ from .audit import Audit
 from .database import Database
 from .keys import DeviceKey, Keys
 
+FILE_LINK = "file"  # of a device that stands for imported readings
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _COLUMNS = "id, name, link, place, pose, pose_frame, tags, enrolled_ms, revoked_ms"
 
@@ -29,6 +30,10 @@ class Device:
     @property
     def plain(self) -> bool:
         return self.link is None
+
+    @property
+    def imported(self) -> bool:
+        return self.link == FILE_LINK
 
     def record(self) -> str:
         """What the audit chain keeps of it."""
@@ -83,11 +88,21 @@ class Devices:
                     f"a device named {device.name} is already enrolled;"
                     " `grainwire device rotate` gives it a new key"
                 )
-            self._database.run(
-                f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                (device.id, device.name, *_facts(device), device.enrolled_ms),
-            )
+            self._insert(device)
             return self.rotate(device)
+
+    def for_files(self, name: str, now_ms: int) -> Device:
+        """Where imported readings are filed. It is born revoked, so its name stays free."""
+        check_name(name)
+        with self._database.transaction():
+            device = next((d for d in self.all() if d.name == name and d.imported), None)
+            if device is None:
+                device = Device(
+                    os.urandom(8), name, FILE_LINK, enrolled_ms=now_ms, revoked_ms=now_ms
+                )
+                self._insert(device)
+                self._changed(device.id)
+            return device
 
     def update(self, device: Device) -> None:
         """Its link and what the operator says of it. Readings already stored do not change."""
@@ -122,6 +137,12 @@ class Devices:
             self._database.run(sql, (now_ms, device.id))
             self._changed(device.id)
             self._keys.destroy(device.id)
+
+    def _insert(self, device: Device) -> None:
+        self._database.run(
+            f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (device.id, device.name, *_facts(device), device.enrolled_ms, device.revoked_ms),
+        )
 
     def _changed(self, device_id: bytes) -> None:
         for device in self.all():
