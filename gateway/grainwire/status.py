@@ -46,7 +46,8 @@ def _device(
         "health": parse_health(boot.health if boot else None),
         "port": None,
     }
-    revoked = device.revoked_ms is not None
+    revoked = device.revoked_ms is not None and device.link != "file"  # a file has no key
+    is_board = device.link not in (None, "file")  # the others send no heartbeat
     recent = heard is not None and now_ms() - heard["seen_ms"] < _ONLINE_MS
     return {
         "name": device.name,
@@ -54,12 +55,13 @@ def _device(
         "link": device.link or "plain",
         "place": device.place,
         "revoked": revoked,
-        "online": None if device.plain else recent and not revoked,
+        "online": recent and not revoked if is_board else None,
         "stored": totals.stored,
+        "removed": totals.removed,
         "quarantined": totals.quarantined,
         "lost": totals.lost,
         "gaps": [gap._asdict() for gap in folder.boots.gaps(device.id, _GAPS_SHOWN)],
-        "restarts": 0 if device.plain else max(0, totals.boots - 1),
+        "restarts": max(0, totals.boots - 1) if is_board else 0,
         "clock": boot and boot.clock,
         **(heard or saved),
     }

@@ -40,7 +40,11 @@ def show(options: Namespace) -> None:
 
 
 def _row(device: dict[str, Any], counts: tuple[str, ...]) -> tuple[object, ...]:
-    states = {True: "online", False: "offline", None: "plain"}
+    states = {
+        True: "online",
+        False: "offline",
+        None: "imported" if device["link"] == "file" else "plain",
+    }
     return (
         device["name"],
         "revoked" if device["revoked"] else states[device["online"]],

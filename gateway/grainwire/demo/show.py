@@ -1,6 +1,7 @@
 """The demo: two boards feed a gateway, and one reading is traced from its bytes."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -8,8 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -19,11 +20,18 @@ from ..links.address import Endpoint
 from ..oms.errors import GrainwireError
 from ..oms.grain import address, decode
 from ..provision.enrol import enrol, new_device
+from ..serve.http.listening import HttpCompanion
 from ..service import Settings, in_background
 from ..store.filter import Filter
 from ..store.folder import DataFolder
 from ..store.verify import faults
+from ..store.wall_clock import now_ms
 from .cable import Cable
+from .scenery import PLACES, furnish
+
+Page = Callable[[Path], HttpCompanion]  # for a data folder
+_BRIEF_S = 5
+_LONGEST_S = 86400
 
 
 def find_micropython() -> tuple[str, str] | None:
@@ -41,10 +49,12 @@ def find_micropython() -> tuple[str, str] | None:
     return (path, version) if path and recent else None
 
 
-def show(seconds: float, data: Path | None) -> None:
-    """With `data`, the store is kept there."""
+def show(seconds: float | None, data: Path | None, page: Page | None = None) -> None:
+    """With `data`, the store is kept there. With no `seconds`, a terminal waits for Ctrl-C."""
     if data and data.is_dir() and any(data.iterdir()):
         raise GrainwireError(f"{data} is not empty: the demo keeps its store only in a new folder")
+    stays = page is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    seconds = seconds or (_LONGEST_S if stays else _BRIEF_S)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="grainwire-demo-")))
         shutil.copy(Path(__file__).with_name("board.py"), scratch)
@@ -53,19 +63,36 @@ def show(seconds: float, data: Path | None) -> None:
         cable = stack.enter_context(closing(Cable()))
         listen = Endpoint("127.0.0.1", 0)
         settings = Settings(folder.path, listen=listen, serial=[cable.ends[0]], trust_clock=True)
-        broker = stack.enter_context(in_background(settings))[0].split()[-1]
+        servers = [page(folder.path)] if page else []
+        broker = stack.enter_context(in_background(settings, servers))[0].split()[-1]
         links = {"boiler": broker, "arm": f"serial:{cable.ends[1]}"}
         interpreter = _interpreter()
-        print(
-            f"Board boiler is on MQTT ({broker}); board arm is on serial with DTLS.\n", flush=True
-        )
+        print(f"Board boiler is on MQTT ({broker}); board arm is on serial with DTLS.")
+        visited = bool(servers) and seconds > _BRIEF_S
+        if visited:
+            links["door"] = broker
+            print("Board door makes two mistakes, for the page to explain.")
+            print(
+                "The boiler's past year, the robot's memory and its goals are made up.", flush=True
+            )
+            furnish(folder)
+        for server in servers:
+            print(f"See it at {server.describe()}")
+        print(flush=True)
+        past = folder.lookup.count(Filter())
         boards = {
             name: stack.enter_context(_board(folder, scratch, interpreter, name, link, seconds))
             for name, link in links.items()
         }
-        stored = _watch(folder, list(boards.values()))
+        with suppress(KeyboardInterrupt):
+            _watch(folder, list(boards.values()), _BRIEF_S if visited else math.inf)
+            _trace(folder)
+            if visited:
+                print(f"\nThe boards go on. Open {servers[0].url} ; Ctrl-C ends it.", flush=True)
+                for board in boards.values():
+                    board.wait()
         recorded = sum(_outcome(name, board) for name, board in boards.items())
-        _trace(folder)
+        stored = folder.lookup.count(Filter()) - past
         problems = list(faults(folder, lambda _count: None))
         if problems or stored != recorded:
             raise GrainwireError(f"{recorded} readings were recorded, {stored} stored {problems}")
@@ -85,14 +112,15 @@ def _board(
     folder: DataFolder, scratch: Path, interpreter: str, name: str, link: str, seconds: float
 ) -> Iterator["subprocess.Popen[str]"]:
     config = scratch / f"{name}.json"
-    enrol(folder, new_device(name, link), config, {})
+    enrol(folder, new_device(name, link, *PLACES[name], "world"), config, {})
     command = [interpreter, str(scratch / "board.py"), str(config), name, str(seconds)]
     with subprocess.Popen(
         command,
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        start_new_session=True,  # Ctrl-C ends the demo, which lets a board deliver first
     ) as board:
         try:
             yield board
@@ -100,30 +128,32 @@ def _board(
             board.kill()
 
 
-def _watch(folder: DataFolder, boards: list["subprocess.Popen[str]"]) -> int:
-    """Print readings as they arrive. Returns how many the store has."""
+def _watch(folder: DataFolder, boards: list["subprocess.Popen[str]"], seconds: float) -> None:
+    """Print readings until the boards end, or for so long after the boiler's first."""
     shown: set[bytes] = set()
-    newest = 0
+    newest = now_ms()
+    deadline = math.inf
     running = True
-    while running:
+    while running and time.monotonic() < deadline:
         time.sleep(0.25)
         running = any(board.poll() is None for board in boards)
         for grain in folder.lookup.query(Filter(since_ms=newest - 30_000)):
             if grain not in shown:
                 shown.add(grain)
                 newest = max(newest, _print_reading(grain))
-    return sum(1 for _ in folder.lookup.query(Filter()))
+                if decode(grain)["context"]["gw:device"] == "boiler":
+                    deadline = min(deadline, time.monotonic() + seconds)
 
 
 def _print_reading(grain: bytes) -> int:
     fields = decode(grain)
     context = fields["context"]
     channels = " ".join(f"{name}={context.get(name)}" for name in ("ax", "ay", "az"))
-    value = f"{fields['object']} {context['unit']}" if "object" in fields else channels
+    value = f"{fields.get('object', channels)} {context.get('unit', '')}"
     moment = datetime.fromtimestamp(fields["created_at"] / 1000, timezone.utc)
     print(
         f"{moment.time().isoformat('milliseconds')}  {context['gw:device']:6}"
-        f"  #{context['gw:seq']:3} {fields['observer_id']:8}  {value:30}  {context['gw:clock']}",
+        f"  #{context['gw:seq']:3} {fields['observer_id']:8}  {value:34}  {context['gw:clock']}",
         flush=True,
     )
     return int(fields["created_at"])
@@ -137,7 +167,10 @@ def _outcome(name: str, board: "subprocess.Popen[str]") -> int:
 
 
 def _trace(folder: DataFolder) -> None:
-    *_, upgraded = folder.lookup.query(Filter(device="boiler"))
+    latest = list(folder.lookup.query(Filter(device="boiler", since_ms=now_ms() - 60_000)))
+    if not latest:
+        return
+    upgraded = latest[-1]
     source = decode(upgraded)["derived_from"][0]
     original = folder.lookup.grain(bytes.fromhex(source)) or b""
     print(f"\nOne reading, traced. The board's grain is {len(original)} bytes:")

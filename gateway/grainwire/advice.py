@@ -1,0 +1,142 @@
+"""What a figure in the status means for the operator, and what to do about it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_BACKLOG = 500  # a fast board has this many in flight as a matter of course
+_LOW_HEAP = 8192
+_RESETS = {
+    "brownout": "Its supply sagged: try a shorter cable or a stronger supply.",
+    "watchdog": "Its program hung: look for a sensor call that can block.",
+}
+_CLOCKS = {
+    "estimated": (
+        "Its latest times are estimates.",
+        "Give the gateway a time server, and check that the link answers within 1.5 s.",
+    ),
+    "unknown": (
+        "Its latest readings are from a boot that never reached a gateway, so their times are"
+        " only bounds.",
+        "Let the board reach the gateway once after each start, before it loses power.",
+    ),
+}
+# The board's own counters, since it last started.
+_COUNTERS = {
+    "faults": (
+        "{} sensor values were None, NaN, infinite or too long, and were not recorded.",
+        'Check the sensor\'s wiring and power. `node.status()["error"]` names the latest fault.',
+    ),
+    "refused": (
+        "{} readings found no room on the board, so `record` returned False.",
+        "Call `node.poll()` more often, record less often, or raise `ring` in grainlet.json.",
+    ),
+    "spool_errors": (
+        "{} writes to its spool failed, so an outage may lose readings.",
+        "Free some of the board's flash, or lower `spool_kb` in grainlet.json.",
+    ),
+}
+_REFUSALS = {
+    "NFC": "Type the board's texts in composed form (NFC). `grainwire flash` does that for you.",
+    "may": "Take that field out of the board's program: a device may only describe a reading.",
+    "reserved": "Give the sensor another namespace.",
+    "only": "Have the board send plain observations, and store other grains from a host.",
+    "ERR_VERSION": "The board is newer than the gateway: upgrade it, and then run"
+    " `grainwire quarantine replay`.",
+}
+
+
+class Advice(NamedTuple):
+    level: str  # note, warning or problem
+    topic: str
+    text: str
+    action: str
+
+
+def for_gateway(status: dict[str, Any]) -> Iterator[Advice]:
+    gateway = status["gateway"]
+    if not (gateway["running"] or gateway.get("hub")):
+        text = "No gateway is running on this store. Boards keep their readings meanwhile."
+        yield Advice("warning", "gateway", text, "Start it with `grainwire run`.")
+    if trouble := gateway.get("trouble"):
+        text = f"The gateway cannot commit: {trouble}. Boards keep their readings meanwhile."
+        action = "`grainwire doctor` checks the disk, and `grainwire prune` makes room."
+        yield Advice("problem", "store", text, action)
+    if doubt := gateway.get("clock_doubt"):
+        text = f"The gateway doubts its clock: {doubt}. New readings may wait for their time."
+        action = "Set the clock or reach a time server. `--trust-clock` turns the doubt off."
+        yield Advice("warning", "clock", text, action)
+    if status["rejected"]:
+        reasons = ", ".join(f"{count:,} × {reason}" for reason, count in status["rejected"].items())
+        action = "If a board of yours is silent, give it a new key with `grainwire device rotate`."
+        yield Advice("note", "dropped", f"Messages were dropped unread: {reasons}.", action)
+
+
+def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice]:
+    if device["revoked"] or device["link"] == "file":
+        return
+    if gateway_running and device["online"] is False:
+        yield _silence(device)
+    yield from _delivery(device)
+    yield from _health(device)
+    if device["clock"] in _CLOCKS:
+        yield Advice("warning", "clock", *_CLOCKS[device["clock"]])
+
+
+def for_refusal(code: str, reason: str) -> str:
+    fallback = "The bytes are not a valid grain: correct the program that builds them."
+    return next((action for sign, action in _REFUSALS.items() if sign in code + reason), fallback)
+
+
+def _silence(device: dict[str, Any]) -> Advice:
+    on_mqtt = device["link"].startswith("mqtt")
+    link = f"that it can reach {device['link']}" if on_mqtt else "its cable"
+    action = f"Check its power, {link}, and that it calls `node.poll()`."
+    if device["seen_ms"] is None:
+        action += " It needs its grainlet.json: `grainwire flash` puts everything on it."
+        return Advice("warning", "online", "It is enrolled, but has never been heard.", action)
+    if device["health"].get("reset_cause") == "deep sleep":
+        text = "It is silent, and last woke from deep sleep."
+        return Advice("note", "online", text, f"Nothing, if it is asleep. Else: {action}")
+    text = "It is silent. If it has power, it keeps its readings until its spool is full."
+    return Advice("problem", "online", text, action)
+
+
+def _delivery(device: dict[str, Any]) -> Iterator[Advice]:
+    if (backlog := device["health"].get("backlog", 0)) >= _BACKLOG:
+        action = (
+            "Nothing, if the number falls. If it grows, record less often or speed up the link."
+        )
+        yield Advice("warning", "backlog", f"{backlog:,} readings wait on the board.", action)
+    if device["lost"]:
+        text = f"{device['lost']:,} readings were lost: its spool overflowed in an outage, or the"
+        text += " gateway was restored from an older backup."
+        action = "To outlast longer outages, raise `spool_kb` in grainlet.json."
+        yield Advice("warning", "gaps", text, action)
+    if device["quarantined"]:
+        text = f"{device['quarantined']:,} of its readings were refused as invalid."
+        action = "The quarantine gives each reason: `grainwire quarantine list`."
+        yield Advice("warning", "quarantine", text, action)
+    if device["waiting"]:
+        text = f"{device['waiting']:,} readings are stored, but wait for their time."
+        action = "Nothing: they appear once the gateway trusts its clock."
+        yield Advice("note", "clock", text, action)
+
+
+def _health(device: dict[str, Any]) -> Iterator[Advice]:
+    health = device["health"]
+    for name, (text, action) in _COUNTERS.items():
+        if health.get(name):
+            yield Advice("warning", name, text.format(f"{health[name]:,}"), action)
+    if 0 < health.get("free_heap", 0) < _LOW_HEAP:
+        text = f"Only {health['free_heap']:,} bytes of its heap are free."
+        yield Advice("warning", "heap", text, "Lower `ring` in grainlet.json, or freeze grainlet.")
+    cause, restarts = health.get("reset_cause"), device["restarts"]
+    if cause in _RESETS:
+        yield Advice(
+            "warning", "restarts", f"Its last restart was a {cause} reset.", _RESETS[cause]
+        )
+    elif restarts:
+        times = "once" if restarts == 1 else f"{restarts:,} times"
+        text = f"It has restarted {times}. A restart loses what was only in RAM."
+        action = "If you did not restart it, check its supply and its tracebacks."
+        yield Advice("note", "restarts", text, action)

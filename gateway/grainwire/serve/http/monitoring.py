@@ -1,0 +1,104 @@
+"""`/healthz`, and `/metrics` in Prometheus's text format."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from starlette.responses import Response
+
+from grainlet import __version__
+
+from ...control import live_state
+from ...status import status
+from .operation import Call, Json, Operation, Refusal
+
+Samples = Iterable[tuple[dict[str, str], Any]]
+_EXPOSITION = "text/plain; version=0.0.4"
+# A device's field, the metric's name after `grainwire_device_`, and its help.
+_OF_DEVICES = (
+    ("online", "online", "1 if it was heard in the last 45 seconds"),
+    ("seen_s", "last_seen_timestamp_seconds", "When it was last heard"),
+    ("uptime_s", "uptime_seconds", "Since it started"),
+    ("stored", "readings", "Its readings in the store; retention lowers this"),
+    ("received", "readings_received_total", "Its readings ever stored"),
+    ("waiting", "readings_waiting", "Stored readings that wait for their time"),
+    ("quarantined", "readings_quarantined", "Readings refused as invalid"),
+    ("lost", "readings_lost_total", "Readings in counted gaps"),
+    ("restarts", "restarts_total", "Boots after its first"),
+    ("backlog", "backlog_readings", "Readings that it has yet to deliver"),
+    ("faults", "sensor_faults_total", "Values that were None, NaN or too long, in this boot"),
+    ("refused", "readings_refused_total", "Readings that it had no room for, in this boot"),
+    ("reconnects", "reconnects_total", "In this boot"),
+    ("spool_errors", "spool_errors_total", "In this boot"),
+    ("free_heap", "free_heap_bytes", "On the board"),
+)
+
+
+def _health(beside_gateway: bool, call: Call) -> Json:
+    call.folder.devices.all()  # a store that cannot be read raises, which gives 503
+    live = live_state(call.folder.path) if call.folder.path else None
+    trouble = live["trouble"] if live else "the gateway does not answer" if beside_gateway else None
+    if trouble:
+        raise Refusal(503, trouble)
+    return {"status": "ok", "gateway": bool(live)}
+
+
+def _metrics(call: Call) -> Response:
+    text = "".join(_families(status(call.folder)))
+    return Response(text, 200, {"cache-control": "no-store"}, _EXPOSITION)
+
+
+def _families(found: Json) -> Iterator[str]:
+    gateway = found["gateway"]
+    yield _family("build_info", "The version", [({"version": __version__}, 1)])
+    for name, meaning, value in (
+        ("gateway_up", "1 if a gateway runs on this store", gateway["running"]),
+        ("gateway_trouble", "1 while it cannot commit", bool(gateway.get("trouble"))),
+        ("gateway_clock_in_doubt", "1 while it doubts its clock", bool(gateway.get("clock_doubt"))),
+        ("readings", "Boards' readings in the store", found["stored"]),
+        ("readings_quarantined", "Readings refused as invalid", found["quarantined"]),
+        ("readings_lost_total", "Readings in counted gaps", found["lost"]),
+    ):
+        yield _family(name, meaning, [({}, value)])
+    dropped = [({"reason": reason}, times) for reason, times in found["rejected"].items()]
+    yield _family("messages_dropped_total", "Messages that were not authentic", dropped)
+    devices = [(_labels(one), _figures(one)) for one in found["devices"] if not one["revoked"]]
+    for field, name, meaning in _OF_DEVICES:
+        yield _family(f"device_{name}", meaning, ((on, of.get(field)) for on, of in devices))
+    clocks = [(on | {"clock": of["clock"]}, 1) for on, of in devices if of["clock"]]
+    yield _family("device_clock_info", "How the time of its latest reading is known", clocks)
+
+
+def _labels(device: Json) -> dict[str, str]:
+    """Two gateways of a fleet may each have a device of one name."""
+    return {"device": device["name"], "id": device["id"]}
+
+
+def _figures(device: Json) -> Json:
+    seconds = {f"{n}_s": (ms := device[f"{n}_ms"]) and ms / 1000 for n in ("seen", "uptime")}
+    received = device["stored"] + device["removed"]
+    return {**device, **device["health"], **seconds, "received": received}
+
+
+def _family(name: str, meaning: str, samples: Samples) -> str:
+    name = f"grainwire_{name}"
+    kind = "counter" if name.endswith("_total") else "gauge"
+    lines = [f"# HELP {name} {meaning}.", f"# TYPE {name} {kind}"]
+    for labels, value in samples:
+        if value is not None:
+            pairs = ",".join(f'{label}="{_escaped(text)}"' for label, text in labels.items())
+            lines.append(f"{name}{f'{{{pairs}}}' if pairs else ''} {value + 0}")
+    return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+
+
+def operations(beside_gateway: bool) -> tuple[Operation, ...]:
+    summary = "200 while the store can be read and the gateway can commit, else 503"
+    health = partial(_health, beside_gateway)
+    return (
+        Operation("getHealth", "/healthz", summary, health, "Health", quick=True),
+        Operation("getMetrics", "/metrics", "For Prometheus", _metrics, "text/plain", quick=True),
+    )

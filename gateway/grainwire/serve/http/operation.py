@@ -1,0 +1,166 @@
+"""An operation of the API. One description both checks its requests and documents it."""
+
+import difflib
+import json
+import re
+import unicodedata
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ...cli.times import parse_time
+from ...oms.errors import GrainwireError, brief
+from ...store.api import Store
+from ...store.folder import DataFolder
+
+Json = dict[str, Any]
+API = "/api/v1"
+JSON = "application/json"
+LAST_MS = 2**32 * 1000  # a grain's header holds no later time
+_MAX_TEXT = 512
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+    def response(self, headers: Mapping[str, str] | None = None) -> Response:
+        answer = as_json({"error": str(self), "code": self.code}, self.status)
+        answer.headers.update(headers or {})
+        if self.status == 401:
+            answer.headers["www-authenticate"] = "Bearer"
+        if self.status == 503:
+            answer.headers["retry-after"] = "1"
+        return answer
+
+
+def json_text(value: object) -> str:
+    # With these escaped, not even a client that takes the answer for HTML finds markup in it.
+    text = json.dumps(value, default=bytes.hex, separators=(",", ":"))
+    return text.replace("<", "\\u003c").replace(">", "\\u003e")
+
+
+def as_json(value: object, status: int = 200) -> Response:
+    return Response(json_text(value), status, {"cache-control": "no-store"}, JSON)
+
+
+class Parameter(NamedTuple):
+    name: str
+    description: str
+    schema: Json
+    read: Callable[[str], Any]  # raises ValueError with what it should be
+    required: bool = False
+
+
+def text(name: str, description: str, *, required: bool = False) -> Parameter:
+    def read(given: str) -> str:
+        if len(given) > _MAX_TEXT or "\0" in given:
+            raise ValueError(f"a text of at most {_MAX_TEXT} characters, with no NUL")
+        return unicodedata.normalize("NFC", given)
+
+    return Parameter(name, description, {"type": "string", "maxLength": _MAX_TEXT}, read, required)
+
+
+def count(name: str, description: str, default: int, most: int) -> Parameter:
+    def read(given: str) -> int:
+        if not (re.fullmatch(r"[0-9]{1,9}", given) and 1 <= int(given) <= most):
+            raise ValueError(f"a whole number from 1 to {most}")
+        return int(given)
+
+    schema = {"type": "integer", "minimum": 1, "maximum": most, "default": default}
+    return Parameter(name, description, schema, read)
+
+
+def choice(name: str, description: str, *choices: str) -> Parameter:
+    """The first choice is the default."""
+
+    def read(given: str) -> str:
+        if given not in choices:
+            raise ValueError(" or ".join(choices))
+        return given
+
+    schema = {"type": "string", "enum": list(choices), "default": choices[0]}
+    return Parameter(name, description, schema, read)
+
+
+def moment(name: str, description: str) -> Parameter:
+    forms = "ISO 8601 (UTC unless it has a zone), Unix seconds or milliseconds, or an age like 10m"
+
+    def read(given: str) -> int:
+        zoned = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", given)  # a bare + is a space
+        try:
+            return min(max(parse_time(zoned[:64]), 0), LAST_MS)
+        except (GrainwireError, OverflowError):
+            raise ValueError(forms) from None
+
+    schema = {"type": "string", "examples": ["2026-01-15T10:00:00Z", "10m"]}
+    return Parameter(name, f"{description}: {forms}", schema, read)
+
+
+def _read_address(given: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", given):
+        raise ValueError("64 hex digits")
+    return given.lower()
+
+
+_HEX = {"type": "string", "pattern": "^[0-9a-fA-F]{64}$"}
+ADDRESS = Parameter("address", "A grain's content address", _HEX, _read_address, True)
+DEVICE = text("device", "The device's name")
+OBSERVER = text("observer", "The sensor's observer_id")
+SINCE = moment("since", "From this time on")
+UNTIL = moment("until", "Up to but not including this time")
+
+
+class Call(NamedTuple):
+    """What an operation works with, in a thread that has the store to itself."""
+
+    folder: DataFolder
+    store: Store
+    given: Json
+    body: bytes = b""
+    body_type: str = ""
+    authorised: bool = False
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    path: str
+    summary: str
+    answer: Callable[[Call], object] | None  # gives a Response, or what goes out as JSON
+    returns: str  # a schema's name, or a media type
+    parameters: tuple[Parameter, ...] = ()
+    method: str = "GET"
+    writes: bool = False
+    takes: Mapping[str, Json] = field(default_factory=dict)  # a body's schemas, by media type
+    quick: bool = False  # does not queue behind the heavy ones
+    streams: Callable[[Request, Json], Awaitable[Response]] | None = None  # in place of `answer`
+
+    def read(self, pairs: Iterable[tuple[str, str]]) -> Json:
+        """Every parameter's value. A misspelt filter is refused, or it would match everything."""
+        known = {parameter.name: parameter for parameter in self.parameters}
+        given: Json = {}
+        for name, value in pairs:
+            if name not in known:
+                close = difflib.get_close_matches(name[:80], known, 1)
+                hint = f"did you mean {close[0]}?" if close else f"it takes {[*known] or 'none'}"
+                raise Refusal(400, f"{brief(name)} is not a parameter here: {hint}")
+            if name in given:
+                raise Refusal(400, f"{name} is given twice")
+            try:
+                given[name] = known[name].read(value)
+            except ValueError as error:
+                raise Refusal(400, f"{name} must be {error}, not {brief(value)}") from None
+        for parameter in self.parameters:
+            if parameter.required and parameter.name not in given:
+                raise Refusal(400, f"{parameter.name} is required")
+            given.setdefault(parameter.name, parameter.schema.get("default"))
+        since, until = given.get("since"), given.get("until")
+        if since is not None and until is not None and since > until:
+            raise Refusal(400, "since is after until")
+        return given

@@ -1,0 +1,147 @@
+"""The live stream, as server-sent events. A reader that falls behind skips, and is told."""
+
+import asyncio
+import json
+import logging
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from ...store.feed import Feed
+from ...store.folder import DataFolder
+from ...store.sensor import Sensor
+from .operation import API, DEVICE, OBSERVER, Json, Operation, Refusal, choice, json_text
+from .readings import record
+from .workers import Workers
+
+_READERS = 32
+_BEHIND = 5000  # events that wait for one reader
+_BATCH = 1000
+_POLL_S = 0.1
+_LATEST_S = 0.5
+_HEARTBEAT_S = 10
+_EVENTS = "text/event-stream"
+_log = logging.getLogger(__name__)
+
+Event = tuple[Sensor, bytes]
+
+
+class _Reader:
+    def __init__(self, given: Json) -> None:
+        self._device, self._observer = given["device"], given["observer"]
+        self.latest_only = given["readings"] == "latest"
+        self._waiting: deque[Event] = deque(maxlen=_BEHIND)
+        self._skipped = 0
+        self._stirred = asyncio.Event()
+        self._ended = False
+
+    def offer(self, events: list[Event]) -> None:
+        for sensor, text in events:
+            if self._device in (None, sensor.device or "") and self._observer in (None, sensor[1]):
+                self._skipped += len(self._waiting) == _BEHIND
+                self._waiting.append((sensor, text))
+                self._stirred.set()
+
+    def end(self) -> None:
+        self._ended = True
+        self._stirred.set()
+
+    async def events(self) -> AsyncIterator[bytes]:
+        yield b"retry: 2000\n: ready\n\n"
+        while not self._ended:
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._stirred.wait(), _HEARTBEAT_S)
+            self._stirred.clear()
+            yield self._take() or b": alive\n\n"
+            if self.latest_only:
+                await asyncio.sleep(_LATEST_S)
+
+    def _take(self) -> bytes:
+        texts = [text for _, text in self._waiting]
+        if self.latest_only:
+            texts = list({sensor.key: text for sensor, text in self._waiting}.values())
+        elif self._skipped:
+            notice = json.dumps({"count": self._skipped})
+            texts.insert(0, f"event: skipped\ndata: {notice}\n\n".encode())
+        self._waiting.clear()
+        self._skipped = 0
+        return b"".join(texts)
+
+
+class _Broadcast:
+    """One poll of the store serves every reader, and there is none without a reader."""
+
+    def __init__(self, place: str) -> None:
+        self._workers = Workers(place, 1)
+        self._readers: set[_Reader] = set()
+        self._polling: asyncio.Task[None] | None = None
+
+    async def join(self, reader: _Reader) -> None:
+        """What is committed once this returns will reach the reader."""
+        feed = await self._workers.run(lambda folder: folder.feed())
+        if len(self._readers) >= _READERS:
+            raise Refusal(503, f"the stream has its {_READERS} readers already")
+        self._readers.add(reader)
+        if self._polling is None or self._polling.done():
+            self._polling = asyncio.create_task(self._poll(feed))
+
+    def leave(self, reader: _Reader) -> None:
+        self._readers.discard(reader)
+
+    async def _poll(self, feed: Feed) -> None:
+        def fresh(_folder: DataFolder) -> list[Event]:
+            return [
+                (reading.sensor, f"data: {json_text(record(reading))}\n\n".encode())
+                for reading in feed.poll(_BATCH, last_only=latest_only)
+            ]
+
+        try:
+            while self._readers:
+                latest_only = all(reader.latest_only for reader in self._readers)
+                events = await self._workers.run(fresh)
+                for reader in self._readers:
+                    reader.offer(events)
+                await asyncio.sleep(0 if len(events) >= _BATCH else _POLL_S)
+        except Exception as error:
+            _log.error("the live stream ended: %s", error)
+            for reader in self._readers:
+                reader.end()
+
+
+class _Stream(StreamingResponse):
+    def __init__(self, broadcast: _Broadcast, reader: _Reader) -> None:
+        headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
+        super().__init__(reader.events(), 200, headers, _EVENTS)
+        self._broadcast, self._reader = broadcast, reader
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._broadcast.leave(self._reader)
+
+
+def operation(place: str) -> Operation:
+    broadcast = _Broadcast(place)
+
+    async def stream(request: Request, given: Json) -> Response:
+        if request.method == "HEAD":
+            return Response(media_type=_EVENTS)
+        await broadcast.join(reader := _Reader(given))
+        return _Stream(broadcast, reader)
+
+    which = "Every one, or each sensor's latest twice a second"
+    return Operation(
+        "streamReadings",
+        f"{API}/stream",
+        "Readings as they are committed, a Reading in each event's data."
+        " An event named skipped counts those that a slow reader missed",
+        None,
+        _EVENTS,
+        (DEVICE, OBSERVER, choice("readings", which, "all", "latest")),
+        streams=stream,
+    )

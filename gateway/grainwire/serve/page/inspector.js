@@ -1,0 +1,146 @@
+// One grain, from the board's own bytes to the signature that covers it.
+
+import { ask, get } from "./api.js";
+import { el } from "./dom.js";
+import { clipped, gist, moment, plural } from "./format.js";
+import { live } from "./live.js";
+import { facts, grainLink, heading, notice, pill, prose } from "./parts.js";
+import { href } from "./route.js";
+
+const HEADER_PARTS = 5;
+const TIMES = new Set(["created_at", "timestamp_ms", "valid_from", "valid_to"]);
+
+const pairs = (hex) => hex.match(/../g) ?? [];
+
+function shown(value, name) {
+  if (Array.isArray(value)) return value.map((item) => el("div", shown(item)));
+  if (value && typeof value === "object") return fields(value);
+  if (TIMES.has(name) && typeof value === "number") return [`${value} `, el("span.muted", moment(value, 23))];
+  return /^[0-9a-f]{64}$/.test(value) ? el("span.mono", grainLink(value, value)) : clipped(String(value), 4000);
+}
+
+/** With `before`, what differs from it is marked. */
+function fields(grain, before) {
+  const entry = ([name, value]) => {
+    const nested = before && value?.constructor === Object;
+    const isNew = before && !nested && JSON.stringify(value) !== JSON.stringify(before[name]);
+    const content = nested ? fields(value, before[name] ?? {}) : shown(value, name);
+    return el(isNew ? "div.added" : "div", { "data-part": name }, el("dt", name), el("dd", content));
+  };
+  return el("dl.fields", Object.entries(grain).map(entry));
+}
+
+/** The bytes beside the fields. Pointing at either lights the other. */
+function dissection({ bytes, size, parts, grain }, before) {
+  const rest = pairs(bytes);
+  const runs = parts.map(({ name, size: length }, at) => {
+    const run = rest.splice(0, length).join(" ");
+    return run && [el(at < HEADER_PARTS ? "span.header" : at % 2 ? "span" : "span.odd", { "data-part": name, title: name }, run), " "];
+  });
+  const cut = size > bytes.length / 2 && el("p.muted", `The first ${plural(bytes.length / 2, "byte")} of ${size}.`);
+  const onpointerover = ({ target, currentTarget }) => {
+    const all = [...currentTarget.querySelectorAll(".hex > [data-part], .dissection > .fields > div")];
+    const name = all.find((one) => one.contains(target))?.dataset.part;
+    for (const one of all) one.classList.toggle("lit", one.dataset.part === name);
+  };
+  const key = el("p.muted", "The first nine bytes are the header: version, flags, type, namespace and time.");
+  return el("div.dissection", { onpointerover }, fields(grain, before), el("div", el("p.hex", runs), cut, key));
+}
+
+/** The browser's own check, where it may hash: on loopback, or over HTTPS. */
+async function hashCheck({ bytes, size, content_address }) {
+  if (!crypto.subtle || size > bytes.length / 2) return null;
+  const digest = await crypto.subtle.digest("SHA-256", Uint8Array.from(pairs(bytes), (pair) => parseInt(pair, 16)));
+  const hex = [...new Uint8Array(digest)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  return hex === content_address ? pill("Hash checked in this browser", "good") : pill("The bytes do not match the address", "problem");
+}
+
+async function download(address) {
+  const url = URL.createObjectURL(await (await ask(`grains/${address}/raw`)).blob());
+  el("a", { href: url, download: `${address}.grain` }).click();
+  setTimeout(() => URL.revokeObjectURL(url), 10000);
+}
+
+const step = (title, badge, ...content) => el("section.card.step", el("div.title", el("h2", title), badge), ...content);
+
+async function bytesStep(title, about, held, before) {
+  const save = el("button.link", { onclick: () => download(held.content_address) }, "Save");
+  const address = el("p", el("span.mono", held.content_address), ` · ${plural(held.size, "byte")} · `, save);
+  return step(title, await hashCheck(held), about && el("p.muted", about), address, dissection(held, before));
+}
+
+function sealStep({ seal }) {
+  if (!seal && live.status?.gateway.hub) {
+    return step("The seal", null, el("p.muted", prose("`grainwire verify` checks every gateway's seals on the hub.")));
+  }
+  if (!seal) {
+    const when = "It is committed to disk. The gateway seals readings together: each hour, at 32,768 readings, and when it stops.";
+    return step("The seal", pill("Not sealed yet"), el("p.muted", when));
+  }
+  const about = seal.intact
+    ? "Checked just now: what is stored gives this digest, the audit chain holds it, and the signature is the gateway's."
+    : "What is stored is not what the audit chain signed. Run `grainwire verify`, and restore from a backup.";
+  return step(
+    "The seal",
+    seal.intact ? pill("Intact", "good") : pill("Broken", "problem"),
+    el("p.muted", prose(about)),
+    fields({
+      covers: seal.subject.startsWith("segment") ? `${plural(seal.covers, "reading")}, as ${seal.subject}` : "this grain",
+      "audit entry": `${seal.entry}, of ${moment(seal.time_ms)}`,
+      digest: `sha256:${seal.digest}`,
+      "signed by": seal.signer,
+      signature: seal.signature ?? "none",
+    }),
+  );
+}
+
+function provenanceStep({ content_address, provenance, history, board }) {
+  const known = new Map(provenance.map((one) => [one.content_address, one]));
+  const seen = new Set();
+  const branch = (address) => {
+    const one = known.get(address);
+    const sources = seen.has(address) ? [] : (one?.sources ?? []);
+    seen.add(address);
+    const kind = address === board?.content_address ? "the board's grain" : one && (one.type ?? "not in this store");
+    const line = el("p", grainLink(address), " ", kind && pill(kind), " ", one?.text);
+    return el("li", line, sources.length > 0 && el("ul", sources.map(branch)));
+  };
+  const versions = history.map((one) => el("li", one === content_address ? el("b.mono", one.slice(0, 12)) : grainLink(one)));
+  return step(
+    "Provenance",
+    el("a", { href: href(`goals/${content_address}`) }, "Trace it"),
+    el("p.muted", provenance.length > 1 ? "This grain, and beneath it all that it was derived from." : "It names no source."),
+    el("ul.tree", branch(content_address)),
+    history.length > 1 && [el("h3", "Its versions, oldest first"), el("ol", versions)],
+  );
+}
+
+export async function inspect(view, address, signal) {
+  view.append(el("p", el("a", { href: href("grains") }, "‹ All grains")));
+  const found = await get(`grains/${encodeURIComponent(address)}/inspection`, {}, signal);
+  const { grain, board, state } = found;
+  const context = grain.context ?? {};
+  const text = (value) => (value == null ? null : String(value));
+  const ended = state.contradicted ? "This grain was contradicted." : state.superseded_by && "A newer grain supersedes this one.";
+  const steps = board
+    ? [
+        bytesStep("The board's bytes", "Exactly the grain that the board recorded.", board),
+        bytesStep("The upgraded grain", "What queries return. The marked fields are the gateway's.", found, board.grain),
+      ]
+    : [bytesStep("The grain", null, found)];
+  view.append(
+    heading(clipped(gist(grain), 140)),
+    facts([
+      ["Type", grain.type],
+      ["Time", moment(grain.created_at, 23)],
+      ["Device", text(context["gw:device"])],
+      ["Sensor", text(grain.observer_id)],
+      ["Clock", text(context["gw:clock"])],
+      ["Signed by", state.signer],
+    ]),
+    ...(ended ? [notice({ level: "warning", text: ended })] : []),
+    ...(await Promise.all(steps)),
+    sealStep(found),
+    provenanceStep(found),
+  );
+}

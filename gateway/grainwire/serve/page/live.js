@@ -1,0 +1,94 @@
+// What every view may watch: the status, and each sensor's latest reading.
+
+import { ask, get, sleep } from "./api.js";
+
+const STATUS_MS = 2000;
+const SILENCE_MS = 8000;
+const SENSORS_MS = 30000;
+const RETRY_MS = 2000;
+
+/** Raises "status", "sensors" and "readings". */
+export const live = Object.assign(new EventTarget(), { status: null, error: null, sensors: null });
+
+let skew = 0;
+let sensorsAsked = 0;
+
+/** The server's time, since a phone's clock may be wrong. */
+export const now = () => Date.now() + skew;
+
+export const sensorKey = (one) => JSON.stringify([one.device, one.observer_id, one.unit]);
+
+/** Calls `listener` at each of these events, until `signal` ends it. */
+export function watch(names, signal, listener) {
+  for (const name of names) live.addEventListener(name, listener, { signal });
+}
+
+async function readStatus() {
+  try {
+    live.status = await get("status", {}, AbortSignal.timeout(SILENCE_MS));
+    live.error = null;
+    const offset = live.status.now_ms - Date.now();
+    if (Math.abs(offset - skew) > 1000) skew = offset;
+  } catch (error) {
+    live.error = error;
+  }
+  live.dispatchEvent(new Event("status"));
+}
+
+export async function readSensors() {
+  sensorsAsked = Date.now();
+  const { sensors } = await get("sensors");
+  live.sensors = new Map(sensors.map((sensor) => [sensorKey(sensor), sensor]));
+  live.dispatchEvent(new Event("sensors"));
+}
+
+function take(readings) {
+  for (const reading of readings) {
+    const sensor = live.sensors?.get(sensorKey(reading));
+    if (!sensor) sensorsAsked = 0;
+    else if (reading.time_ms >= (sensor.latest?.time_ms ?? 0)) sensor.latest = reading;
+  }
+  if (readings.length) live.dispatchEvent(new CustomEvent("readings", { detail: readings }));
+}
+
+// EventSource cannot send a token, so the stream is read by hand.
+async function follow(signal) {
+  const response = await ask("stream", { readings: "latest" }, signal);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    take(lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6))));
+  }
+}
+
+/** A hidden tab gives its stream up, since a browser allows six connections to one server. */
+async function keepFollowing(signal) {
+  while (!signal.aborted) {
+    if (!document.hidden) {
+      const shown = new AbortController();
+      const until = { signal: shown.signal };
+      document.addEventListener("visibilitychange", () => shown.abort(), until);
+      signal.addEventListener("abort", () => shown.abort(), until);
+      await follow(shown.signal).catch(() => {});
+      shown.abort();
+      sensorsAsked = 0;
+    }
+    await sleep(RETRY_MS);
+  }
+}
+
+async function keepAsking(signal) {
+  for (await sleep(STATUS_MS); !signal.aborted; await sleep(STATUS_MS)) {
+    if (document.hidden) continue;
+    await readStatus();
+    if (Date.now() - sensorsAsked > SENSORS_MS) readSensors().catch(() => {});
+  }
+}
+
+export async function start(signal) {
+  await Promise.all([readStatus(), readSensors().catch(() => {})]);
+  keepAsking(signal);
+  keepFollowing(signal);
+}
