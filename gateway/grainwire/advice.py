@@ -23,15 +23,18 @@ _CLOCKS = {
 # The board's own counters, since it last started.
 _COUNTERS = {
     "faults": (
-        "{} sensor values were None, NaN, infinite or too long, and were not recorded.",
+        "value",
+        "Its sensors gave {} that could not be recorded: None, NaN, infinite or too long.",
         'Check the sensor\'s wiring and power. `node.status()["error"]` names the latest fault.',
     ),
     "refused": (
-        "{} readings found no room on the board, so `record` returned False.",
+        "reading",
+        "It had no room for {}, so `record` returned False.",
         "Call `node.poll()` more often, record less often, or raise `ring` in grainlet.json.",
     ),
     "spool_errors": (
-        "{} writes to its spool failed, so an outage may lose readings.",
+        "write",
+        "Its spool failed at {}, so an outage may lose readings.",
         "Free some of the board's flash, or lower `spool_kb` in grainlet.json.",
     ),
 }
@@ -87,6 +90,10 @@ def for_refusal(code: str, reason: str) -> str:
     return next((action for sign, action in _REFUSALS.items() if sign in code + reason), fallback)
 
 
+def _counted(count: int, noun: str = "reading") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _silence(device: dict[str, Any]) -> Advice:
     on_mqtt = device["link"].startswith("mqtt")
     link = f"that it can reach {device['link']}" if on_mqtt else "its cable"
@@ -108,25 +115,25 @@ def _delivery(device: dict[str, Any]) -> Iterator[Advice]:
         )
         yield Advice("warning", "backlog", f"{backlog:,} readings wait on the board.", action)
     if device["lost"]:
-        text = f"{device['lost']:,} readings were lost: its spool overflowed in an outage, or the"
+        text = f"It lost {_counted(device['lost'])}: its spool overflowed in an outage, or the"
         text += " gateway was restored from an older backup."
         action = "To outlast longer outages, raise `spool_kb` in grainlet.json."
         yield Advice("warning", "gaps", text, action)
     if device["quarantined"]:
-        text = f"{device['quarantined']:,} of its readings were refused as invalid."
+        text = f"The gateway refused {_counted(device['quarantined'])} as invalid."
         action = "The quarantine gives each reason: `grainwire quarantine list`."
         yield Advice("warning", "quarantine", text, action)
     if device["waiting"]:
-        text = f"{device['waiting']:,} readings are stored, but wait for their time."
+        text = f"The gateway has stored {_counted(device['waiting'])} that it cannot date yet."
         action = "Nothing: they appear once the gateway trusts its clock."
         yield Advice("note", "clock", text, action)
 
 
 def _health(device: dict[str, Any]) -> Iterator[Advice]:
     health = device["health"]
-    for name, (text, action) in _COUNTERS.items():
+    for name, (noun, text, action) in _COUNTERS.items():
         if health.get(name):
-            yield Advice("warning", name, text.format(f"{health[name]:,}"), action)
+            yield Advice("warning", name, text.format(_counted(health[name], noun)), action)
     if 0 < health.get("free_heap", 0) < _LOW_HEAP:
         text = f"Only {health['free_heap']:,} bytes of its heap are free."
         yield Advice("warning", "heap", text, "Lower `ring` in grainlet.json, or freeze grainlet.")

@@ -10,6 +10,7 @@ import { go, href, remember } from "./route.js";
 import { PRESETS, Span, spanControls } from "./span.js";
 
 const AT_ONCE = 24;
+const YOUNG_MS = 180000; // boards that have just started have little to show
 const TICK_MS = 250;
 const HINT = "Drag across a chart to zoom in, and double-click to zoom out. Keys: arrows, + and −.";
 
@@ -79,8 +80,11 @@ export async function show(view, route, signal) {
   const each = (act) => charts.forEach(act);
   const all = () => showAll().catch((error) => replace(rest, failure(error)));
   view.append(heading("Charts", null, controls), spanControls(span, all, signal), list, rest);
-  const isQuiet = !chosen().some((one) => one.latest?.time_ms > span.range[0]);
-  if (!route.settings.span && chosen().length && isQuiet) await showAll();
+  if (!route.settings.span && chosen().length) {
+    const starts = live.status?.devices.filter((one) => one.online && (!device || one.name === device)).map((one) => one.uptime_ms) ?? [];
+    if (!chosen().some((one) => one.latest?.time_ms > span.range[0])) await showAll();
+    else if (starts.length && Math.max(...starts) < YOUNG_MS) span.set(PRESETS.get("1 min"));
+  }
   if (signal.aborted) return;
   addCharts();
 

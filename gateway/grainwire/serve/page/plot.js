@@ -48,7 +48,8 @@ function axisWidth(_plot, labels) {
 function dots(plot, series) {
   const values = plot.data[series];
   const held = values.flatMap((value, at) => (value === undefined ? [] : [at]));
-  const few = held.length < plot.bbox.width / devicePixelRatio / 12;
+  const across = (at) => plot.valToPos(plot.data[0][at], "x");
+  const few = across(held.at(-1)) - across(held[0]) > 12 * held.length;
   const alone = (place) => values[held[place - 1]] == null && values[held[place + 1]] == null;
   return held.filter((at, place) => values[at] !== null && (few || alone(place)));
 }
