@@ -147,7 +147,8 @@ def build_parser() -> argparse.ArgumentParser:
     summary = "run simulated boards and a gateway, in a scratch folder"
     add = command(commands, "demo", "run:demo", summary, "demo --seconds 20")
     add("which", nargs="?", choices=["mission"], help="a robot's pick-and-place, not boards alone")
-    add("--seconds", metavar="N", type=seconds, default=5, help="for how long (default: 5)")
+    add("--seconds", metavar="N", type=seconds, help="default: until Ctrl-C on a terminal, else 5")
+    http_parser.add_gateway_options(add)
     example = "run --broker mqtt://localhost:1883 --serial /dev/ttyACM0"
     _gateway_options(command(commands, "run", "run:run", "run the gateway", example))
     _add_device_commands(commands)

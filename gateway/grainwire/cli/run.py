@@ -63,4 +63,4 @@ def demo(options: Namespace) -> None:
     else:
         from ..demo.show import show
 
-        show(options.seconds, options.data)
+        show(options.seconds, options.data, http.page(options))

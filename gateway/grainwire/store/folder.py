@@ -20,6 +20,7 @@ from .lookup import Lookup
 from .quarantine import Quarantine
 from .readings import Readings
 from .removal import Removal
+from .seals import Seals
 from .series import Series
 from .series_source import LocalSource
 from .settings import Settings
@@ -68,6 +69,7 @@ class DataFolder:
         self.writing = Writing(self)
         self.erasure = Erasure(self)
         self.removal = Removal(self)
+        self.seals = Seals(self)
         self.series = Series(LocalSource(self))
 
     def feed(self) -> Feed:
