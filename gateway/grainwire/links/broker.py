@@ -1,4 +1,4 @@
-"""The embedded broker: amqtt, behind a door that admits only enrolled devices."""
+"""The embedded broker: amqtt, behind a door that admits only enrolled devices and guests."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from amqtt.plugins.base import BaseAuthPlugin, BaseTopicPlugin
 from ..ingest.reception import Reception
 from ..oms.errors import GrainwireError
 from ..store.keys import Keys
-from . import topics
+from . import guests, topics
 from .address import Endpoint
 from .certificate import key_and_certificate
 
@@ -68,6 +68,8 @@ class OwnTopics(BaseTopicPlugin):
         self, *, session: Any = None, topic: str | None = None, action: Action | None = None
     ) -> bool:
         name = session.username
+        if name in guests.NAMES:
+            return guests.may_use(name, topic or "", action == Action.PUBLISH)
         if action == Action.PUBLISH:
             return topic in (topics.up(name, plain=True), topics.up(name, plain=False))
         return topic == topics.down(name)
@@ -84,6 +86,7 @@ class EmbeddedBroker:
         self, reception: Reception, keys: Keys, plain: Endpoint | None, secure: Endpoint | None
     ) -> None:
         self._reception = reception
+        self._keys = keys
         self._listeners: list[tuple[str, Endpoint, ssl.SSLContext | None]] = []
         if plain:
             self._listeners.append(("mqtt", plain, None))
@@ -165,7 +168,7 @@ class EmbeddedBroker:
             except (AMQTTError, MQTTError, NoDataError, ValueError, EOFError, asyncio.TimeoutError):
                 self._reception.reject("connection that is not MQTT")
                 return
-            if not self._reception.roster.login(*login):
+            if not self._admits(*login):
                 self._reception.reject("broker login refused")
                 writer.write(_REFUSED)
                 return
@@ -183,6 +186,11 @@ class EmbeddedBroker:
             with suppress(OSError):
                 writer.close()
 
+    def _admits(self, name: str, password: str) -> bool:
+        if name in guests.NAMES:
+            return guests.admits(self._keys, name, password)
+        return self._reception.roster.login(name, password) is not None
+
     def _backlog(self, client_id: str) -> int:
         session, _ = self._broker.sessions.get(client_id, (None, None))
         return session.delivered_message_queue.qsize() if session else 0
@@ -192,7 +200,7 @@ class EmbeddedBroker:
             await asyncio.sleep(0.5)
             for writer, login in list(self._logins.items()):
                 stuck = writer.transport.get_write_buffer_size() > _MAX_UNREAD
-                if stuck or not self._reception.roster.login(*login):
+                if stuck or not self._admits(*login):
                     writer.transport.abort()
 
 
