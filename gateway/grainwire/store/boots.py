@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from .database import Database
 
+IMPORTED = b"file"  # starts the id of a boot that stands for an imported file, and is no restart
+
 
 @dataclass
 class Boot:
@@ -114,8 +116,9 @@ class Boots:
 
     def totals(self) -> dict[bytes, Totals]:
         rows = self._database.all(
-            "SELECT device, count(*), sum(stored), sum(quarantined), total(lost), sum(removed)"
-            " FROM boots GROUP BY device"
+            "SELECT device, total(substr(id, 1, 4) != ?), sum(stored), sum(quarantined),"
+            " total(lost), sum(removed) FROM boots GROUP BY device",
+            (IMPORTED,),
         )
         return {device: Totals(*map(int, counts)) for device, *counts in rows}
 
