@@ -1,6 +1,6 @@
 """The tables. `docs/storage.md` explains the layout."""
 
-from . import memory_schema, mission_schema, replica_schema, series_schema
+from . import boots_schema, memory_schema, mission_schema, replica_schema, series_schema
 
 APPLICATION_ID = 0x47524E57  # "GRNW"
 
@@ -33,36 +33,7 @@ MIGRATIONS = (
         revoked_ms INTEGER
     ) WITHOUT ROWID;
     CREATE UNIQUE INDEX devices_by_name ON devices (name) WHERE revoked_ms IS NULL;
-    CREATE TABLE boots (
-        row INTEGER PRIMARY KEY,
-        device BLOB NOT NULL,
-        id BLOB NOT NULL,
-        life INTEGER NOT NULL,
-        rank INTEGER,
-        next_seq INTEGER NOT NULL,
-        stored INTEGER NOT NULL,
-        quarantined INTEGER NOT NULL,
-        lost INTEGER NOT NULL,
-        removed INTEGER NOT NULL,
-        last_ms INTEGER,
-        clock TEXT,
-        first_sync BLOB,
-        last_sync BLOB,
-        host_boot BLOB,
-        host_offset_ms INTEGER,
-        not_before_ms INTEGER,
-        not_after_ms INTEGER,
-        uptime_ms INTEGER,
-        seen_ms INTEGER,
-        health BLOB,
-        UNIQUE (device, id, life)
-    );
-    CREATE TABLE gaps (
-        boot INTEGER NOT NULL,
-        first_seq INTEGER NOT NULL,
-        count INTEGER NOT NULL,
-        PRIMARY KEY (boot, first_seq)
-    ) WITHOUT ROWID;
+    {boots_schema.TABLES};
     CREATE TABLE shapes (
         id INTEGER PRIMARY KEY,
         device BLOB NOT NULL,
