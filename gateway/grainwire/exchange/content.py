@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..oms.errors import GrainError, NotFoundError
 from ..oms.grain import read
-from ..store.content import SCHEME, Content, check, chunks, digests_in
+from ..store.content import SCHEME, check, chunks, digests_in
 from ..store.files import replacing
 from ..store.folder import DataFolder
 from . import importing
@@ -34,7 +34,7 @@ def send(folder: DataFolder, path: Path) -> Carried:
     files = absent = 0
     for digest in _named(path):
         try:
-            with Content(folder).open(digest) as source:
+            with folder.content.open(digest) as source:
                 beside(path).mkdir(mode=0o700, exist_ok=True)
                 with replacing(beside(path) / digest) as partial, partial.open("wb") as target:
                     shutil.copyfileobj(source, target)
@@ -54,7 +54,7 @@ def receive(folder: DataFolder | None, path: Path) -> Carried:
         with source.open("rb") as file:
             try:
                 if folder:
-                    Content(folder).put(chunks(file), digest)
+                    folder.content.put(chunks(file), digest)
                 else:
                     check(file, digest)
             except GrainError:

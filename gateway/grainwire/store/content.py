@@ -6,8 +6,8 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -60,8 +60,16 @@ class Content:
         keys = folder.keys.folder
         self._root = keys.with_name(keys.name.removesuffix("keys") + "content")
 
-    def put(self, parts: Iterable[bytes], expected: str | None = None) -> tuple[str, int]:
-        """Returns the digest and the size. Storing it again mends a damaged copy."""
+    def put(
+        self,
+        parts: Iterable[bytes],
+        expected: str | None = None,
+        turn: Callable[[], AbstractContextManager[object]] | None = None,
+    ) -> tuple[str, int]:
+        """Returns the digest and the size. Storing it again mends a damaged copy.
+
+        `turn` is a transaction, for a folder that threads share. Only the last moment needs it.
+        """
         self._root.mkdir(mode=0o700, exist_ok=True)
         handle, partial = tempfile.mkstemp(dir=self._root, prefix=_PARTIAL)
         try:
@@ -78,7 +86,7 @@ class Content:
             path = self._path(digest)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             os.utime(partial)
-            with self._folder.database.transaction():  # not between a collector's look and its cut
+            with (turn or self._folder.database.transaction)():  # so no collector is midway
                 os.replace(partial, path)
         finally:
             Path(partial).unlink(missing_ok=True)

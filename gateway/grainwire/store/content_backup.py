@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..oms.errors import NotFoundError
-from .content import Content, chunks
+from .content import chunks
 from .folder import DataFolder
 
 _TABLE = "backup_content"
@@ -21,12 +21,12 @@ class _ErasedError(Exception):
 def pack(backup: DataFolder) -> None:
     database = backup.database
     owners = "SELECT DISTINCT key_id FROM links JOIN grains ON id = grain WHERE target = ?"
-    for digest in Content(backup).digests():
+    for digest in backup.content.digests():
         keys = {key for (key,) in database.all(owners, (bytes.fromhex(digest),))}
         for key_id in [None] if None in keys else keys:
             with (
                 suppress(NotFoundError),  # its grain was removed meanwhile
-                Content(backup).open(digest) as file,
+                backup.content.open(digest) as file,
                 database.transaction(),
             ):
                 database.run(f"CREATE TABLE IF NOT EXISTS {_TABLE} ({_COLUMNS})")
@@ -43,7 +43,7 @@ def unpack(copy: DataFolder) -> None:
         return
     for digest, key_id in database.all(f"SELECT digest, key_id FROM {_TABLE} WHERE part = 0"):
         with suppress(_ErasedError):
-            Content(copy).put(_parts(copy, digest, key_id), digest)
+            copy.content.put(_parts(copy, digest, key_id), digest)
     database.run(f"DROP TABLE {_TABLE}")
     database.run("VACUUM")
 

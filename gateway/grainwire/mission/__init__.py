@@ -1,0 +1,1 @@
+"""A robot's goals, workflows, checkpoints and safety rules, as grains."""

@@ -1,0 +1,89 @@
+"""`robot.content`: images, point clouds, meshes and audio, which grains only refer to."""
+
+import mimetypes
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from ..oms.errors import GrainError, GrainwireError, brief
+from ..store.content import GRACE_S, SCHEME, chunks, digest_of
+from .logbook import Logbook, plain
+
+Source = bytes | str | os.PathLike[str] | IO[bytes] | Iterable[bytes]
+
+MODALITIES = (
+    "image",
+    "audio",
+    "video",
+    "point_cloud",
+    "3d_mesh",
+    "document",
+    "binary",
+    "embedding",
+)
+_BY_TYPE = {"image": "image", "audio": "audio", "video": "video", "model": "3d_mesh"}
+_ROBOTS_OWN = {
+    **dict.fromkeys((".pcd", ".las", ".laz", ".ply"), ("point_cloud", "application/octet-stream")),
+    **{f".{name}": ("3d_mesh", f"model/{name}") for name in ("stl", "obj")},
+    ".glb": ("3d_mesh", "model/gltf-binary"),
+    ".gltf": ("3d_mesh", "model/gltf+json"),
+    ".wav": ("audio", "audio/wav"),
+}
+
+
+class Attachments:
+    def __init__(self, log: Logbook) -> None:
+        self._log = log
+
+    def put(
+        self,
+        source: Source,
+        modality: str | None = None,
+        mime_type: str | None = None,
+        **metadata: Any,
+    ) -> dict[str, Any]:
+        """Store bytes, a file by its path, an open file or chunks. Returns a content reference."""
+        if modality not in (None, *MODALITIES):
+            raise GrainwireError(f"a modality is {', '.join(MODALITIES)}; not {brief(modality)}")
+        name = ""
+        with ExitStack() as stack:
+            if isinstance(source, str | os.PathLike):
+                name = Path(source).name
+                source = stack.enter_context(Path(source).expanduser().open("rb"))
+            digest, size = self._log.folder.content.put(_parts(source), turn=self._log.writing)
+        usual = _ROBOTS_OWN.get(Path(name).suffix.lower(), (None, mimetypes.guess_type(name)[0]))
+        mime_type = mime_type or usual[1] or "application/octet-stream"
+        return {
+            "uri": SCHEME + digest,
+            "modality": modality or usual[0] or _BY_TYPE.get(mime_type.partition("/")[0], "binary"),
+            "mime_type": mime_type,
+            "size_bytes": size,
+            "checksum": f"sha256:{digest}",
+        } | ({"metadata": plain(metadata)} if metadata else {})
+
+    def open(self, reference: Mapping[str, Any] | str) -> IO[bytes]:
+        """A file to read, once all of it has been checked. Takes a reference or its URI."""
+        fields = reference if isinstance(reference, Mapping) else {"uri": reference}
+        digest = digest_of(str(fields.get("uri")))
+        if str(fields.get("checksum", digest)).lower().removeprefix("sha256:") != digest:
+            raise GrainError("ERR_INTEGRITY", "this reference's checksum is not that of its URI")
+        return self._log.folder.content.open(digest)
+
+    def read(self, reference: Mapping[str, Any] | str) -> bytes:
+        with self.open(reference) as file:
+            return file.read()
+
+    def collect(self, grace: float = GRACE_S) -> int:
+        """Remove what no grain names, unless it is under `grace` seconds old. Returns the bytes."""
+        with self._log.alone() as folder:
+            return sum(folder.content.collect(grace))
+
+
+def _parts(source: Any) -> Iterable[bytes]:
+    if hasattr(source, "read"):
+        return chunks(source)
+    if hasattr(source, "tobytes"):
+        return [source.tobytes()]
+    return [bytes(source)] if isinstance(source, bytes | bytearray) else source

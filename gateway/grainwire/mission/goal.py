@@ -1,0 +1,134 @@
+"""`Goal`: what a robot's program holds. It always shows the goal as the store has it now."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..oms.errors import GrainwireError
+from ..store.mission_goals import OPEN
+from . import transitions
+from .declaring import Terms, delegating, several
+from .delegation import check_may_act
+from .judging import Devices, Verdict
+from .logbook import checked_text
+from .pursuit import Pursuit
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .robot import Robot
+
+
+class Goal:
+    """Made by a `Robot`. `address` is that of its first version, and names it for good."""
+
+    def __init__(self, robot: "Robot", pursuit: Pursuit, address: str) -> None:
+        self.address = address
+        self._robot = robot
+        self._pursuit = pursuit
+        self._log = pursuit.log
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Goal) and other.address == self.address
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    def __repr__(self) -> str:
+        return f"<Goal {self.description!r}: {self.state}>"
+
+    @property
+    def description(self) -> str:
+        return self._pursuit.goal(self.address).description
+
+    @property
+    def state(self) -> str:
+        """`active`, `suspended`, `satisfied` or `failed`; or `withdrawn`, through the store."""
+        return self._pursuit.goal(self.address).state
+
+    @property
+    def reason(self) -> str | None:
+        return self._pursuit.goal(self.address).reason
+
+    @property
+    def evidence(self) -> list[str]:
+        return self._pursuit.goal(self.address).evidence
+
+    @property
+    def history(self) -> list[str]:
+        """The addresses of its versions, oldest first."""
+        return self._pursuit.goal(self.address).addresses
+
+    @property
+    def current(self) -> str:
+        return self._pursuit.goal(self.address).current
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self._pursuit.goal(self.address).terms
+
+    @property
+    def parents(self) -> list["Goal"]:
+        with self._log.reading():
+            found = self._pursuit.goal(self.address).linked("parent_goals")
+        return [Goal(self._robot, self._pursuit, goal.address) for goal in found]
+
+    @property
+    def children(self) -> list["Goal"]:
+        found = self._pursuit.children(self.address)
+        return [Goal(self._robot, self._pursuit, goal.address) for goal in found]
+
+    def subgoal(self, description: str, **terms: "Unpack[Terms]") -> "Goal":
+        """As `Robot.goal`, with this goal as its first parent."""
+        terms["parents"] = [self, *several(terms.get("parents"))]
+        return self._robot.goal(description, **terms)
+
+    def check(self, device: Devices = None) -> Verdict:
+        """Judge its criteria on the latest readings. This changes nothing."""
+        with self._log.reading():
+            goal = self._pursuit.goal(self.address)
+            return goal.verdict(device or self._pursuit.devices, self._log.opened_ms)
+
+    def wait(self, timeout: float = 10) -> Verdict:
+        """Satisfy it as soon as its criteria are met, with those readings as the evidence."""
+        return self._pursuit.wait(self.address, timeout)
+
+    def run(self, timeout: float = 10) -> bool:
+        """Do or resume all that it takes. `timeout` is for each goal's criteria to be met."""
+        return self._pursuit.pursue(self.address, timeout)
+
+    def satisfy(self, *evidence: object, reason: str | None = None) -> None:
+        cited = [one for given in evidence for one in several(given)]
+        transitions.satisfy(self._log, self.address, cited, self._pursuit.devices, reason)
+
+    def fail(self, reason: str, *evidence: object) -> None:
+        """Its rollback runs now if this robot has the steps, and is due until one does."""
+        cited = [one for given in evidence for one in several(given)]
+        transitions.change(
+            self._log, self.address, "failed", checked_text("a reason", reason), cited
+        )
+        self._pursuit.roll_back_if_able(self.address)
+
+    def suspend(self, reason: str | None = None) -> None:
+        transitions.change(self._log, self.address, "suspended", reason)
+
+    def resume(self, reason: str | None = None) -> None:
+        transitions.change(self._log, self.address, "active", reason)
+
+    def delegate(self, did: str) -> None:
+        """Hand it to another robot. `export` or a hub takes it there."""
+        with self._log.writing():
+            goal = self._pursuit.goal(self.address)
+            if goal.state not in OPEN:
+                raise GrainwireError(f"{goal} is {goal.state}, and cannot be delegated")
+            check_may_act(self._log, goal, does_the_work=False)
+            fields = delegating(self._log, did, [goal])
+            if goal.terms.get("delegate_to") != fields["delegate_to"]:
+                fields["state_reason"] = goal.reason
+                transitions.revise(self._log, goal, "goal_delegation", fields)
+
+    def export(self, path: str | os.PathLike[str], *, content: bool = True) -> None:
+        """Write a signed .mg file of it and all that it rests on, for `Robot.receive`."""
+        from .parcels import write_parcel
+
+        write_parcel(self._log, self.address, Path(path).expanduser(), content)

@@ -1,0 +1,172 @@
+"""Criteria against live readings. The latest reading of each metric decides, or nothing does."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ..oms.errors import GrainwireError, brief
+from ..store.folder import DataFolder
+from ..store.wall_clock import now_ms
+from .criteria import Criterion
+from .logbook import Logbook
+from .metrics import Metric, Start, UnknownError, find_metric, readings
+from .observations import Observation, measured_ms
+
+Devices = str | Mapping[str, str] | None  # one for every metric, or one for each
+
+WINDOW_MS = 60_000  # a reading older than this is stale, unless its criterion has a window
+_POLL_S = 0.05
+
+
+class Finding(NamedTuple):
+    criterion: Criterion
+    met: bool | None
+    why: str
+    reading: Observation | None = None
+
+
+class Verdict(NamedTuple):
+    """True only when it is met."""
+
+    findings: tuple[Finding, ...]
+    problem: str = "it has no measurable criteria"  # for when there are no findings
+
+    @property
+    def state(self) -> str:
+        results = {finding.met for finding in self.findings}
+        return "unmet" if False in results else "met" if results == {True} else "unknown"
+
+    @property
+    def evidence(self) -> list[str]:
+        return list(dict.fromkeys(f.reading.address for f in self.findings if f.reading))
+
+    def __bool__(self) -> bool:
+        return self.state == "met"
+
+    def __str__(self) -> str:
+        shown = [f for f in self.findings if self or not f.met]
+        reasons = "; ".join(f"{f.criterion} ({f.why})" for f in shown)
+        return f"{self.state}: {reasons or self.problem}"
+
+    def data(self) -> dict[str, Any]:
+        findings = [
+            {"criterion": str(f.criterion), "met": f.met, "why": f.why}
+            | {"reading": f.reading and f.reading.address}
+            for f in self.findings
+        ]
+        return {"state": self.state, "findings": findings, "evidence": self.evidence}
+
+
+def on_devices(criteria: list[Criterion], *choices: Devices) -> list[Criterion]:
+    """The first choice to name a device gives it. The ends of a range share their sensor."""
+    placed = []
+    for one in criteria:
+        alike = [one, *(other for other in criteria if other.metric == one.metric)]
+        chosen = (d.get(one.metric) if isinstance(d, Mapping) else d for d in choices)
+        device = next(filter(None, (*(other.device for other in alike), *chosen)), None)
+        namespace = next(filter(None, (other.measurement_ns for other in alike)), None)
+        placed.append(one._replace(device=device, measurement_ns=namespace))
+    return placed
+
+
+class Judge:
+    """Each call reads within the caller's snapshot."""
+
+    def __init__(self, folder: DataFolder, criteria: list[Criterion], start: Start) -> None:
+        self._folder = folder
+        self._criteria = criteria
+        self._start = start
+        self._metrics: dict[Criterion, Metric | str] = {}
+        self._latest: dict[Metric, Observation] = {}
+
+    def now(self) -> Verdict:
+        now = now_ms()
+        self._latest = {}
+        for metric, since in self._sources(now).items():
+            if reading := next(readings(self._folder, metric, self._start, since, now), None):
+                self._latest[metric] = reading
+        return self._verdict(now)
+
+    def since(self, first_ms: int) -> Verdict:
+        """Met if it was met at any reading from then on that no earlier call has seen."""
+        now, arrived = now_ms(), []
+        for metric, since in self._sources(now).items():
+            for reading in readings(self._folder, metric, self._start, since, now):
+                if reading == self._latest.get(metric):
+                    break
+                arrived.append((reading, metric))
+                if reading.time_ms < first_ms:
+                    break
+        arrived.reverse()
+        arrived.sort(key=lambda pair: pair[0].time_ms)
+        for place, (reading, metric) in enumerate(arrived, 1):
+            self._latest[metric] = reading
+            following = arrived[place] if place < len(arrived) else None
+            # The channels of one sensor move together, and so do the readings of one moment.
+            is_midway = following and following[0].time_ms == reading.time_ms
+            is_midway = is_midway and following and following[1] != metric
+            if reading.time_ms >= first_ms and not is_midway and (verdict := self._verdict(now)):
+                return verdict
+        return self._verdict(now)
+
+    def given(self, evidence: list[Observation]) -> Verdict:
+        """On readings that someone cites. They may be old, but not older than the goal."""
+        now = now_ms()
+        self._latest = {
+            metric: reading
+            for metric in self._sources(now)
+            for reading in sorted(evidence, key=lambda reading: reading.time_ms)
+            if metric.is_read_by(reading)
+        }
+        return self._verdict(None)
+
+    def _sources(self, now: int) -> dict[Metric, int]:
+        """Each metric, and the time before which its readings are stale."""
+        sensors = self._folder.series.sensors()
+        sources: dict[Metric, int] = {}
+        for one in self._criteria:
+            try:
+                metric = find_metric(sensors, one.metric, one.device, one.measurement_ns)
+            except UnknownError as error:
+                self._metrics[one] = str(error)
+                continue
+            self._metrics[one] = metric
+            sources[metric] = min(sources.get(metric, now), now - (one.window_ms or WINDOW_MS))
+        return sources
+
+    def _verdict(self, now: int | None) -> Verdict:
+        return Verdict(tuple(self._finding(one, now) for one in self._criteria))
+
+    def _finding(self, one: Criterion, now: int | None) -> Finding:
+        metric, window = self._metrics[one], one.window_ms or WINDOW_MS
+        if isinstance(metric, str):
+            return Finding(one, None, metric)
+        reading = self._latest.get(metric)
+        oldest = max(self._start.time_ms, 0 if now is None else now - window)
+        if reading is None or measured_ms(reading) < oldest:
+            place = f" on {metric.device}" if metric.device else ""
+            place += f" in {metric.namespace}" if metric.namespace else ""
+            is_young = oldest == self._start.time_ms
+            span = "since it began" if is_young else f"in the last {window / 1000:g} s"
+            return Finding(one, None, f"no reading{place} {span}")
+        if not reading.is_dated:
+            return Finding(one, None, "the time of its latest reading is unknown")
+        value = metric.value_in(reading)
+        if (met := one.is_met_by(value)) is None:
+            return Finding(one, None, f"its latest value, {brief(value)}, cannot be compared")
+        return Finding(one, met, f"it is {value} {reading.unit}".strip(), reading)
+
+
+def wait(
+    log: Logbook, judge: Judge, timeout_s: float, goes_on: Callable[[], bool] = lambda: True
+) -> Verdict:
+    """Judges the latest readings and each later one, so a peak between two looks counts."""
+    if not (isinstance(timeout_s, int | float) and timeout_s >= 0):
+        raise GrainwireError(f"a timeout is a number of seconds from 0, not {brief(timeout_s)}")
+    first_ms, deadline = now_ms() + 1, time.monotonic() + timeout_s
+    while True:
+        with log.reading():
+            verdict = judge.since(first_ms)
+        if verdict or time.monotonic() >= deadline or not goes_on():
+            return verdict
+        time.sleep(_POLL_S)

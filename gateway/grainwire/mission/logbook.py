@@ -1,0 +1,98 @@
+"""One robot's way into its store: who it is, and signed, durable writes from any thread."""
+
+import threading
+import unicodedata
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ..oms.did import SigningKey
+from ..oms.errors import GrainwireError, brief
+from ..oms.grain import Grain, encode, read_trusted
+from ..store.folder import DataFolder
+from ..store.wall_clock import now_ms
+
+NAMESPACE = "robotics"
+
+
+def checked_text(what: str, text: object) -> str:
+    if not (isinstance(text, str) and text.strip()):
+        raise GrainwireError(f"{what} is text that is not empty, not {brief(text)}")
+    return unicodedata.normalize("NFC", text)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """With NumPy's arrays and numbers, and the like, as lists and numbers."""
+    if depth > 32:  # too deep for a grain, which will say so
+        return value
+    if isinstance(value, Mapping):
+        return {key: plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+class Logbook:
+    def __init__(
+        self,
+        folder: DataFolder,
+        name: str | None = None,
+        key: SigningKey | None = None,
+        namespace: str = NAMESPACE,
+    ) -> None:
+        self.folder = folder
+        self.key = key or folder.keys.gateway
+        self.did = self.key.did
+        self.is_named = name is not None
+        self.name = self.did if name is None else checked_text("a robot's name", name)
+        self.namespace = checked_text("a namespace", namespace)
+        self.opened_ms = now_ms()
+        self.written = 0
+        self._lock = threading.RLock()
+        self._is_writing = False
+
+    @contextmanager
+    def reading(self) -> Iterator[DataFolder]:
+        with self._lock, self.folder.database.snapshot():
+            yield self.folder
+
+    @contextmanager
+    def writing(self) -> Iterator[DataFolder]:
+        """All of the outermost block is on the disk when it ends, or none of it."""
+        with self._lock:
+            if self._is_writing:
+                yield self.folder
+                return
+            self._is_writing = True
+            try:
+                with self.folder.writing.transaction():
+                    yield self.folder
+            finally:
+                self._is_writing = False
+
+    @contextmanager
+    def alone(self) -> Iterator[DataFolder]:
+        """For work that makes its own transactions."""
+        with self._lock:
+            yield self.folder
+
+    def sign(self, fields: Mapping[str, Any], key: SigningKey | None = None) -> Grain:
+        """A field that is None is left out."""
+        key = key or self.key
+        usual = {"created_at": now_ms(), "namespace": self.namespace, "author_did": key.did}
+        return read_trusted(encode(usual | plain(fields), key=key))._replace(signer=key.did)
+
+    def write(
+        self,
+        fields: Mapping[str, Any],
+        supersedes: str | None = None,
+        key: SigningKey | None = None,
+    ) -> Grain:
+        grain = self.sign(fields, key)
+        with self.writing() as folder:
+            if supersedes:
+                folder.writing.supersede(supersedes, grain, grain.fields.get("state_reason"))
+            else:
+                folder.writing.put(grain)
+            self.written += 1
+        return grain

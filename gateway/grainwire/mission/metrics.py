@@ -1,0 +1,100 @@
+"""From a metric's name to one sensor, and to those of its readings that count."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..oms.grain import read_trusted
+from ..store.filter import Filter
+from ..store.folder import DataFolder
+from ..store.lookup import Found
+from ..store.sensor import Sensor
+from .observations import Observation
+
+AHEAD_MS = 2000  # how far a board's clock may lead the host's
+
+
+class UnknownError(Exception):
+    """Says why a metric cannot be judged."""
+
+
+class Start(NamedTuple):
+    """When a goal began. Within that millisecond, the order of arrival decides."""
+
+    time_ms: int
+    row_id: int = 0
+
+
+class Metric(NamedTuple):
+    device: str | None  # None for the host
+    observer_id: str
+    channel: str
+    namespace: str | None
+
+    def value_in(self, reading: Observation) -> object:
+        return reading.texts().get(self.channel)
+
+    def is_read_by(self, reading: Observation) -> bool:
+        namespace = reading.fields.get("namespace", "shared")
+        same_sensor = (reading.device, reading.sensor) == self[:2]
+        return same_sensor and self.namespace in (None, namespace)
+
+
+def find_metric(sensors: list[Sensor], name: str, device: str | None, ns: str | None) -> Metric:
+    """A sensor, `sensor.channel`, a channel alone, or a sensor's subject: the first that fits."""
+    near = [s for s in sensors if device in (None, s.device)]
+    near = [s for s in near if ns in (None, s.namespace) or s.observer_id == name]
+    for fitting in (
+        [(s, "") for s in near if s.observer_id == name],
+        [(s, c) for s in near for c in s.channels if c and name == f"{s.observer_id}.{c}"],
+        [(s, name) for s in near if name in s.channels],
+        [(s, "") for s in near if s.subject == name and "" in s.channels],
+    ):
+        fitting = [(s, c) for s, c in fitting if s.namespace == ns] or fitting
+        found = {Metric(s.device, s.observer_id, channel, ns) for s, channel in fitting}
+        if len(found) > 1:
+            places = sorted(f"{m.observer_id} on {m.device or 'the host'}" for m in found)
+            raise UnknownError(f"it could be {' or '.join(places[:4])}: name the device or sensor")
+        if found:
+            sensor, channel = fitting[0]
+            if not any(channel in s.channels for s, _ in fitting):
+                channel = name if name in sensor.channels else _needs_channel(sensor)
+            return found.pop()._replace(channel=channel)
+    return Metric(device, name, "", ns)  # no reading yet, or a host's sensor that reports text
+
+
+def _needs_channel(sensor: Sensor) -> str:
+    named = ", ".join(f"{sensor.observer_id}.{channel}" for channel in sensor.channels[:8])
+    raise UnknownError(f"this sensor has channels: name one of {named}")
+
+
+def readings(
+    folder: DataFolder, metric: Metric, start: Start, since_ms: int, now_ms: int
+) -> Iterator[Observation]:
+    """Newest first. After a clock went back, only those that arrived since then."""
+    wanted = Filter(
+        type="observation",
+        device=metric.device,
+        observer_id=metric.observer_id,
+        namespace=metric.namespace,
+    )
+    future = replace(wanted, since_ms=now_ms + AHEAD_MS)
+    ahead = next((found for found, _ in _newest(folder, metric, future)), None)
+    present = replace(wanted, since_ms=max(since_ms, start.time_ms), until_ms=now_ms + AHEAD_MS)
+    for found, reading in _newest(folder, metric, present):
+        is_whole = found.boot < 0
+        before_the_step = ahead and (ahead.boot < 0) == is_whole and found[1:3] < ahead[1:3]
+        before_the_goal = is_whole and (found.time_ms, found.number) < start
+        if not (before_the_step or before_the_goal):
+            yield reading
+
+
+def _newest(
+    folder: DataFolder, metric: Metric, wanted: Filter
+) -> Iterator[tuple[Found, Observation]]:
+    with closing(folder.finding.query(wanted, newest=True)) as every:
+        for found in every:
+            reading = Observation.of(read_trusted(found.grain))
+            if metric.is_read_by(reading):
+                yield found, reading

@@ -1,0 +1,129 @@
+"""What sensors saw, on boards and on the host: reading it, recording it and fusing it."""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from ..oms.errors import GrainwireError, brief
+from ..oms.grain import Grain
+from ..store.filter import Filter
+from ..store.folder import DataFolder
+from .criteria import exact
+from .logbook import Logbook, checked_text, plain
+from .records import context_of, grains, list_in, load, provenance, resolve, text_in
+
+
+class Observation(NamedTuple):
+    address: str
+    time_ms: int
+    fields: dict[str, Any]
+
+    @classmethod
+    def of(cls, grain: Grain) -> "Observation":
+        return cls(grain.address, grain.time_ms, grain.fields)
+
+    @property
+    def sensor(self) -> str:
+        return text_in(self.fields, "observer_id") or ""
+
+    @property
+    def device(self) -> str | None:
+        return text_in(context_of(self.fields), "gw:device")
+
+    @property
+    def unit(self) -> str:
+        return text_in(context_of(self.fields), "unit") or ""
+
+    @property
+    def is_dated(self) -> bool:
+        return context_of(self.fields).get("gw:clock") != "unknown"
+
+    @property
+    def value(self) -> Any:
+        """A number or a text; for a sensor with channels, a dict of them."""
+        values = {name: _number_or_text(text) for name, text in self.texts().items()}
+        return values.get("", values or None)
+
+    @property
+    def content(self) -> list[dict[str, Any]]:
+        """References only. Nothing is read until one is opened."""
+        return list_in(self.fields, "content_refs")
+
+    def texts(self) -> dict[str, Any]:
+        """By channel. "" stands for the grain's `object`."""
+        own = {"": self.fields["object"]} if "object" in self.fields else {}
+        context = context_of(self.fields).items()
+        return own | {k: v for k, v in context if k not in ("", "unit") and k[:3] != "gw:"}
+
+    def __str__(self) -> str:
+        texts = self.texts()
+        channels = " ".join(f"{name}={text}" for name, text in texts.items())
+        held = " ".join(str(reference.get("modality")) for reference in self.content)
+        place = f" on {self.device}" if self.device else ""
+        return f"{self.sensor}{place}: {texts.get('', channels or held)} {self.unit}".strip()
+
+
+def _number_or_text(text: object) -> object:
+    number = exact(text)
+    return text if number is None else float(number)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | float | Decimal) and (number := exact(value)) is not None:
+        return f"{number:f}"
+    raise GrainwireError(f"a value is a finite number or text, not {brief(value)}")
+
+
+def captured(folder: DataFolder, group: str, since_ms: int | None) -> list[Observation]:
+    wanted = Filter(
+        type="observation", sync_group=checked_text("a sync group", group), since_ms=since_ms
+    )
+    return list(map(Observation.of, grains(folder, wanted)))
+
+
+def observe(
+    log: Logbook, sensor: str, value: object, unit: str | None, more: Mapping[str, Any]
+) -> Observation:
+    value = plain(value)
+    channels = value if isinstance(value, Mapping) else {}
+    if any(str(name).startswith("gw:") for name in channels):
+        raise GrainwireError("a channel's name cannot start with gw:")
+    context = {name: _as_text(one) for name, one in channels.items()}
+    fields = {
+        "type": "observation",
+        "observer_id": checked_text("a sensor's name", sensor),
+        "subject": sensor,
+        "relation": "mg:perceives",
+        "object": None if value is None or value is channels else _as_text(value),
+        "context": context | ({"unit": unit} if unit else {}) or None,
+        "source_type": "sensor",
+        "importance": 0.3,
+    }
+    return Observation.of(log.write(fields | {k: v for k, v in more.items() if v is not None}))
+
+
+def fusing(folder: DataFolder, sources: Iterable[object]) -> dict[str, Any]:
+    """The fields by which a fused observation names its sources. It is as old as the oldest."""
+    found = list(filter(None, (load(folder, resolve(folder, source)) for source in sources)))
+    if not found:
+        raise GrainwireError("a fused observation needs at least one source")
+    if not all(Observation.of(grain).is_dated for grain in found):
+        raise GrainwireError("a reading whose time is unknown cannot be fused")
+    addresses = list(dict.fromkeys(grain.address for grain in found))
+    groups = {text_in(grain.fields, "sync_group") for grain in found}
+    return {
+        "derived_from": addresses,
+        "provenance_chain": provenance("sensor_fusion", *addresses),
+        "sync_group": groups.pop() if len(groups) == 1 else None,
+        "source_type": "agent_inferred",
+        "valid_from": min(measured_ms(Observation.of(grain)) for grain in found),
+    }
+
+
+def measured_ms(observation: Observation) -> int:
+    """Fusing old readings does not make them new."""
+    start = observation.fields.get("valid_from")
+    is_fused = type(start) is int and "derived_from" in observation.fields
+    return min(start, observation.time_ms) if is_fused and start else observation.time_ms

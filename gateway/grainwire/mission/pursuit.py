@@ -1,0 +1,181 @@
+"""Seeing a goal through: its sub-goals, then its workflows, then its criteria; or its rollback."""
+
+from contextlib import suppress
+
+from ..oms.errors import GrainError, GrainwireError
+from ..store.mission_goals import OPEN
+from ..store.wall_clock import now_ms
+from . import runs, transitions
+from .delegation import check_may_act, is_own
+from .goals import StoredGoal, goal_named, stored_goals
+from .judging import Devices, Verdict, wait
+from .logbook import Logbook
+from .performing import BusyError, Performer, rollbacks_due
+
+
+def is_held_up(goal: StoredGoal) -> bool:
+    """Is it suspended, waiting or over, or is that so on every way up from it?"""
+    rising, seen = [goal], {goal.address}
+    for one in rising:
+        if (one.state == "active" or one.is_waiting) and not one.waits_for():
+            if not (parents := one.linked("parent_goals")):
+                return False
+            rising += [parent for parent in parents if parent.address not in seen]
+            seen.update(parent.address for parent in parents)
+    return True
+
+
+def _is_late(goal: StoredGoal) -> bool:
+    deadline = goal.terms.get("deadline")
+    return type(deadline) is int and now_ms() >= deadline
+
+
+class Pursuit:
+    def __init__(self, log: Logbook, devices: Devices, performer: Performer) -> None:
+        self.log = log
+        self.devices = devices
+        self._performer = performer
+
+    def goal(self, address: str) -> StoredGoal:
+        with self.log.reading() as folder:
+            return goal_named(folder, address)
+
+    def children(self, address: str) -> list[StoredGoal]:
+        with self.log.reading():
+            children = self.goal(address).linking("parent_goals")
+        return [child for child in children if child.state != "withdrawn"]
+
+    def ready(self) -> list[StoredGoal]:
+        """This robot's goals that nothing holds up, the most urgent first."""
+        with self.log.reading() as folder:
+            goals = (goal for goal in stored_goals(folder, *OPEN) if is_own(self.log, goal))
+            return sorted((goal for goal in goals if not is_held_up(goal)), key=StoredGoal.rank)
+
+    def begin(self, address: str) -> None:
+        with self.log.writing():
+            transitions.wake(self.log, self.goal(address))
+
+    def work(self, timeout: float) -> None:
+        with self.log.reading() as folder:
+            failed = filter(rollbacks_due, stored_goals(folder, "failed"))
+            due = [goal.address for goal in failed if is_own(self.log, goal)]
+            cut_off = runs.unfinished(self.log)
+        for address in due:
+            self.pursue(address, timeout)
+        for run in cut_off:
+            self._performer.run_alone(run.workflow, {})
+        tried: set[str] = set()
+        while untried := [address for address in self._tops() if address not in tried]:
+            before = self.log.written
+            self.pursue(untried[0], timeout)
+            tried = {untried[0]} | (tried if self.log.written == before else set())
+
+    def pursue(self, address: str, timeout: float) -> bool:
+        with self._performer.alone(address):
+            with self.log.writing():
+                goal = self.goal(address)
+                if goal.state == "satisfied" and all(run.is_over for run in runs.runs_of(goal)):
+                    return True
+                check_may_act(self.log, goal, does_the_work=True)
+                if unmet := goal.waits_for():
+                    raise GrainwireError(f"{goal} depends on {unmet[0]}, which is not satisfied")
+                transitions.wake(self.log, goal)
+            if self.goal(address).state in ("active", "satisfied"):
+                self._attempt(address, timeout)
+            if _is_late(self.goal(address)):
+                self._fail(address, "its deadline has passed")
+            self._performer.roll_back(address)
+        return self.goal(address).state == "satisfied"
+
+    def wait(self, address: str, timeout: float) -> Verdict:
+        """Satisfies the goal once its criteria are met."""
+        with self.log.writing():
+            self.begin(address)
+            goal = self.goal(address)
+            if goal.state != "active" or goal.waits_for() or not goal.criteria():
+                return goal.verdict(self.devices, self.log.opened_ms)
+            check_may_act(self.log, goal, does_the_work=True)
+            judge = goal.judge(self.devices, self.log.opened_ms)
+        verdict = wait(self.log, judge, timeout, lambda: self.goal(address).state == "active")
+        with self.log.writing():
+            if verdict and self.goal(address).state == "active":
+                transitions.change(self.log, address, "satisfied", str(verdict), verdict.evidence)
+        return verdict
+
+    def roll_back_if_able(self, address: str) -> None:
+        """Otherwise it stays due, for the program that has the functions or is running the goal."""
+        with self.log.reading():
+            try:
+                check_may_act(self.log, self.goal(address), does_the_work=True)
+                self._performer.checked(self.goal(address))
+            except GrainwireError:
+                return
+        with suppress(BusyError):
+            self.pursue(address, 0)
+
+    def _tops(self) -> list[str]:
+        with self.log.reading():
+            ready = {goal.address: goal for goal in self.ready()}
+            above = ((a, {p.address for p in g.linked("parent_goals")}) for a, g in ready.items())
+            return [address for address, parents in above if not parents & ready.keys()]
+
+    def _attempt(self, address: str, timeout: float) -> None:
+        with self.log.reading():
+            goal = self.goal(address)
+            criteria, workflows = goal.criteria(), self._performer.checked(goal)
+        if not self._children_are_done(address, timeout):
+            return
+        done = []
+        for run in self._performer.runs(
+            address, workflows, runs.WORK, lambda: self._is_on(address)
+        ):
+            if run.is_over and not run.ok:
+                self._fail(address, run.error or "its run was withdrawn", run.end)
+            if not run.ok:
+                return
+            done.append(run.end)
+        if self.goal(address).state != "active":
+            return
+        try:
+            if criteria:
+                verdict = self.wait(address, timeout)
+                if verdict.state == "unmet" and done:
+                    self._fail(address, str(verdict), *verdict.evidence, *done)
+            elif evidence := [child.current for child in self.children(address)] + done:
+                transitions.satisfy(self.log, address, evidence, self.devices)
+        except GrainError as error:
+            if error.code != "ERR_EVIDENCE_REQUIRED":  # that leaves it active, for more evidence
+                raise
+
+    def _children_are_done(self, address: str, timeout: float) -> bool:
+        tried: set[str] = set()
+        while self._is_on(address):
+            with self.log.reading():
+                children = self.children(address)
+                local = [g for g in children if "delegate_to" not in g.terms or is_own(self.log, g)]
+                failed = next((child for child in children if child.state == "failed"), None)
+                untried = (g for g in local if g.state in OPEN and g.address not in tried)
+                ranked = sorted(untried, key=StoredGoal.rank)
+                child = next((goal for goal in ranked if not is_held_up(goal)), None)
+            if failed:
+                if failed in local:  # its rollback may have been cut off
+                    self.pursue(failed.address, timeout)
+                reason = ": ".join(filter(None, (failed.description, failed.reason)))
+                self._fail(address, reason, failed.current)
+            elif child is None:
+                return all(child.state == "satisfied" for child in children)
+            else:
+                tried.add(child.address)
+                self.pursue(child.address, timeout)
+        return False
+
+    def _is_on(self, address: str) -> bool:
+        """A goal that a step satisfied early still runs its workflow to the end."""
+        with self.log.reading():
+            goal = self.goal(address)
+            return goal.state == "satisfied" or not (_is_late(goal) or is_held_up(goal))
+
+    def _fail(self, address: str, reason: str, *evidence: str | None) -> None:
+        with self.log.writing():
+            if self.goal(address).state in OPEN:
+                transitions.change(self.log, address, "failed", reason, filter(None, evidence))

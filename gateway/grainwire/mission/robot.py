@@ -1,0 +1,224 @@
+"""`Robot`: one robot's goals, workflows, checkpoints and rules, beside a running gateway."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..oms.compaction import epoch_ms
+from ..oms.did import SigningKey
+from ..oms.errors import GrainwireError
+from ..store.folder import DataFolder
+from ..store.mission_goals import OPEN
+from . import checkpoints, observations, rules, workflows
+from .attachments import Attachments
+from .checkpoints import Checkpoint
+from .criteria import Written
+from .declaring import Terms, declare, several
+from .delegation import set_trust
+from .goal import Goal
+from .goals import StoredGoal, goal_named, stored_goals
+from .judging import Devices
+from .logbook import NAMESPACE, Logbook, checked_text
+from .observations import Observation
+from .performing import Performer
+from .pursuit import Pursuit
+from .rules import Rule
+from .runs import Run
+from .tracing import trace
+from .workflows import Workflow
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Robot:
+    """All that it writes is signed, and on the disk when the call returns. Threads may share one.
+
+    It signs with its store's own key unless given another. `device` names the board whose readings
+    count where a goal names none: one for all metrics, or a mapping with one for each.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        name: str | None = None,
+        *,
+        key: SigningKey | None = None,
+        device: Devices = None,
+        steps: object = None,
+        namespace: str = NAMESPACE,
+    ) -> None:
+        if "://" in str(path):
+            raise GrainwireError("a robot works on a data folder of its own, not on a hub")
+        self._log = Logbook(DataFolder(Path(path).expanduser()), name, key, namespace)
+        self._performer = Performer(self._log, device, self.find)
+        self._pursuit = Pursuit(self._log, device, self._performer)
+        self._declared: set[str] = set()
+        self.name, self.did = self._log.name, self._log.did
+        self.content = Attachments(self._log)
+        if steps is not None:
+            self._performer.use(steps)
+
+    def close(self) -> None:
+        with self._log.alone() as folder:
+            folder.close()
+
+    def __enter__(self) -> "Robot":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def goal(self, description: str, **terms: "Unpack[Terms]") -> Goal:
+        """Set a goal. After a restart, the same call gives the one of the mission under way."""
+        with self._log.writing():
+            self._declared.add(address := declare(self._log, description, terms, self._declared))
+        return Goal(self, self._pursuit, address)
+
+    def find(self, address: object) -> Goal:
+        """By the address of any of its versions, or the first eight digits or more."""
+        with self._log.reading() as folder:
+            return self._handles([goal_named(folder, address)])[0]
+
+    def goals(self, *states: str) -> list[Goal]:
+        """In these states, or in any: the most urgent first."""
+        with self._log.reading() as folder:
+            return self._handles(sorted(stored_goals(folder, *states), key=StoredGoal.rank))
+
+    def next_goal(self) -> Goal | None:
+        """The most urgent of this robot's goals that waits for nothing and has no open sub-goal."""
+        for goal in self._pursuit.ready():
+            if not any(child.state in OPEN for child in self._pursuit.children(goal.address)):
+                self._pursuit.begin(goal.address)
+                return self.find(goal.address)
+        return None
+
+    def work(self, timeout: float = 10) -> None:
+        """Finish what was cut off, then run this robot's goals until none can get further."""
+        self._pursuit.work(timeout)
+
+    def step(self, function: Function) -> Function:
+        """A decorator: the function does the step, or decides the condition, of its name."""
+        self._performer.use({function.__name__: function})
+        return function
+
+    def workflow(
+        self,
+        trigger: str,
+        steps: Sequence[Any],
+        *,
+        edges: Iterable[Sequence[Any] | Mapping[str, Any]] | None = None,
+        retries: Mapping[str, int] | None = None,
+    ) -> Workflow:
+        """Steps are names or functions. An edge is (from, to[, condition[, max_cycles]])."""
+        defined = workflows.define(self._log, trigger, steps, edges, retries)
+        self._performer.use({step.__name__: step for step in steps if callable(step)})
+        return defined
+
+    def workflows(self, trigger: str | None = None) -> list[Workflow]:
+        with self._log.reading() as folder:
+            return workflows.with_trigger(folder, trigger and checked_text("a trigger", trigger))
+
+    def run(self, workflow: object, /, **state: Any) -> Run:
+        """Run or resume a workflow, by its trigger, that serves no goal."""
+        return self._performer.run_alone(workflow, state)
+
+    def checkpoint(
+        self,
+        state: Mapping[str, Any],
+        plan: Iterable[str] = (),
+        history: Iterable[Mapping[str, Any] | str] = (),
+        *,
+        goal: object = None,
+    ) -> Checkpoint:
+        with self._log.writing() as folder:
+            task = None if goal is None else goal_named(folder, goal)
+            return checkpoints.save(self._log, state, plan, history, task)
+
+    def resume(self, goal: object = None, *, of: str | None = None) -> Checkpoint | None:
+        """The latest checkpoint: this robot's, that `of` another, or anyone's for a goal."""
+        with self._log.reading() as folder:
+            task = None if goal is None else goal_named(folder, goal)
+            return checkpoints.latest(self._log, task, of)
+
+    def rule(
+        self,
+        text: str,
+        *,
+        limit: Written | Iterable[Written] | None = None,
+        changed_by: str | Iterable[str] = (),
+        reason: str | None = None,
+        key: SigningKey | None = None,
+    ) -> Rule:
+        """A safety rule that only the DIDs in `changed_by` can change: by default, nobody."""
+        subject = self.name if self._log.is_named else rules.EVERYONE
+        return rules.lay_down(self._log, text, subject, limit, changed_by, reason, key)
+
+    def change_rule(
+        self,
+        rule: object,
+        text: str,
+        *,
+        limit: Written | Iterable[Written] | None = None,
+        key: SigningKey | None = None,
+    ) -> Rule:
+        return rules.change_rule(self._log, rule, text, limit, key)
+
+    def rules(self) -> list[Rule]:
+        """Every safety rule in force in this store, oldest first."""
+        with self._log.reading() as folder:
+            return rules.rules_in_force(folder)
+
+    def permits(self, **values: object) -> bool:
+        """Are these values within the limits of all this robot's rules?"""
+        return not rules.forbidding(self._log, values)
+
+    def observe(
+        self,
+        sensor: str,
+        value: object = None,
+        *,
+        type: str = "host",
+        unit: str | None = None,
+        frame_id: str | None = None,
+        sync_group: str | None = None,
+        content: object = None,
+        sources: object = None,
+        namespace: str | None = None,
+    ) -> Observation:
+        """Record a number, a text or a dict of channels. With `sources` it is a fused one."""
+        more: dict[str, Any] = {"observer_type": type, "frame_id": frame_id, "namespace": namespace}
+        more |= {"sync_group": sync_group, "content_refs": several(content) or None}
+        with self._log.writing() as folder:
+            fused = {} if sources is None else observations.fusing(folder, several(sources))
+            given = {k: v for k, v in more.items() if v is not None}
+            return observations.observe(self._log, sensor, value, unit, fused | given)
+
+    def capture(self, sync_group: str, since: datetime | int | None = None) -> list[Observation]:
+        """All that boards and the host observed in a sync group, oldest first."""
+        since_ms = epoch_ms(since) if isinstance(since, datetime) else since
+        with self._log.reading() as folder:
+            return observations.captured(folder, sync_group, since_ms)
+
+    def trust(self, did: str, trusted: bool = True) -> None:
+        """Let this store's robots take goals from a DID, or no longer."""
+        with self._log.writing() as folder:
+            set_trust(folder, did, trusted)
+
+    def receive(self, path: str | os.PathLike[str]) -> list[Goal]:
+        """Verify and store what `Goal.export` wrote. Returns its topmost goals."""
+        from .parcels import read_parcel
+
+        return list(map(self.find, read_parcel(self._log, Path(path).expanduser())))
+
+    def trace(self, address: object) -> dict[str, Any]:
+        """Why did this happen? A tree of plain data, as `grainwire trace` prints it."""
+        with self._log.reading() as folder:
+            return trace(folder, address)
+
+    def _handles(self, goals: list[StoredGoal]) -> list[Goal]:
+        return [Goal(self, self._pursuit, goal.address) for goal in goals]

@@ -1,0 +1,150 @@
+"""Safety rules: facts whose policy the robot cannot meet. A rule only ever adds to the others."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ..oms.did import SigningKey
+from ..oms.errors import GrainwireError
+from ..oms.protection import authorised, binds, mode_at, policy_of
+from ..store.folder import DataFolder
+from ..store.grains import Row
+from ..store.mission_goals import signer_of
+from ..store.wall_clock import now_ms
+from .criteria import Written, criteria_of
+from .delegation import checked_did
+from .logbook import Logbook, checked_text
+from .records import list_in, related, resolve, text_in
+
+EVERYONE = "*"
+_NAMESPACE = "robotics:safety"
+
+
+class Rule(NamedTuple):
+    address: str
+    subject: str
+    relation: str
+    text: str
+    mode: str
+    authorized: list[str]  # who may change a delegated one
+    reason: str | None
+    limits: list[dict[str, Any]]  # as in `criteria_structured`
+    signer: str | None
+    time_ms: int
+
+
+def rules_in_force(folder: DataFolder) -> list[Rule]:
+    """In the order in which they came to this store, whatever dates they claim."""
+    now = now_ms()
+    rows = [row for row in folder.guard.rules(now) if _is_valid(row, now)]
+    rules = {row.grain.address: _rule(folder, row, now) for row in rows}
+    for row in rows:
+        for claim in related(row.grain.fields, "replaces", "contradicts"):
+            rival, older = rules[row.grain.address], rules.get(claim)
+            is_theirs = rival.signer and older and rival.signer in older.authorized
+            if older and not is_theirs:
+                rules[row.grain.address] = rival._replace(mode="")
+    return [rule for rule in rules.values() if rule.mode]
+
+
+def list_rules(folder: DataFolder) -> list[dict[str, Any]]:
+    with folder.database.snapshot():
+        return [rule._asdict() for rule in rules_in_force(folder)]
+
+
+def _is_valid(row: Row, now: int) -> bool:
+    """By its own terms. A clock that went back does not put it off."""
+    start, end = (row.grain.fields.get(name) for name in ("valid_from", "valid_to"))
+    too_soon = type(start) is int and start > max(now, row.stored_ms)
+    return not (too_soon or (type(end) is int and end <= now))
+
+
+def _rule(folder: DataFolder, row: Row, now: int) -> Rule:
+    fields = row.grain.fields
+    policies = (policy_of(holder.grain.fields) for holder in folder.guard.holders(row).values())
+    binding = [policy for policy in policies if binds(policy, now)]
+    policy = next((p for p in binding if mode_at(p, now) == "locked"), binding[0])
+    return Rule(
+        address=row.grain.address,
+        subject=str(fields.get("subject", "")),
+        relation=str(fields.get("relation", "")),
+        text=str(fields.get("object", "")),
+        mode=mode_at(policy, now),
+        authorized=sorted(authorised(policy)),
+        reason=text_in(policy, "protection_reason"),
+        limits=list_in(fields, "criteria_structured"),
+        signer=signer_of(folder, row.grain),
+        time_ms=row.grain.time_ms,
+    )
+
+
+def lay_down(
+    log: Logbook,
+    text: str,
+    subject: str,
+    limit: Written | Iterable[Written] | None,
+    changed_by: str | Iterable[str],
+    reason: str | None,
+    key: SigningKey | None,
+) -> Rule:
+    """The same rule again is the one that is there."""
+    with log.writing() as folder:
+        named = [changed_by] if isinstance(changed_by, str) else changed_by
+        dids = sorted({checked_did(folder, did) for did in named})
+        if {log.did, folder.keys.gateway_did} & set(dids):
+            raise GrainwireError("a robot cannot be the one who may change its own safety rule")
+        policy = {"mode": "delegated" if dids else "locked", "scope": "lineage"}
+        terms = policy | {"authorized": dids or None, "protection_reason": reason}
+        fields = _claim(text, limit) | {"subject": subject, "invalidation_policy": terms}
+        new = log.sign(fields, key)
+        for row in folder.guard.rules(now_ms()):
+            # An engineer's change stands when the program that made the rule starts again.
+            first = folder.guard.lineage(row)[0].grain.fields
+            if all(first.get(name) == new.fields.get(name) for name in fields):
+                return _rule(folder, row, now_ms())
+        folder.writing.put(new)
+        return _rule(folder, folder.writing.row(new.address), now_ms())
+
+
+def change_rule(
+    log: Logbook,
+    rule: object,
+    text: str,
+    limit: Written | Iterable[Written] | None,
+    key: SigningKey | None,
+) -> Rule:
+    """It is the store that refuses, by the rule's policy."""
+    with log.writing() as folder:
+        old = folder.guard.lineage(folder.writing.row(resolve(folder, rule)))[-1].grain
+        if old.address not in (row.grain.address for row in folder.guard.rules(now_ms())):
+            raise GrainwireError(f"{old.address} is not a rule in force")
+        kept = ("subject", "relation", "namespace", "invalidation_policy", "criteria_structured")
+        fields = _claim(text, limit) | {name: old.fields.get(name) for name in kept[:-1]}
+        fields[kept[-1]] = fields[kept[-1]] or old.fields.get(kept[-1])
+        new = log.write(fields | {"derived_from": [old.address]}, old.address, key)
+        return _rule(folder, folder.writing.row(new.address), now_ms())
+
+
+def _claim(text: str, limit: Written | Iterable[Written] | None) -> dict[str, Any]:
+    return {
+        "type": "fact",
+        "relation": "constraint",
+        "object": checked_text("a rule", text),
+        "criteria_structured": [one.fields() for one in criteria_of(limit)] or None,
+        "confidence": 1.0,
+        "source_type": "user_explicit",
+        "namespace": _NAMESPACE,
+    }
+
+
+def forbidding(log: Logbook, values: Mapping[str, object]) -> list[Rule]:
+    """The rules for this robot with a limit that one of the values does not meet."""
+    with log.reading() as folder:
+        rules = rules_in_force(folder)
+    own = [r for r in rules if not log.is_named or r.subject in (log.name, log.did, EVERYONE)]
+    limits = [(rule, limit) for rule in own for limit in criteria_of(rule.limits)]
+    if unknown := values.keys() - {limit.metric for _, limit in limits}:
+        raise GrainwireError(f"no rule in force has a limit on {min(unknown)}")
+    broken = (
+        r for r, one in limits if one.metric in values and not one.is_met_by(values[one.metric])
+    )
+    return list({rule.address: rule for rule in broken}.values())

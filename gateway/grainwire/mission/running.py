@@ -1,0 +1,204 @@
+"""Running a workflow against the user's functions, one recorded try at a time."""
+
+import copy
+import inspect
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..oms.errors import GrainError, GrainwireError, brief
+from ..oms.grain import Grain
+from ..store.wall_clock import now_ms
+from . import checkpoints, runs
+from .criteria import criteria_of
+from .goals import goal_at
+from .judging import Devices, Verdict
+from .logbook import Logbook
+from .metrics import Start
+from .records import context_of, kind, list_in, provenance
+from .runs import Run
+from .step import Step
+from .workflows import Route, Workflow
+
+if TYPE_CHECKING:
+    from .goal import Goal
+
+Functions = Mapping[str, Callable[..., Any]]
+
+_HISTORY = 100  # tries that a checkpoint lists; the run's own records have them all
+_MAX_TEXT = 2000
+
+
+def functions_for(log: Logbook, workflow: Workflow, known: Functions) -> Functions:
+    """Refuses a workflow that could not be run to its end, before anything has moved."""
+    found = {}
+    for step in Route(workflow).ahead():
+        with log.reading() as folder:
+            name = workflow.function_name(folder, step)
+        function = known.get(name) or known.get(step)
+        if function is None:
+            raise GrainwireError(f"{workflow} needs a function for its step {brief(name)}")
+        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+            raise GrainwireError(f"the step {brief(name)} must be a plain function, that returns")
+        found[step] = function
+    return {**known, **found}
+
+
+def _call(function: Callable[..., Any], step: Step) -> Any:
+    try:
+        inspect.signature(function).bind(step)
+    except (TypeError, ValueError):
+        return function()
+    return function(step)
+
+
+class Runner:
+    def __init__(
+        self,
+        log: Logbook,
+        run: Run,
+        workflow: Workflow,
+        functions: Functions,
+        devices: Devices,
+        goal: "Goal | None",
+    ) -> None:
+        self._log, self._run, self._workflow = log, run, workflow
+        self._functions = functions_for(log, workflow, functions)
+        self._devices, self._goal = devices, goal
+        self._route = Route(workflow)
+        self._history: list[dict[str, Any]] = []
+        self._failures = self._interruptions = 0  # of the step that is due
+        self._error: str | None = None
+        self._last: str | None = None
+
+    def go(self, may_go_on: Callable[[], bool]) -> None:
+        """From where the record ends."""
+        with self._log.reading() as folder:
+            for grain in self._run.records(folder):
+                self._replay(grain)
+        while (due := self._route.due) is not None and self._error is None:
+            if not may_go_on():
+                return
+            self._try(due)
+        runs.finish(self._log, self._run, self._error, self._last)
+
+    def _replay(self, grain: Grain) -> None:
+        fields, due = grain.fields, self._route.due
+        if kind(grain) == "state":
+            self._run.state = context_of(fields)
+        elif fields.get("tool_phase") == "call":
+            self._interruptions += 1
+        elif due is not None:
+            name, failed = self._route.steps[due], bool(fields.get("is_error"))
+            self._history.append({"step": name, "ok": not failed})
+            self._interruptions, self._last = 0, grain.address
+            self._failures = self._failures + 1 if failed else 0
+            if not failed:
+                self._run.results[name] = None if fields["content"] == "" else fields["content"]
+                self._route.advance(due, list_in(context_of(fields), "edges", int))
+            elif self._failures > self._route.retries(due):
+                self._error = f"{name}: {fields.get('error')}"
+
+    def _try(self, due: int) -> None:
+        name, number = self._route.steps[due], len(self._history) + 1
+        link = {"hash": self._workflow.address, "relation_type": f"mg:step_action:{name}"}
+        context = {"number": number, "attempt": self._failures + 1}
+        context["interruptions"] = self._interruptions
+        both = {
+            "type": "tool",
+            "subject": self._log.name,
+            "tool_name": name,
+            "tool_call_id": f"{self._run.address[:24]}-{number}",
+            "run_id": self._run.address,
+            "related_to": [link],
+            "context": context,
+        }
+        call = self._log.write(both | {"tool_phase": "call", "input": {}})
+        step = self._step(name, call)
+        began = time.monotonic()
+        outcome, edges = self._outcome(due, step)
+        outcome |= {
+            "tool_phase": "result",
+            "derived_from": [call.address],
+            "duration_ms": round((time.monotonic() - began) * 1000),
+            "provenance_chain": provenance("observed", *dict.fromkeys(step.cited)) or None,
+            "context": context | {"edges": edges},
+        }
+        failed = outcome["is_error"]
+        plan = self._route.ahead() if failed else self._route.ahead(due, edges)
+        with self._log.writing():
+            result = self._log.write(both | outcome)
+            self._save(step, plan, [{"step": name, "ok": not failed}])
+        self._replay(result)
+
+    def _step(self, name: str, call: Grain) -> Step:
+        step = Step(
+            self._log,
+            self._devices,
+            Start(now_ms()),
+            lambda step: self._save(step, self._route.ahead(), []),
+        )
+        step.name, step.goal, step.key = name, self._goal, call.fields["tool_call_id"]
+        step.state, step.results = copy.deepcopy((self._run.state, self._run.results))
+        step.attempt, step.interrupted = self._failures + 1, self._interruptions
+        return step
+
+    def _outcome(self, due: int, step: Step) -> tuple[dict[str, Any], list[int]]:
+        try:
+            value = _call(self._functions[step.name], step)
+            value = bool(value) if isinstance(value, Verdict | Run) else value
+            true = [cond for cond in self._route.conditions(due) if self._holds(cond, value, step)]
+            value = self._storable(value)
+            if value is False and not true:
+                raise GrainwireError("it returned False")
+            self._log.sign({"type": "state", "context": step.state})
+            return {"content": value, "is_error": False}, self._route.choose(due, true)
+        except Exception as error:
+            try:
+                self._log.sign({"type": "state", "context": step.state})
+            except GrainError:
+                step.state = self._run.state
+            said = str(error) if isinstance(error, GrainwireError) else repr(error)
+            text = said[:_MAX_TEXT].encode(errors="replace").decode()
+            failure = {"error": text, "error_type": type(error).__name__}
+            return failure | {"content": "", "is_error": True}, []
+
+    def _holds(self, condition: str, value: Any, step: Step) -> bool:
+        """By the function of that name, by what the step returned, or by the latest readings."""
+        if condition in self._functions and condition not in self._route.steps:
+            step.results[step.name] = value
+            return bool(_call(self._functions[condition], step))
+        if isinstance(value, Mapping) and condition in value:
+            return bool(value[condition])
+        said = value if isinstance(value, list | tuple | set | frozenset) else [value]
+        texts = {str(getattr(one, "name", one)).lower() for one in said}
+        if condition.lower() in texts or not set(condition) & set("<>=≤≥"):
+            return condition.lower() in texts
+        criteria = criteria_of(condition)
+        if isinstance(value, Mapping) and criteria[0].metric in value:
+            return all(one.is_met_by(value[one.metric]) for one in criteria)
+        began = self._run.began_ms if self._run.began_ms <= now_ms() else self._log.opened_ms
+        verdict = step.judged(criteria, Start(began), 0)
+        if verdict.state == "unknown":  # neither way is safe to take
+            raise GrainwireError(str(verdict))
+        return bool(verdict)
+
+    def _storable(self, value: Any) -> Any:
+        """As a resumed run will read it back. What no grain can hold is kept as its text."""
+        if inspect.isawaitable(value):
+            raise GrainwireError("it returned something to await, which is never done")
+        value = getattr(value, "address", "" if value is None else value)
+        try:
+            fields = {"type": "state", "context": {"value": value}}
+            return self._log.sign(fields).fields["context"]["value"]
+        except GrainError:
+            return ascii(value)[:_MAX_TEXT]
+
+    def _save(self, step: Step, plan: list[str], done: list[dict[str, Any]]) -> None:
+        with self._log.writing() as folder:
+            goal = goal_at(folder, self._run.goal) if self._run.goal else None
+            history = (self._history + done)[-_HISTORY:]
+            place = [len(self._history) + 1, self._interruptions, bool(done)]
+            more = {"run_id": self._run.address, runs.PLACE: place}
+            saved = checkpoints.save(self._log, step.state, plan, history, goal, more)
+        self._run.state = saved.state

@@ -1,0 +1,73 @@
+"""What a step's function is given."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from ..oms.errors import GrainwireError
+from .criteria import Criterion, Written, criteria_of
+from .goals import goal_named
+from .judging import Devices, Judge, Verdict, on_devices, wait
+from .logbook import Logbook
+from .metrics import Start
+from .records import resolve
+
+if TYPE_CHECKING:
+    from .goal import Goal
+
+
+class Step:
+    """One try of one step.
+
+    `state` belongs to the run, and is saved after each try. `results` has what the earlier steps
+    returned. `attempt` counts from 1. `interrupted` says that this same try began before and was
+    cut off, so any part of it may have happened; `key` is the same then, and only then.
+    """
+
+    name: str
+    state: dict[str, Any]
+    results: dict[str, Any]
+    attempt: int
+    interrupted: int
+    key: str
+    goal: "Goal | None"
+
+    def __init__(
+        self, log: Logbook, devices: Devices, start: Start, save: Callable[["Step"], None]
+    ) -> None:
+        self._log = log
+        self._devices = devices
+        self._start = start
+        self._save = save
+        self.cited: list[str] = []
+
+    def checkpoint(self, **changes: Any) -> None:
+        """Change `state` and save it now, for a step that is cut off later to find."""
+        self.state.update(changes)
+        self._save(self)
+
+    def cite(self, *grains: object) -> None:
+        """Name what this step rests on, for its trace."""
+        with self._log.reading() as folder:
+            self.cited += [resolve(folder, grain) for grain in grains]
+
+    def check(self, criteria: Written | Iterable[Written]) -> Verdict:
+        """Judge the latest readings since this step began, and cite them."""
+        return self.wait(criteria, 0)
+
+    def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Verdict:
+        """The same, but for up to `timeout` seconds until they are met."""
+        return self.judged(criteria_of(criteria), self._start, timeout)
+
+    def require(self, criteria: Written | Iterable[Written], timeout: float = 10) -> None:
+        """Wait, and fail the step unless they are met."""
+        if not (verdict := self.wait(criteria, timeout)):
+            raise GrainwireError(str(verdict))
+
+    def judged(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
+        with self._log.reading() as folder:
+            if self.goal:
+                criteria = goal_named(folder, self.goal).placed(criteria, self._devices)
+            judge = Judge(folder, on_devices(criteria, self._devices), start)
+        verdict = wait(self._log, judge, timeout)
+        self.cited += verdict.evidence
+        return verdict

@@ -1,0 +1,166 @@
+"""Goals, safety rules and traces as tools for a language model. None of them touches a rule."""
+
+from typing import Any
+
+from ..memory.tool import Answer, Tool, parameter, schema
+from ..store.folder import DataFolder
+from ..store.wall_clock import now_ms
+from . import transitions
+from .declaring import Terms, declare
+from .drawing import as_text, one_line
+from .goals import STATES, goal_named, list_goals
+from .logbook import Logbook
+from .records import SHORT
+from .rules import list_rules
+from .tracing import trace
+
+_BUDGET = 6000  # characters in one answer
+_GOAL = parameter("string", "The goal's address, or its first 8 or more digits.")
+_DEVICE = parameter("string", "The board to judge on, if the goal names none.")
+_ADDRESSES = {"items": {"type": "string"}}
+
+
+def goal_line(goal: dict[str, Any]) -> str:
+    notes = [f"priority {goal['priority']}"]
+    notes += [goal["reason"]] if goal["reason"] else ["blocked"] * goal["blocked"]
+    notes += [f"until {' and '.join(goal['criteria'])}"] if goal["criteria"] else []
+    notes += [f"part of {address[:SHORT]}" for address in goal["parents"]]
+    notes += [f"after {address[:SHORT]}" for address in goal["depends_on"]]
+    notes += [f"delegated to {goal['delegate_to']}"] if goal["delegate_to"] else []
+    start = f"[{goal['address'][:SHORT]}] {goal['state']}: {goal['description'][:300]}"
+    return one_line(f"{start} ({'; '.join(notes)})")[:1000]
+
+
+def _fitted(lines: list[str], total: int, advice: str) -> str:
+    kept, room = [], _BUDGET
+    for line in lines:
+        if (room := room - len(line) - 1) < 0:
+            break
+        kept.append(line)
+    rest = [f"... and {total - len(kept)} more. {advice}"] if len(kept) < total else []
+    return "\n".join(kept + rest)
+
+
+class _Answers:
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
+
+    def goals(self, asked: dict[str, Any]) -> Answer:
+        found = list_goals(self._folder, None if asked["state"] == "all" else asked["state"])
+        found.sort(
+            key=lambda g: (0, g["priority"]) if g["state"] == "active" else (1, -g["time_ms"])
+        )
+        shown = found[: asked["limit"]]
+        text = _fitted(list(map(goal_line, shown)), len(found), "Ask for one state.")
+        return Answer(text or "There are no such goals.", {"results": shown, "total": len(found)})
+
+    def check(self, asked: dict[str, Any]) -> Answer:
+        with self._folder.database.snapshot():
+            goal = goal_named(self._folder, asked["goal"])
+            verdict, data = goal.verdict(asked["device"], now_ms()), goal.data()
+        cited = "".join(f" [{address[:SHORT]}]" for address in verdict.evidence)
+        text = f"{goal_line(data)}\nIts criteria are {one_line(verdict)[:2000]}{cited}"
+        return Answer(text, {"goal": data, "verdict": verdict.data()})
+
+    def rules(self, _: dict[str, Any]) -> Answer:
+        found = list_rules(self._folder)
+        lines = [
+            one_line(
+                f"[{r['address'][:SHORT]}] {r['mode']}: {r['subject']} {r['relation']}: {r['text']}"
+            )
+            for r in found
+        ]
+        # A rule that a model did not see is one that it may break, so none is left out.
+        return Answer("\n".join(lines) or "No safety rule is in force.", {"results": found})
+
+    def trace(self, asked: dict[str, Any]) -> Answer:
+        tree = trace(self._folder, asked["address"], asked["depth"], asked["limit"])
+        lines = list(as_text(tree, with_bytes=False))
+        return Answer(_fitted(lines, len(lines), "Trace one of these addresses."), {"trace": tree})
+
+    def add(self, asked: dict[str, Any]) -> Answer:
+        terms: Terms = {"until": asked["criteria"], "priority": asked["priority"]}
+        terms |= {"parents": asked["parents"], "after": asked["depends_on"]}
+        log = Logbook(self._folder, asked["robot"])
+        return self._shown(declare(log, asked["description"], terms, None, "llm_generated"))
+
+    def update(self, asked: dict[str, Any]) -> Answer:
+        log, evidence = Logbook(self._folder), asked["evidence"] or ()
+        if asked["state"] == "satisfied":
+            transitions.satisfy(log, asked["goal"], evidence, None, asked["reason"])
+        else:
+            transitions.change(log, asked["goal"], asked["state"], asked["reason"], evidence)
+        return self._shown(asked["goal"])
+
+    def _shown(self, address: str) -> Answer:
+        with self._folder.database.snapshot():
+            goal = goal_named(self._folder, address).data()
+        return Answer(goal_line(goal), {"goal": goal})
+
+
+def tools(folder: DataFolder) -> list[Tool]:
+    """Call one at a time. Those that write are for a gateway's own store, and not for a hub."""
+    answers = _Answers(folder)
+    state = parameter("string", "Which goals.", enum=["all", "open", *STATES], default="all")
+    limit = parameter("integer", "At most so many.", default=40, minimum=1, maximum=500)
+    depth = parameter("integer", "How many levels.", default=8, minimum=1, maximum=100)
+    address = parameter(
+        "string", "The address of a goal or any grain, or its first 8 or more digits."
+    )
+    reading = [
+        Tool(
+            "list_goals",
+            "List the robot's goals, their states and criteria: active ones first, by priority.",
+            schema(state=state, limit=limit),
+            answers.goals,
+        ),
+        Tool(
+            "check_goal",
+            "Judge one goal's criteria on the latest sensor readings: met, unmet or unknown.",
+            schema("goal", goal=_GOAL, device=_DEVICE),
+            answers.check,
+        ),
+        Tool(
+            "list_safety_rules",
+            "List the safety rules in force. All of them bind, whatever a newer fact says.",
+            schema(),
+            answers.rules,
+        ),
+        Tool(
+            "trace",
+            "Explain why something happened: the goals, steps, checkpoints and readings behind it.",
+            schema("address", address=address, depth=depth, limit=limit | {"default": 80}),
+            answers.trace,
+        ),
+    ]
+    writing = [
+        Tool(
+            "add_goal",
+            "Set a new goal, or a sub-goal of others.",
+            schema(
+                "description",
+                description=parameter("string", "What is to be achieved."),
+                criteria=parameter("array", "Such as '4.8 <= torque <= 5.2'.", **_ADDRESSES),
+                priority=parameter("integer", "1 is the most urgent.", minimum=1, maximum=5),
+                parents=parameter("array", "Addresses of the goals that it serves.", **_ADDRESSES),
+                depends_on=parameter("array", "Addresses of goals to satisfy first.", **_ADDRESSES),
+                robot=parameter("string", "The name of the robot that is to do it."),
+            ),
+            answers.add,
+            writes=True,
+        ),
+        Tool(
+            "update_goal",
+            "Change a goal's state. To be satisfied it needs its criteria met, or evidence.",
+            schema(
+                *("goal", "state"),
+                goal=_GOAL,
+                state=parameter("string", "The new state.", enum=list(STATES[:4])),
+                reason=parameter("string", "Why."),
+                evidence=parameter("array", "Addresses of grains that show it.", **_ADDRESSES),
+            ),
+            answers.update,
+            writes=True,
+        ),
+    ]
+    return reading + writing if isinstance(folder, DataFolder) else reading

@@ -1,0 +1,113 @@
+"""Why did this happen? The tree of a grain's causes, down to the boards' own bytes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..oms.grain import Grain, parents
+from ..store.content import digests_in
+from ..store.folder import DataFolder
+from ..store.mission_goals import addresses_in, signer_of
+from .causes import Cause, causes, purposes, summary
+from .goals import goal_at
+from .records import kind, load, map_in, related, resolve
+
+Node = dict[str, Any]
+
+MAX_DEPTH = 100
+MAX_NODES = 2000
+
+
+def trace(
+    folder: DataFolder, named: object, depth: int = MAX_DEPTH, limit: int = MAX_NODES
+) -> Node:
+    """Plain data. A goal is shown as it is now, and a grain that comes up again is `repeated`.
+
+    Where `depth` or `limit` cuts the tree short, `more` counts the causes that were left out.
+    """
+    with folder.database.snapshot():
+        tracer = _Tracer(folder, limit)
+        root = tracer.node(Cause("", resolve(folder, named)))
+        level = [root]
+        for _ in range(min(depth, MAX_DEPTH)):  # level by level, so a limit cuts detail first
+            level = [child for node in level for child in tracer.expand(node, node is root)]
+        tracer.room = 0
+        for node in level:
+            tracer.expand(node, node is root)
+    return root
+
+
+class _Tracer:
+    def __init__(self, folder: DataFolder, room: int) -> None:
+        self._folder = folder
+        self.room = room
+        self._grains: dict[str, Grain] = {}  # those that are expanded, once each
+        self._above: dict[int, str] = {}
+
+    def node(self, cause: Cause) -> Node:
+        self.room -= 1
+        goal = None if cause.role == "was" else goal_at(self._folder, cause.address)
+        address = goal.current if goal else cause.address
+        node: Node = {"address": address, "role": cause.role, "children": []}
+        if (grain := load(self._folder, address)) is None:
+            unknown = {"type": None, "time_ms": None, "signer": None, "missing": True}
+            return node | unknown | {"summary": "not in this store"}
+        node |= {"type": kind(grain), "summary": summary(grain), "time_ms": grain.time_ms}
+        node["signer"] = signer_of(self._folder, grain)
+        if cause.role == "board":
+            node["bytes"] = grain.data.hex()
+        if digests := digests_in(grain.fields):
+            node["content"] = [f"cas://sha256:{digest}" for digest in sorted(digests)]
+        if cause.is_followed and address in self._grains:
+            node["repeated"] = True
+        elif cause.is_followed:
+            self._grains[address] = grain
+            self._above[id(node)] = address
+        return node
+
+    def expand(self, node: Node, is_root: bool) -> list[Node]:
+        if id(node) not in self._above:
+            return []
+        grain = self._grains[node["address"]]
+        found = [*causes(self._folder, grain), *(purposes(grain) if is_root else ())]
+        found = [cause for cause in dict.fromkeys(found) if not self._is_plain_to_see(cause)]
+        kept = found[: max(self.room, 0)]
+        if len(kept) < len(found):
+            node["more"] = len(found) - len(kept)
+        node["children"] = [self.node(cause) for cause in kept]
+        return list(node["children"])
+
+    def _is_plain_to_see(self, cause: Cause) -> bool:
+        goal = goal_at(self._folder, cause.address) if cause.role == "part of" else None
+        return cause.role == "call" or bool(goal and goal.current in self._grains)
+
+
+def walk(node: Node, depth: int = 0) -> Iterator[tuple[int, Node]]:
+    yield depth, node
+    for child in node["children"]:
+        yield from walk(child, depth + 1)
+
+
+def closure(folder: DataFolder, address: str) -> list[str]:
+    """All that must travel with a goal: all that it rests on and that is here, but no parent."""
+    found, queue = {}, [address]
+    seen = {address}
+    for current in queue:
+        if (grain := load(folder, current)) is None:
+            continue
+        found[current] = True
+        row = folder.grains.find(current)
+        named = [version.grain.address for version in folder.guard.lineage(row)] if row else []
+        named += [cause.address for cause in causes(folder, grain) if cause.role != "part of"]
+        fields = grain.fields
+        named += parents(fields) + related(fields)
+        named += addresses_in(list(map_in(fields, "bindings").values()))
+        for name in (
+            "rollback_on_failure",
+            "satisfaction_evidence",
+            "context_grains",
+            "output_grain",
+        ):
+            named += addresses_in(fields.get(name))
+        queue += [one for one in dict.fromkeys(named) if one not in seen]
+        seen.update(named)
+    return list(found)

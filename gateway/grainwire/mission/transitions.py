@@ -1,0 +1,91 @@
+"""A goal's changes of state. Each is a signed grain that supersedes the one before."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..oms.errors import GrainError
+from ..oms.protection import TRANSITION_FIELDS
+from ..store.guard import refusal
+from ..store.mission_goals import TRANSITIONS
+from .delegation import check_may_act, is_own
+from .goals import StoredGoal, goal_named
+from .judging import Devices
+from .logbook import Logbook
+from .observations import Observation
+from .records import kind, load, provenance, resolve
+
+
+def revise(log: Logbook, goal: StoredGoal, method: str, changes: dict[str, Any]) -> None:
+    last = goal.versions[-1].grain.fields
+    kept = {name: value for name, value in last.items() if name not in TRANSITION_FIELDS}
+    kept |= {name: last.get(name) for name in ("goal_state", "source_type", "progress")}
+    links = {"derived_from": [goal.current], "provenance_chain": provenance(method, goal.current)}
+    log.write({"namespace": None} | kept | links | changes, supersedes=goal.current)
+
+
+def check_legal(goal: StoredGoal, state: str) -> None:
+    if state not in TRANSITIONS.get(goal.state, ()):
+        reason = f"{goal} is {goal.state}, and cannot become {state}"
+        raise refusal("ERR_INVALIDATION_DENIED", goal.current, reason)
+
+
+def change(
+    log: Logbook, address: str, state: str, reason: str | None, evidence: Iterable[object] = ()
+) -> None:
+    with log.writing() as folder:
+        goal = goal_named(folder, address)
+        check_legal(goal, state)
+        check_may_act(log, goal, does_the_work=state == "satisfied")
+        cited = list(dict.fromkeys(resolve(folder, one) for one in evidence))
+        new = {"goal_state": state, "state_reason": reason, "satisfaction_evidence": cited or None}
+        revise(log, goal, "goal_state_transition", new)
+        for dependant in goal.linking("depends_on") if state == "satisfied" else ():
+            if is_own(log, dependant):
+                wake(log, dependant)
+
+
+def wake(log: Logbook, goal: StoredGoal) -> None:
+    """Start a goal that was waiting, if it has no more to wait for."""
+    if goal.is_waiting and not goal.waits_for():
+        change(log, goal.address, "active", "the goals that it depends on are satisfied")
+
+
+def satisfy(
+    log: Logbook,
+    address: str,
+    evidence: Iterable[object],
+    devices: Devices,
+    reason: str | None = None,
+) -> None:
+    """Measurable criteria must be met, by the evidence or by the latest readings."""
+    with log.writing() as folder:
+        wake(log, goal_named(folder, address))
+        goal = goal_named(folder, address)
+        check_legal(goal, "satisfied")
+        check_may_act(log, goal, does_the_work=True)
+        cited = [_evidence(goal, one) for one in evidence]
+        if goal.criteria() and not goal.waits_for():
+            given = filter(None, (load(folder, one) for one in cited))
+            seen = [Observation.of(grain) for grain in given if kind(grain) == "observation"]
+            verdict = goal.judge(devices, log.opened_ms).given(seen)
+            verdict = verdict if verdict.evidence else goal.verdict(devices, log.opened_ms)
+            if not verdict:
+                raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, f"{goal} is {verdict}")
+            cited, reason = verdict.evidence + cited, reason or str(verdict)
+        elif not cited:
+            children = [g for g in goal.linking("parent_goals") if g.state != "withdrawn"]
+            if not children or any(child.state != "satisfied" for child in children):
+                needs = "needs evidence, or sub-goals that are all satisfied"
+                raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, f"{goal} {needs}")
+            cited = [child.current for child in children]
+        change(log, address, "satisfied", reason, cited)
+
+
+def _evidence(goal: StoredGoal, named: object) -> str:
+    try:
+        address = resolve(goal.folder, getattr(named, "current", named))
+    except LookupError as error:
+        raise GrainError("ERR_EVIDENCE_REQUIRED", f"the evidence is not here: {error}") from None
+    if address in goal.addresses:
+        raise GrainError("ERR_EVIDENCE_REQUIRED", f"{goal} cannot be its own evidence")
+    return address
