@@ -7,6 +7,9 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .mission.goal import Goal
+    from .mission.robot import Robot
+    from .mission.step import Step
     from .oms.did import SigningKey
     from .oms.disclosure import disclose, reveals
     from .oms.errors import GrainError, GrainwireError
@@ -15,9 +18,12 @@ if TYPE_CHECKING:
     from .store.api import Store
 
 __all__ = [
+    "Goal",
     "GrainError",
     "GrainwireError",
+    "Robot",
     "SigningKey",
+    "Step",
     "Store",
     "address",
     "approve",
@@ -39,6 +45,9 @@ _HOMES = {
     "address": ".oms.grain",
     "decode": ".oms.grain",
     "encode": ".oms.grain",
+    "Goal": ".mission.goal",
+    "Robot": ".mission.robot",
+    "Step": ".mission.step",
     "__version__": "grainlet",
 }
 
