@@ -1,67 +1,147 @@
 """`import`, `export`, and `verify` of a file."""
 
+import codecs
+import shutil
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO
 
-from ..exchange import exporting, importing
+from ..exchange import content, exporting, from_csv, importing
+from ..exchange.choices import Choices, Notes
+from ..exchange.history import History
+from ..exchange.kinds import Kind
+from ..exchange.logger.dates import zone_named
+from ..exchange.text import Text
 from ..oms.did import Documents
-from ..oms.errors import GrainwireError
+from ..oms.errors import GrainwireError, brief
+from ..store.devices import check_name
 from ..store.folder import DataFolder
-from .options import data_path, filter_of, has_store, required_folder
+from .options import data_path, existing_folder, filter_of, has_store, required_folder
 from .output import Progress, printable
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        if not file.seekable():  # a pipe, and a file is read more than once
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
         try:
-            if not file.seekable():
-                raise GrainwireError("a pipe cannot be read twice: save it to a file first")
             yield file
         except GrainwireError as error:
             raise GrainwireError(f"{path}: {printable(error)}") from None
 
 
-def _checked(file: IO[bytes], documents: Documents, did: str | None) -> importing.Checked:
-    checked = importing.check(file, documents, Progress("checked", "grains").add)
+def _tell(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _checked(grains: importing.Grains, documents: Documents, did: str | None) -> importing.Checked:
+    with Progress("checked", "grains") as progress:
+        checked = grains.check(documents, progress.add)
     if did is not None and checked.signer != did:
         raise GrainwireError(f"it is signed by {checked.signer or 'nobody'}, not by {did}")
     return checked
 
 
+def _choices(options: Namespace) -> Choices:
+    given = {name: getattr(options, name) for name in Choices.__dataclass_fields__}
+    if options.device is not None:
+        check_name(options.device)
+    if options.encoding:
+        try:
+            codecs.encode("", options.encoding).decode(options.encoding)
+        except (LookupError, TypeError, AttributeError):
+            raise GrainwireError(f"{brief(options.encoding)} is not a known encoding") from None
+    separator = _SEPARATORS.get(options.separator, options.separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise GrainwireError("--separator is one character, or tab or space")
+    if options.time_format not in (None, "s", "ms", "excel") and "%" not in options.time_format:
+        raise GrainwireError("--time-format is s, ms, excel or a pattern such as '%d.%m.%Y %H:%M'")
+    given["separator"] = separator
+    given["timezone"] = zone_named(options.timezone) if options.timezone else None
+    given["headings"] = options.headings.split(",") if options.headings else ()
+    return Choices(**given)
+
+
 def import_files(options: Namespace) -> None:
-    refused = 0
-    with DataFolder(data_path(options)) as folder:
+    choices, refused = _choices(options), 0
+    with existing_folder(options) if options.dry_run else DataFolder(data_path(options)) as folder:
         for path in options.files:
-            progress = Progress("imported", "grains")
-            importer = importing.Importer(
-                folder, progress.add, lambda text: print(printable(text), file=sys.stderr)
-            )
+            notes = Notes(choices.skip_bad)
             with _opened(path) as file:
-                _checked(file, folder.settings.documents(), options.did)
-                importer.run(file)
-            outcome = importer.outcome
-            refused += outcome.refused
-            print(f"{path}: imported {outcome.added} grains; {outcome.known} were here already")
+                grains = importing.Grains(file, choices, notes)
+                if grains.kind is Kind.TABLE:
+                    result = _import_table(folder, file, options, choices, notes)
+                else:
+                    result, refusals = _import_grains(folder, path, grains, options, notes)
+                    refused += refusals
+            print(f"{path}: {result}", flush=True)
+            for note in notes.all():
+                print(f"  {printable(note)}", flush=True)
     if refused:
         raise GrainwireError(f"this store's policies refused {refused} changes; the rest were made")
+
+
+def _import_table(
+    folder: DataFolder, file: IO[bytes], options: Namespace, choices: Choices, notes: Notes
+) -> str:
+    if options.did is not None:
+        raise GrainwireError(f"it is signed by nobody, not by {options.did}")
+    text = Text(file, choices.encoding)
+    if text.guessed:
+        notes.add("it is not UTF-8, so it was read as Windows-1252; --encoding says otherwise")
+    with closing(History(folder, choices.device, notes)) as history:
+        with Progress("read", total=2 * file.seek(0, 2)) as progress:
+            from_csv.read(text, history, choices, notes, progress.add)
+        with Progress("imported", "readings", history.size) as progress:
+            history.file(progress.add, pretend=options.dry_run)
+        for line in history.summary():
+            notes.add(line)
+    verb = "would import" if options.dry_run else "imported"
+    return f"{verb} {history.added} readings; {history.known} were here already"
+
+
+def _import_grains(
+    folder: DataFolder, path: Path, grains: importing.Grains, options: Namespace, notes: Notes
+) -> tuple[str, int]:
+    count = _checked(grains, folder.settings.documents(), options.did).grains
+    if options.dry_run:
+        return f"holds {count} grains", 0
+    carried = content.receive(folder, path)
+    notes.count("content files taken", carried.files)
+    notes.count(f"content files that {content.beside(path)} lacks", carried.absent)
+    with Progress("imported", "grains", count) as progress:
+        importer = importing.Importer(folder, progress.add, _tell)
+        importer.run(grains.records())
+    outcome = importer.outcome
+    return f"imported {outcome.added} grains; {outcome.known} were here already", outcome.refused
 
 
 def export(options: Namespace) -> None:
     if options.file.exists() and not options.overwrite:
         raise GrainwireError(f"{options.file} exists: name a new file, or add --overwrite")
-    progress = Progress("exported", "grains")
-    with required_folder(options) as folder:
+    ending = options.file.suffix.lower()
+    if options.content and ending not in exporting.GRAIN_ENDINGS:
+        raise GrainwireError(f"--content is for {', '.join(exporting.GRAIN_ENDINGS)} files")
+    with required_folder(options) as folder, Progress("exported", "grains") as progress:
         choice = (filter_of(options), options.limit, not options.uncompressed)
         left_out = exporting.export(folder, options.file, *choice, progress.add)
-        did = folder.keys.gateway_did
-    signed = options.file.suffix.lower() == ".mg"
-    note = f"signed by {did}" if signed else "with no signature or manifest: only .mg has them"
-    print(f"exported {progress.count} grains to {options.file}, {note}")
+        note = f", signed by {folder.keys.gateway_did}" if ending == ".mg" else ""
+        carried = content.send(folder, options.file) if options.content else None
+    if ending in (".mgs", ".mgb"):
+        note = ", with no signature or manifest: only .mg has them"
+    print(f"exported {progress.count} grains to {options.file}{note}")
+    if carried:
+        absent = f"; {carried.absent} are not in this store" if carried.absent else ""
+        print(f"copied {carried.files} content files to {content.beside(options.file)}{absent}")
     if left_out:
         print(f"left out {left_out} signed grains, which areev cannot read", file=sys.stderr)
 
@@ -72,7 +152,12 @@ def verify_file(options: Namespace) -> None:
         with required_folder(options) as folder:
             documents = folder.settings.documents()
     with _opened(options.file) as file:
-        checked = _checked(file, documents, options.did)
+        grains = importing.Grains(file)
+        checked = _checked(grains, documents, options.did)
+    carried = content.receive(None, options.file)
+    if carried.absent:
+        _tell(f"note: {content.beside(options.file)} lacks {carried.absent} content files")
     origin = f"signed by {printable(checked.signer)}" if checked.signer else "not signed"
     note = f"; {checked.deviating} deviate from OMS" if checked.deviating else ""
+    note += f", with {carried.files} content files" if carried.files else ""
     print(f"{options.file} is whole: {checked.grains} grains, {origin}{note}")

@@ -1,13 +1,12 @@
-"""Printing. Text from a board stays text, in a terminal and in a spreadsheet."""
+"""Printing. Text from a board stays text in a terminal."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_LOG_INTERVAL_S = 5
 
 
 def printable(value: object) -> str:
@@ -22,29 +21,41 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def spreadsheet_safe(text: str) -> str:
-    """A leading quote keeps a spreadsheet from running the cell as a formula."""
-    risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if risky and not _NUMBER.fullmatch(text) else text
-
-
 def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, default=bytes.hex)
 
 
 class Progress:
-    """A running count on the terminal, for work that turns out to be long."""
+    """A running count on standard error, for work that turns out to be long.
 
-    def __init__(self, verb: str, noun: str = "readings") -> None:
+    A terminal has one line that is rewritten. A log or a pipe gets a line now and then.
+    """
+
+    def __init__(self, verb: str, noun: str | None = None, total: int | None = None) -> None:
+        """With a `total` it shows the share done, and with no `noun` then only that."""
         self.count = 0
+        self._total = total
         self._verb = verb
-        self._noun = noun
-        self._due = time.monotonic() + 1
+        self._noun = noun or ("" if total else "readings")
+        self._on_terminal = sys.stderr.isatty()
+        self._due = time.monotonic() + (0.5 if self._on_terminal else _LOG_INTERVAL_S)
 
     def add(self, count: int) -> None:
         self.count += count
-        if time.monotonic() >= self._due and sys.stderr.isatty():
-            self._due = time.monotonic() + 0.25
-            print(
-                f"{self._verb} {self.count:,} {self._noun}", end="\r", file=sys.stderr, flush=True
-            )
+        if time.monotonic() < self._due:
+            return
+        share = f"{min(100, 100 * self.count // self._total)}%" if self._total else ""
+        amount = f"{self.count:,} {self._noun}" if self._noun else ""
+        text = f"{self._verb} {', '.join(filter(None, (amount, share)))}"
+        if self._on_terminal:
+            print(f"{text}\x1b[K", end="\r", file=sys.stderr, flush=True)
+        else:
+            print(text, file=sys.stderr, flush=True)
+        self._due = time.monotonic() + (0.25 if self._on_terminal else _LOG_INTERVAL_S)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._on_terminal:
+            print("\x1b[K", end="", file=sys.stderr, flush=True)

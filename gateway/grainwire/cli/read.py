@@ -1,40 +1,33 @@
 """`query` and `get`."""
 
-import csv
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
-from typing import Any
 
+from ..exchange import as_csv
+from ..exchange.rows import Row, row_of
 from ..oms.errors import GrainwireError, brief
-from ..oms.grain import address, decode_trusted, parse_address, read_trusted
+from ..oms.grain import address, decode_trusted, parse_address
+from ..store.folder import DataFolder
+from ..store.times import format_time
 from .options import existing_folder, filter_of
-from .output import print_table, spreadsheet_safe, to_json
-from .times import format_time
+from .output import print_table, to_json
 
 _TABLE_ROWS = 50
-_VALUES = ("object", "content", "description", "conclusion")
-_CSV = (
-    *("time", "device", "observer_id", "observer_type", "subject", "value", "unit", "context"),
-    *("clock", "boot", "seq", "frame_id", "sync_group", "content_address"),
-)
 
 
 def query(options: Namespace) -> None:
     wanted = filter_of(options)
     with existing_folder(options) as folder, closing(folder.finding.query(wanted)) as found:
-        names = {device.name for device in folder.devices.all()}
-        if options.device is not None and options.device not in names:
-            print(f"no device is named {brief(options.device)}", file=sys.stderr)
+        note_unknown_device(folder, options.device)
         grains = islice((one.grain for one in found), options.limit)
         if options.format == "jsonl":
             for grain in grains:
-                print(to_json({"content_address": address(grain), "grain": decode_trusted(grain)}))
+                print(json_line(grain))
         elif options.format == "csv":
-            _print_csv(grains)
+            as_csv.write_rows(sys.stdout, map(row_of, grains))
         else:
             _print_table(islice(grains, None if options.limit else _TABLE_ROWS))
             if next(grains, None):
@@ -55,37 +48,25 @@ def get(options: Namespace) -> None:
         print(to_json(decode_trusted(grain), indent=2))
 
 
-def _row(data: bytes) -> dict[str, Any]:
-    grain = read_trusted(data)
-    fields = grain.fields
-    context = fields["context"] if isinstance(fields.get("context"), dict) else {}
-    own = {k: v for k, v in context.items() if k != "unit" and not k.startswith("gw:")}
-    return fields | {
-        "time": format_time(grain.time_ms),
-        "value": next((fields[name] for name in _VALUES if name in fields), ""),
-        "unit": context.get("unit", ""),
-        "context": own or "",
-        "content_address": grain.address,
-        **{name: context.get(f"gw:{name}", "") for name in ("device", "clock", "boot", "seq")},
-    }
+def note_unknown_device(folder: DataFolder, name: str | None) -> None:
+    if name is not None and name not in {device.name for device in folder.devices.all()}:
+        print(f"no device is named {brief(name)}", file=sys.stderr)
 
 
-def _print_csv(grains: Iterator[bytes]) -> None:
-    writer = csv.writer(sys.stdout)
-    writer.writerow(_CSV)
-    for row in map(_row, grains):
-        cells = (row.get(name, "") for name in _CSV)
-        texts = (c if isinstance(c, str) else json.dumps(c, default=bytes.hex) for c in cells)
-        writer.writerow(map(spreadsheet_safe, texts))
+def json_line(grain: bytes) -> str:
+    return to_json({"content_address": address(grain), "grain": decode_trusted(grain)})
+
+
+def shown_value(row: Row) -> str:
+    channels = " ".join(f"{name}={text}" for name, text in row.context.items())
+    return f"{row.value or channels} {row.unit}".strip()
 
 
 def _print_table(grains: Iterator[bytes]) -> None:
     lines = []
-    for row in map(_row, grains):
-        channels = " ".join(f"{name}={text}" for name, text in dict(row["context"]).items())
-        value = f"{row['value'] or channels} {row['unit']}".strip()
-        names = (row["time"], row["device"], row.get("observer_id", row["type"]))
-        lines.append((*names, value, row["clock"], row["content_address"]))
+    for row in map(row_of, grains):
+        names = (format_time(row.time), row.device, row.observer_id or row.type)
+        lines.append((*names, shown_value(row), row.clock, row.content_address))
     if lines:
         print_table(("time", "device", "sensor", "value", "clock", "address"), lines)
     else:

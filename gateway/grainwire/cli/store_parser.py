@@ -6,18 +6,42 @@ from typing import Any
 from .arguments import command, count, filter_options, group
 
 
+def _table_options(add: Any) -> None:
+    many = {"metavar": "COLUMN", "action": "append", "default": []}
+    add("--device", metavar="NAME", help="whose readings a CSV file holds (default: imported)")
+    add("--timezone", "--tz", metavar="ZONE", help="of times with none, such as Europe/Berlin")
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2026")
+    add("--decimal", choices=["point", "comma"], help="the mark in numbers such as 1,234")
+    add("--encoding", help="such as cp1251 (default: UTF-8 or UTF-16, else Windows-1252)")
+    add("--separator", metavar="CHARACTER", help="between cells; also tab or space")
+    add("--header-line", metavar="N", type=count, help="the line that has the headings")
+    add("--headings", metavar="A,B,...", help="for a file with none, or in place of its own")
+    add("--time-column", **many, help="holds the time, or a part of it; may be repeated")
+    add("--time-format", metavar="FORMAT", help="a strptime pattern, excel, or s or ms for a count")
+    add("--start", metavar="TIME", help="when a count began; the time of JSON grains with none")
+    add("--by", metavar="COLUMN", help="names the sensor or place of each row")
+    add("--text", **many, help="import it as a sensor of texts; may be repeated")
+    add("--skip", **many, help="leave it out; may be repeated")
+
+
 def _add_file_commands(commands: Any) -> None:
-    summary = "store the grains of .mg files, streams, areev bundles or single grains"
-    add = command(commands, "import", "exchange:import_files", summary, "import may.mg")
+    summary = "store a logger's CSV, JSON grains, .mg files, streams, bundles or single grains"
+    example = "import cellar.csv --device cellar --timezone Europe/Berlin"
+    add = command(commands, "import", "exchange:import_files", summary, example)
     add("files", metavar="FILE", type=Path, nargs="+")
     add("--did", help="import only what this DID has signed")
-    summary = "write grains to a signed .mg file, an .mgs stream or an .mgb bundle for areev"
-    add = command(commands, "export", "exchange:export", summary, "export week.mg --since 7d")
+    add("--dry-run", action="store_true", help="read and report, but store nothing")
+    add("--skip-bad", action="store_true", help="leave out and name bad rows, cells and grains")
+    _table_options(add)
+    summary = "write grains to a file: .mg, .mgs, .mgb, .csv, .jsonl, .parquet, .lp or .mcap"
+    add = command(commands, "export", "exchange:export", summary, "export week.csv --since 7d")
     add("file", metavar="FILE", type=Path)
     filter_options(add)
     add("--limit", metavar="N", type=count, help="the oldest so many")
     add("--uncompressed", action="store_true", help="for random access by the file's index")
     add("--overwrite", action="store_true", help="replace FILE")
+    summary = "also copy the images, point clouds and the like that the grains name to FILE.content"
+    add("--content", action="store_true", help=summary)
     summary = "check that the store, an export or a signed grain is whole"
     add = command(commands, "verify", "upkeep:verify", summary, "verify week.mg")
     add("file", metavar="FILE", type=Path, nargs="?")

@@ -1,43 +1,5 @@
 """Times as people type and read them."""
 
-import re
-from datetime import datetime, timedelta, timezone
+from ..store.times import format_time, parse_time
 
-from ..oms.compaction import epoch_ms
-from ..oms.errors import GrainwireError, brief
-from ..store.wall_clock import now_ms
-
-_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
-_AGO = re.compile(r"-?(\d{1,9}(?:\.\d+)?) ?([a-z]+)(?: ago)?")
-_UNIX = re.compile(r"(0|\d{9,14})(?:\.(\d+))?")
-_SECONDS_BELOW = 10**11  # as seconds that is the year 5138; as milliseconds, 1973
-
-
-def parse_time(text: str) -> int:
-    """Epoch milliseconds."""
-    plain = text.strip().lower()
-    now = now_ms()
-    if plain == "now":
-        return now
-    if unix := _UNIX.fullmatch(plain):
-        whole, millis = int(unix[1]), int(f"{unix[2] or ''}000"[:3])
-        return whole * 1000 + millis if whole < _SECONDS_BELOW else whole
-    if ago := _AGO.fullmatch(plain):
-        for unit, seconds in _UNITS.items():
-            if unit.startswith(ago[2].removesuffix("s") or "s") and ago[2] != "ms":
-                return now - round(float(ago[1]) * seconds * 1000)
-    # Python 3.10 reads neither a Z nor most lengths of fraction.
-    iso = re.sub(r" ?(z|utc)$", "+00:00", plain).upper()
-    iso = re.sub(r"\.(\d+)", lambda fraction: f".{fraction[1]:0<6.6}", iso)
-    try:
-        return epoch_ms(datetime.fromisoformat(iso))
-    except ValueError:
-        raise GrainwireError(
-            f"{brief(text)} is not a time: write 2026-01-15T10:00:00Z, 2026-01-15, a Unix time,"
-            " or an age such as 10m, 2h or 7d"
-        ) from None
-
-
-def format_time(time_ms: int) -> str:
-    moment = datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(milliseconds=time_ms)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+__all__ = ["format_time", "parse_time"]

@@ -1,21 +1,43 @@
 """Writing a store's grains to a file, from one snapshot."""
 
-import os
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from ..oms.errors import GrainwireError
 from ..oms.grain import Grain, parents, read_trusted
-from ..store.files import sync_folder
+from ..store.files import replacing
 from ..store.filter import Filter
 from ..store.folder import DataFolder
-from . import bundle, container, states, stream
+from . import (
+    as_arrow,
+    as_csv,
+    as_json_lines,
+    as_line_protocol,
+    as_mcap,
+    bundle,
+    container,
+    states,
+    stream,
+)
 from .records import Blob, Entry
 
-ENDINGS = (".mg", ".mgs", ".mgb")
+# These hold the grains themselves, so they also take what is no longer in force.
+GRAIN_ENDINGS = (".mg", ".mgs", ".mgb")
+# These hold what `query` gives, for other tools.
+_WRITERS: dict[str, Callable[[IO[bytes], Iterable[bytes]], None]] = {
+    ".csv": as_csv.write,
+    ".jsonl": as_json_lines.write,
+    ".ndjson": as_json_lines.write,
+    ".parquet": as_arrow.write,
+    ".lp": as_line_protocol.write,
+    ".line": as_line_protocol.write,
+    ".influx": as_line_protocol.write,
+    ".mcap": as_mcap.write,
+}
 
 
 def export(
@@ -28,39 +50,35 @@ def export(
 ) -> int:
     """The file appears whole or not at all. Returns how many signed grains it cannot hold."""
     ending = path.suffix.lower()
-    if ending not in ENDINGS:
-        raise GrainwireError(f"the file's name says its format: end it in {', '.join(ENDINGS)}")
-    if not path.parent.is_dir():
-        raise GrainwireError(f"there is no folder {path.parent}")
-    wanted = replace(wanted, superseded=True)
-
+    if ending not in (endings := (*GRAIN_ENDINGS, *_WRITERS)):
+        raise GrainwireError(f"the file's name says its format: end it in {', '.join(endings)}")
+    everything = replace(wanted, superseded=True)
     left_out = 0
+
+    def grains() -> Iterator[bytes]:
+        with closing(folder.finding.query(wanted)) as found:
+            for one in islice(found, limit):
+                progress(1)
+                yield one.grain
 
     def blobs() -> Iterator[Blob]:
         nonlocal left_out
-        for group in _all(folder, wanted) if limit is None else _oldest(folder, wanted, limit):
+        groups = _all(folder, everything) if limit is None else _oldest(folder, everything, limit)
+        for group in groups:
             # areev refuses a whole bundle that has one COSE envelope in it.
             kept = [blob for blob in group if ending != ".mgb" or blob.data[0] == 1]
             left_out += len(group) - len(kept)
             progress(len(kept))
             yield from kept
 
-    with (
-        folder.database.snapshot(),
-        tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as scratch,
-    ):
-        partial = Path(scratch, "file")
-        partial.touch(0o600)
-        with partial.open("r+b") as file:
-            if ending == ".mg":
-                entries = _entries(folder, wanted, limit)
-                container.write(file, blobs(), entries, folder.keys.gateway, compress, path.parent)
-            else:
-                (stream if ending == ".mgs" else bundle).write(file, blobs())
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    sync_folder(path.absolute().parent)
+    with folder.database.snapshot(), replacing(path) as partial, partial.open("r+b") as file:
+        if ending in _WRITERS:
+            _WRITERS[ending](file, grains())
+        elif ending == ".mg":
+            entries = _entries(folder, everything, limit)
+            container.write(file, blobs(), entries, folder.keys.gateway, compress, path.parent)
+        else:
+            (stream if ending == ".mgs" else bundle).write(file, blobs())
     return left_out
 
 

@@ -10,15 +10,23 @@ from typing import IO, Any, NamedTuple
 
 from ..oms.did import Documents
 from ..oms.errors import GrainError, GrainwireError
-from ..oms.grain import ENVELOPE_STARTS, GRAIN_STARTS, Grain, parents, read
+from ..oms.grain import Grain, parents, read
 from ..store.folder import DataFolder
 from ..store.grains import State
 from ..store.sorter import Sorter
-from . import bundle, container, states, stream
+from . import bundle, container, from_json, states, stream
+from .choices import Choices, Notes
+from .kinds import Kind, kind_of
 from .records import MAX_GRAIN, Blob, Deletion, Entry, Record, checked_size
+from .text import Text
 
 _RECORDS_A_COMMIT = 1000
 _PAUSE_S = 0.03  # for another writer to take its turn
+_READERS: dict[Kind, Callable[[IO[bytes]], Iterator[Record]]] = {
+    Kind.CONTAINER: container.read,
+    Kind.BUNDLE: bundle.read,
+    Kind.STREAM: stream.read,
+}
 
 
 class Checked(NamedTuple):
@@ -34,38 +42,47 @@ class Outcome:
     refused: int = 0
 
 
-def records(file: IO[bytes]) -> Iterator[Record]:
-    file.seek(0)
-    start = file.read(3)
-    file.seek(0)
-    if start == bundle.MAGIC[:3]:
-        return bundle.read(file)
-    if start[:2] == container.MAGIC:
-        return container.read(file)
-    if start[:1] == b"\0":
-        return stream.read(file)
-    if start[:1] in GRAIN_STARTS:
+class Grains:
+    """A file that holds grains, in any format."""
+
+    def __init__(
+        self, file: IO[bytes], choices: Choices | None = None, notes: Notes | None = None
+    ) -> None:
+        self.kind = kind_of(file)
+        self._file, self._choices, self._notes = file, choices or Choices(), notes or Notes()
+
+    def records(self) -> Iterator[Record]:
+        file = self._file
+        file.seek(0)
+        if self.kind in _READERS:
+            return _READERS[self.kind](file)
+        if self.kind is Kind.JSON:
+            return from_json.read(Text(file, self._choices.encoding), self._choices, self._notes)
+        if self.kind is Kind.TABLE:
+            raise GrainwireError("this is no .mg file, stream, areev bundle, grain or JSON")
         checked_size(file.seek(0, 2), "the grain")
         file.seek(0)
         return iter([Blob(file.read(MAX_GRAIN), "the grain")])
-    raise GrainwireError("this is no .mg file, stream of grains, areev bundle or grain")
+
+    def check(self, documents: Documents, progress: Callable[[int], None]) -> Checked:
+        self._file.seek(0)
+        signer = container.check(self._file, documents) if self.kind is Kind.CONTAINER else None
+        count = deviating = 0
+        for record in self.records():
+            if isinstance(record, Entry):
+                states.state_of(record)
+            elif isinstance(record, Blob):
+                grain = _grain(record, documents)
+                signer = grain.signer if self.kind is Kind.ENVELOPE else signer
+                count += 1
+                deviating += grain.deviation is not None
+                progress(1)
+        self._notes = Notes(self._choices.skip_bad)  # a second reading has nothing new to say
+        return Checked(count, signer, deviating)
 
 
-def check(file: IO[bytes], documents: Documents, progress: Callable[[int], None]) -> Checked:
-    start = file.read(3)
-    is_container = start[:2] == container.MAGIC and start != bundle.MAGIC[:3]
-    signer = container.check(file, documents) if is_container else None
-    count = deviating = 0
-    for record in records(file):
-        if isinstance(record, Entry):
-            states.state_of(record)
-        elif isinstance(record, Blob):
-            grain = _grain(record, documents)
-            signer = grain.signer if start[:1] in ENVELOPE_STARTS else signer
-            count += 1
-            deviating += grain.deviation is not None
-            progress(1)
-    return Checked(count, signer, deviating)
+def records(file: IO[bytes]) -> Iterator[Record]:
+    return Grains(file).records()
 
 
 class Importer:
@@ -80,9 +97,9 @@ class Importer:
         self._tell = tell
         self._documents = folder.settings.documents()
 
-    def run(self, file: IO[bytes]) -> None:
+    def run(self, records: Iterator[Record]) -> None:
         with closing(Sorter()) as later:
-            self._in_commits(records(file), lambda record: self._take(record, later))
+            self._in_commits(records, lambda record: self._take(record, later))
             self._in_commits(later.texts(), self._apply)
 
     def _in_commits(self, items: Iterator[Any], store: Callable[[Any], None]) -> None:

@@ -1,6 +1,6 @@
 """Sorting more texts than fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .database import Database
 
@@ -13,10 +13,16 @@ class Sorter:
     def add(self, first: int, second: int, text: str) -> None:
         self._database.run("INSERT INTO items VALUES (?, ?, ?)", (first, second, text))
 
+    def add_all(self, rows: Iterable[tuple[int, int, str]]) -> None:
+        with self._database.transaction():
+            self._database.run_many("INSERT INTO items VALUES (?, ?, ?)", rows)
+
+    def rows(self) -> Iterator[tuple[int, int, str]]:
+        """Those with equal numbers stay in their order."""
+        return self._database.each("SELECT * FROM items ORDER BY first, second, rowid")
+
     def texts(self) -> Iterator[str]:
-        return (
-            row[0] for row in self._database.each("SELECT text FROM items ORDER BY first, second")
-        )
+        return (text for _, _, text in self.rows())
 
     def close(self) -> None:
         self._database.close()

@@ -1,0 +1,41 @@
+"""CSV that a spreadsheet opens without running anything."""
+
+import codecs
+import csv
+from collections.abc import Iterable
+from typing import IO, Any
+
+from ..store.times import format_time
+from .rows import NUMBER, Row, as_text, row_of
+
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def write(file: IO[bytes], grains: Iterable[bytes]) -> None:
+    rows = (row for grain in grains for row in row_of(grain).by_channel())
+    write_rows(codecs.getwriter("utf-8")(file), rows)
+
+
+def write_rows(file: Any, rows: Iterable[Row]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(Row._fields)
+    for row in rows:
+        cells = (as_text(cell or None) for cell in row[1:])
+        writer.writerow([format_time(row.time), *map(spreadsheet_safe, cells)])
+
+
+def spreadsheet_safe(text: str) -> str:
+    """A leading quote keeps a spreadsheet from running the cell as a formula."""
+    text = text.replace("\0", "\ufffd")  # most readers stop at a NUL, or refuse the file
+    return f"'{text}" if _is_risky(text) else text
+
+
+def original_text(cell: str) -> str:
+    """Undoes `spreadsheet_safe`."""
+    return cell[1:] if cell.startswith("'") and _is_risky(cell[1:]) else cell
+
+
+def _is_risky(text: str) -> bool:
+    bare = text.lstrip("'")
+    risky = bare.lstrip().startswith(_FORMULA_STARTS) or bare.startswith(("\t", "\r"))
+    return risky and not NUMBER.fullmatch(text)

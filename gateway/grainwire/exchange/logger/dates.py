@@ -1,0 +1,125 @@
+"""Dates, times of day and zones, as they are spelled around the world."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import date, timedelta, timezone, tzinfo
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from ...oms.errors import GrainwireError, brief
+
+ORDERS = ("dmy", "mdy", "ymd")
+DAY_MS = 86_400_000
+
+_OFFSET = r"(?:UTC|GMT)? ?([+-])(\d\d?):?(\d\d)?"
+_CLOCK = re.compile(
+    r"(?<![\d:])(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,:](\d{1,9}))?)?(?![\d:])"
+    r"(?: ?([AaPp])\.? ?[Mm]\b\.?)?"
+    r" ?((?:UTC|GMT)? ?[+-]\d\d?:?(?:\d\d)?|[Zz]\b|[Uu]tc\b|[A-Z]{3,4}\b)?",
+    re.ASCII,
+)
+_COMPACT = re.compile(r"((?:19|20)\d\d-?\d\d-?\d\d)[T _-]?(\d\d)[-.]?(\d\d)(?:[-.]?(\d\d))?(Z?)")
+_FIGURES = re.compile(r"(\d{1,4})(?:[-/.] ?|年)(\d\d?)(?:[-/.] ?|月)(\d{1,4})[.日]?", re.ASCII)
+# How each month starts in English, German, French, Spanish, Italian, Dutch and Portuguese.
+_MONTHS = (
+    *("jan ene gen", "feb fev", "mar mrz mrt maa", "apr avr abr", "may mai mag mei"),
+    *("jun juin giu", "jul juil lug", "aug aou ago", "sep set", "oct okt ott out", "nov"),
+    "dec dez dic",
+)
+_WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *")
+_FIRST_DAY = date(1970, 1, 1)
+
+
+class Moment(NamedTuple):
+    date: str  # as written, and empty if there is none
+    clock_ms: int | None
+    zone: str
+
+
+def moment_of(cell: str) -> Moment | None:
+    """Splits a cell. `days_of` says whether its date is one."""
+    text = cell.strip() if cell.isascii() else unicodedata.normalize("NFKC", cell).strip()
+    if len(text) > 64:
+        return None
+    if ":" not in text and (compact := _COMPACT.fullmatch(text)):
+        text = "{} {}:{}:{}{}".format(*compact.groups("00"))
+    if not (clock := _CLOCK.search(text)):
+        return Moment(text, None, "")
+    hours, minutes, seconds, fraction, half, zone = clock.groups("")
+    hour = int(hours)
+    if half:
+        hour = hour % 12 + 12 * (half in "Pp") if hour <= 12 else 99
+    second = (hour * 60 + int(minutes)) * 60 + int(seconds or 0)
+    if second > 86400 or int(minutes) > 59 or int(seconds or 0) > 60:
+        return None
+    rest = text[: clock.start()].rstrip("Tt_ ,-") + " " + text[clock.end() :]
+    return Moment(rest.strip(), second * 1000 + int((fraction + "000")[:3]), zone)
+
+
+@lru_cache(maxsize=4096)
+def days_of(text: str) -> dict[str, int]:
+    """The days since 1970, for each order of day, month and year in which this is a date."""
+    plain = unicodedata.normalize("NFKD", text.lower())
+    plain = _WEEKDAY.sub("", "".join(c for c in plain if not unicodedata.combining(c)), 1)
+    if re.fullmatch(r"(?:19|20)\d{6}", plain):
+        plain = f"{plain[:4]}-{plain[4:6]}-{plain[6:]}"
+    if figures := _FIGURES.fullmatch(plain):
+        first, second, third = figures.groups()
+        ways = {"dmy": (third, second, first), "mdy": (third, first, second)}
+        ways["ymd"] = (first, second, third)
+        if len(first) == 4:
+            ways = dict.fromkeys(ORDERS, ways["ymd"])
+    else:
+        ways = dict.fromkeys(ORDERS, named) if (named := _with_month_name(plain)) else {}
+    days = {}
+    for order, (year, month, day) in ways.items():
+        with suppress(ValueError):
+            if len(year) in (2, 4) and len(day) <= 2:
+                century = 0 if len(year) == 4 else 1900 if int(year) >= 70 else 2000
+                days[order] = (date(century + int(year), int(month), int(day)) - _FIRST_DAY).days
+    return days
+
+
+def _with_month_name(text: str) -> tuple[str, str, str] | None:
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(de|of|at)\b", " ", text))
+    names, numbers = [w for w in words if w.isalpha()], [w for w in words if w.isdigit()]
+    if len(names) == 1 and len(numbers) == 2:
+        year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
+        for month, starts in enumerate(_MONTHS, 1):
+            if names[0].startswith(tuple(starts.split())):
+                return year, str(month), day
+    return None
+
+
+def is_date(cell: str) -> bool:
+    moment = moment_of(cell)
+    return bool(moment and days_of(moment.date))
+
+
+def is_clock(cell: str) -> bool:
+    moment = moment_of(cell)
+    return bool(moment and moment.clock_ms is not None and not moment.date)
+
+
+@lru_cache(maxsize=256)
+def offset_ms(zone: str) -> int | None:
+    """None for a name such as CST, which several zones share."""
+    if zone.upper() in ("Z", "UTC", "GMT"):
+        return 0
+    offset = re.fullmatch(_OFFSET, zone.strip().upper())
+    if not offset or int(offset[2]) > 14 or int(offset[3] or 0) > 59:
+        return None
+    return int(offset[1] + "1") * (int(offset[2]) * 60 + int(offset[3] or 0)) * 60_000
+
+
+def zone_named(name: str) -> tzinfo:
+    if (offset := offset_ms(name)) is not None:
+        return timezone(timedelta(milliseconds=offset))
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise GrainwireError(
+            f"{brief(name)} is not a time zone: write one such as Europe/Berlin, UTC or UTC-05:00"
+        ) from None
