@@ -8,10 +8,12 @@ from pathlib import Path
 from ..oms.errors import GrainwireError
 from ..provision.enrol import trust_settings
 from ..store.folder import DataFolder
+from . import outlet
 from .device import board_settings, described
 from .options import data_path
 from .output import print_table, printable
 from .run import gateway_settings
+from .settings import as_arguments
 
 
 def _say(text: str) -> None:
@@ -45,28 +47,16 @@ def install_service(options: Namespace) -> None:
         raise GrainwireError("install-service is for Linux with systemd")
     from ..provision.service_files import account, write_service
 
-    broker = gateway_settings(options, with_password=False).broker
+    settings = gateway_settings(options, with_password=False)
+    outlet.companions(options, settings)  # a mistake shows now, not when the service starts
+    broker = settings.broker
     if broker and broker.user and not options.broker_password_file:
         raise GrainwireError("a service reads its broker's password from --broker-password-file")
     owner = account(options.user)
     data = data_path(options).absolute()
     if owner.pw_uid != os.getuid() and not (options.data or os.environ.get("GRAINWIRE_DATA")):
         data = Path(owner.pw_dir, ".local/share/grainwire")
-    passed = [f"--serial={port}" for port in options.serial or ()]
-    passed += ["--trust-clock"] if options.trust_clock else []
-    for name in (
-        "broker",
-        "broker_password_file",
-        "broker_ca",
-        "baud",
-        "listen",
-        "listen_tls",
-        "http",
-    ):
-        if (value := getattr(options, name)) is not None:
-            value = value.absolute() if isinstance(value, Path) else value
-            passed.append(f"--{name.replace('_', '-')}={value}")
-    for path in write_service(options.root, owner, data, passed):
+    for path in write_service(options.root, owner, data, as_arguments(options)):
         print(f"wrote {path}")
     print(
         f"it runs as {owner.pw_name}, with its data in {data}. To start it, now and at each boot:"
@@ -76,9 +66,13 @@ def install_service(options: Namespace) -> None:
 
 
 def doctor(options: Namespace) -> None:
-    from ..provision.doctor import examine
+    from ..provision.doctor import Finding, examine
 
-    findings = list(examine(gateway_settings(options)))
+    settings = gateway_settings(options)
+    outlet.companions(options, settings)
+    findings = list(examine(settings))
+    if options.settings_file:
+        findings.insert(0, Finding("ok", "settings", str(options.settings_file)))
     print_table(("", "what", "finding"), findings)
     if problems := [finding.subject for finding in findings if finding.level == "problem"]:
         raise GrainwireError(f"something is wrong with: {', '.join(dict.fromkeys(problems))}")

@@ -1,0 +1,86 @@
+"""The outlets' thread. It follows the store, so ingest never waits for it."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from ...oms.errors import GrainwireError
+from ...service import Settings
+from ...store.folder import DataFolder
+from .contacts import Contacts
+from .home_assistant import HomeAssistant
+from .json_topics import JsonTopics
+from .publisher import Publisher
+from .rule import Rule
+from .rules import Rules
+
+_STEP_S = 0.2
+# JSON messages in a step. The embedded broker shares this process with ingest, and is slower.
+_PACE, _EMBEDDED_PACE = 1000, 100
+_log = logging.getLogger(__name__)
+
+
+class Outlets:
+    failure = None
+    ready = True
+
+    def __init__(
+        self, settings: Settings, discovery: str | None, topics: str | None, rules: list[Rule]
+    ) -> None:
+        """`discovery` and `topics` are the prefixes for Home Assistant and for JSON."""
+        self._settings, self._rules = settings, rules
+        self._discovery, self._topics = discovery, topics
+        self._publishes = bool(discovery or topics or any(rule.topic for rule in rules))
+        if self._publishes and not (settings.broker or settings.listen or settings.listen_tls):
+            raise GrainwireError("publishing to topics needs a broker: add --broker or --listen")
+        self._stopping = threading.Event()
+        self._stack = ExitStack()
+
+    def start(self) -> None:
+        settings, stack = self._settings, self._stack
+        folder = stack.enter_context(DataFolder(settings.data))
+        publisher, contacts = Publisher(settings, folder.keys), Contacts(folder)
+        steps = [contacts.step] if self._rules or self._discovery else []
+        if self._rules:
+            rules = Rules(folder, contacts, publisher, self._rules)
+            stack.callback(rules.stop)
+            steps.append(rules.step)
+        if self._discovery:
+            did = folder.keys.gateway_did
+            steps.append(HomeAssistant(contacts, publisher, self._discovery, did).step)
+        if self._topics:
+            pace = _PACE if settings.broker else _EMBEDDED_PACE
+            steps.append(JsonTopics(folder, publisher, self._topics, pace).step)
+        if self._publishes:
+            publisher.start()
+            stack.callback(publisher.stop)
+        thread = threading.Thread(target=self._run, args=(steps,), daemon=True)
+        thread.start()
+        stack.callback(thread.join)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._stack.close()
+
+    def describe(self) -> str:
+        parts = (
+            self._discovery and f"Home Assistant discovery under {self._discovery}/",
+            self._topics and f"JSON under {self._topics}/",
+            self._rules and f"{len(self._rules)} rule{'s' * (len(self._rules) > 1)}",
+        )
+        return ", ".join(part for part in parts if part)
+
+    def _run(self, steps: list[Callable[[], None]]) -> None:
+        last_trouble = ""
+        stopping = False
+        while not stopping:
+            stopping = self._stopping.wait(_STEP_S)  # a last round takes the last commit
+            for step in steps:
+                try:
+                    step()
+                except Exception as error:  # one outlet's fault must not silence the others
+                    if repr(error) != last_trouble:
+                        unexpected = not isinstance(error, GrainwireError | OSError)
+                        _log.error("an outlet failed: %s", error, exc_info=unexpected)
+                    last_trouble = repr(error)
