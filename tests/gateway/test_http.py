@@ -100,7 +100,9 @@ def test_a_reading_is_inspected_from_either_address(api):
     found = get(api, f"grains/{reading['content_address']}/inspection")
     board = found["board"]
     raw = api.get(f"grains/{board['content_address']}/raw").content
-    assert raw.hex() == board["bytes"] and hashlib.sha256(raw).hexdigest() == board["content_address"]
+    assert (
+        raw.hex() == board["bytes"] and hashlib.sha256(raw).hexdigest() == board["content_address"]
+    )
     assert sum(part["size"] for part in board["parts"]) == len(raw)
     assert found["provenance"][0]["sources"] == [board["content_address"]]
     assert found["seal"]["intact"] and found["seal"]["signer"] == found["grain"]["author_did"]

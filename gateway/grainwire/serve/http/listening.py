@@ -7,6 +7,7 @@ a process of lower priority answers: it starts with the first connection, and en
 import ipaddress
 import json
 import logging
+import os
 import select
 import socket
 import subprocess
@@ -113,6 +114,7 @@ class HttpCompanion:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             cwd=Path(__file__).parents[3],  # so that no module is taken from the user's folder
+            env={"MALLOC_ARENA_MAX": "1", **os.environ},  # else glibc keeps a heap a thread
             pass_fds=() if sys.platform == "win32" else (handle,),
         )
         assert process.stdin
