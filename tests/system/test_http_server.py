@@ -114,7 +114,8 @@ def test_the_process_starts_on_demand_and_neither_death_takes_the_other(site):
 def test_an_idle_process_ends_and_leaves_the_socket_open(site):
     program = (
         "import socket, sys; from grainwire.serve.http.server import serve\n"
-        "serve(sys.argv[1], socket.socket(fileno=int(sys.argv[2])), beside_gateway=True, idle_s=0.3)"
+        "listener = socket.socket(fileno=int(sys.argv[2]))\n"
+        "serve(sys.argv[1], listener, beside_gateway=True, idle_s=0.3)"
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         handle = listener.fileno()

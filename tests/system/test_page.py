@@ -1,0 +1,175 @@
+"""The page in a real Chromium, on a real gateway."""
+
+import os
+import re
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from browser import chromium, find_chromium
+from support.served import GAP, MARKUP, SECONDS, SPIKE_AT, START_MS, furnished, serving
+from support.site import Site, counting
+
+expect.set_options(timeout=30_000)
+PAST = f"#/charts?device=cellar&span={SECONDS * 1000}&end={START_MS + SECONDS * 1000}"
+# For each column of the canvas, the highest row that has the line's colour, or null.
+INK = """(canvas) => {
+  const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  const inked = (at) => data[at + 3] > 60 && data[at + 2] > data[at] + 60;
+  const rows = [...Array(height).keys()];
+  return [...Array(width).keys()].map((x) => rows.find((y) => inked(4 * (y * width + x))) ?? null);
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not find_chromium():
+        absent = pytest.fail if os.environ.get("GRAINWIRE_NEED_PROGRAMS") else pytest.skip
+        absent("chromium is not on PATH")
+    with chromium("--host-resolver-rules=MAP other.test 127.0.0.1", "--no-proxy-server") as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with closing(Site(tmp_path_factory.mktemp("page"))) as site:
+        yield furnished(site) + "/"
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test on a script's error, a breach of the CSP, or a request to elsewhere."""
+    troubles = []
+    with closing(browser.new_page(timezone_id="UTC")) as made:
+        made.on("pageerror", troubles.append)
+        made.on("dialog", troubles.append)
+        made.on("console", lambda line: "Failed to load" in line.text or troubles.append(line.text))
+        made.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))
+        yield made
+    assert troubles == []
+
+
+def test_from_an_empty_gateway_to_a_live_chart_and_a_lost_connection(site, page):
+    gateway, url = serving(site)
+    page.goto(url)
+    expect(page.get_by_text("Add your first board")).to_be_visible()
+    expect(page.locator("main")).to_contain_text(f"--link {site.url}")
+    config = site.enrol("first")
+    expect(page.get_by_role("article", name="first")).to_contain_text("Never heard")
+    site.board(config, counting(3)).finish()
+    expect(page.get_by_role("article", name="first")).to_contain_text("Online")
+    page.locator(".sensors a").click()
+    expect(page.locator(".readout")).to_have_text("3 readings · 0 to 2")
+    site.board(config, counting(2, first=7)).finish()
+    expect(page.locator(".readout")).to_contain_text("5 readings · 0 to 8")
+    gateway.stop()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_a_device_shows_its_trouble_and_what_to_do(page, url):
+    page.goto(url)
+    boiler = page.get_by_role("article", name="boiler")
+    for words in ("21.50 °C", "Sensor faults1", "Check the sensor's wiring"):
+        expect(boiler).to_contain_text(words)
+    boiler.get_by_role("link", name="1", exact=True).click()
+    expect(page.locator("article")).to_contain_text("Give the sensor another namespace")
+
+
+def test_a_gap_is_drawn_as_a_gap_and_a_spike_survives(page, url):
+    page.goto(url + PAST)
+    expect(page.locator(".readout")).to_have_text("18,000 readings · 10 to 99 °C · 1 gap, shaded")
+    tops = page.locator("canvas").evaluate(INK)
+    inked = [x for x, top in enumerate(tops) if top is not None]
+    second = {x: (x - inked[0]) / (inked[-1] - inked[0]) * SECONDS for x in range(len(tops))}
+    blank = [second[x] for x in range(inked[0], inked[-1]) if tops[x] is None]
+    assert [blank[0], blank[-1]] == pytest.approx([GAP.start, GAP.stop], abs=100)
+    highest = min(inked, key=tops.__getitem__)
+    assert second[highest] == pytest.approx(SPIKE_AT, abs=100) and tops[highest] < 30
+
+
+def test_zooming_down_to_one_reading_and_into_its_bytes(page, url):
+    page.goto(url + PAST)
+    readout, shown = page.locator(".readout"), page.locator(".shown")
+    expect(readout).to_contain_text("18,000 readings")
+    box = page.locator(".u-over").bounding_box()
+    for share, press in ((0.7, page.mouse.down), (0.8, page.mouse.up)):
+        page.mouse.move(box["x"] + share * box["width"], box["y"] + 50, steps=3)
+        press()
+    expect(shown).to_contain_text(re.compile(r"13:5\d:\d\d to 14:2\d"))
+    before = shown.inner_text()
+    page.locator(".area").press("ArrowLeft")
+    expect(shown).not_to_have_text(before)
+
+    page.goto(f"{url}#/charts?device=cellar&span=2000&end={START_MS + SPIKE_AT * 1000 + 1000}")
+    page.locator(".area").press("+")
+    expect(shown).to_contain_text("14:09:59.500 to 14:10:00.500")
+    page.locator(".u-over").click()
+    expect(readout).to_have_text("2026-01-15 14:10:00.000 · 99 °C · Inspect")
+    readout.get_by_role("link").click()
+    expect(page.locator("h1")).to_have_text("99.0 °C")
+    steps = ["The board's bytes", "The upgraded grain", "The seal", "Provenance"]
+    expect(page.locator("h2")).to_have_text(steps)
+    expect(page.get_by_text("Hash checked in this browser")).to_have_count(2)
+    expect(page.get_by_text("Intact")).to_be_visible()
+    page.locator(".fields > [data-part=object]").first.hover()
+    expect(page.locator(".hex .lit")).to_have_text(b"\xa1o\xa499.0".hex(" "))
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_view_fits_a_phone_and_a_boards_markup_stays_text(page, url, scheme):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme=scheme)
+    page.goto(url)
+
+    def shows(words):
+        expect(page.locator("main")).to_contain_text(words)
+        assert page.locator("main img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    shows(MARKUP)
+    for view, words in (("Charts", MARKUP), ("Quarantine", MARKUP), ("Grains", MARKUP)):
+        page.get_by_role("link", name=view, exact=True).press("Enter")
+        expect(page.locator("h1")).to_have_text(view)
+        shows(words)
+    page.get_by_role("link", name=MARKUP).click()
+    shows("The upgraded grain")
+    ground = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert (int(re.search(r"\d+", ground)[0]) < 128) == (scheme == "dark")
+
+
+def test_beyond_loopback_the_page_asks_for_its_token(site, page):
+    page.goto(serving(site, "--http", "0.0.0.0:0")[1])
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not the right one")
+    page.get_by_label("Token").fill(site.cli("token"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Add your first board")).to_be_visible()
+    page.reload()
+    expect(page.get_by_role("status")).to_have_text("Live")
+
+
+def test_another_sites_page_gets_nothing_but_may_link_here(browser, url):
+    class OtherSite(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("content-type", "text/html")
+            self.end_headers()
+            self.wfile.write(b"<p>Another site")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), OtherSite) as other, browser.new_page() as page:
+        threading.Thread(target=other.serve_forever, args=(0.05,), daemon=True).start()
+        page.goto(f"http://other.test:{other.server_port}/")
+        other.shutdown()
+        reading = "(url) => fetch(url).then((answer) => answer.text(), () => 'blocked')"
+        assert page.evaluate(reading, url + "api/v1/status") == "blocked"
+        with page.expect_response(re.compile("status")) as framed:
+            page.set_content(f'<iframe src="{url}api/v1/status"></iframe><a href="{url}">link</a>')
+        assert framed.value.status == 403
+        page.get_by_text("link").click()
+        expect(page.get_by_role("status")).to_have_text("Live")
+        # As after DNS rebinding: the other site's own name now leads to the gateway.
+        assert page.goto(url.replace("127.0.0.1", "other.test") + "api/v1/status").status == 403
