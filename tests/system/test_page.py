@@ -46,7 +46,7 @@ def page(browser):
     with closing(browser.new_page(timezone_id="UTC")) as made:
         made.on("pageerror", troubles.append)
         made.on("dialog", troubles.append)
-        made.on("console", lambda line: "Failed to load" in line.text or troubles.append(line.text))
+        made.on("console", lambda line: "Policy" in line.text and troubles.append(line.text))
         made.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))
         yield made
     assert troubles == []

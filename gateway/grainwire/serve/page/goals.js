@@ -60,7 +60,7 @@ function showGoals(view, signal) {
 }
 
 function cause(node, depth) {
-  const notes = [node.missing && "not in this store", node.repeated && "shown above", node.more && "goes on", node.signer && "signed"];
+  const notes = [node.missing && "not in this store", node.repeated && "shown above", node.more && `${node.more} more causes`, node.signer && "signed"];
   const line = [
     node.role && el("span.muted", `${node.role} `),
     node.type && [pill(node.type), " "],

@@ -82,7 +82,10 @@ async function keepFollowing(signal) {
 async function keepAsking(signal) {
   for (await sleep(STATUS_MS); !signal.aborted; await sleep(STATUS_MS)) {
     if (document.hidden) continue;
+    const stored = live.status?.stored;
     await readStatus();
+    // The first readings may have come before the stream was open.
+    if (!live.sensors?.size && live.status?.stored !== stored) sensorsAsked = 0;
     if (Date.now() - sensorsAsked > SENSORS_MS) readSensors().catch(() => {});
   }
 }
