@@ -46,7 +46,7 @@ def container(grains, manifest=None):
 
 
 def check(data):
-    return importing.Grains(io.BytesIO(data)).check({}, lambda _count: None)
+    return importing.check(io.BytesIO(data), {}, lambda _count: None)
 
 
 @pytest.mark.parametrize("options", [(), ("--uncompressed",)])

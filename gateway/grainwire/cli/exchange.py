@@ -13,7 +13,7 @@ from typing import IO
 from ..exchange import content, exporting, from_csv, importing
 from ..exchange.choices import Choices, Notes
 from ..exchange.history import History
-from ..exchange.kinds import Kind
+from ..exchange.kinds import Kind, kind_of
 from ..exchange.logger.dates import zone_named
 from ..exchange.text import Text
 from ..oms.did import Documents
@@ -43,9 +43,11 @@ def _tell(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def _checked(grains: importing.Grains, documents: Documents, did: str | None) -> importing.Checked:
+def _checked(
+    file: IO[bytes], documents: Documents, did: str | None, choices: Choices, notes: Notes
+) -> importing.Checked:
     with Progress("checked", "grains") as progress:
-        checked = grains.check(documents, progress.add)
+        checked = importing.check(file, documents, progress.add, choices, notes)
     if did is not None and checked.signer != did:
         raise GrainwireError(f"it is signed by {checked.signer or 'nobody'}, not by {did}")
     return checked
@@ -77,11 +79,10 @@ def import_files(options: Namespace) -> None:
         for path in options.files:
             notes = Notes(choices.skip_bad)
             with _opened(path) as file:
-                grains = importing.Grains(file, choices, notes)
-                if grains.kind is Kind.TABLE:
+                if kind_of(file) is Kind.TABLE:
                     result = _import_table(folder, file, options, choices, notes)
                 else:
-                    result, refusals = _import_grains(folder, path, grains, options, notes)
+                    result, refusals = _import_grains(folder, path, file, options, notes)
                     refused += refusals
             print(f"{path}: {result}", flush=True)
             for note in notes.all():
@@ -110,9 +111,10 @@ def _import_table(
 
 
 def _import_grains(
-    folder: DataFolder, path: Path, grains: importing.Grains, options: Namespace, notes: Notes
+    folder: DataFolder, path: Path, file: IO[bytes], options: Namespace, notes: Notes
 ) -> tuple[str, int]:
-    count = _checked(grains, folder.settings.documents(), options.did).grains
+    choices = _choices(options)
+    count = _checked(file, folder.settings.documents(), options.did, choices, notes).grains
     if options.dry_run:
         return f"holds {count} grains", 0
     carried = content.receive(folder, path)
@@ -120,7 +122,7 @@ def _import_grains(
     notes.count(f"content files that {content.beside(path)} lacks", carried.absent)
     with Progress("imported", "grains", count) as progress:
         importer = importing.Importer(folder, progress.add, _tell)
-        importer.run(grains.records())
+        importer.run(file, choices)
     outcome = importer.outcome
     return f"imported {outcome.added} grains; {outcome.known} were here already", outcome.refused
 
@@ -152,8 +154,7 @@ def verify_file(options: Namespace) -> None:
         with required_folder(options) as folder:
             documents = folder.settings.documents()
     with _opened(options.file) as file:
-        grains = importing.Grains(file)
-        checked = _checked(grains, documents, options.did)
+        checked = _checked(file, documents, options.did, Choices(), Notes())
     carried = content.receive(None, options.file)
     if carried.absent:
         _tell(f"note: {content.beside(options.file)} lacks {carried.absent} content files")

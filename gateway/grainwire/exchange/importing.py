@@ -22,6 +22,7 @@ from .text import Text
 
 _RECORDS_A_COMMIT = 1000
 _PAUSE_S = 0.03  # for another writer to take its turn
+_NO_CHOICES = Choices()
 _READERS: dict[Kind, Callable[[IO[bytes]], Iterator[Record]]] = {
     Kind.CONTAINER: container.read,
     Kind.BUNDLE: bundle.read,
@@ -42,47 +43,42 @@ class Outcome:
     refused: int = 0
 
 
-class Grains:
-    """A file that holds grains, in any format."""
-
-    def __init__(
-        self, file: IO[bytes], choices: Choices | None = None, notes: Notes | None = None
-    ) -> None:
-        self.kind = kind_of(file)
-        self._file, self._choices, self._notes = file, choices or Choices(), notes or Notes()
-
-    def records(self) -> Iterator[Record]:
-        file = self._file
-        file.seek(0)
-        if self.kind in _READERS:
-            return _READERS[self.kind](file)
-        if self.kind is Kind.JSON:
-            return from_json.read(Text(file, self._choices.encoding), self._choices, self._notes)
-        if self.kind is Kind.TABLE:
-            raise GrainwireError("this is no .mg file, stream, areev bundle, grain or JSON")
-        checked_size(file.seek(0, 2), "the grain")
-        file.seek(0)
-        return iter([Blob(file.read(MAX_GRAIN), "the grain")])
-
-    def check(self, documents: Documents, progress: Callable[[int], None]) -> Checked:
-        self._file.seek(0)
-        signer = container.check(self._file, documents) if self.kind is Kind.CONTAINER else None
-        count = deviating = 0
-        for record in self.records():
-            if isinstance(record, Entry):
-                states.state_of(record)
-            elif isinstance(record, Blob):
-                grain = _grain(record, documents)
-                signer = grain.signer if self.kind is Kind.ENVELOPE else signer
-                count += 1
-                deviating += grain.deviation is not None
-                progress(1)
-        self._notes = Notes(self._choices.skip_bad)  # a second reading has nothing new to say
-        return Checked(count, signer, deviating)
+def records(
+    file: IO[bytes], choices: Choices = _NO_CHOICES, notes: Notes | None = None
+) -> Iterator[Record]:
+    kind = kind_of(file)
+    if kind in _READERS:
+        return _READERS[kind](file)
+    if kind is Kind.JSON:
+        text = Text(file, choices.encoding)
+        return from_json.read(text, choices, notes or Notes(choices.skip_bad))
+    if kind is Kind.TABLE:
+        raise GrainwireError("this is no .mg file, stream, areev bundle, grain or JSON")
+    checked_size(file.seek(0, 2), "the grain")
+    file.seek(0)
+    return iter([Blob(file.read(MAX_GRAIN), "the grain")])
 
 
-def records(file: IO[bytes]) -> Iterator[Record]:
-    return Grains(file).records()
+def check(
+    file: IO[bytes],
+    documents: Documents,
+    progress: Callable[[int], None],
+    choices: Choices = _NO_CHOICES,
+    notes: Notes | None = None,
+) -> Checked:
+    kind = kind_of(file)
+    signer = container.check(file, documents) if kind is Kind.CONTAINER else None
+    count = deviating = 0
+    for record in records(file, choices, notes):
+        if isinstance(record, Entry):
+            states.state_of(record)
+        elif isinstance(record, Blob):
+            grain = _grain(record, documents)
+            signer = grain.signer if kind is Kind.ENVELOPE else signer
+            count += 1
+            deviating += grain.deviation is not None
+            progress(1)
+    return Checked(count, signer, deviating)
 
 
 class Importer:
@@ -97,9 +93,9 @@ class Importer:
         self._tell = tell
         self._documents = folder.settings.documents()
 
-    def run(self, records: Iterator[Record]) -> None:
+    def run(self, file: IO[bytes], choices: Choices = _NO_CHOICES) -> None:
         with closing(Sorter()) as later:
-            self._in_commits(records, lambda record: self._take(record, later))
+            self._in_commits(records(file, choices), lambda record: self._take(record, later))
             self._in_commits(later.texts(), self._apply)
 
     def _in_commits(self, items: Iterator[Any], store: Callable[[Any], None]) -> None:
