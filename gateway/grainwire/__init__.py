@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     from .oms.grain import address, decode, encode
     from .oms.protection import approve
     from .store.api import Store
+    from .exchange.as_arrow import to_pandas
+    from .exchange.as_arrow import to_arrow
 
 __all__ = [
+    "to_pandas",
+    "to_arrow",
     "Goal",
     "GrainError",
     "GrainwireError",
@@ -48,6 +52,8 @@ _HOMES = {
     "Goal": ".mission.goal",
     "Robot": ".mission.robot",
     "Step": ".mission.step",
+    "to_arrow": ".exchange.as_arrow",
+    "to_pandas": ".exchange.as_arrow",
     "__version__": "grainlet",
 }
 

@@ -12,6 +12,8 @@ def main(arguments: list[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     module, _, function = options.handler.partition(":")
     try:
+        if hasattr(options, "settings_file"):
+            import_module(".settings", __name__).apply(options, arguments)
         code: int | None = getattr(import_module(f".{module}", __name__), function)(options)
         sys.stdout.flush()
         return code or 0

@@ -44,9 +44,12 @@ def run(options: Namespace) -> None:
     settings = gateway_settings(options)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("grainwire").setLevel(logging.INFO)
-    gateway = Gateway(
-        settings, [one for part in (http, outlet, fleet) for one in part.companions(options)]
-    )
+    companions = [
+        *http.companions(options),
+        *outlet.companions(options, settings),
+        *fleet.companions(options),
+    ]
+    gateway = Gateway(settings, companions)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: gateway.stop())
     gateway.run(

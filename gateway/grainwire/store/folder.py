@@ -42,6 +42,8 @@ def locate(path: Path) -> tuple[Path, Path]:
 class DataFolder:
     """One thread's view of the store."""
 
+    is_hub = False
+
     def __init__(self, path: Path, *, busy_s: float = 30, database: Database | None = None) -> None:
         self.path = path
         file, keys = locate(path)
