@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from ..advice import for_device
 from ..status import status
 from .options import existing_folder
 from .output import print_table, to_json
@@ -37,6 +38,9 @@ def show(options: Namespace) -> None:
         for gap in device["gaps"]:
             where = f"from number {gap['first_seq']} of boot {gap['boot']}"
             print(f"gap: {device['name']} lost {gap['size']} readings, {where}")
+        for advice in for_device(device, gateway["running"]):
+            if advice.level != "note":
+                print(f"{device['name']}: {advice.text} {advice.action}")
 
 
 def _row(device: dict[str, Any], counts: tuple[str, ...]) -> tuple[object, ...]:

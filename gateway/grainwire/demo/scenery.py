@@ -1,13 +1,64 @@
 """A made-up past for the demo, so that every view of the page has something to show."""
 
+import math
+import random
+from contextlib import closing
+from pathlib import Path
+
+from ..exchange.choices import Notes
+from ..exchange.history import History
+from ..mission.robot import Robot
+from ..mission.step import Step
 from ..store.folder import DataFolder
+from ..store.wall_clock import now_ms
 
 PLACES = {
     "boiler": ("boiler room", "10.5,1"),
     "arm": ("workbench", "2,6.5"),
     "door": ("back door", "11.5,7"),
 }
+_DAY_MS = 86_400_000
+_STEP_MS = 1_200_000
+_OUTAGE_DAYS = (140, 152)
+_OVERHEATED_MS = 75 * _DAY_MS
 
 
 def furnish(folder: DataFolder) -> None:
-    pass
+    _add_year(folder)
+
+
+def _add_year(folder: DataFolder) -> None:
+    """The boiler room's temperature, as if imported: with an outage, and one hot reading."""
+    chance, end = random.Random(0), now_ms() - 60_000
+    fields = {"observer_id": "bme280-1", "observer_type": "temperature", "subject": "boiler-room"}
+    with closing(History(folder, "boiler", Notes())) as history:
+        sensor = history.sensor(None, {**fields, "object": "", "context": {"unit": "°C"}})
+        readings, weather = [], 0.0
+        for age in range(0, 365 * _DAY_MS, _STEP_MS):
+            turn = math.tau * age / _DAY_MS
+            value = 24 - 2.5 * math.cos(turn / 365) + 0.7 * math.sin(turn) + weather
+            value += 11 * (age == _OVERHEATED_MS)
+            weather = 0.997 * weather + chance.gauss(0, 0.05)
+            if not _OUTAGE_DAYS[0] < age / _DAY_MS < _OUTAGE_DAYS[1]:
+                readings.append((sensor, end - age, f"{value:.2f}"))
+        history.add(readings)
+        history.file(lambda _count: None)
+
+
+def pursue_goals(data: Path) -> None:
+    """Judged on the live boards. One is met and one fails, so that each has a trace."""
+
+    def hold_still(step: Step) -> None:
+        step.require("imu-1.az > 9")
+
+    def warm_up(step: Step) -> None:
+        step.require("bme280-1 > 30", timeout=1.5)
+
+    with Robot(data, "rover") as robot:
+        robot.rule("Never apply more than 50 N", limit="force <= 50", reason="People work here")
+        round_ = robot.goal("Check the workshop", priority=2)
+        frost = round_.subgoal("Make sure that nothing can freeze", until="bme280-1 > 5")
+        frost.wait(3)
+        drying = robot.workflow("wet_part", [hold_still, warm_up])
+        round_.subgoal("Dry the painted part", workflow=drying, after=frost).run(3)
+        round_.subgoal("Report the oil by the lathe")

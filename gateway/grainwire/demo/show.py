@@ -27,10 +27,11 @@ from ..store.folder import DataFolder
 from ..store.verify import faults
 from ..store.wall_clock import now_ms
 from .cable import Cable
-from .scenery import PLACES, furnish
+from .scenery import PLACES, furnish, pursue_goals
 
 Page = Callable[[Path], HttpCompanion]  # for a data folder
 _BRIEF_S = 5
+_SAMPLE_S = 1  # of readings on the terminal, when the page has the rest
 _LONGEST_S = 86400
 
 
@@ -72,9 +73,7 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
         if visited:
             links["door"] = broker
             print("Board door makes two mistakes, for the page to explain.")
-            print(
-                "The boiler's past year, the robot's memory and its goals are made up.", flush=True
-            )
+            print("The boiler's past year and the robot's memories are made up.", flush=True)
             furnish(folder)
         for server in servers:
             print(f"See it at {server.describe()}")
@@ -85,10 +84,14 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
             for name, link in links.items()
         }
         with suppress(KeyboardInterrupt):
-            _watch(folder, list(boards.values()), _BRIEF_S if visited else math.inf)
+            if visited:
+                pursue_goals(folder.path)
+            _watch(folder, list(boards.values()), _SAMPLE_S if visited else math.inf)
             _trace(folder)
             if visited:
-                print(f"\nThe boards go on. Open {servers[0].url} ; Ctrl-C ends it.", flush=True)
+                print(
+                    f"\nThe boards go on, and Ctrl-C ends them. Open {servers[0].url}", flush=True
+                )
                 for board in boards.values():
                     board.wait()
         recorded = sum(_outcome(name, board) for name, board in boards.items())

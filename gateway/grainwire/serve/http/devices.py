@@ -1,5 +1,6 @@
 """The gateway's state, its devices and its quarantine."""
 
+import shlex
 from collections import Counter, deque
 from typing import Any
 
@@ -19,6 +20,7 @@ def _status(call: Call) -> Json:
     for device in found["devices"]:
         device["advice"] = [one._asdict() for one in for_device(device, running)]
     advice = [one._asdict() for one in for_gateway(found)]
+    found["gateway"]["data"] = call.folder.path and shlex.quote(str(call.folder.path))
     return found | {"advice": advice, "now_ms": now, "version": __version__}
 
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...cli.times import parse_time
 from ...oms.errors import GrainwireError, brief
 from ...store.api import Store
 from ...store.folder import DataFolder
+from ...store.times import parse_time
 
 Json = dict[str, Any]
 API = "/api/v1"

@@ -3,7 +3,7 @@
 import { ask, get, sleep } from "./api.js";
 
 const STATUS_MS = 2000;
-const SILENCE_MS = 8000;
+const SILENCE_MS = 15000;
 const SENSORS_MS = 30000;
 const RETRY_MS = 2000;
 
@@ -80,10 +80,13 @@ async function keepFollowing(signal) {
 }
 
 async function keepAsking(signal) {
-  for (await sleep(STATUS_MS); !signal.aborted; await sleep(STATUS_MS)) {
-    if (document.hidden) continue;
+  for (let tookMs = 0; !signal.aborted; ) {
+    await sleep(Math.max(STATUS_MS, live.error ? 0 : 5 * tookMs)); // a large fleet is asked less often
+    if (document.hidden || signal.aborted) continue;
+    const started = Date.now();
     const stored = live.status?.stored;
     await readStatus();
+    tookMs = Date.now() - started;
     // The first readings may have come before the stream was open.
     if (!live.sensors?.size && live.status?.stored !== stored) sensorsAsked = 0;
     if (Date.now() - sensorsAsked > SENSORS_MS) readSensors().catch(() => {});
