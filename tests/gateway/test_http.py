@@ -71,7 +71,7 @@ def test_readings_are_numbers_and_keep_their_digits(api):
     first, second = get(api, "readings", device="boiler", observer="bme280-1")["readings"]
     assert (first["value"], second["value"], second["text"]) == (-0.05, 21.5, {"": "21.50"})
     (imu,) = get(api, "readings", observer="imu-1")["readings"]
-    assert (imu["value"], imu["channels"]) == (None, {"ax": 0.1, "ay": 9.8})
+    assert imu["channels"] == {"ax": 0.1, "ay": 9.8}
     (sensor,) = get(api, "sensors", observer="bme280-1")["sensors"]
     assert (sensor["unit"], sensor["latest"]) == ("°C", second)
 

@@ -4,6 +4,7 @@ from ...oms.errors import NotFoundError, brief
 from ...oms.grain import Grain
 from ...store.sensor import Reading, Sensor, reading_of
 from ...store.series import Bucket
+from ..outlet.messages import reading_message
 from .gaps import gaps
 from .grains import CURSOR, ORDER
 from .operation import (
@@ -22,19 +23,9 @@ from .operation import (
 
 
 def record(reading: Reading, address: str | None = None) -> Json:
-    """A value is a number where the board's text is one. `text` keeps its exact digits."""
-    values: Json = {**reading.texts, **reading.values}
-    return {
-        "time_ms": reading.time_ms,
-        "device": reading.sensor.device,
-        "observer_id": reading.sensor.observer_id,
-        "value": values.pop("", None),
-        "channels": values,
-        "text": reading.texts,
-        "unit": reading.sensor.unit,
-        "clock": reading.clock,
-        "content_address": address or reading.address,
-    }
+    """As on the JSON topics, and with the board's exact digits."""
+    known = {"content_address": address} if address else {}
+    return reading_message(reading) | {"text": reading.texts} | known
 
 
 def _sensors(call: Call) -> Json:

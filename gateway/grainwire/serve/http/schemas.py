@@ -91,17 +91,22 @@ _DEVICES = {
 }
 
 _READINGS = {
-    "Reading": _object(
-        time_ms=_TIME,
-        device=_NAME,
-        observer_id=_TEXT,
-        value=_or_null(_VALUE),
-        channels=_map(_VALUE),
-        text=_map(_TEXT) | {"description": 'As it was recorded, by channel; "" is the value'},
-        unit=_TEXT,
-        clock=_NAME,
-        content_address=_ADDRESS,
-    ),
+    "Reading": {
+        "allOf": [
+            _object(
+                time=_TEXT | {"format": "date-time"},
+                time_ms=_TIME,
+                device=_NAME,
+                sensor=_TEXT,
+                type=_TEXT,
+                text=_map(_TEXT) | {"description": 'As recorded, by channel; "" is the value'},
+                unit=_NAME,
+                clock=_NAME,
+                content_address=_ADDRESS,
+            ),
+            _object(value=_VALUE, channels=_map(_VALUE)) | {"required": []},
+        ]
+    },
     "Readings": _object(readings=_list(named("Reading")), next_cursor=_NAME),
     "Sensor": _object(
         device=_NAME,

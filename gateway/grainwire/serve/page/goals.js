@@ -16,9 +16,9 @@ function goalCard(goal, known, seen) {
   const title = el("a", { href: href(`goals/${goal.current}`) }, goal.description);
   const waits = goal.depends_on.map((address) => known.get(address)?.description ?? address.slice(0, 12));
   const about = [
-    goal.priority != null && `priority ${goal.priority}`,
+    `priority ${goal.priority}`,
     goal.progress > 0 && goal.progress < 1 && `${Math.round(goal.progress * 100)}% done`,
-    waits.length && `${goal.blocked ? "waits for" : "after"} ${waits.join(", ")}`,
+    waits.length && `${goal.blocked ? "waits for" : "after"} “${waits.join("”, “")}”`,
     goal.delegate_to && `delegated to ${goal.delegate_to}`,
     moment(goal.time_ms),
   ];
@@ -28,7 +28,7 @@ function goalCard(goal, known, seen) {
     el("div.title", el("b", title), pill(goal.state, TONES.get(goal.state))),
     el("p.muted", again ? "Shown above, under another parent." : about.filter(Boolean).join(" · ")),
     !again && [
-      goal.criteria.length > 0 && el("p", el("span.muted", "Met when "), goal.criteria.join("; ")),
+      goal.criteria.length > 0 && goal.state !== "satisfied" && el("p", el("span.muted", "Met when "), goal.criteria.join("; ")),
       goal.reason && el("p", goal.reason),
       goal.evidence.length > 0 && el("p", el("span.muted", "Evidence "), goal.evidence.map((one) => [grainLink(one), " "])),
     ],
@@ -62,8 +62,8 @@ function showGoals(view, signal) {
 function cause(node, depth) {
   const notes = [node.missing && "not in this store", node.repeated && "shown above", node.more && `${node.more} more causes`, node.signer && "signed"];
   const line = [
-    node.role && el("span.muted", `${node.role} `),
-    node.type && [pill(node.type), " "],
+    pill(node.role || node.type),
+    " ",
     node.summary,
     el("span.muted.after", node.time_ms != null && `${moment(node.time_ms, 23)} · `, grainLink(node.address), notes.map((note) => note && ` · ${note}`)),
   ];

@@ -16,7 +16,8 @@ let sensorsAsked = 0;
 /** The server's time, since a phone's clock may be wrong. */
 export const now = () => Date.now() + skew;
 
-export const sensorKey = (one) => JSON.stringify([one.device, one.observer_id, one.unit]);
+/** Of a sensor, or of one of its readings. */
+export const sensorKey = (one) => JSON.stringify([one.device, one.observer_id ?? one.sensor, one.unit ?? ""]);
 
 /** Calls `listener` at each of these events, until `signal` ends it. */
 export function watch(names, signal, listener) {

@@ -10,7 +10,7 @@ const ABOUT = "Readings that came from one of your devices, but were not valid. 
 const KEPT = "Each device's newest 1,000 are kept. `grainwire quarantine replay` checks them again, as after an upgrade.";
 
 function reasonCard({ device, code, reason, count, action }) {
-  const title = el("div.title", el("h2", reason), pill(code, "warning"));
+  const title = el("div.title", el("h2", reason.charAt(0).toUpperCase() + reason.slice(1)), pill(code, "warning"));
   return el("article.card", title, el("p.muted", `${plural(count, "reading")} from ${device}`), el("p", prose(action)));
 }
 
@@ -29,7 +29,7 @@ export function show(view, { settings: { device } }, signal) {
     if (!total) return refresh(body, nothing("The quarantine is empty", "No refused reading is being kept."));
     refresh(
       body,
-      el("div.cards", reasons.map(reasonCard)),
+      reasons.map(reasonCard),
       el("h2", total > entries.length ? `The newest ${entries.length} of ${whole(total)}` : plural(total, "reading")),
       el("div.card.listing", table(["Time", "Device", "Reason", "Bytes"], entries.map(entry))),
       el("p.muted", prose(KEPT)),
