@@ -54,6 +54,8 @@ SAME = {
     "spaces": "# time Küche rh\n1707833940 -3.5  1200\n1707834000.0\t1023.75 41\n",
     "sep line": "sep=;\n" + SEMICOLONS,
     "titles": "Cellar, 2024\nSerial,4711,\nExported,2024-03-01 10:00,\n\n" + CLEAN + ",,\n\n",
+    "long titles": "Start,2024-01-01\nStop,2024-03-01\nSaved,2024-03-02\n" + CLEAN,
+    "compact in two": dated("20240213,141900", "20240213,142000").replace("time", "date,time"),
     "group names": ",Indoor,Indoor\n" + CLEAN,
     "r's row names": each_row('"{}",{}\n', '"time","Küche","rh"'),
     "an index": each_row("{},{}\n", ",time,Küche,rh"),
@@ -130,6 +132,7 @@ def test_a_bad_row_is_named_and_nothing_is_imported(site, bring, row, cause, kep
 
 def test_a_bad_first_row_is_not_taken_for_a_title_or_for_units(bring):
     assert "line 2" in bring(CLEAN.replace("2024-02-13 14:19:00", "soon"), how=refuse)
+    assert "line 2" in bring("time,t\nsoon,warm\n2024-02-13,1\n", how=refuse)
 
 
 def test_unquoted_decimal_commas_are_not_taken_for_row_names(bring):
@@ -193,6 +196,8 @@ def test_text_columns_are_named_and_can_be_sensors_or_tell_them_apart(site, brin
     assert "--by 'room'" in bring(long, how=refuse)
     bring(long, "--by", "room")
     assert [row[1:] for row in stored(site)[:3]] == [("door", "open"), ("a t", "4"), ("b t", "4")]
+    states = "".join(f"{name},1,2024-03-0{day}\n" for day, name in enumerate("xyxy", 1))
+    assert "--by 'entity_id'" in bring("entity_id,state,last_changed\n" + states, how=refuse)
     assert "2 columns have the heading 't'" in bring("time,t,t\n2024-02-13,1,2\n", how=refuse)
 
 

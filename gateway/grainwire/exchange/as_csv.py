@@ -20,14 +20,14 @@ def write_rows(file: Any, rows: Iterable[Row]) -> None:
     writer = csv.writer(file)
     writer.writerow(Row._fields)
     for row in rows:
-        cells = (as_text(cell or None) for cell in row[1:])
-        writer.writerow([format_time(row.time), *map(spreadsheet_safe, cells)])
+        cells = (cell and spreadsheet_safe(as_text(cell)) or "" for cell in row[1:])
+        writer.writerow([format_time(row.time), *cells])
 
 
 def spreadsheet_safe(text: str) -> str:
     """A leading quote keeps a spreadsheet from running the cell as a formula."""
     text = text.replace("\0", "\ufffd")  # most readers stop at a NUL, or refuse the file
-    return f"'{text}" if _is_risky(text) else text
+    return f"'{text}" if not text[:1].isalnum() and _is_risky(text) else text
 
 
 def original_text(cell: str) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...oms.errors import GrainwireError, brief
+from ..choices import Notes
 from .numbers import is_missing, spelling_of
 
 
@@ -43,12 +44,14 @@ class Column:
         """The one that stands in its cells."""
         return self._units.most_common(1)[0][0] if self._units else ""
 
-    def settle(self, told: str | None, in_file: set[str], separator: str) -> None:
+    def settle(self, told: str | None, in_file: set[str], separator: str, notes: Notes) -> None:
         """Chooses the decimal mark, which matters for cells such as 1,234."""
         marks = {told} if told else self.marks or in_file
         self._either = not told
         if len(marks) == 1:
             (self._mark,) = marks
+            if self._ambiguous and (read := self.read(cell := self._ambiguous[1])) != cell.strip():
+                notes.add(f"read {brief(cell)} as {read}; --decimal says otherwise")
         elif self._ambiguous:
             line, cell = self._ambiguous
             if marks or "," in cell or separator == ";":

@@ -100,7 +100,8 @@ def layout_of(text: Text, choices: Choices, notes: Notes) -> Layout:
         notes.add(f"took the headings from line {last}, and left out the lines above it")
     units: list[str] = []
     for number, cells in (row for row in above if row[0] > last):
-        if any(map(_is_datum, cells)):
+        describes = units or not cells[0].strip() or any(map(looks_like_unit, map(_clean, cells)))
+        if any(map(_is_datum, cells)) or not describes:
             break
         notes.add(f"left out line {number}" if units else f"took the units from line {number}")
         units, last = units or [_clean(cell).strip("()[]") for cell in cells], number
@@ -171,11 +172,12 @@ def _separator(lines: list[str]) -> str:
 
 def _first_data(rows: list[Line]) -> int:
     """The first row of values. One column tells such rows: the date's, where there is one."""
+    # The last rows are the surest, since details of the logger may outnumber a short table's rows.
+    last = [cells for _, cells in rows if _data_in(cells) > 1][-20:] or [c for _, c in rows[-20:]]
     for test in (is_date, _is_datum):
-        firsts = (next((n for n, c in enumerate(cells) if test(c)), None) for _, cells in rows)
+        firsts = (next((n for n, cell in enumerate(cells) if test(cell)), None) for cells in last)
         places = Counter(place for place in firsts if place is not None)
-        # A date in a title does not make a column of dates.
-        if places and (test is _is_datum or places.total() * 2 >= _count_with_values(rows)):
+        if places and (test is _is_datum or 2 * places.total() >= len(last)):
             anchor = max(reversed(places), key=places.__getitem__)
             held = [n for n, (_, row) in enumerate(rows) if row[anchor:] and test(row[anchor])]
             width = Counter(len(rows[n][1]) for n in reversed(held)).most_common(1)[0][0]
@@ -184,10 +186,6 @@ def _first_data(rows: list[Line]) -> int:
     raise GrainwireError(
         "it has no row with a time and a number. If it is a table, name its --separator"
     )
-
-
-def _count_with_values(rows: list[Line]) -> int:
-    return sum(_data_in(cells) > 1 for _, cells in rows)
 
 
 def _data_in(cells: list[str]) -> int:

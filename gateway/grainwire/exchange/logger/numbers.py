@@ -16,7 +16,8 @@ _FORM = r"([+-]?)(\d*|[1-9]\d{{0,2}}(?:[{} '’]\d{{3}})+)(?:[{}](\d*))?([eE][+-
 _WITH_POINT = re.compile(_FORM.format(",", "."), re.ASCII)
 _WITH_COMMA = re.compile(_FORM.format(".", ","), re.ASCII)
 _MISSING = re.compile(
-    r"|[-–—?.]+|n/?a|n\.a\.|null|none|nil|[+-]?(?:nan|inf|infinity|∞)|ovf|#[a-z/0]+[!?]?", re.I
+    r"|[-–—?.]+|n/?a|n\.a\.|null|none|nil|[+-]?(?:nan|inf|infinity|∞)|ovf|unknown|unavailable|#[a-z/0]+[!?]?",
+    re.I,
 )
 _LONGEST = 64
 
@@ -71,4 +72,5 @@ def unit_in(heading: str) -> str:
 
 
 def looks_like_unit(cell: str) -> bool:
-    return bool(re.fullmatch(_UNIT, cell) or _BRACKETED.fullmatch(cell))
+    spelled_out = re.fullmatch(r"(?i)units?|celsius|fahrenheit|percent|volts?|[ymd/.-]{8}.*", cell)
+    return bool(spelled_out or re.fullmatch(_UNIT, cell) or _BRACKETED.fullmatch(cell))

@@ -17,6 +17,7 @@ from .time_columns import time_columns
 from .times import Times
 
 _BATCH_CELLS = 100_000
+_VALUE_HEADINGS = ("value", "_value", "state", "reading")  # which name no sensor
 
 Batch = tuple[Sequence[int], Sequence[str], list[Sequence[str]]]  # lines, times and columns
 
@@ -54,7 +55,7 @@ class Table:
         numeric = [column for column in self._columns if column.place not in self._as_text]
         marks = {mark for column in numeric for mark in column.marks}
         for column in numeric:
-            column.settle(self._choices.decimal, marks, self._layout.separator)
+            column.settle(self._choices.decimal, marks, self._layout.separator, self._notes)
 
     def read(self, history: History, progress: Callable[[int], None]) -> None:
         for lines, texts, cells in self._batches(self._notes, progress):
@@ -92,7 +93,11 @@ class Table:
         if (column.place, group) not in self._sensors:
             heading = column.heading
             unit = self._layout.units[column.place] or unit_in(heading) or column.unit
-            name = group if group and heading.lower() == "value" else f"{group} {heading}".strip()
+            name = (
+                group
+                if group and heading.lower() in _VALUE_HEADINGS
+                else f"{group} {heading}".strip()
+            )
             kind = re.sub(r" *[(\[].*", "", group if name == group else heading) or heading
             fields = {"observer_id": name, "observer_type": kind.lower(), "subject": name}
             fields |= {"object": ""}
@@ -122,8 +127,8 @@ class Table:
             name = brief(column.heading)
             if self._by is None and self._tells_rows_apart(column.place):
                 raise GrainwireError(
-                    f"rows share their times and differ under {name}, so they seem to be of several"
-                    f" sensors: add --by {name} to keep them apart, or --skip {name}"
+                    f"the rows seem to be of several sensors, which {name} tells"
+                    f" apart: add --by {name}, or --skip {name}"
                 )
             if column.texts:
                 self._notes.add(f"left out {name}, which holds text; --text {name} imports it")
@@ -135,7 +140,9 @@ class Table:
         times = [tuple(cells[p] for p in self._time_places) for cells in sample]
         names = [cells[place] for cells in sample]
         pairs = len(set(zip(times, names, strict=True)))
-        return pairs >= 1.5 * len(set(times)) and 2 * len(set(names)) <= len(names)
+        unnamed = all(column.heading.lower() in _VALUE_HEADINGS for column in self._columns)
+        several = 1 < len(set(names)) <= len(names) / 2
+        return several and (unnamed or pairs >= 1.5 * len(set(times)))
 
 
 def _plain(cell: str) -> str:

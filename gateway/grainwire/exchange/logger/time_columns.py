@@ -1,5 +1,6 @@
 """Which columns hold the time."""
 
+import re
 from collections.abc import Callable
 
 from ...oms.errors import GrainwireError, brief
@@ -8,6 +9,8 @@ from .dates import is_clock, is_date, moment_of
 from .layout import Layout, names_a_time
 from .numbers import spelling_of
 from .times import HEADING_ZONE, decimal_of, unix_ms
+
+_BARE_CLOCK = re.compile(r"([01]\d|2[0-3])[0-5]\d[0-5]\d")
 
 
 def time_columns(layout: Layout, choices: Choices) -> list[int]:
@@ -38,6 +41,7 @@ def _found(layout: Layout) -> list[int]:
     # A number of eight digits reads as a date too, so it needs a heading that says so.
     dated = [p for p in places if _mostly(layout, p, is_date if p in named else _is_spelled)]
     clocks = [place for place in places if _mostly(layout, place, is_clock)]
+    clocks += [p for p in named if dated and _mostly(layout, p, _BARE_CLOCK.fullmatch)]
     whole = [place for place in dated if _mostly(layout, place, _has_clock)]
     zoned = [p for p in whole if HEADING_ZONE.search(headings[p]) or _mostly(layout, p, _has_zone)]
     unix = [place for place in named or [0] if _mostly(layout, place, _is_unix)]
