@@ -83,6 +83,7 @@ def _add_device_commands(commands: Any) -> None:
     summary = "stop taking a device's readings, at once; those stored stay"
     add = command(actions, "revoke", "device:revoke", summary, "device revoke boiler")
     add("name", metavar="NAME")
+    _board_options(fleet_parser.add_device_commands(actions))
 
 
 def _add_reading_commands(commands: Any) -> None:
