@@ -8,10 +8,10 @@ from ..oms.errors import GrainwireError
 from ..provision import enrol
 from ..store.devices import Device
 from ..store.folder import DataFolder
+from ..store.times import format_time
 from ..store.wall_clock import now_ms
-from .options import broker_password, data_path, existing_folder, secret
+from .options import broker_password, data_path, existing_folder, local_folder, secret
 from .output import print_table, to_json
-from .times import format_time
 
 _DEFAULT_CONFIG = Path("grainlet.json")
 
@@ -48,14 +48,23 @@ def add(options: Namespace) -> None:
 
 
 def rotate(options: Namespace) -> None:
-    with existing_folder(options) as folder:
-        device = folder.devices.named(options.name)
-        path = options.config or (None if device.plain else _DEFAULT_CONFIG)
-        settings = board_settings(options, device.link)
-        if options.pin or options.ca:
-            settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
-        config = enrol.rotate(folder, device, path, settings)
-    print(f"{device.name} has a new key; the old one counts until it uses the new one")
+    with local_folder(options) as folder:
+        write_new_key(
+            folder, options, "has a new key; the old one counts until it uses the new one"
+        )
+
+
+def write_new_key(
+    folder: DataFolder, options: Namespace, news: str, *, moved: bool = False
+) -> None:
+    """A board that has moved must trust its new gateway's broker, not the old one's."""
+    device = folder.devices.named(options.name)
+    path = options.config or (None if device.plain else _DEFAULT_CONFIG)
+    settings = board_settings(options, device.link)
+    if options.pin or options.ca or moved:
+        settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
+    config = enrol.rotate(folder, device, path, settings)
+    print(f"{device.name} {news}")
     _say_where(config, path)
 
 
@@ -69,7 +78,7 @@ def _say_where(config: enrol.Config, path: Path | None) -> None:
 
 
 def revoke(options: Namespace) -> None:
-    with existing_folder(options) as folder:
+    with local_folder(options) as folder:
         folder.devices.revoke(folder.devices.named(options.name), now_ms())
     print(f"revoked {options.name}; its stored readings stay")
 

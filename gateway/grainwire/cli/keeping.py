@@ -9,11 +9,13 @@ from filelock import FileLock, Timeout
 from ..oms.errors import GrainwireError, brief
 from ..store import backup, retention
 from ..store.folder import GATEWAY_LOCK, DataFolder, locate
+from ..store.opening import open_folder
+from ..store.replica import Replica
 from ..store.settings import YEAR_MS
+from ..store.times import format_time
 from ..store.wall_clock import now_ms
-from .options import data_path, existing_folder, required_folder
+from .options import data_path, data_place, existing_folder, local_folder, required_folder
 from .output import Progress, print_table, to_json
-from .times import format_time
 
 _AGES = {"h": 3_600_000, "d": 86_400_000, "w": 604_800_000, "y": YEAR_MS}
 _SIZES = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
@@ -39,7 +41,7 @@ def set_rule(options: Namespace) -> None:
 
 
 def list_rules(options: Namespace) -> None:
-    with existing_folder(options) as folder:
+    with local_folder(options) as folder:
         rows = [
             (
                 *(rule.namespace or "any", rule.observer_type or "any"),
@@ -55,11 +57,16 @@ def list_rules(options: Namespace) -> None:
 
 
 def apply_rules(options: Namespace) -> None:
+    data_path(options)  # a hub has no retention
     progress = Progress("removed", "grains")
     with required_folder(options) as folder:
         for count in retention.apply_rules(folder, now_ms()):
             progress.add(count)
-    print(f"removed {progress.count} grains")
+        print(f"removed {progress.count} grains{waiting_note(folder)}")
+
+
+def waiting_note(folder: DataFolder) -> str:
+    return "; what the hub has not got yet waits for a sync" if Replica(folder).backlog() else ""
 
 
 def rollups(options: Namespace) -> None:
@@ -69,7 +76,7 @@ def rollups(options: Namespace) -> None:
 
 
 def preset(options: Namespace) -> None:
-    with DataFolder(data_path(options)) if options.name else existing_folder(options) as folder:
+    with open_folder(data_place(options)) if options.name else existing_folder(options) as folder:
         if options.name:
             folder.settings.set("preset", options.name)
         print(folder.settings.get("preset", "none"))
@@ -82,6 +89,8 @@ def erase(options: Namespace) -> None:
 
 
 def back_up(options: Namespace) -> None:
+    if isinstance(data_place(options), str):
+        raise GrainwireError("a hub is backed up with PostgreSQL's own tools, such as pg_dump")
     if not options.file.parent.is_dir():
         raise GrainwireError(f"there is no folder {options.file.parent}")
     with required_folder(options) as folder:

@@ -11,25 +11,45 @@ from ..oms.fields import standard_type
 from ..store.database import Database
 from ..store.filter import Filter
 from ..store.folder import DataFolder, locate
-from .times import parse_time
+from ..store.opening import is_hub_url, open_hub
+from ..store.times import parse_time
 
 
-def data_path(options: Namespace) -> Path:
+def data_place(options: Namespace) -> str | Path:
+    """A data folder, or a hub's URL, which must never be printed."""
     if given := options.data or os.environ.get("GRAINWIRE_DATA"):
-        return Path(given).expanduser()
+        return os.fspath(given) if is_hub_url(given) else Path(given).expanduser()
     from platformdirs import user_data_path
 
     return user_data_path("grainwire", appauthor=False)
 
 
+def data_path(options: Namespace) -> Path:
+    """For commands that only a gateway's own folder can serve."""
+    place = data_place(options)
+    if isinstance(place, str):
+        raise GrainwireError("this command works on a gateway's own data folder, not on a hub")
+    return place
+
+
 def has_store(options: Namespace) -> bool:
-    return locate(data_path(options))[0].exists()
+    place = data_place(options)
+    return isinstance(place, str) or locate(place)[0].exists()
 
 
 def required_folder(options: Namespace) -> DataFolder:
+    place = data_place(options)
+    if isinstance(place, str):
+        return open_hub(place, create=False)
     if not has_store(options):
-        raise GrainwireError(f"there is no store in {data_path(options)}")
-    return DataFolder(data_path(options))
+        raise GrainwireError(f"there is no store in {place}")
+    return DataFolder(place)
+
+
+def local_folder(options: Namespace) -> DataFolder:
+    """As `existing_folder`, for commands that a hub cannot serve."""
+    data_path(options)
+    return existing_folder(options)
 
 
 def filter_of(options: Namespace) -> Filter:
@@ -47,9 +67,9 @@ def filter_of(options: Namespace) -> Filter:
 
 def existing_folder(options: Namespace) -> DataFolder:
     """For commands that make no store. One that is absent reads as empty, and a note says so."""
-    path = data_path(options)
     if has_store(options):
-        return DataFolder(path)
+        return required_folder(options)
+    path = data_path(options)
     print(f"note: there is no store in {path} yet", file=sys.stderr)
     return DataFolder(path, database=Database(":memory:", 0))
 

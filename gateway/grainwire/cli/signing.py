@@ -9,8 +9,8 @@ from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from ..oms.grain import GRAIN_STARTS, PROFILES, address, decode, encode
 from ..store.files import write_private
-from ..store.folder import DataFolder
-from .options import data_path, required_folder
+from ..store.opening import open_folder
+from .options import data_place, required_folder
 
 _MAX_FILE = 4 * PROFILES["extended"].max_bytes
 
@@ -52,8 +52,9 @@ def show_did(options: Namespace) -> None:
 
 def trust(options: Namespace) -> None:
     document = _json(options.file, _read(options.file))
-    with DataFolder(data_path(options)) as folder:
-        print(f"this store now knows the keys of {ascii(folder.settings.trust(document))[1:-1]}")
+    with open_folder(data_place(options)) as folder, folder.writing.transaction():
+        did = folder.writing.trust(document)
+    print(f"this store now knows the keys of {ascii(did)[1:-1]}")
 
 
 def sign(options: Namespace) -> None:

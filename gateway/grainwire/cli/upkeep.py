@@ -5,13 +5,15 @@ from argparse import Namespace
 from ..ingest.replay import replay
 from ..oms.errors import GrainwireError
 from ..store.folder import DataFolder
+from ..store.opening import as_hub
 from ..store.retention import prune
+from ..store.times import format_time, parse_time
 from ..store.verify import faults
 from ..store.wall_clock import now_ms
 from .exchange import verify_file
-from .options import existing_folder, required_folder
+from .keeping import waiting_note
+from .options import existing_folder, local_folder, required_folder
 from .output import Progress, print_table, printable, to_json
-from .times import format_time, parse_time
 
 
 def verify(options: Namespace) -> None:
@@ -27,7 +29,10 @@ def verify(options: Namespace) -> None:
         if found:
             raise GrainwireError(f"the store is damaged ({found} found): restore it from a backup")
         others = folder.grains.count()
+        hub = as_hub(folder)
+        chains = hub and [m.name for m in hub.members.all()[1:] if options.did in (None, m.did)]
     rest = f", and {others} other grains" if others else ""
+    rest += f"; the chains of {', '.join(chains)}" if chains else ""
     print(f"the store is whole: {progress.count} readings checked{rest}")
 
 
@@ -40,10 +45,11 @@ def audit(options: Namespace) -> None:
 def prune_old(options: Namespace) -> None:
     before = parse_time(options.before)
     progress = Progress("removed")
-    with existing_folder(options) as folder:
+    with local_folder(options) as folder:
         for count in prune(folder, before, now_ms()):
             progress.add(count)
-    print(f"removed {progress.count} readings from before {format_time(before)}")
+        note = waiting_note(folder)
+    print(f"removed {progress.count} readings from before {format_time(before)}{note}")
 
 
 def _device_id(folder: DataFolder, name: str | None) -> bytes | None:
@@ -54,7 +60,7 @@ def _device_id(folder: DataFolder, name: str | None) -> bytes | None:
 
 
 def list_quarantine(options: Namespace) -> None:
-    with existing_folder(options) as folder:
+    with local_folder(options) as folder:
         names = {device.id: device.name for device in folder.devices.all()}
         entries = [
             {
@@ -78,6 +84,6 @@ def list_quarantine(options: Namespace) -> None:
 
 
 def replay_quarantine(options: Namespace) -> None:
-    with existing_folder(options) as folder:
+    with local_folder(options) as folder:
         stored, refused = replay(folder, _device_id(folder, options.device))
     print(f"stored {stored}; {refused} are still invalid, and stay in the quarantine")

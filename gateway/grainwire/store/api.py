@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from ..oms.compaction import epoch_ms
@@ -18,6 +17,8 @@ from ..oms.grain import Grain, parents, parse_address, read_trusted
 from .filter import EXACT, Filter
 from .folder import DataFolder
 from .grains import STATUSES, State
+from .opening import open_folder
+from .replica import conflicts
 
 Fields = dict[str, Any]
 
@@ -33,10 +34,10 @@ _SHOWN_STATE = (
 
 
 class Store:
-    """Grains in a data folder, or in a file named *.db, *.sqlite or *.sqlite3."""
+    """Grains in a data folder, a file named *.db, *.sqlite or *.sqlite3, or a postgresql:// hub."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = DataFolder(Path(path).expanduser())
+        self._folder = open_folder(path)
         self._lock = threading.RLock()
 
     @classmethod
@@ -137,7 +138,7 @@ class Store:
     def trust(self, document: Mapping[str, Any]) -> str:
         """Take a did:web's keys from its DID document. Returns the DID."""
         with self._writing() as folder:
-            return folder.settings.trust(document)
+            return folder.writing.trust(document)
 
     def query(
         self, *, limit: int = 100, cursor: str | None = None, order: str = "oldest", **filters: Any
@@ -195,6 +196,11 @@ class Store:
                     found[current] = sources = None if fields is None else _sources(fields)
                     queue += sources or ()
         return found
+
+    def conflicts(self) -> list[Fields]:
+        """The grains that gateways superseded in different ways while apart, with the rivals."""
+        with self._reading() as folder:
+            return [conflict.as_fields() for conflict in conflicts(folder)]
 
     def rollups(self, *, device: str | None = None, observer_id: str | None = None) -> list[Fields]:
         """The hourly minimum, mean, maximum and count of readings that have been removed."""

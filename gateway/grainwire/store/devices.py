@@ -104,6 +104,17 @@ class Devices:
                 self._changed(device.id)
             return device
 
+    def adopt(self, device: Device, keys: list[DeviceKey]) -> None:
+        """A board from another gateway keeps its id. It may have been here before."""
+        check_name(device.name)
+        with self._database.transaction():
+            if (namesake := self.find(device.name)) and namesake.id != device.id:
+                raise GrainwireError(f"another device named {device.name} is enrolled here")
+            self._database.run("DELETE FROM devices WHERE id = ?", (device.id,))
+            self._insert(device)
+            self._keys.save(device.id, keys)
+            self._changed(device.id)
+
     def update(self, device: Device) -> None:
         """Its link and what the operator says of it. Readings already stored do not change."""
         with self._database.transaction():

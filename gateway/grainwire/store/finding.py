@@ -24,7 +24,7 @@ class Hit(NamedTuple):
     matched_fields: list[str]
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """As SQLite's tokenizer has them: folded, and with no accents."""
     plain = "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
     return re.findall(r"[^\W_]+", plain.lower())
@@ -69,29 +69,32 @@ class Finding:
 
     def search(self, text: str, wanted: Filter, end: int) -> tuple[list[Hit], int]:
         """The best `end` grains that have every word, and how many have."""
-        words = _words(text)
+        words = words_of(text)
         if len(words) > _MAX_WORDS:
             raise ValueError(f"a search has at most {_MAX_WORDS} words")
         if not words:
             return [], 0
+        rows, total = self._best(words, wanted, end)
+        hits = [
+            Hit(1 / (1 + place / 10), row, _matching(row, words)) for place, row in enumerate(rows)
+        ]
+        # Personal data is in no index, so it is read through. It is ranked after the rest.
+        for row in self.rows(wanted, "id", "key_id IS NOT NULL"):
+            if set(words) <= set(words_of(" ".join(searched_texts(row.grain.fields).values()))):
+                hits += [Hit(1 / (1 + total / 10), row, _matching(row, words))][
+                    : max(0, end - total)
+                ]
+                total += 1
+        return hits, total
+
+    def _best(self, words: list[str], wanted: Filter, end: int) -> tuple[list[Row], int]:
         where, values = self._where(wanted)
         sql = f"FROM words CROSS JOIN grains ON id = words.rowid WHERE words MATCH ? AND {where}"
         values = [" ".join(f'"{word}"' for word in words), *values]
         database, grains = self._folder.database, self._folder.grains
         total = database.one(f"SELECT count(*) {sql}", values)
         best = database.all(f"SELECT id {sql} ORDER BY rank, id LIMIT ?", [*values, end])
-        rows = [row for (row_id,) in best for row in grains.select("id = ?", row_id)]
-        hits = [
-            Hit(1 / (1 + place / 10), row, _matching(row, words)) for place, row in enumerate(rows)
-        ]
-        # Personal data is in no index, so it is read through. It is ranked after the rest.
-        for row in self.rows(wanted, "id", "key_id IS NOT NULL"):
-            if set(words) <= set(_words(" ".join(searched_texts(row.grain.fields).values()))):
-                hits += [Hit(1 / (1 + total / 10), row, _matching(row, words))][
-                    : max(0, end - total)
-                ]
-                total += 1
-        return hits, total
+        return [row for (row_id,) in best for row in grains.select("id = ?", row_id)], total
 
     def _where(self, wanted: Filter) -> tuple[str, list[Any]]:
         """A private grain shows only its type and time, so the rest is checked once it is open."""
@@ -118,4 +121,4 @@ class Finding:
 
 def _matching(row: Row, words: list[str]) -> list[str]:
     texts = searched_texts(row.grain.fields)
-    return [name for name, text in texts.items() if set(words) & set(_words(text))]
+    return [name for name, text in texts.items() if set(words) & set(words_of(text))]

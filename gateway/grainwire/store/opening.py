@@ -1,10 +1,44 @@
 """From where a user says that a store is, to the store."""
 
 import os
+import re
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
+from ..oms.errors import GrainwireError
 from .folder import DataFolder
 
+if TYPE_CHECKING:
+    from .hub.folder import HubFolder
 
-def open_folder(place: str | os.PathLike[str]) -> DataFolder:
-    return DataFolder(Path(place).expanduser())
+Place = str | os.PathLike[str]
+
+# A URL that went through `Path` has lost a slash. It must not become a folder's name.
+_URL = re.compile(r"\s*postgres(?:ql)?(?:\+\w+)?:/", re.IGNORECASE)
+
+
+def is_hub_url(place: Place) -> bool:
+    return bool(_URL.match(os.fspath(place)))
+
+
+def open_folder(place: Place) -> DataFolder:
+    return open_hub(place) if is_hub_url(place) else DataFolder(Path(place).expanduser())
+
+
+def open_hub(url: Place, *, create: bool = True) -> "HubFolder":
+    require_driver()
+    from .hub.folder import HubFolder
+
+    return HubFolder(os.fspath(url), create=create)
+
+
+def as_hub(folder: DataFolder) -> "HubFolder | None":
+    return cast("HubFolder", folder) if getattr(folder, "is_hub", False) else None
+
+
+def require_driver() -> None:
+    if find_spec("psycopg") is None:
+        raise GrainwireError(
+            'a hub needs the fleet extra: run pip install ".[fleet]" in Grainwire\'s folder'
+        )

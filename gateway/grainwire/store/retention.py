@@ -1,18 +1,26 @@
 """Retention rules, by age and by size. There are none until the operator makes one."""
 
 import json
+import logging
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from ..oms.errors import GrainError, GrainwireError
 from ..oms.protection import Attempt
 from .filter import Filter
 from .folder import DataFolder
+from .mission_needs import is_needed
+from .replica import Replica
 from .settings import YEAR_MS
 
 _GRAINS_A_STEP = 200
 # A segment's columns, its address prefixes, and their entries in the index.
 _SEGMENT_BYTES = "length(data) + 3 * length(prefixes) + 200"
+_RESERVE_BYTES = 100_000_000
+
+_log = logging.getLogger(__name__)
 
 
 class Rule(NamedTuple):
@@ -45,6 +53,8 @@ def apply_rules(folder: DataFolder, now_ms: int) -> Iterator[int]:
         yield from _expire_grains(folder, rule, before, now_ms)
     if removed:
         yield from folder.removal.sweep()
+    for _ in folder.content.collect():
+        yield 0
 
 
 def prune(folder: DataFolder, before_ms: int, now_ms: int) -> Iterator[int]:
@@ -58,6 +68,13 @@ def prune(folder: DataFolder, before_ms: int, now_ms: int) -> Iterator[int]:
 def _kept_from(folder: DataFolder, now_ms: int) -> int:
     preset = folder.settings.preset()
     return now_ms - preset.keep_years * YEAR_MS if preset.keep_years else 2**62
+
+
+def _disk_is_full(folder: DataFolder) -> bool:
+    """SQLite uses its own free pages before it asks for more."""
+    database = folder.database
+    spare = database.one("PRAGMA freelist_count") * database.one("PRAGMA page_size")
+    return bool(spare + shutil.disk_usage(Path(database.path).parent).free < _RESERVE_BYTES)
 
 
 def _expire_readings(folder: DataFolder, rule: Rule, before_ms: int, now_ms: int) -> Iterator[int]:
@@ -76,10 +93,15 @@ def _expire_readings(folder: DataFolder, rule: Rule, before_ms: int, now_ms: int
         sql = f"SELECT id, last_ms, {_SEGMENT_BYTES} FROM segments WHERE {where} ORDER BY last_ms"
         segments = database.all(sql, (shapes,))
         size = sum(segment[2] for segment in segments)
-        for segment_id, last_ms, own_size in segments:
+        unsent = Replica(folder).unsent("segment")
+        # What a hub has yet to get goes last, and only for want of room.
+        for segment_id, last_ms, own_size in sorted(segments, key=lambda s: s[0] in unsent):
             too_large = rule.max_bytes is not None and size > rule.max_bytes
-            if not (last_ms < before_ms or too_large) or last_ms >= _kept_from(folder, now_ms):
-                break
+            too_old = last_ms < before_ms and (segment_id not in unsent or _disk_is_full(folder))
+            if not (too_old or too_large) or last_ms >= _kept_from(folder, now_ms):
+                continue
+            if segment_id in unsent:
+                _log.warning("out of room: removing readings that the hub has not got")
             size -= own_size
             with database.transaction():
                 count = folder.removal.expire(segment_id)
@@ -101,12 +123,15 @@ def _expire_grains(folder: DataFolder, rule: Rule, before_ms: int, now_ms: int) 
             rows = folder.finding.rows(old, "id", f"id > {after}")
             batch = [row for row, _ in zip(rows, range(_GRAINS_A_STEP), strict=False)]
             del rows
+            replica = Replica(folder)
             for row in batch:
+                if not replica.has_sent(f"grain {row.id}") and not _disk_is_full(folder):
+                    continue
                 try:
                     folder.guard.check_removal(row, Attempt(row.grain, None, None, now_ms, {}))
                 except GrainError:
                     continue
-                if not folder.grains.is_cited(row.grain.address):
+                if not (folder.grains.is_cited(row.grain.address) or is_needed(folder, row)):
                     folder.writing.expire(row)
                     removed += 1
         if not batch:

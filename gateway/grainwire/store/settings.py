@@ -10,7 +10,7 @@ from .audit import Audit
 from .database import Database
 
 YEAR_MS = 31_557_600_000
-AUDITED = ("preset", "documents", "retention")
+AUDITED = ("preset", "documents", "retention", "delegators")
 
 
 class Preset(NamedTuple):

@@ -25,6 +25,7 @@ class Vault:
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
         self._folder = keys.folder / "subjects"
+        self._graves = keys.folder / "destroyed"  # an empty file for each, named by its random id
 
     def key_for(self, user_id: str | None, basis: str | None) -> str:
         """The id of the key for this person and consent. It is made if there is none."""
@@ -43,19 +44,28 @@ class Vault:
         return [name.partition(".")[2] for name in self._names(pattern)]
 
     def seal(self, key_id: str, data: bytes) -> bytes:
-        cipher = self._cipher(key_id)
-        if cipher is None:
+        key = self.key(key_id)
+        if key is None:
             raise DamagedError("a key for personal data has gone")
         nonce = os.urandom(12)
-        return nonce + cipher.encrypt(nonce, data, key_id.encode())
+        return nonce + AESGCM(key).encrypt(nonce, data, key_id.encode())
 
     def open(self, key_id: str, sealed: bytes) -> bytes | None:
         """None once the key has been destroyed."""
-        cipher = self._cipher(key_id)
+        key = self.key(key_id)
         try:
-            return cipher.decrypt(sealed[:12], sealed[12:], key_id.encode()) if cipher else None
+            return AESGCM(key).decrypt(sealed[:12], sealed[12:], key_id.encode()) if key else None
         except (InvalidTag, ValueError):
             raise DamagedError("an encrypted grain does not open with its key") from None
+
+    def key(self, key_id: str) -> bytes | None:
+        """Read afresh each time: another process may have destroyed it."""
+        with suppress(FileNotFoundError):
+            path = self._path(key_id)
+            if path and path.read_bytes().strip(b"\0"):  # else its destruction was cut short
+                secret = bytes.fromhex(read_versioned(path, "secret"))
+                return HKDF(SHA256(), 32, secret, path.name.encode()).derive(self._master)
+        return None
 
     def destroy(self, key_id: str) -> None:
         if path := self._path(key_id):
@@ -63,8 +73,15 @@ class Vault:
                 file.write(bytes(path.stat().st_size))
                 file.flush()
                 os.fsync(file.fileno())
-            path.unlink()
+                file.truncate(0)
+            self._graves.mkdir(mode=0o700, exist_ok=True)
+            path.replace(self._graves / key_id)
+            sync_folder(self._graves)
             sync_folder(self._folder)
+
+    def destroyed(self) -> set[str]:
+        """A hub must tell a key that was destroyed from one that this folder never had."""
+        return {path.name for path in self._graves.glob("*")}
 
     @cached_property
     def _master(self) -> bytes:
@@ -86,12 +103,3 @@ class Vault:
             self._known.update({n.partition(".")[2]: self._folder / n for n in self._names("*")})
         path = self._known.get(key_id)
         return path if path and path.exists() else None
-
-    def _cipher(self, key_id: str) -> AESGCM | None:
-        """Read afresh each time: another process may have destroyed it."""
-        with suppress(FileNotFoundError):
-            path = self._path(key_id)
-            if path and path.read_bytes().strip(b"\0"):  # else its destruction was cut short
-                secret = bytes.fromhex(read_versioned(path, "secret"))
-                return AESGCM(HKDF(SHA256(), 32, secret, path.name.encode()).derive(self._master))
-        return None

@@ -7,6 +7,7 @@ from ..oms.errors import GrainwireError
 from ..oms.grain import decode
 from .addresses import entries_of
 from .folder import DataFolder
+from .opening import as_hub
 from .readings import TABLES, Stored
 from .verify_history import history_faults
 
@@ -18,6 +19,11 @@ def faults(
     folder: DataFolder, checked: Callable[[int], None], did: str | None = None
 ) -> Iterator[str]:
     """Everything that is wrong. `checked` is told of each batch of readings."""
+    if hub := as_hub(folder):
+        from .hub.verify import faults as hub_faults
+
+        yield from hub_faults(hub, checked, did)
+        return
     database = folder.database
     with database.snapshot():
         for (finding,) in database.all("PRAGMA integrity_check"):
@@ -49,6 +55,7 @@ def faults(
         yield from _check_counts(folder, held, numbers)
         yield from _check_shapes(folder)
         yield from history_faults(folder, did)
+    yield from folder.content.faults()
 
 
 def _fingerprint(entries: Iterable[int]) -> int:

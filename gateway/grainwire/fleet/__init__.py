@@ -1,0 +1,1 @@
+"""Replication: a gateway's passes to its hub, and what comes back down."""

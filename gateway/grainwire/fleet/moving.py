@@ -1,0 +1,102 @@
+"""Moving a board to another gateway. It keeps its id, and its numbering goes on where it was."""
+
+import json
+from dataclasses import asdict, replace
+
+from ..oms.errors import GrainwireError, brief
+from ..store.database import StoreError
+from ..store.devices import Device
+from ..store.folder import DataFolder
+from ..store.hub.folder import HubFolder
+from ..store.hub.handovers import Handover
+from ..store.hub.members import Member
+from ..store.keys import DeviceKey
+from ..store.wall_clock import now_ms
+from .envelope import seal, unseal
+
+
+def give(folder: DataFolder, hub: HubFolder, me: Member, name: str, to: str) -> Member:
+    """The receiver takes the board once a pass has told the hub that it is revoked here."""
+    device, receiver = folder.devices.named(name), hub.members.named(to)
+    if receiver is None or not receiver.id or receiver.did is None:
+        known = ", ".join(m.name for m in hub.members.all()[1:] if m.did and m.id != me.id)
+        raise GrainwireError(
+            f"no gateway named {brief(to)} has synced with this hub; there is {known or 'no other'}"
+        )
+    if receiver.id == me.id:
+        raise GrainwireError(f"{name} is on {me.name} already")
+    for other, gateway in hub.devices.placed():
+        is_there = (other.name, gateway, other.revoked_ms) == (name, receiver.name, None)
+        if is_there and other.id != device.id:
+            raise GrainwireError(f"{receiver.name} has another device named {name}")
+    moved = replace(device, enrolled_ms=max(now_ms(), device.enrolled_ms + 1))
+    keys = {key.number: key.secret.hex() for key in folder.keys.of_device(device.id)}
+    secret = json.dumps({"device": asdict(moved) | {"id": device.id.hex()}, "keys": keys})
+    sealed = seal(secret.encode(), folder.keys.gateway, receiver.did)
+    hub.handovers.offer(Handover(me.id, device.id, receiver.id, moved.enrolled_ms, sealed))
+    folder.devices.revoke(device, now_ms())
+    return receiver
+
+
+def receive(folder: DataFolder, hub: HubFolder, handover: Handover) -> Device | None:
+    """None if it has been taken already."""
+    sender = next(member for member in hub.members.all() if member.id == handover.gateway)
+    try:
+        known = json.loads(unseal(handover.sealed, sender.did or "", folder.keys.gateway))
+        facts = known["device"]
+        device = Device(**facts | {"id": bytes.fromhex(facts["id"]), "tags": tuple(facts["tags"])})
+        keys = [DeviceKey(int(number), bytes.fromhex(key)) for number, key in known["keys"].items()]
+        if (device.id, device.enrolled_ms) != (handover.device, handover.time_ms):
+            raise ValueError
+        own = next((d for d in folder.devices.all() if d.id == device.id), None)
+        if own and (own.revoked_ms is None or own.enrolled_ms >= device.enrolled_ms):
+            return None
+        _adopt(folder, hub, device, keys, None)
+    except (ValueError, KeyError, TypeError, GrainwireError) as error:
+        if isinstance(error, StoreError):
+            raise
+        raise GrainwireError(f"a board from {sender.name} was not taken: {error}") from None
+    return device
+
+
+def take_over(folder: DataFolder, hub: HubFolder, name: str, source: str | None) -> Device:
+    """From a gateway that cannot hand it over. The board has no key here until it is rotated."""
+    found = [
+        (device, gateway)
+        for device, gateway in hub.devices.placed()
+        if device.name == name and device.revoked_ms is None and source in (None, gateway)
+    ]
+    if not found:
+        where = f" on {source}" if source else ""
+        raise GrainwireError(f"the hub knows no enrolled device named {brief(name)}{where}")
+    if len(found) > 1:
+        gateways = ", ".join(sorted(gateway for _, gateway in found))
+        raise GrainwireError(f"{gateways} each have a device named {name}: choose with --from")
+    device = replace(found[0][0], enrolled_ms=max(now_ms(), found[0][0].enrolled_ms + 1))
+    # Its old gateway may have stored more than it sent, so the board is asked for the rest.
+    _adopt(folder, hub, device, [], hub.handovers.numbers_held(device.id))
+    return device
+
+
+def _adopt(
+    folder: DataFolder,
+    hub: HubFolder,
+    device: Device,
+    keys: list[DeviceKey],
+    held: dict[str, int] | None,
+) -> None:
+    """What the board sends again is then acked and not stored, and what it does not is no gap."""
+    theirs = [] if device.plain else hub.handovers.boots(device.id)
+    with folder.database.transaction():
+        folder.devices.adopt(device, keys)
+        for known in theirs:
+            lives = {boot.life: boot for boot in folder.boots.lives(device.id, known.id)}
+            boot = lives.get(known.life) or folder.boots.begin(device.id, known.id, known.life)
+            end = known.next_seq if held is None else held.get(known.label, 0)
+            if end > boot.next_seq:
+                boot.removed += end - boot.next_seq
+                boot.next_seq, boot.last_ms, boot.clock = end, known.last_ms, known.clock
+                boot.rank = boot.rank or folder.boots.next_rank()
+            boot.first_sync = boot.first_sync or known.first_sync
+            boot.last_sync = known.last_sync or boot.last_sync
+            folder.boots.save(boot)

@@ -1,0 +1,109 @@
+"""One grain from the copies that several gateways hold, whose states may differ."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...oms import protection
+from ...oms.errors import GrainError, GrainwireError
+from ...oms.grain import Grain, read_trusted
+from ...oms.protection import Attempt
+from ..database import DamagedError, StoreError
+from ..grains import Row, State
+from ..mission_goals import check_transition
+from ..wall_clock import now_ms
+
+if TYPE_CHECKING:
+    from .folder import HubFolder
+
+COPY = "gateway, id, address, key_id, stored_ms, blob, state"
+# What reading a row that some gateway has damaged may raise.
+DAMAGE = (
+    GrainwireError,
+    ValueError,
+    TypeError,
+    KeyError,
+    IndexError,
+    AttributeError,
+    OverflowError,
+)
+
+
+class Copy(NamedTuple):
+    gateway: int
+    row: Row
+
+
+class Copies:
+    def __init__(self, hub: "HubFolder") -> None:
+        self._hub = hub
+        self._judging = False
+
+    def opened(self, columns: Sequence[Any]) -> Copy | None:
+        """From the columns of `COPY`. None without its key, or if it is not what it claims."""
+        gateway, row_id, address, key_id, stored_ms, blob, state = columns
+        opened = self._hub.grains.opened
+        try:
+            if (data := opened(key_id, blob)) is None:
+                return None
+            known = State(**json.loads(opened(key_id, state) or b"{}")) if state else State()
+            grain = read_trusted(data)
+        except DAMAGE as error:
+            if isinstance(error, StoreError) and not isinstance(error, DamagedError):
+                raise
+            return None
+        genuine = grain.address == address.hex()
+        return Copy(gateway, Row(row_id, key_id, stored_ms, grain, known)) if genuine else None
+
+    def merged(self, copies: Sequence[Copy]) -> Row:
+        """Rival successors end the grain, and none of them wins."""
+        rows = sorted((copy.row for copy in copies), key=lambda row: row.id)
+        if len(rows) == 1:
+            return rows[0]
+        known: dict[str, Any] = {}
+        states = self.credible(rows)
+        for state in states:
+            known |= {k: v for k, v in state._asdict().items() if v != State._field_defaults[k]}
+        if ends := [state.system_valid_to for state in states if state.system_valid_to]:
+            known["system_valid_to"] = min(ends)
+        if len({state.superseded_by for state in states} - {None}) > 1:
+            known |= {"superseded_by": None, "verification_status": "contested"}
+        known["is_source"] = all(row.state.is_source for row in rows)
+        stored_ms = min(row.stored_ms for row in rows)
+        return rows[0]._replace(state=State(**known), stored_ms=stored_ms)
+
+    def credible(self, rows: Sequence[Row]) -> list[State]:
+        """Where copies differ, a change counts only if the grain's policies allow it."""
+        states = list(dict.fromkeys(row.state for row in rows))
+        if len(states) == 1 or self._judging:
+            return states
+        self._judging = True  # the guard asks for other grains, whose copies lead back here
+        try:
+            inherits = next((state.inherits for state in states if state.inherits), None)
+            unchanged = rows[0]._replace(state=State(inherits=inherits))
+            return [state for state in states if self._allows(unchanged, state)]
+        finally:
+            self._judging = False
+
+    def _allows(self, row: Row, state: State) -> bool:
+        if state._replace(inherits=None, is_source=False) == State():
+            return True
+        hub = self._hub
+        try:
+            by = self._verified(state.superseded_by or state.invalidated_by)
+            attempt = Attempt(
+                row.grain, by, state.justification, now_ms(), hub.settings.documents()
+            )
+            if state.hold_lifted:
+                lifting = attempt._replace(by=self._verified(state.invalidated_by))
+                return protection.signed_for_this(lifting, protection.policy_of(row.grain.fields))
+            hub.guard.check(row, attempt, supersedes=bool(state.superseded_by))
+            if by and state.superseded_by:
+                check_transition(hub, row, by, is_history=True)
+        except GrainError:
+            return False
+        return True
+
+    def _verified(self, address: str | None) -> Grain | None:
+        row = self._hub.grains.find(address) if address else None
+        return row and self._hub.writing.read(row.grain.data, loose=True)

@@ -1,0 +1,109 @@
+"""What the rest of the fleet has done that concerns one gateway, and where gateways disagree."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..replica import Conflict
+from ..replica_batch import ERASURES
+from .grain_rows import indexable
+from .members import Member
+from .migration import HUB
+
+if TYPE_CHECKING:
+    from .folder import HubFolder
+
+
+class Change(NamedTuple):
+    address: str
+    addressed: bool  # else the gateway holds a copy of its own
+
+
+class Absence(NamedTuple):
+    holder: int
+    kind: str
+    origin: bytes
+    subject: str
+    address: bytes | None
+
+
+class Standing(NamedTuple):
+    member: Member
+    entries: int
+    forks: int
+    synced_ms: int | None
+
+
+class News:
+    def __init__(self, hub: "HubFolder") -> None:
+        self._hub = hub
+        self._database = hub.database
+
+    def counters(self) -> dict[int, int]:
+        """How many changes each share has had."""
+        return dict(self._database.all("SELECT gateway, changes FROM progress"))
+
+    def standings(self) -> list[Standing]:
+        sql = "SELECT gateway, entries, forks, synced_ms FROM progress"
+        progress = {gateway: rest for gateway, *rest in self._database.all(sql)}
+        return [Standing(member, *progress[member.id]) for member in self._hub.members.all()[1:]]
+
+    def changes(
+        self, me: Member, names: Sequence[str], sender: int, after: int, until: int
+    ) -> list[Change]:
+        """Its own changes count where another copy has a state: it may just have got the grain."""
+        addressed = "false" if sender == me.id else "coalesce(addressee = ANY ($4), false)"
+        shared = f"state IS NOT NULL AND address IN (SELECT address FROM {me.schema}.grains)"
+        if sender == me.id:
+            shared = (
+                "address IN (SELECT address FROM grains WHERE state IS NOT NULL AND id <> g.id)"
+            )
+        rows = self._database.all(
+            f"SELECT address, {addressed} FROM grains g WHERE gateway = $1 AND change > $2"
+            f" AND change <= $3 AND $4::text[] IS NOT NULL AND ({addressed} OR {shared})"
+            " ORDER BY change",
+            (sender, after, until, [*map(indexable, names)]),
+        )
+        return [Change(address.hex(), is_addressed) for address, is_addressed in rows]
+
+    def absences(self, me: Member, sender: int, after: int, until: int) -> list[Absence]:
+        """Of this gateway's rows, by the hub or by itself; and of others' rows that it has too."""
+        own = f"holder = {me.id}" if sender in (HUB, me.id) else "false"
+        rows = self._database.all(
+            "SELECT holder, kind, entry, subject, address FROM absences WHERE gateway = $1"
+            f" AND change > $2 AND change <= $3 AND kind = ANY ($4) AND ({own} OR (holder = gateway"
+            f" AND address IN (SELECT address FROM {me.schema}.grains))) ORDER BY change",
+            (sender, after, until, list(ERASURES)),
+        )
+        return [Absence(*row) for row in rows]
+
+    def erased_by(self, me: Member, addresses: Collection[str]) -> set[str]:
+        sql = f"SELECT address FROM {me.schema}.absences WHERE address = ANY ($1)"
+        rows = self._database.all(sql, ([*map(bytes.fromhex, addresses)],))
+        return {address.hex() for (address,) in rows}
+
+    def conflicts(self, among: Collection[str] | None = None) -> list[Conflict]:
+        """A conflict lasts while two of the rivals, or what followed them, are in force."""
+        rows = self._database.all(
+            "SELECT address FROM grains WHERE successor IS NOT NULL"
+            " AND ($1::bytea[] IS NULL OR address = ANY ($1)) GROUP BY address"
+            " HAVING count(DISTINCT successor) > 1 ORDER BY min(id)",
+            (None if among is None else [*map(bytes.fromhex, among)],),
+        )
+        names = {member.id: member.name for member in self._hub.members.all()} if rows else {}
+        found = []
+        for address in (address.hex() for (address,) in rows):
+            copies = self._hub.grains.copies(address)
+            credible = self._hub.copies.credible([copy.row for copy in copies]) if copies else []
+            rivals = defaultdict(list)
+            for gateway, row in copies:
+                if row.state.superseded_by and row.state in credible:
+                    rivals[row.state.superseded_by].append(names[gateway])
+            if len({self._in_force_after(rival) for rival in rivals} - {None}) > 1:
+                found.append(Conflict(address, dict(rivals)))
+        return found
+
+    def _in_force_after(self, address: str) -> str | None:
+        row = self._hub.grains.find(address)
+        last = row and self._hub.guard.lineage(row)[-1]
+        return last.grain.address if last and not last.state.system_valid_to else None

@@ -1,0 +1,191 @@
+"""Taking a gateway's segments so that each reading counts once.
+
+A reading may be here already: from the gateway's journal, in a segment that was sealed again, from
+before a restore, from the board's previous gateway, or as a whole grain. What the same gateway has
+sent with the same address is left out. Any other twin is kept, since its address may be cited, but
+is hidden from queries. Whichever came later yields.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from typing import Any
+
+from ...oms.upgrade import parse_stamp
+from ..readings import seal_digest
+from ..replica_batch import Trace
+from ..segment import PREFIX
+from . import addresses
+from .segment_rows import DERIVED, PIECE, Piece
+from .share import Share
+
+_COLUMNS = (
+    *("gateway", "id", "shape", "seal", "hidden", "signature"),
+    *("salt", "stamp", "boot", "prefixes", "data", *DERIVED),
+)
+
+
+def signed_form(piece: Piece) -> tuple[object, ...]:
+    return (piece.seal, seal_digest(piece.sealed), sorted(piece.hidden))
+
+
+class SegmentIntake:
+    """Inside the share's transaction."""
+
+    def __init__(self, share: Share) -> None:
+        self._share = share
+        self._database = share.database
+
+    def take(self, pieces: list[Piece], gateways: Sequence[int]) -> int:
+        """`gateways` are all that have had these boards. Returns how many readings are new."""
+        if not pieces:
+            return 0
+        older = self._overlapping(pieces, gateways)
+        before = {id(piece): _counted(piece) for group in older.values() for piece in group}
+        for piece in pieces:
+            if piece.stream in older:
+                self._yield_to_segments(piece, older[piece.stream])
+        self._yield_to_grains(pieces)
+        changed = [piece for group in older.values() for piece in group if piece.amended]
+        self._replace(changed)
+        for piece in pieces:
+            self._share.progress.segments += 1
+            piece.id = self._share.progress.segments
+        self._insert(pieces)
+        sealed = (addresses.entries_of(p.id, p.sealed.prefixes) for p in pieces if p.seal)
+        if entries := b"".join(sealed):
+            addresses.add(self._share, entries)
+        return sum(map(_counted, pieces + changed)) - sum(before[id(piece)] for piece in changed)
+
+    def take_out(self, traces: Iterable[Trace]) -> set[bytes]:
+        """Cut these readings from this gateway's segments. Returns those that another counts."""
+        by_device = defaultdict(list)
+        for trace in traces:
+            if trace.device is not None:
+                by_device[trace.device].append(trace)
+        elsewhere = set()
+        for device, wanted in by_device.items():
+            digests = {trace.address for trace in wanted}
+            for piece in self._around(device, sorted(trace.time_ms for trace in wanted)):
+                found = _numbers_of(piece, digests)
+                if piece.gateway != self._share.id:
+                    elsewhere |= {found[number] for number in found.keys() - piece.hidden}
+                elif found:
+                    piece.cut_out(set(found))
+                    self._replace([piece])
+        return elsewhere
+
+    def _yield_to_segments(self, piece: Piece, older: list[Piece]) -> None:
+        own = dict(piece.readings())
+        repeated = set()
+        for other in older:
+            mine = other.gateway == piece.gateway
+            if mine and other.boot != piece.boot:  # the board used its boot id again
+                continue
+            theirs = other.readings()
+            twins = {n: pair for n, pair in theirs if own.get(n, b"")[:PREFIX] == pair[:PREFIX]}
+            same = {n for n, pair in twins.items() if mine and own[n] == pair}
+            piece.hidden |= twins.keys() - same - other.hidden
+            if piece.seal and not other.seal:
+                other.cut_out(same)
+            else:
+                repeated |= same
+        piece.cut_out(repeated)
+
+    def _yield_to_grains(self, pieces: list[Piece]) -> None:
+        """To readings that are whole grains here, and to those that this gateway has erased."""
+        database, share = self._database, self._share
+        pieces = [piece for piece in pieces if len(piece.segment)]
+        names = {id(piece): parse_stamp(piece.sealed.stamp).device for piece in pieces}
+        if not names:
+            return
+        devices = sorted(set(names.values()))
+        sql = "SELECT DISTINCT gateway FROM labels WHERE label = ANY ($1)"
+        holders = [g for (g,) in database.all(sql, ([f"device {name}" for name in devices],))]
+        first = min(min(piece.segment.times) for piece in pieces)
+        last = max(max(piece.segment.times) for piece in pieces)
+        where = "device = ANY ($1) AND time_ms BETWEEN $2 AND $3"
+        rows = database.all(
+            f"SELECT device, gateway, address FROM grains WHERE {where} AND NOT doubled"
+            " AND gateway = ANY ($4::int[])"
+            f" UNION ALL SELECT device, gateway, address FROM {share.schema}.absences"
+            f" WHERE {where}",
+            (devices, first, last, holders),
+        )
+        digests: dict[tuple[str, bool], set[bytes]] = defaultdict(set)
+        for device, gateway, address in rows:
+            digests[device, gateway == share.id].add(address)
+        for piece in pieces:
+            if others := digests.get((names[id(piece)], False)):
+                piece.hidden |= _numbers_of(piece, others).keys()
+            if own := digests.get((names[id(piece)], True)):
+                piece.cut_out(set(_numbers_of(piece, own)))
+
+    def _overlapping(self, pieces: list[Piece], gateways: Sequence[int]) -> dict[int, list[Piece]]:
+        spans: dict[int, list[int]] = defaultdict(list)
+        for piece in pieces:
+            spans[piece.stream] += (min(piece.segment.sequences), max(piece.segment.sequences))
+        rows = self._database.all(
+            f"SELECT {PIECE}"
+            " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) w (id, low, high),"
+            " LATERAL (SELECT * FROM segments WHERE gateway = ANY ($4::int[]) AND stream = w.id"
+            " AND last_seq >= w.low AND first_seq <= w.high OFFSET 0) s"
+            " JOIN shapes h ON h.id = s.shape AND h.gateway = s.gateway",
+            (list(spans), [*map(min, spans.values())], [*map(max, spans.values())], [*gateways]),
+        )
+        found = defaultdict(list)
+        for piece in map(Piece.of, rows):
+            found[piece.stream].append(piece)
+        return found
+
+    def _around(self, device: str, times: list[int]) -> Iterable[Piece]:
+        """The segments of the boards of this name that span any of these times."""
+        rows = self._database.all(
+            "SELECT s.* FROM devices d JOIN shapes h ON h.device = d.id AND h.gateway = d.gateway,"
+            " LATERAL (SELECT gateway, id, first_ms, last_ms FROM segments WHERE shape = h.id"
+            " AND gateway = h.gateway AND last_ms >= $2 AND first_ms <= $3 OFFSET 0) s"
+            " WHERE d.name = $1",
+            (device, times[0], times[-1]),
+        )
+        sql = f"SELECT {PIECE} FROM segments s JOIN shapes h ON h.id = s.shape"
+        sql += " WHERE s.gateway = $1 AND s.id = $2"
+        for gateway, segment_id, first_ms, last_ms in rows:
+            if times[bisect_left(times, first_ms)] <= last_ms:
+                yield from map(Piece.of, self._database.all(sql, (gateway, segment_id)))
+
+    def _replace(self, pieces: list[Piece]) -> None:
+        if pieces:
+            sql = f"DELETE FROM {self._share.schema}.segments WHERE id = ANY ($1::bigint[])"
+            self._database.run(sql, ([piece.id for piece in pieces],))
+            self._insert(pieces)
+
+    def _insert(self, pieces: list[Piece]) -> None:
+        share = self._share
+        share.excuse(piece.seal for piece in pieces if piece.seal and not len(piece.segment))
+        rows = [self._row(piece) for piece in pieces if len(piece.segment)]
+        share.make_periods("segments", (row[_COLUMNS.index("last_ms")] for row in rows))
+        self._database.copy(f"{share.schema}.segments", _COLUMNS, rows)
+
+    def _row(self, piece: Piece) -> tuple[Any, ...]:
+        as_sealed = piece.seal and not piece.amended and not piece.hidden
+        signature = None if as_sealed else self._share.vouch("segment", *signed_form(piece))
+        salt, _, _, *rest = piece.sealed
+        names = (piece.gateway, piece.id, piece.shape_id, piece.seal, sorted(piece.hidden))
+        return (*names, signature, salt, *rest, *piece.derived())
+
+
+def _counted(piece: Piece) -> int:
+    return len(piece.segment) - len(piece.hidden)
+
+
+def _numbers_of(piece: Piece, digests: set[bytes]) -> dict[int, bytes]:
+    """The readings whose upgraded grains have these addresses."""
+    starts = {digest[:PREFIX] for digest in digests}
+    places = [at for at, (_, pair) in enumerate(piece.readings()) if pair[PREFIX:] in starts]
+    if not places:
+        return {}
+    _, _, shape, stamp, part = piece.stored(piece.segment.pick(places))
+    assert stamp
+    found = (sha256(grain).digest() for grain in part.upgraded(shape, stamp))
+    return {n: digest for n, digest in zip(part.sequences, found, strict=True) if digest in digests}
