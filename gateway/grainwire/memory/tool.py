@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -15,6 +14,16 @@ Schema = Mapping[str, Any]
 MAX_TEXT = 65_536  # characters in one argument, or in all of them as JSON
 _NOTHING = ("", "null", "none")  # what models write for an argument that they mean to leave out
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SYNONYMS = (
+    ("n_results", "last_n", "limit", "k", "top_k", "n", "max_results", "num_results"),
+    ("query", "concept", "q"),
+    ("layer", "layers", "layer_name"),
+    ("radius", "spatial_radius"),
+    ("x", "near_x"),
+    ("y", "near_y"),
+    ("time_after", "last_seen_after", "since", "after"),
+    ("time_before", "until", "before"),
+)
 _KINDS = {
     "string": "text",
     "integer": "a whole number",
@@ -52,17 +61,25 @@ class Tool:
         parameters: Schema,
         call: Callable[[dict[str, Any]], Answer],
         writes: bool = False,
+        unlisted: Schema | None = None,
     ) -> None:
+        """`unlisted` are properties that it accepts and does not advertise."""
         self.name = name
         self.description = description
         self.parameters = parameters
         self.writes = writes
         self._answer = call
+        properties = {**parameters.get("properties", {}), **(unlisted or {})}
+        self._accepted = {**parameters, "properties": properties}
+
+    def run(self, arguments: object) -> Answer:
+        """Like `call`, but it raises."""
+        return self._answer(coerce(self._accepted, arguments))
 
     def call(self, arguments: object = None) -> Answer:
         """Takes a dict or its JSON. What goes wrong comes back as an answer that has `failed`."""
         try:
-            return self._answer(coerce(self.parameters, arguments))
+            return self.run(arguments)
         except GrainwireError as error:
             return Answer.refusal(f"Error in {self.name}: {error}")
 
@@ -102,7 +119,7 @@ def coerce(parameters: Schema, arguments: object) -> dict[str, Any]:
             if value.strip().lower() in (("",) if name in required else _NOTHING):
                 continue
         if name not in properties:
-            raise ArgumentError(_unknown(name, properties))
+            name = _meant(name, properties, given)
         found[name] = _value(name, properties[name], value)
     if missing := [name for name in required if found[name] is None]:
         raise ArgumentError(f"give {' and '.join(missing)}")
@@ -123,10 +140,16 @@ def _mapping(arguments: object) -> Mapping[Any, Any]:
     return arguments or {}
 
 
-def _unknown(name: object, properties: Schema) -> str:
+def _meant(name: object, properties: Schema, given: Mapping[Any, Any]) -> str:
+    """The parameter for which `name` is a usual other word."""
+    for words in _SYNONYMS:
+        fitting = [word for word in words if word in properties]
+        if name in words and len(fitting) == 1 and fitting[0] not in given:
+            return fitting[0]
     close = difflib.get_close_matches(str(name)[:80], properties, 1)
     hint = f" Did you mean {close[0]}?" if close else ""
-    return f"{brief(name)} is not a parameter.{hint} It takes: {', '.join(properties) or 'none'}"
+    known = ", ".join(properties) or "none"
+    raise ArgumentError(f"{brief(name)} is not a parameter.{hint} It takes: {known}")
 
 
 def _value(name: str, rule: Schema, value: Any) -> Any:
@@ -161,7 +184,7 @@ def _string(value: Any) -> str:
 
 
 def _number(value: Any) -> float:
-    if isinstance(value, bool) or not math.isfinite(number := float(value)):
+    if isinstance(value, bool) or not abs(number := float(value)) < 1e19:
         raise ValueError
     return number
 

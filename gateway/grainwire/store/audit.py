@@ -60,6 +60,24 @@ class Audit:
         detail: str | None = self._database.one(sql + " LIMIT 1", (subject, *kinds))
         return detail
 
+    def proof(self, subject: str, kind: str) -> tuple[Entry | None, bytes | None, bool]:
+        """The newest such entry, the signature that covers it, and whether the links hold."""
+        sql = "SELECT max(seq) FROM audit WHERE subject = ? AND kind = ?"
+        seq = self._database.one(sql, (subject, kind))
+        if seq is None:
+            return None, None, False
+        previous = self._database.one("SELECT hash FROM audit WHERE seq = ?", (seq - 1,)) or b""
+        found, holds = None, True
+        sql = "SELECT * FROM audit WHERE seq >= ? ORDER BY seq"
+        for *fields, digest, signature in self._database.each(sql, (seq,)):
+            found = found or Entry(*fields)
+            holds &= _link(previous, Entry(*fields)) == digest
+            previous = digest
+            if signature is not None:
+                key = public_keys(self._keys.gateway_did, {})[0]
+                return found, signature, holds and verifies(key, signature, _SIGNED + digest)
+        return found, None, False
+
     def faults(self, did: str | None) -> Iterator[str]:
         """`did` is the one that must have signed: by default, this store's own."""
         key = None

@@ -14,6 +14,7 @@ VERSION = 1  # of the `gw:` context of the memory's grains
 DEFAULT_FRAME = "map"
 BODY = "interoception"  # the source type of body state
 PARTS = 32  # a grain has at most so many entries
+POSES_SPAN = 120  # seconds that one grain of poses covers at most
 FARTHEST = 1e12  # no coordinate is larger
 
 OBSERVATION, GIST, HIGHLIGHT, ENTITY = SEARCHED = ("observation", "gist", "highlight", "entity")

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from .memory_index import UP, Area, Wanted
-from .memory_rows import FARTHEST, OBSERVATION, PARTS, Entry
+from .memory_rows import FARTHEST, OBSERVATION, PARTS, POSES, POSES_SPAN, Entry
 
 Clause = tuple[str, list[Any]]
 
@@ -62,6 +62,8 @@ def indexed_part(kind: str, wanted: Wanted) -> tuple[str, Clause]:
     """The best index other than that of places, and the tests that it answers."""
     tests: dict[str, Any] = {"kind = ?": kind, "until >= ?": wanted.after}
     tests["until <= ?" if kind == OBSERVATION else "time <= ?"] = wanted.before
+    if kind == POSES and wanted.before is not None:
+        tests["until <= ?"] = wanted.before + POSES_SPAN + 1
     index = "INDEXED BY memories_by_time"
     if wanted.address is not None:
         index = "NOT INDEXED"

@@ -1,0 +1,203 @@
+"""The tools that list things. Each takes a look, its checked arguments, and a reply to fill."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from ..oms.errors import brief
+from ..store.memory_index import Area, Order, Wanted
+from ..store.memory_rows import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
+from .gists import JOINT
+from .nodes import detail_of
+from .placing import ALL
+from .reply import Line, Reply, head_of, when
+from .times import ago, parse_time, shown
+from .tool import Answer, ArgumentError
+from .view import Look
+
+Arguments = dict[str, Any]
+
+SHORT_ADDRESS = re.compile(r"[\s\[<(#]*(?:sha256:)?([0-9a-f]{8,64})[\s\]>).,…]*")
+_IN_CONTEXT = 10
+AREA_GISTS = 5
+_NARROW_M = 2.0
+_ECHOES = 3  # highlights are fetched so many times over, since some echo a stored observation
+
+
+def wanted_by(look: Look, given: Arguments, *kinds: str) -> Wanted:
+    """From whichever of the usual filters a tool has."""
+    after, before = (
+        None if text is None else parse_time(text, look.now)
+        for text in (
+            given.get("time_after") or given.get("last_seen_after"),
+            given.get("time_before"),
+        )
+    )
+    if after is not None and before is not None and after > before:
+        look.notes.append("time_after is later than time_before, so nothing lies between them")
+    if minutes := given.get("last_n_minutes"):
+        after = max(look.now - minutes * 60, -float("inf") if after is None else after)
+    if episode := given.get("episode_id"):
+        found = episode_named(look, episode)
+        episode = found.id if found else "unknown"
+    return Wanted(
+        kinds or Wanted.kinds,
+        given.get("layer"),
+        given.get("source_type") or given.get("entity_type"),
+        given.get("exclude_source_type"),
+        episode,
+        after,
+        before,
+        _near(look, given),
+        containing=given.get("name"),
+    )
+
+
+def _near(look: Look, given: Arguments) -> tuple[Area, ...]:
+    x, y, radius = given.get("near_x"), given.get("near_y"), given.get("spatial_radius")
+    if x is None and y is None:
+        return ()
+    if x is None or y is None:
+        raise ArgumentError("give near_x and near_y together")
+    if radius is None:
+        radius = look.config.near_radius
+        look.notes.append(f"Within {radius:g}m, since no spatial_radius was given")
+    return look.around(x, y, None, radius)
+
+
+def episode_named(look: Look, name: str) -> Entry | None:
+    """By its id, the start of its id, or its name."""
+    short = SHORT_ADDRESS.fullmatch(name.lower())
+    if short and len(short[1]) == 64:
+        return look.one(EPISODE, key=short[1])
+    with look.view.lock:
+        every = look.view.index.entries(Wanted((EPISODE,)), "newest", ALL)
+    return next((e for e in every if e.text == name or (short and e.id.startswith(short[1]))), None)
+
+
+def semantic_search(look: Look, given: Arguments, reply: Reply) -> Answer:
+    matches = look.search(given["query"], wanted_by(look, given, *SEARCHED), given["n_results"])
+    for number, (entry, score, *_) in enumerate(matches, 1):
+        reply.add(entry, f"{number}. {head_of(entry)}", score=score)
+    return reply.answer("No results found.")
+
+
+def spatial_query(look: Look, given: Arguments, reply: Reply) -> Answer:
+    near = look.around(given["x"], given["y"], given["z"], given["radius"])
+    wanted = replace(wanted_by(look, given), near=near)
+    reply.numbered(found := look.observed(wanted, "nearest", given["n_results"]))
+    _archived(look, wanted, "nearest", given["n_results"] - len(found), reply)
+    return reply.answer("No observations found.")
+
+
+def temporal_query(look: Look, given: Arguments, reply: Reply) -> Answer:
+    wanted, order, count = wanted_by(look, given), given["order"], given["n_results"]
+    reply.numbered(found := look.observed(wanted, order, count))
+    _archived(look, wanted, order, count - sum(entry.kind == OBSERVATION for entry in found), reply)
+    return reply.answer("No observations found.")
+
+
+def _archived(look: Look, wanted: Wanted, order: Order, room: int, reply: Reply) -> None:
+    """What is left of archived observations: gists, and highlights where they say more of where."""
+    if room < 1 or wanted.label:
+        return
+    notes = look.entries(replace(wanted, kinds=(HIGHLIGHT,)), order, _ECHOES * room)
+    gists = [] if order == "nearest" else look.entries(replace(wanted, kinds=(GIST,)), order, room)
+    gists = [gist for gist in gists if not reply.data["results"] or look.is_archived(gist)]
+    narrow = {gist.address for gist in gists if gist.radius <= _NARROW_M}
+    notes = [note for note in notes if note.address not in narrow and not look.is_echo(note)]
+    reply.section("(Observations consolidated — showing summaries)")
+    reply.numbered((gists[: max(room - len(notes), -(-room // 2))] + notes)[:room], "")
+
+
+def episode_summary(look: Look, given: Arguments, reply: Reply) -> Answer:
+    if name := given["episode_id"]:
+        if (episode := episode_named(look, name)) is None:
+            return reply.answer(f"Episode {name if len(name) <= 64 else brief(name)} not found.")
+        episodes = [episode]
+    else:
+        wanted = Wanted((EPISODE,), containing=given["task_name"])
+        episodes = look.entries(wanted, "newest", given["last_n"])
+    for episode in episodes:
+        detail = detail_of(episode)
+        reply.add(
+            episode, f"[{episode.text}] ({episode.label}) ", detail.get("gist") or "(no summary)"
+        )
+        with look.view.lock:
+            size, first, last = detail.get("extent") or look.view.index.extent(
+                Wanted(episode=episode.id)
+            )
+        if first is not None and last is not None:
+            reply.line(Line(f"  ({size} observations from {shown(first)} to {shown(last)})"))
+    return reply.answer("No episodes found.")
+
+
+def get_current_context(look: Look, given: Arguments, reply: Reply) -> Answer:
+    radius, minutes = given["radius"], given["include_recent_minutes"]
+    if position := look.position():
+        frame, point = position
+        if frame not in look.frames.related(look.frame):
+            look.frame = reply.data["frame"] = frame
+        x, y, z = reply.data["position"] = list(look.frames.related(look.frame)[frame].apply(point))
+        named = "" if look.frame == look.config.frame else f" (frame {look.frame})"
+        reply.say(f"Position: ({x:.1f}, {y:.1f}){named}")
+        wanted = Wanted(near=look.around(x, y, z, radius))
+        reply.by_layer(f"Nearby ({radius}m):", look.observed(wanted, "nearest", _IN_CONTEXT), False)
+        reply.section("Area summaries:")
+        for gist in look.entries(replace(wanted, kinds=(GIST,)), "newest", AREA_GISTS):
+            reply.add(gist, "  - ")
+        reply.section("Nearby entities:")
+        for entity in look.entries(replace(wanted, kinds=(ENTITY,)), "newest", _IN_CONTEXT):
+            reply.add(entity, f"  - [{entity.label or 'object'}] ", tail=f" (seen {entity.size}x)")
+    recent = look.observed(Wanted(after=look.now - minutes * 60), "newest", _IN_CONTEXT)
+    reply.by_layer(f"Recent ({minutes}min):", recent, True)
+    _body(look, None, reply)
+    return reply.answer("No context available.")
+
+
+def gists_matching(look: Look, text: str, wanted: Wanted, count: int) -> list[tuple[Entry, float]]:
+    """Each gist once. One that is found by a highlight takes its place, and leads with it."""
+    query, found = look.query(text), {}
+    for asked in (4 * count, 32 * count):
+        matches = look.ranked(query, wanted, asked, echoes=True)
+        for entry, score, *_ in matches:
+            if entry.address not in found and len(found) < count:
+                found[entry.address] = (entry, score)
+            elif entry.kind == HIGHLIGHT and found.get(entry.address, (entry,))[0].kind == GIST:
+                found[entry.address] = (entry, found[entry.address][1])
+        if len(found) == count or len(matches) < asked:
+            break
+    return [(_led_by(look, entry), score) for entry, score in found.values()]
+
+
+def _led_by(look: Look, entry: Entry) -> Entry:
+    gist = look.one(GIST, address=entry.address) if entry.kind == HIGHLIGHT else None
+    if gist is None:
+        return entry
+    rest = [part for part in gist.text.split(JOINT) if part != entry.text]
+    text = JOINT.join([f"{entry.text} [{when(entry)}]", *rest])
+    return gist._replace(text=text, frame=entry.frame, x=entry.x, y=entry.y, z=entry.z)
+
+
+def search_gists(look: Look, given: Arguments, reply: Reply) -> Answer:
+    wanted = wanted_by(look, given, GIST, HIGHLIGHT)
+    found = gists_matching(look, given["query"], wanted, given["n_results"])
+    for number, (gist, score) in enumerate(found, 1):
+        reply.add(gist, f"{number}. {head_of(gist, '')}", score=score)
+    return reply.answer("No gists found.")
+
+
+def entity_query(look: Look, given: Arguments, reply: Reply) -> Answer:
+    reply.numbered(look.entries(wanted_by(look, given, ENTITY), "newest", given["n_results"]))
+    return reply.answer("No entities found.")
+
+
+def body_status(look: Look, given: Arguments, reply: Reply) -> Answer:
+    _body(look, given["layers"], reply)
+    return reply.answer("No body state data available.")
+
+
+def _body(look: Look, layers: list[str] | None, reply: Reply) -> None:
+    reply.section("Body Status:")
+    for entry in look.body_state(layers):
+        reply.add(entry, f"  [{entry.layer}] ", tail=f" ({ago(look.now - entry.time)})")

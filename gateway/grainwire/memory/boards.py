@@ -1,0 +1,214 @@
+"""Sensors' readings as answers: one entry for a sensor, however many readings it stands for."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from ..store.memory_index import Area, Order, Point, Wanted
+from ..store.memory_rows import Entry
+from ..store.sensor import Reading, Sensor
+from ..store.series import Series
+from .placing import Placed
+from .poses import milliseconds
+from .times import shown
+
+READING = "reading"  # the kind of these entries
+LABEL = "sensor"
+
+_MAX_LOCATED = 5000  # readings of a riding sensor that one answer places
+_MAX_VISITS = 200
+_LOOKED_BACK = 200  # readings of a sensor of words that are searched for its changes
+_SHOWN = 4  # channels with their ranges, or earlier words
+
+Place = tuple[str, Point] | None
+
+
+class Spread(NamedTuple):
+    size: int
+    minimum: float
+    maximum: float
+    mean: float
+
+
+def sensor_name(sensor: Sensor) -> str:
+    return f"{sensor.device}/{sensor.observer_id}" if sensor.device else sensor.observer_id
+
+
+def is_called(sensor: Sensor, name: str) -> bool:
+    names = (sensor.observer_type, sensor.observer_id, sensor.device, sensor_name(sensor))
+    return name in (*names, "sensors")
+
+
+def span_of(placed: Placed, wanted: Wanted) -> tuple[float, float]:
+    first, last = placed.stay.first_ms / 1000, placed.stay.last_ms / 1000
+    return (
+        first if wanted.after is None else max(first, wanted.after),
+        last if wanted.before is None else min(last, wanted.before),
+    )
+
+
+def distance(areas: Sequence[Area], place: Place) -> float:
+    """Infinite outside the areas."""
+    for area in areas:
+        if place and area.frame == place[0] and (found := area.distance(place[1])) <= area.radius:
+            return found
+    return math.inf
+
+
+def candidates(sensors: list[Placed], wanted: Wanted) -> list[Placed]:
+    if wanted.episode or wanted.label not in (None, LABEL) or wanted.not_label == LABEL:
+        return []
+    return [
+        placed
+        for placed in sensors
+        if (span := span_of(placed, wanted))[0] <= span[1]
+        and (wanted.layer is None or is_called(placed.stay.sensor, wanted.layer))
+        and (not wanted.near or placed.track or distance(wanted.near, _fixed(placed)) < math.inf)
+    ]
+
+
+class Boards:
+    def __init__(self, series: Series) -> None:
+        self._series = series
+
+    def entries(
+        self, sensors: list[Placed], wanted: Wanted, order: Order, count: int
+    ) -> list[Entry]:
+        """Of the likeliest sensors, in no order."""
+        keys: dict[str, Callable[[Placed], float]] = {
+            "nearest": lambda p: 0 if p.track else distance(wanted.near, _fixed(p)),
+            "oldest": lambda p: span_of(p, wanted)[0],
+            "newest": lambda p: -span_of(p, wanted)[1],
+        }
+        likely = sorted(candidates(sensors, wanted), key=keys[order])
+        return list(islice(filter(None, (self.summary(p, wanted, order) for p in likely)), count))
+
+    def latest(self, sensors: list[Placed]) -> list[Entry]:
+        """Each one's last reading, alone."""
+        last = {p.stay.sensor.key: p for p in sorted(sensors, key=lambda p: p.stay.last_ms)}
+        readings = self._series.latest_of([p.stay.sensor for p in last.values()]) if last else []
+        return [self.entry(last[reading.sensor.key], reading) for reading in readings]
+
+    def last_within(self, sensors: list[Placed], wanted: Wanted) -> list[Entry]:
+        return [
+            self.entry(placed, reading)
+            for placed in sensors
+            for reading in self.read(
+                placed.stay.sensor, milliseconds(*span_of(placed, wanted)), True, 1
+            )
+        ]
+
+    def summary(self, placed: Placed, wanted: Wanted, order: Order) -> Entry | None:
+        sensor, span = placed.stay.sensor, milliseconds(*span_of(placed, wanted))
+        if placed.track and wanted.near:
+            return self._passing(placed, wanted, order)
+        if not (first := self.read(sensor, span, order != "oldest", 1)):
+            return None
+        if not (reading := first[0]).values:
+            return self.entry(
+                placed, reading, _changes(self.read(sensor, span, True, _LOOKED_BACK))
+            )
+        found = {
+            c: self._series.statistics(sensor, c, *span) for c in list(reading.values)[:_SHOWN]
+        }
+        spreads = {c: Spread(*s[2:6]) for c, s in found.items() if s}
+        since = min((s.first_ms for s in found.values() if s), default=reading.time_ms)
+        return self.entry(placed, reading, _ranges(spreads, since), spreads)
+
+    def read(
+        self, sensor: Sensor, span: tuple[int, int], newest: bool, count: int
+    ) -> list[Reading]:
+        with closing(self._series.readings(sensor, *span, newest=newest)) as readings:
+            return list(islice(readings, count))
+
+    def entry(
+        self,
+        placed: Placed,
+        reading: Reading,
+        more: str = "",
+        spreads: dict[str, Spread] | None = None,
+    ) -> Entry:
+        sensor, time = reading.sensor, reading.time_ms / 1000
+        place = placed.track.places([time], placed.point)[0] if placed.track else _fixed(placed)
+        about = sensor.subject if sensor.subject != sensor.observer_id else ""
+        where = f" in {placed.stay.place}" if placed.stay.place else ""
+        values = ", ".join(f"{channel} {text}".strip() for channel, text in reading.texts.items())
+        values += f" {sensor.unit}" if sensor.unit else ""
+        doubt = " (its time is unknown)" if reading.clock == "unknown" else ""
+        detail = {
+            "device": sensor.device,
+            "sensor": sensor.observer_id,
+            "unit": sensor.unit,
+            "values": {c or "value": reading.values.get(c, t) for c, t in reading.texts.items()},
+            "statistics": {c or "value": s._asdict() for c, s in (spreads or {}).items()},
+        }
+        return Entry(
+            reading.address,
+            READING,
+            f"{sensor_name(sensor)}{about and f' ({about})'}{where}: {values}{doubt}{more}",
+            time,
+            time,
+            place and place[0],
+            *(place[1] if place else (0.0, 0.0, 0.0)),
+            layer=sensor.observer_type,
+            label=LABEL,
+            size=max((spread.size for spread in (spreads or {}).values()), default=1),
+            detail=json.dumps(detail),
+        )
+
+    def _passing(self, placed: Placed, wanted: Wanted, order: Order) -> Entry | None:
+        """Of the readings that a riding sensor took while it was in the area."""
+        found = list(self._taken_within(placed, wanted, order != "oldest"))
+        if not found:
+            return None
+        reading = (min(found, key=lambda pair: pair[0]) if order == "nearest" else found[0])[1]
+        readings = sorted((r for _, r in found), key=lambda r: -r.time_ms)
+        if not reading.values:
+            return self.entry(placed, reading, _changes(readings))
+        spreads, every = {}, [r.values for r in readings]
+        for channel in list(reading.values)[:_SHOWN]:
+            values = [numbers[channel] for numbers in every if channel in numbers]
+            spreads[channel] = Spread(
+                len(values), min(values), max(values), sum(values) / len(values)
+            )
+        return self.entry(placed, reading, _ranges(spreads, readings[-1].time_ms), spreads)
+
+    def _taken_within(
+        self, placed: Placed, wanted: Wanted, newest: bool
+    ) -> Iterator[tuple[float, Reading]]:
+        assert placed.track
+        reach = math.hypot(*placed.point)
+        wider = tuple(area._replace(radius=area.radius + reach) for area in wanted.near)
+        visits = islice(placed.track.visits(wider, *span_of(placed, wanted)), _MAX_VISITS)
+        left = _MAX_LOCATED
+        for visit in visits if newest else reversed(list(visits)):
+            if readings := self.read(placed.stay.sensor, milliseconds(*visit), newest, left):
+                places = placed.track.places([r.time_ms / 1000 for r in readings], placed.point)
+                for reading, place in zip(readings, places, strict=True):
+                    if (found := distance(wanted.near, place)) < math.inf:
+                        yield found, reading
+            if not (left := left - len(readings)):
+                return
+
+
+def _fixed(placed: Placed) -> Place:
+    return (placed.frame, placed.point) if placed.frame else None
+
+
+def _ranges(spreads: dict[str, Spread], since_ms: int) -> str:
+    if (size := max((spread.size for spread in spreads.values()), default=1)) == 1:
+        return ""
+    parts = (
+        f"{channel} {s.minimum:.10g} to {s.maximum:.10g}, mean {s.mean:.6g}".strip()
+        for channel, s in spreads.items()
+    )
+    return f"; {size} readings since {shown(since_ms / 1000)}: {'; '.join(parts)}"
+
+
+def _changes(newest_first: list[Reading]) -> str:
+    runs = [list(run)[-1] for _, run in groupby(newest_first, lambda reading: reading.texts)]
+    parts = (f"{' '.join(r.texts.values())} from {shown(r.time_ms / 1000)}" for r in runs[:_SHOWN])
+    return f"; {', '.join(parts)}" if len(runs) > 1 else ""

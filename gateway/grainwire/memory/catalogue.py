@@ -1,0 +1,242 @@
+"""The tools' names, descriptions and parameters."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..store.memory_rows import FARTHEST
+from . import answers, extras, places
+from .config import SMALLEST_BUDGET
+from .reply import Reply
+from .tool import Answer, Schema, Tool, parameter, schema
+from .view import Look, View
+
+MAX_RESULTS = 10_000
+
+
+class _Entry(NamedTuple):
+    answer: Callable[[Look, dict[str, Any], Reply], Answer]
+    description: str
+    parameters: Schema
+    also: Schema  # accepted always, and listed only beside our own tools
+
+
+def text(description: str, **more: Any) -> dict[str, Any]:
+    return parameter("string", description, **more)
+
+
+def metres(description: str, **more: Any) -> dict[str, Any]:
+    return parameter("number", f"{description}, in metres", **more)
+
+
+def _size(description: str, default: float | None = None) -> dict[str, Any]:
+    given = {} if default is None else {"default": default}
+    return parameter("number", description, minimum=0, maximum=FARTHEST, **given)
+
+
+def _count(description: str = "The most results to return", default: int = 10) -> dict[str, Any]:
+    return parameter("integer", description, default=default, minimum=0, maximum=MAX_RESULTS)
+
+
+_WHEN = "an age such as '-10m' or '2 hours ago', 'today', an ISO 8601 time in UTC, or Unix seconds"
+_TIMES = {
+    "time_after": text(f"Nothing earlier than this: {_WHEN}"),
+    "time_before": text("Nothing later than this, written the same way"),
+}
+_LAYER = {"layer": text("Only this layer, as shown in brackets in results. Omit it for all")}
+_MINUTES = {"last_n_minutes": _size("Only the last so many minutes")}
+FRAME = {"frame": text("The coordinate frame, where there are several maps. Usually omitted")}
+_SOURCES = {
+    "source_type": text("Only this source type, such as 'sensor' or 'interoception'"),
+    "exclude_source_type": text("Leave out this source type"),
+}
+_BUDGET = {"max_chars": parameter("integer", "The longest answer", minimum=SMALLEST_BUDGET)}
+
+
+def _near(radius: float) -> dict[str, Schema]:
+    return {
+        "near_x": metres("With near_y, only things around this point, at any height: its x"),
+        "near_y": metres("That point's y"),
+        "spatial_radius": _size(f"How far from that point, in metres; {radius:g} if omitted"),
+    }
+
+
+def _ten(radius: float) -> list[_Entry]:
+    query = text("What to look for, in plain words")
+    return [
+        _Entry(
+            answers.semantic_search,
+            "Find memories by what they say: observations, summaries, entities and sensors, best"
+            " match first, each with its place and time. Start here for most questions. The closest"
+            " matches are returned even when none is relevant, so read them with care.",
+            schema(
+                "query",
+                query=query,
+                n_results=_count(),
+                **_LAYER,
+                **_TIMES,
+                **_near(radius),
+                episode_id=text("Only this episode: its id or name"),
+            ),
+            FRAME,
+        ),
+        _Entry(
+            answers.spatial_query,
+            "List what was observed or measured around known coordinates, nearest first.",
+            schema(
+                "x",
+                "y",
+                x=metres("The point's x"),
+                y=metres("The point's y"),
+                z=metres("The point's height", default=0.0),
+                radius=_size("How far from the point, in metres", 2.0),
+                **_LAYER,
+                **_TIMES,
+                n_results=_count(),
+            ),
+            FRAME | _SOURCES,
+        ),
+        _Entry(
+            answers.temporal_query,
+            "List what was observed or measured in a period, in order of time. Use it for what"
+            " happened recently, first or last. Where the observations are archived, it gives their"
+            " summaries.",
+            schema(
+                **_TIMES,
+                **_MINUTES,
+                **_LAYER,
+                **_near(radius),
+                order=text("Which end comes first", enum=["newest", "oldest"], default="newest"),
+                n_results=_count(),
+            ),
+            FRAME | _SOURCES,
+        ),
+        _Entry(
+            answers.episode_summary,
+            "Tell how a task went: the status, summary and times of the latest episodes, or of a"
+            " named one.",
+            schema(
+                episode_id=text("One episode's id"),
+                task_name=text("Part of an episode's name"),
+                last_n=_count("How many episodes, latest first", 1),
+            ),
+            {},
+        ),
+        _Entry(
+            answers.get_current_context,
+            "Describe the present: where the robot is, what is around it, what it just observed,"
+            " and the state of its body.",
+            schema(
+                radius=_size("How far around the robot, in metres", 3.0),
+                include_recent_minutes=_size("How many minutes count as recent", 5.0),
+            ),
+            {},
+        ),
+        _Entry(
+            answers.search_gists,
+            "Search only the long-term summaries. Use it for an overview, or for what happened"
+            " long ago.",
+            schema("query", query=query, n_results=_count(), **_TIMES),
+            FRAME,
+        ),
+        _Entry(
+            answers.entity_query,
+            "List known objects, people and landmarks, last seen first, with where each is and how"
+            " often it was seen. If one is missing, try semantic_search.",
+            schema(
+                name=text("Part of its name"),
+                entity_type=text("Its type, such as 'person'"),
+                **_near(radius),
+                last_seen_after=text(f"Only those seen since: {_WHEN}"),
+                n_results=_count(),
+            ),
+            FRAME,
+        ),
+        _Entry(
+            places.locate,
+            "Answer where something is, with coordinates to go to. If it is in several places they"
+            " come best first, and if it was never seen it says so.",
+            schema(
+                "concept",
+                concept=text("The thing or place, such as 'charging dock'"),
+                n_results=_count("The most memories to weigh for each place"),
+                **_LAYER,
+                **_TIMES,
+            ),
+            FRAME,
+        ),
+        _Entry(
+            places.recall,
+            "Tell all that is known about a physical place or thing: it is located, and then the"
+            " observations of every layer, the summaries and the entities around it are listed.",
+            schema(
+                "query",
+                query=text("The thing or place"),
+                n_results=_count("The most memories to locate it by"),
+                radius_multiplier=_size("Widens the area that is listed", 1.5),
+            ),
+            FRAME,
+        ),
+        _Entry(
+            answers.body_status,
+            "Give the robot's own latest state, such as battery, temperatures and joints, and how"
+            " old each value is.",
+            schema(
+                layers=parameter(
+                    "array",
+                    "Only these, such as ['battery']. Omit it for all",
+                    items={"type": "string"},
+                )
+            ),
+            {},
+        ),
+    ]
+
+
+_OURS = [
+    _Entry(
+        extras.sensor_statistics,
+        "Give a sensor's count, mean, minimum, maximum and last value over a period, with the times"
+        " of the extremes. Use it for any question about numbers over time.",
+        schema(
+            "sensor",
+            sensor=text("Its id, its type such as 'temperature', or device/id"),
+            device=text("Only on this device"),
+            channel=text("Only this channel, for a sensor that has several"),
+            **_TIMES,
+            **_MINUTES,
+        ),
+        {},
+    ),
+    _Entry(
+        extras.look_up,
+        "Show in full the memory or reading behind an address that an answer cited after #.",
+        schema("address", address=text("Its hex digits, at least 8")),
+        {},
+    ),
+    _Entry(
+        extras.list_sensors,
+        "List the sensors, each with its place and its last reading.",
+        schema(name=text("Only those with these words in their name or type")),
+        {},
+    ),
+]
+
+
+def reading_tools(view: View, extra: bool) -> list[Tool]:
+    entries = _ten(view.config.near_radius) + (_OURS if extra else [])
+    return [_tool(view, entry, extra) for entry in entries]
+
+
+def _tool(view: View, entry: _Entry, extra: bool) -> Tool:
+    def call(given: dict[str, Any]) -> Answer:
+        look = Look(view, frame := given.get("frame"))
+        if frame and not any(f in look.frames.related(frame) for f in look.known_frames()):
+            known = ", ".join(look.known_frames()[:20]) or "none"
+            look.notes.append(f"Nothing is in that frame. The frames are: {known}")
+        return entry.answer(look, given, Reply(look, given["max_chars"]))
+
+    parameters = dict(entry.parameters)
+    if extra and "frame" in entry.also:
+        parameters["properties"] = parameters["properties"] | FRAME
+    unlisted = {**entry.also, **_BUDGET}
+    return Tool(entry.answer.__name__, entry.description, parameters, call, unlisted=unlisted)

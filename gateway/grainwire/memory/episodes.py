@@ -1,0 +1,85 @@
+"""Episodes: a grain when one starts, whose address is its id, and another when it ends."""
+
+import json
+from typing import Any
+
+from ..oms.errors import brief
+from ..store.memory_index import Wanted
+from ..store.memory_rows import EPISODE, GIST, Entry
+from ..store.memory_tiers import Tiers
+from .nodes import EpisodeStatus, detail_of
+from .placing import ALL
+from .records import Records
+from .tool import ArgumentError
+from .view import Look, View
+
+_ACTIVE = EpisodeStatus.ACTIVE.value
+_LOOKED_BACK = 200  # episodes, for the one that a new one follows
+
+
+class Episodes:
+    def __init__(self, view: View, records: Records) -> None:
+        self._view = view
+        self._records = records
+        self._active: str | None = None
+        self._is_known = False
+
+    @property
+    def active(self) -> str | None:
+        """After a restart, the last to have started of those still open."""
+        if not self._is_known:
+            with self._view.lock:
+                self._resume(None)
+        return self._active
+
+    def start(self, name: str, metadata: str | None, parent: str | None, time: float) -> str:
+        with self._view.lock:
+            look = Look(self._view)
+            if parent and not look.one(EPISODE, key=parent):
+                raise ArgumentError(f"no episode has the id {brief(parent)}")
+            earlier = look.entries(Wanted((EPISODE,), episode=parent), "newest", _LOOKED_BACK)
+            follows = next((entry.id for entry in earlier if entry.episode == parent), None)
+            detail = json.dumps({"metadata": json.loads(metadata or "{}"), "follows": follows})
+            entry = Entry(
+                "", EPISODE, name, time, time, label=_ACTIVE, episode=parent, detail=detail
+            )
+            self._active, self._is_known = self._store(entry), True
+            return self._active
+
+    def leave(self) -> Entry | None:
+        """From now on observations go to its parent, or to the episode that it interrupted."""
+        with self._view.lock:
+            active = self.active
+            episode = Look(self._view).one(EPISODE, key=active) if active else None
+            if active:
+                self._resume(episode)
+            return episode
+
+    def end(self, episode: Entry, status: EpisodeStatus, gist: str, time: float) -> None:
+        with self._view.lock:
+            ending = {"end": time, "gist": gist, "extent": self._extent(episode.id)}
+            detail = json.dumps(detail_of(episode) | ending)
+            self._store(
+                episode._replace(label=status.value, detail=detail, revision=episode.revision + 1)
+            )
+
+    def _extent(self, episode: str) -> list[Any]:
+        """How many observations it has had, archived ones too, and their first and last times."""
+        gists = Look(self._view).entries(Wanted((GIST,), episode=episode), "oldest", ALL)
+        size, *times = self._view.index.extent(Wanted(episode=episode))
+        size += Tiers(self._view.folder.database).count_archived(episode)
+        known = [t for t in times if t is not None] + [t for g in gists for t in (g.time, g.until)]
+        return [size, min(known, default=None), max(known, default=None)]
+
+    def _resume(self, left: Entry | None) -> None:
+        self._view.refresh()
+        found = self._view.index.entries(Wanted((EPISODE,), label=_ACTIVE), "added", ALL)
+        ids = [entry.id for entry in found if not left or entry.id != left.id]
+        self._active = left.episode if left and left.episode in ids else next(iter(ids), None)
+        self._is_known = True
+
+    def _store(self, entry: Entry) -> str:
+        grain = self._records.grain(entry, [entry.key] if entry.key else [])
+        with self._view.folder.writing.transaction():
+            self._view.folder.writing.add_new(grain)
+        return grain.address

@@ -1,0 +1,160 @@
+"""The reading tools that eMEM does not have."""
+
+import json
+import math
+from typing import Any
+
+from ..oms.errors import brief
+from ..oms.grain import Grain, parents, read_trusted
+from ..store.memory_rows import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
+from ..store.sensor import Sensor, reading_of
+from .answers import SHORT_ADDRESS, Arguments, wanted_by
+from .boards import is_called, sensor_name
+from .poses import milliseconds
+from .records import traces_in
+from .reply import CITED_DIGITS, Line, Reply, coordinates, head_of, one_line, when
+from .times import shown
+from .tool import Answer, ArgumentError
+from .view import Look
+
+_MAX_SENSORS = 12
+_MAX_NAMED = 40
+_SOURCES_SHOWN = 8
+
+
+def sensor_statistics(look: Look, given: Arguments, reply: Reply) -> Answer:
+    wanted, series = wanted_by(look, given), look.view.folder.series
+    span = milliseconds(
+        -math.inf if wanted.after is None else wanted.after,
+        math.inf if wanted.before is None else wanted.before,
+    )
+    with look.view.lock:
+        sensors = _sensors_called(series.sensors(), given["sensor"], given["device"])
+        channels = [(s, c) for s in sensors for c in s.channels if given["channel"] in (None, c)]
+        if not channels:
+            known = ", ".join(dict.fromkeys(c for s in sensors for c in s.channels if c))
+            raise ArgumentError(f"there is no such channel. It has: {known or 'none'}")
+        for sensor, channel in channels:
+            if not (found := series.statistics(sensor, channel, *span)):
+                continue
+            last = look.view.boards.read(sensor, span, True, 1)
+            name, unit = f"{sensor_name(sensor)} {channel}".strip(), f" {sensor.unit}".rstrip()
+            text = (
+                f"{found.size} readings from {shown(found.first_ms / 1000)}"
+                f" to {shown(found.last_ms / 1000)}, mean {found.mean:.6g}{unit},"
+                f" min {found.minimum:.10g} at {shown(found.minimum_ms / 1000)},"
+                f" max {found.maximum:.10g} at {shown(found.maximum_ms / 1000)}"
+            )
+            value, address = (
+                (last[0].values.get(channel), last[0].address) if last else (None, None)
+            )
+            text += "" if value is None else f", last {value:.10g}"
+            cited = f" #{address[:CITED_DIGITS]}" if address and look.config.cite_addresses else ""
+            reply.line(Line(one_line(f"[{sensor.observer_type}] {name}: {text}") + cited))
+            described = {"device": sensor.device, "sensor": sensor.observer_id, "unit": sensor.unit}
+            numbers = found._asdict() | {"count": found.size, "last": value, "address": address}
+            del numbers["size"]
+            reply.data["results"].append(described | {"channel": channel} | numbers)
+    return reply.answer("No numeric readings in that time.")
+
+
+def _sensors_called(sensors: list[Sensor], name: str, device: str | None) -> list[Sensor]:
+    here = [sensor for sensor in sensors if device in (None, sensor.device)]
+    words = set(words_in(name))
+    found = (
+        [s for s in here if name in (s.observer_id, sensor_name(s))]
+        or [s for s in here if is_called(s, name)]
+        or [s for s in here if words and words <= set(words_in(" ".join(filter(None, s[:5]))))]
+    )
+    if not 0 < len(found) <= _MAX_SENSORS:
+        known = [f"{sensor_name(s)} ({s.observer_type})" for s in (found or sensors)[:_MAX_NAMED]]
+        trouble = f"{len(found)} sensors match" if found else "no sensor is called"
+        raise ArgumentError(f"{trouble} {brief(name)}. Choose from: {', '.join(known) or 'none'}")
+    return found
+
+
+def list_sensors(look: Look, given: Arguments, reply: Reply) -> Answer:
+    with look.view.lock:
+        latest = look.view.boards.latest(look.placing.sensors)
+    entries = [look.frames.moved(entry, look.frame) for entry in latest]
+    words = set(words_in(given["name"] or ""))
+    reply.numbered([e for e in entries if words <= set(words_in(f"{e.layer} {e.text}"))])
+    return reply.answer("No sensors found.")
+
+
+def reading_entry(look: Look, grain: Grain) -> Entry | None:
+    """A sensor's reading, placed."""
+    reading = reading_of(grain)
+    with look.view.lock:
+        for placed in look.placing.sensors if reading else ():
+            stay = placed.stay
+            assert reading
+            if (
+                stay.sensor.key == reading.sensor.key
+                and stay.first_ms <= grain.time_ms <= stay.last_ms
+            ):
+                return look.view.boards.entry(placed, reading)
+    return None
+
+
+def look_up(look: Look, given: Arguments, reply: Reply) -> Answer:
+    if not (short := SHORT_ADDRESS.fullmatch(given["address"].lower())):
+        raise ArgumentError("an address is 8 to 64 hex digits, as they follow # in an answer")
+    with look.view.lock:
+        grains = [read_trusted(data) for data in look.view.index.grains(short[1])]
+    if len(grains) > 1:
+        raise ArgumentError(
+            f"that starts {' and '.join(g.address[:20] for g in grains)}: choose one"
+        )
+    if not grains:
+        _archived(look, short[1], reply)
+        return reply.answer(f"Nothing stored has the address {short[1]}.")
+    (grain,) = grains
+    if {"user_id", "processing_basis"} & grain.fields.keys():
+        return reply.answer("That grain holds personal data, which the memory does not show.")
+    reply.data |= {"address": grain.address, "grain": json.loads(_json(grain.fields))}
+    entry = next(iter(entries_of(grain)), None) or reading_entry(look, grain)
+    if entry and entry.key:
+        entry = look.one(entry.kind, key=entry.key) or entry
+    if entry is None or entry.kind not in (OBSERVATION, GIST, ENTITY, EPISODE, "reading"):
+        reply.line(Line(f"[{one_line(grain.fields['type'])}] ", _json(grain.fields)))
+    else:
+        _describe(look.frames.moved(entry, look.frame), reply)
+        if entry.kind == OBSERVATION and not look.one(OBSERVATION, address=entry.address):
+            reply.say("It has been superseded or contradicted.")
+    if sources := parents(grain.fields):
+        cited = " ".join(f"#{source[:CITED_DIGITS]}" for source in sources[:_SOURCES_SHOWN])
+        reply.line(Line(f"Sources ({len(sources)}): ", cited))
+    reply.line(Line(f"Address: {grain.address}"))
+    return reply.answer()
+
+
+def _describe(entry: Entry, reply: Reply) -> None:
+    reply.add(entry, f"[episode] ({entry.label}) " if entry.kind == EPISODE else head_of(entry))
+    if entry.frame:
+        reply.line(Line(f"Position: ({entry.x:.2f}, {entry.y:.2f}, {entry.z:.2f})"))
+    reply.line(Line(f"Time: {when(entry)} UTC; confidence {entry.confidence:g}"))
+    if entry.episode:
+        reply.line(Line(f"In episode: #{entry.episode[:CITED_DIGITS]}"))
+    if metadata := reply.data["results"][-1]["metadata"]:
+        reply.line(Line("Details: ", one_line(json.dumps(metadata, ensure_ascii=True))))
+
+
+def _archived(look: Look, prefix: str, reply: Reply) -> None:
+    index = look.view.index
+    with look.view.lock:
+        gists = [entry for entry in index.citing(prefix, 50) if entry.kind == GIST][:1]
+        grains = [read_trusted(data) for gist in gists for data in index.grains(gist.address)]
+    for gist, grain in zip(gists, grains, strict=False):
+        for trace in traces_in(grain):
+            if trace.address.startswith(prefix):
+                place = coordinates(look.frames.moved(trace, look.frame))
+                reply.say(f"Archived: [{trace.layer}] {place} [{when(trace)}]. Its gist:")
+                reply.add(
+                    look.frames.moved(gist, look.frame),
+                    head_of(look.frames.moved(gist, look.frame)),
+                )
+
+
+def _json(fields: dict[str, Any]) -> str:
+    return json.dumps(fields, default=lambda data: f"({len(data)} bytes)")

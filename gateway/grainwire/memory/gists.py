@@ -1,0 +1,139 @@
+"""What a gist keeps of its observations, chosen with no model: the statements that stand out."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ..store.memory_rows import BODY, Entry, words_in
+from .view import COMMON_WORDS
+
+JOINT = " | "
+MAX_SOURCES = 200  # so that a gist fits the standard profile
+MAX_HIGHLIGHTS = 12
+_SAME_PLACE_M = 1.5
+_HIGHLIGHT_CHARACTERS = 400
+_GIST_CHARACTERS = 900
+_NUMBER_WEIGHT = 0.05  # a new number is seldom news
+
+
+def pieces(
+    observations: Sequence[Entry], widest: float, longest_gap: float
+) -> Iterator[list[Entry]]:
+    """Groups, each in one frame and episode, with no long pause, and at most `widest` across."""
+    groups: dict[object, list[Entry]] = {}
+    for entry in sorted(observations, key=lambda entry: entry.time):
+        groups.setdefault((entry.frame, entry.episode), []).append(entry)
+    for group in groups.values():
+        gaps = [
+            at for at in range(1, len(group)) if group[at].time - group[at - 1].time > longest_gap
+        ]
+        for start, end in pairwise([0, *gaps, len(group)]):
+            points = np.array([entry.point for entry in group[start:end]])
+            for rows in _compact(points, np.arange(end - start), widest / 2):
+                for part in np.array_split(rows, -(-len(rows) // MAX_SOURCES)):
+                    yield [group[start + row] for row in part]
+
+
+def _compact(points: np.ndarray, rows: np.ndarray, radius: float) -> Iterator[np.ndarray]:
+    stack = [rows]
+    while stack:
+        own = points[rows := stack.pop()]
+        axis = own[:, np.ptp(own, axis=0).argmax()]
+        low = axis <= (axis.min() + axis.max()) / 2
+        if low.all() or np.linalg.norm(own - own.mean(axis=0), axis=1).max() <= radius:
+            yield rows
+        else:
+            stack += [rows[~low], rows[low]]
+
+
+class Digest:
+    """Knows how rare each word is among all the observations being consolidated."""
+
+    def __init__(self, observations: Iterable[Entry]) -> None:
+        texts = Counter[str]()
+        for entry in observations:
+            texts[entry.text] += entry.size
+        self._words = {text: frozenset(words_in(text)) - COMMON_WORDS for text in texts}
+        counts = Counter[str]()
+        for text, times in texts.items():
+            for word in self._words[text]:
+                counts[word] += times
+        total = texts.total()
+        self._news = {
+            word: math.log(1 + total / count) ** 3 * (1 if word.isalpha() else _NUMBER_WEIGHT)
+            for word, count in counts.items()
+        }
+
+    def highlights(self, observations: Sequence[Entry]) -> tuple[list[Entry], int]:
+        """The statements that add most to those before, and how many observations are left out.
+
+        Each has the address of its last observation, and its own place, time and count.
+        """
+        left = _statements(observations)[::-1]  # of equals, the latest
+        chosen: list[Entry] = []
+        told: set[str] = set()
+        while left and len(chosen) < MAX_HIGHLIGHTS:
+            best = max(left, key=lambda statement: self._adds(statement, told))
+            left.remove(best)
+            told |= self._words[best.text]
+            chosen.append(best._replace(text=_clipped(best.text, _HIGHLIGHT_CHARACTERS)))
+        return chosen, sum(statement.size for statement in left)
+
+    def _adds(self, statement: Entry, told: set[str]) -> float:
+        words = self._words[statement.text]
+        news = sum(self._news[word] for word in sorted(words - told))
+        # The same thing at another place is worth a little.
+        again = sum(self._news[word] for word in sorted(words) if word.isalpha()) / 100
+        return (news + again) / math.sqrt(len(words) + 4) / (2 if statement.label == BODY else 1)
+
+
+def gist_text(highlights: Sequence[Entry], left_out: int) -> str:
+    counts = Counter[str]()
+    for highlight in highlights:
+        counts[highlight.text] += highlight.size
+    parts: list[str] = []
+    for text, count in counts.items():
+        if parts and sum(map(len, parts)) + len(text) > _GIST_CHARACTERS:
+            left_out += count
+        else:
+            parts.append(text if count == 1 else f"{text} ({count}x)")
+    return JOINT.join(parts + [f"and {left_out} more"] * bool(left_out))
+
+
+def _statements(observations: Sequence[Entry]) -> list[Entry]:
+    """The same words at the same place are one statement. In order of their last times."""
+    groups: dict[tuple[object, ...], list[list[Entry]]] = {}
+    for entry in observations:
+        if entry.text.strip():
+            places = groups.setdefault((entry.layer, entry.text, entry.frame), [])
+            near = (p for p in places if math.dist(p[0].point, entry.point) <= _SAME_PLACE_M)
+            if place := next(near, None):
+                place.append(entry)
+            else:
+                places.append([entry])
+    found = [merged(place) for places in groups.values() for place in places]
+    return sorted(found, key=lambda statement: statement.until)
+
+
+def merged(entries: Sequence[Entry]) -> Entry:
+    """The last of them, with the centre, reach, times and count of them all."""
+    if len(entries) == 1:
+        return entries[0]
+    x, y, z = (
+        math.fsum(axis) / len(entries) for axis in zip(*(e.point for e in entries), strict=True)
+    )
+    return max(reversed(entries), key=lambda entry: entry.until)._replace(
+        time=min(entry.time for entry in entries),
+        x=x,
+        y=y,
+        z=z,
+        radius=max(math.dist((x, y, z), entry.point) for entry in entries),
+        size=sum(entry.size for entry in entries),
+    )
+
+
+def _clipped(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"

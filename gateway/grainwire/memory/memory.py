@@ -1,0 +1,295 @@
+"""`SpatioTemporalMemory`: eMEM's interface, on the grain store."""
+
+import atexit
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..store.memory_index import Point
+from ..store.memory_rows import BODY, ENTITY, Entry, entries_of
+from . import checks
+from .config import SpatioTemporalMemoryConfig
+from .consolidation import Consolidation
+from .embeddings import EmbeddingProvider
+from .entities import Entities
+from .episodes import Episodes
+from .graph import MemoryStore
+from .models import LLMClient
+from .nodes import Array, EpisodeStatus, ObservationNode, Tier, observation_node
+from .surveying import Surveying
+from .tool import Tool
+from .view import NOTED, Look
+from .working import Chore
+from .writing_tools import writing_tools
+
+_EARLY = 0.8  # of the flush interval, so that the commit ends within it
+_RETRY_S = 1.0
+
+
+class SpatioTemporalMemory(Surveying):
+    """What a robot saw, where and when. `db_path` is a database file or a gateway's data folder.
+
+    Threads may share one. Models are called after the commit, mostly on a thread of their own.
+    """
+
+    def __init__(
+        self,
+        db_path: str | os.PathLike[str] = "memory.db",
+        config: SpatioTemporalMemoryConfig | None = None,
+        embedding_provider: EmbeddingProvider | None = None,
+        llm_client: LLMClient | None = None,
+        get_current_time: Callable[[], float] | None = None,
+    ) -> None:
+        # eMEM ignores `db_path` beside a config, even one that names no path of its own.
+        if config and config.db_path != SpatioTemporalMemoryConfig.db_path:
+            db_path = config.db_path
+        self._scratch = tempfile.mkdtemp(prefix="grainwire-") if db_path == ":memory:" else None
+        place = self._scratch or db_path
+        super().__init__(
+            place, embedding_provider, config, get_current_time, llm_client is not None
+        )
+        view, records = self._view, self._records
+        self._has_llm = llm_client is not None
+        self._episodes = Episodes(view, records)
+        self._entities = Entities(view, records, llm_client)
+        self._consolidation = Consolidation(view, records, llm_client)
+        self._flusher = Chore(self._commit_and_file, _RETRY_S)
+        self._embedding = Chore(view.embedder.catch_up)
+        self._extraction = Chore(self._settle_entities)
+        self._extracted_at = time.monotonic()
+        self._is_extraction_due = False
+        self.store = MemoryStore(view, self._settle_entities)
+        atexit.register(self._at_exit)
+
+    def add(
+        self,
+        text: str,
+        x: float,
+        y: float,
+        z: float = 0.0,
+        timestamp: float | None = None,
+        layer_name: str = "default",
+        source_type: str = "manual",
+        confidence: float = 1.0,
+        metadata: Mapping[str, Any] | None = None,
+        embedding: Any = None,
+        frame: str | None = None,
+    ) -> str:
+        """Returns the observation's id, which is its grain's address."""
+        moment = self._moment(timestamp)
+        place = self._place(frame, checks.point(x, y, z), moment)
+        return self._add(
+            text, place, moment, layer_name, source_type, confidence, metadata, embedding
+        )
+
+    def add_body_state(
+        self,
+        text: str,
+        layer_name: str,
+        x: float = 0.0,
+        y: float = 0.0,
+        z: float = 0.0,
+        timestamp: float | None = None,
+        confidence: float = 1.0,
+        metadata: Mapping[str, Any] | None = None,
+        frame: str | None = None,
+    ) -> str:
+        return self.add(
+            text, x, y, z, timestamp, layer_name, BODY, confidence, metadata, None, frame
+        )
+
+    def add_entity(
+        self,
+        name: str,
+        x: float,
+        y: float,
+        z: float = 0.0,
+        timestamp: float | None = None,
+        entity_type: str | None = None,
+        confidence: float = 1.0,
+        layer_name: str = "default",
+        metadata: Mapping[str, Any] | None = None,
+        frame: str | None = None,
+        merge: bool = False,
+    ) -> str:
+        """With `merge`, an entity of the same meaning nearby counts as seen again."""
+        moment = self._moment(timestamp)
+        frame, point = self._place(frame, checks.point(x, y, z), moment)
+        entity = Entry(
+            "", ENTITY, checks.name("name", name), moment, moment, frame, *point
+        )._replace(
+            layer=checks.name("layer_name", layer_name),
+            label=checks.name("entity_type", entity_type) if entity_type else None,
+            confidence=checks.number("confidence", confidence, 0, 1),
+            detail=checks.metadata(metadata),
+        )
+        return self._entities.add(entity, merge)
+
+    def start_episode(
+        self,
+        name: str,
+        metadata: Mapping[str, Any] | None = None,
+        parent_episode_id: str | None = None,
+    ) -> str:
+        parent = checks.name("parent_episode_id", parent_episode_id) if parent_episode_id else None
+        return self._episodes.start(
+            checks.name("name", name), checks.metadata(metadata), parent, self._moment(None)
+        )
+
+    def end_episode(self, consolidate: bool = True, abandoned: bool = False) -> str | None:
+        """Returns its id. The episode that was active before it becomes so again."""
+        if (episode := self._episodes.leave()) is None:
+            return None
+        ended = self._moment(None)
+        gist = self._consolidation.episode(episode.id) if consolidate else ""
+        status = EpisodeStatus.ABANDONED if abandoned else EpisodeStatus.COMPLETED
+        self._episodes.end(episode, status, gist, ended)
+        self._entities.extract()
+        self._flusher.after(0)
+        return episode.id
+
+    @property
+    def active_episode_id(self) -> str | None:
+        return self._episodes.active
+
+    @property
+    def current_position(self) -> Array | None:
+        place = self._view.last_place or Look(self._view).position()
+        return np.array(place[1]) if place else None
+
+    def get_recent(self, n: int | None = None) -> list[ObservationNode]:
+        """The last that this object was given, oldest first."""
+        with self._view.lock:
+            recent = list(self._working.recent)[-n if n else 0 :] if n != 0 else []
+            buffered = {grain.address for grain, _ in self._working.buffer}
+        found = []
+        for grain, vector in recent:
+            tier = Tier.WORKING if grain.address in buffered else Tier.SHORT_TERM
+            found.append(observation_node(entries_of(grain)[0], tier))
+            found[-1].embedding = vector
+        return found
+
+    def consolidate_time_window(self) -> list[str]:
+        """Summarises clusters of observations older than the window. Returns the gists' ids."""
+        gists = self._consolidation.time_window()
+        self._entities.extract()
+        return gists
+
+    def maintenance(self) -> int:
+        """Archives long-term observations that are old enough. Returns how many."""
+        self._entities.extract()
+        return self._consolidation.archive(spare_unextracted=self._has_llm)
+
+    def tools(self, extra: bool = False, writes: bool = False) -> list[Tool]:
+        found = super().tools(extra)
+        return found + writing_tools(self._view, self._note, self._name) if writes else found
+
+    def save(self) -> None:
+        """Commits the buffer, and then waits for the models to catch up."""
+        self._view.refresh()
+        self._entities.extract()
+        self._view.refresh()
+        self._view.embedder.catch_up()
+
+    def close(self) -> None:
+        """If the commit fails the memory stays open, with its buffer."""
+        if self._view.closed:
+            return
+        self._view.refresh()
+        try:
+            for chore in (self._flusher, self._extraction, self._embedding):
+                chore.stop()
+            self.save()
+        finally:
+            atexit.unregister(self._at_exit)
+            super().close()
+            if self._scratch:
+                shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _add(
+        self,
+        text: str,
+        place: tuple[str, Point] | None,
+        moment: float,
+        layer: str,
+        source_type: str,
+        confidence: float = 1.0,
+        metadata: Mapping[str, Any] | None = None,
+        embedding: Any = None,
+    ) -> str:
+        view = self._view
+        view.check_open()
+        vector = None if embedding is None else self._vector(embedding)
+        described = (
+            checks.name("layer_name", layer),
+            checks.name("source_type", source_type),
+            checks.number("confidence", confidence, 0, 1),
+            None if metadata is None else checks.metadata(metadata),
+        )
+        with view.lock:
+            grain = self._records.observation(
+                checks.text("text", text), place, moment, *described, self._episodes.active
+            )
+            self._working.add(grain, vector)
+            if source_type not in (BODY, NOTED):
+                view.last_place = place
+            if self._has_llm and self._working.flushes >= view.config.entity_extract_flush_interval:
+                self._call_extraction()
+        self._taken()
+        return grain.address
+
+    def _vector(self, embedding: Any) -> Array:
+        if self._dim is None:
+            self._dim = self._view.embedder.dim()
+        vector = checks.vector(embedding, self._dim)
+        self._dim = len(vector)
+        return vector
+
+    _dim: int | None = None
+
+    def _taken(self) -> None:
+        self._flusher.after(self._view.config.flush_interval * _EARLY)
+
+    def _note(self, text: str, place: tuple[str, Point] | None, layer: str) -> str:
+        place = place and (checks.name("frame", place[0]), checks.point(*place[1]))
+        return self._add(text, place, self._moment(None), layer, NOTED)
+
+    def _name(self, name: str, place: tuple[str, Point], kind: str | None) -> str:
+        return self.add_entity(name, *place[1], entity_type=kind, frame=place[0], merge=True)
+
+    def _commit_and_file(self) -> None:
+        self._view.refresh()
+        if self._view.embedder:
+            self._embedding.after(0)
+        if self._has_llm and self._working.flushes:
+            wait = (
+                self._extracted_at
+                + self._view.config.entity_extract_time_interval
+                - time.monotonic()
+            )
+            if wait <= 0:
+                self._call_extraction()
+            else:
+                self._flusher.after(min(wait, max(self._view.config.flush_interval * _EARLY, 0.05)))
+
+    def _call_extraction(self) -> None:
+        self._working.flushes, self._extracted_at = 0, time.monotonic()
+        self._is_extraction_due = True
+        self._extraction.after(0)
+
+    def _settle_entities(self) -> None:
+        """Whoever asks for entities waits for an extraction that is due."""
+        if self._is_extraction_due:
+            self._entities.extract()
+            self._is_extraction_due = False
+
+    def _at_exit(self) -> None:
+        with self._view.lock:
+            self._working.flush()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)

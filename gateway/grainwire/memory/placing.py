@@ -1,0 +1,106 @@
+"""Where each sensor is: at a fixed place, riding on a moving frame, or nowhere that is known."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+from ..store.memory_index import MemoryIndex, Point, Wanted
+from ..store.memory_rows import DEFAULT_FRAME, MOUNT, POSES, TRANSFORM, Entry, point_of
+from ..store.sensor import Stay
+from ..store.series import Series
+from .config import SpatioTemporalMemoryConfig
+from .frames import Frames
+from .poses import SensorTrack, StoredTrack, Track
+
+ALL = 2**62  # as a count
+_BODY_TAG = "body"
+_ORIGIN = (0.0, 0.0, 0.0)
+
+
+class Placed(NamedTuple):
+    stay: Stay
+    frame: str | None
+    point: Point
+    track: Track | None  # of `frame`, if that moves
+    is_body: bool
+
+
+class Placing:
+    """What one question needs of frames and pose streams, read when first needed."""
+
+    def __init__(
+        self, index: MemoryIndex, series: Series, config: SpatioTemporalMemoryConfig
+    ) -> None:
+        self._index = index
+        self._series = series
+        self._config = config
+        self._tracks: dict[str, Track | None] = {}
+        self.frames = Frames(index.entries(Wanted((TRANSFORM,)), "oldest", ALL))
+
+    @cached_property
+    def sensors(self) -> list[Placed]:
+        """Without those that report a pose."""
+        stays = [stay for stay in self._stays if not self._moves(stay)]
+        mounts = self._index.entries(Wanted((MOUNT,)), "oldest", ALL) if stays else []
+        by_name = {entry.text: entry for entry in mounts}
+        return [self._placed(stay, by_name) for stay in stays]
+
+    def track(self, body: str) -> Track | None:
+        if body not in self._tracks:
+            gap = self._config.pose_max_gap
+            sensor = next((s.sensor for s in self._stays if self._moves(s) == body), None)
+            if self._index.entries(Wanted((POSES,), body), "newest", 1):
+                self._tracks[body] = StoredTrack(self._index, body, gap)
+            else:
+                self._tracks[body] = sensor and SensorTrack(self._series, sensor, gap)
+        return self._tracks[body]
+
+    def carrier(self, frame: str, point: Point) -> tuple[str, Point, Track] | None:
+        """The moving frame that this one is, or is fixed to, and the point within it."""
+        for body in self.frames.related(frame):
+            if track := self.track(body):
+                return body, self.frames.related(body)[frame].apply(point), track
+        return None
+
+    def last_pose(self) -> Entry | None:
+        track = self.track(self._config.body_frame)
+        return next(iter(track.path(-math.inf, math.inf, 1)), None) if track else None
+
+    @cached_property
+    def _stays(self) -> list[Stay]:
+        return self._series.stays()
+
+    def _moves(self, stay: Stay) -> str | None:
+        """The frame whose pose a sensor reports: its subject, or else the robot's own."""
+        sensor = stay.sensor
+        if sensor.observer_type != "pose" or not {"x", "y"} <= set(sensor.channels):
+            return None
+        return (
+            self._config.body_frame
+            if sensor.subject in ("", sensor.observer_id)
+            else sensor.subject
+        )
+
+    def _placed(self, stay: Stay, mounts: dict[str, Entry]) -> Placed:
+        sensor, tagged = stay.sensor, _BODY_TAG in stay.tags
+        frame, point = sensor.frame_id, _ORIGIN
+        if stated := _point_in(stay.pose):
+            frame, point = stay.pose_frame or DEFAULT_FRAME, stated
+        elif mount := mounts.get(sensor.device or sensor.observer_id):
+            frame, point = mount.frame, mount.point
+        elif frame and len(self.frames.related(frame)) == 1 and not self.track(frame):
+            # A sensor's `frame_id` names its axes. It is a place only if the frame has one.
+            frame = frame if frame == self._config.body_frame else None
+        if frame is None:
+            return Placed(stay, None, point, None, tagged or bool(sensor.device and not stay.place))
+        if carrier := self.carrier(frame, point):
+            return Placed(stay, *carrier, True)
+        on_body = self._config.body_frame in self.frames.related(frame)
+        return Placed(stay, frame, point, None, tagged or on_body)
+
+
+def _point_in(pose: str | None) -> Point | None:
+    try:
+        return point_of(map(float, pose.split(","))) if pose else None
+    except ValueError:
+        return None

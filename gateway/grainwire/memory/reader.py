@@ -1,0 +1,141 @@
+"""A memory opened to ask it questions."""
+
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from ..store.opening import open_folder
+from .catalogue import reading_tools
+from .chart import map_data
+from .config import SpatioTemporalMemoryConfig
+from .embeddings import EmbeddingProvider
+from .tool import Answer, Tool, dispatch
+from .view import Look, View
+
+Self = TypeVar("Self", bound="MemoryReader")
+
+
+class MemoryReader:
+    """Starts no thread and writes no grain. It may bring the indexes up to date.
+
+    Threads may share one. A tool's own method raises ValueError for a bad argument;
+    `dispatch_tool_call` and `call_tool` answer with a message instead.
+    """
+
+    _writes = False
+
+    def __init__(
+        self,
+        db_path: str | os.PathLike[str],
+        embedding_provider: EmbeddingProvider | None = None,
+        config: SpatioTemporalMemoryConfig | None = None,
+        get_current_time: Callable[[], float] | None = None,
+    ) -> None:
+        config, now = config or SpatioTemporalMemoryConfig(), get_current_time or time.time
+        self._view = View(open_folder(db_path), config, embedding_provider, now, self._writes)
+
+    def close(self) -> None:
+        with self._view.lock:
+            if not self._view.closed:
+                self._view.closed = True
+                self._view.folder.close()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def embedder_name(self) -> str | None:
+        """Of the model that the stored vectors come from."""
+        with self._view.lock:
+            model = self._view.index.model()
+        return model.name if model else None
+
+    def semantic_search(self, query: str, **kwargs: Any) -> str:
+        return self._ask("semantic_search", query=query, **kwargs)
+
+    def spatial_query(self, x: float, y: float, **kwargs: Any) -> str:
+        return self._ask("spatial_query", x=x, y=y, **kwargs)
+
+    def temporal_query(self, **kwargs: Any) -> str:
+        return self._ask("temporal_query", **kwargs)
+
+    def episode_summary(self, **kwargs: Any) -> str:
+        return self._ask("episode_summary", **kwargs)
+
+    def get_current_context(self, **kwargs: Any) -> str:
+        return self._ask("get_current_context", **kwargs)
+
+    def search_gists(self, query: str, **kwargs: Any) -> str:
+        return self._ask("search_gists", query=query, **kwargs)
+
+    def entity_query(self, **kwargs: Any) -> str:
+        return self._ask("entity_query", **kwargs)
+
+    def locate(self, concept: str, **kwargs: Any) -> str:
+        return self._ask("locate", concept=concept, **kwargs)
+
+    def recall(self, query: str, **kwargs: Any) -> str:
+        return self._ask("recall", query=query, **kwargs)
+
+    def body_status(self, layers: list[str] | None = None, **kwargs: Any) -> str:
+        return self._ask("body_status", layers=layers, **kwargs)
+
+    def sensor_statistics(self, sensor: str, **kwargs: Any) -> str:
+        return self._ask("sensor_statistics", sensor=sensor, **kwargs)
+
+    def list_sensors(self, **kwargs: Any) -> str:
+        return self._ask("list_sensors", **kwargs)
+
+    def look_up(self, address: str, **kwargs: Any) -> str:
+        return self._ask("look_up", address=address, **kwargs)
+
+    def tools(self, extra: bool = False) -> list[Tool]:
+        """eMEM's ten, and with `extra` our own after them."""
+        return reading_tools(self._view, extra)
+
+    def get_tool_definitions(self, extra: bool = False) -> list[dict[str, Any]]:
+        return [tool.definition() for tool in self.tools(extra)]
+
+    def get_tools_for_registration(
+        self, extra: bool = False
+    ) -> list[tuple[Callable[..., str], dict[str, Any]]]:
+        """Each tool as a function of keywords, with its definition."""
+        return [(_as_function(tool), tool.definition()) for tool in self.tools(extra)]
+
+    def call_tool(self, tool_name: str, arguments: object = None) -> Answer:
+        """Any reading tool's answer, as `text` and as `data`."""
+        return dispatch(self._tools.values(), tool_name, arguments)
+
+    def dispatch_tool_call(self, tool_name: str, arguments: object = None) -> str:
+        return self.call_tool(tool_name, arguments).text
+
+    def map(
+        self,
+        since_ms: int | None = None,
+        until_ms: int | None = None,
+        search: str | None = None,
+        frame: str | None = None,
+        limit: int = 2000,
+    ) -> dict[str, Any]:
+        """What is in one frame, thinned evenly to `limit`, or what a search finds there."""
+        return map_data(Look(self._view, frame), since_ms, until_ms, search, limit)
+
+    @cached_property
+    def _tools(self) -> dict[str, Tool]:
+        return {tool.name: tool for tool in self.tools(extra=True)}
+
+    def _ask(self, tool_name: str, /, **arguments: Any) -> str:
+        return self._tools[tool_name].run(arguments).text
+
+
+def _as_function(tool: Tool) -> Callable[..., str]:
+    def function(**arguments: Any) -> str:
+        return tool.call(arguments).text
+
+    function.__name__, function.__doc__ = tool.name, tool.description
+    return function

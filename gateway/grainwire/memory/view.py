@@ -1,0 +1,242 @@
+"""What the tools and `mem.store` both read: entries, readings and searches, in one frame."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..oms.errors import GrainwireError
+from ..store.memory_index import UP, Area, Match, Order, Point, Query, Wanted
+from ..store.memory_rows import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry, words_in
+from ..store.memory_tables import open_index
+from ..store.memory_vectors import Vector
+from .board_search import BoardSearch
+from .boards import Boards, is_called
+from .config import SpatioTemporalMemoryConfig
+from .embedder import Embedder
+from .embeddings import EmbeddingProvider
+from .nodes import detail_of
+from .placing import Placing
+
+T = TypeVar("T")
+
+NOTED = "note"  # the source type of what a model asked to be remembered
+_MAX_WORDS = 32
+_READER_PATIENCE_S = 2.0
+_RECENCY_POOL = 5  # times the results asked for, among which recency may reorder
+COMMON_WORDS = frozenset(
+    """a about all also am an and any are as at be been being but by can could d did do does for
+    from had has have he her hers him his how i if in into is it its ll m me my of on or our re s
+    she should so some t than that the their them then there these they this those to us ve was we
+    were what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
+)
+
+
+def telling_words(text: str) -> tuple[str, ...]:
+    words = dict.fromkeys(word for word in words_in(text) if len(word) < 100)
+    return tuple([word for word in words if word not in COMMON_WORDS] or words)[:_MAX_WORDS]
+
+
+class View:
+    """Lasts as long as the memory is open. `lock` guards its one connection."""
+
+    def __init__(
+        self,
+        folder: Any,
+        config: SpatioTemporalMemoryConfig,
+        provider: EmbeddingProvider | None,
+        now: Callable[[], float],
+        writes: bool,
+    ) -> None:
+        self.folder = folder
+        self.config = config
+        self.now = now
+        self.lock = threading.RLock()
+        self.index = open_index(folder)
+        self.embedder = Embedder(provider, self.index, self.lock, writes)
+        self.patience_s = math.inf if writes else _READER_PATIENCE_S
+        self.boards = Boards(folder.series)
+        self.board_search = BoardSearch(self.boards)
+        self.flush: Callable[[], None] = lambda: None
+        self.last_place: tuple[str, Point] | None = None  # where this program last saw something
+        self.has_home = False  # whether anything is known to be in the configured frame
+        self.closed = False
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise GrainwireError("this memory has been closed")
+
+    def refresh(self) -> None:
+        with self.lock:
+            self.check_open()
+            self.flush()
+            self.index.refresh()
+
+
+class Look:
+    """One question's look at the memory as it is now."""
+
+    def __init__(self, view: View, frame: str | None = None) -> None:
+        self.view = view
+        self.config = view.config
+        self.now = view.now()
+        self.notes: list[str] = []
+        self._named = frame
+        with view.lock:
+            view.refresh()
+            self.placing = Placing(view.index, view.folder.series, view.config)
+            self.frames = self.placing.frames
+            self.frame = frame or self._usual_frame()
+
+    def around(self, x: float, y: float, z: float | None, radius: float) -> tuple[Area, ...]:
+        """With no z, at any height."""
+        area = Area(self.frame, (x, y, z or 0.0), radius, UP if z is None else None)
+        return self.frames.everywhere(area)
+
+    def entries(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
+        with self.view.lock:
+            found = self.view.index.entries(self._within(wanted), order, count)
+        return [self.frames.moved(entry, self.frame) for entry in found]
+
+    def one(self, kind: str, **only: Any) -> Entry | None:
+        """By its `key` or `address`, in its own frame."""
+        with self.view.lock:
+            return next(iter(self.view.index.entries(Wanted((kind,), **only), "newest", 1)), None)
+
+    def observed(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
+        """Observations, and a share of sensors' readings."""
+        texts = self.entries(wanted, order, count)
+        with self.view.lock:
+            if not self.placing.sensors:
+                return texts
+            room = _room_for_sensors(len(texts), count)
+            found = self.view.boards.entries(
+                self.placing.sensors, self._within(wanted), order, room
+            )
+        both = texts + [self.frames.moved(entry, self.frame) for entry in found]
+        if count > 1:
+            del both[count - len(found) : len(texts)]
+        if order == "nearest":
+            return sorted(both, key=lambda entry: wanted.near[0].distance(entry.point))[:count]
+        return sorted(both, key=lambda entry: entry.until, reverse=order == "newest")[:count]
+
+    def query(self, text: str) -> Query:
+        embedder = self.view.embedder
+        vector: Vector | None = embedder.query(text, self.view.patience_s) if embedder else None
+        if embedder.trouble:
+            self.notes.append(f"Matched by words only, in part or whole: {embedder.trouble}")
+        return Query(telling_words(text), vector, 1 if vector is None else self.config.text_weight)
+
+    def ranked(self, query: Query, wanted: Wanted, count: int, echoes: bool = False) -> list[Match]:
+        """A highlight echoes an observation until that is archived, and is left out till then."""
+        weight, index, wanted = self.config.recency_weight, self.view.index, self._within(wanted)
+        needed = count * (_RECENCY_POOL if weight else 1)
+        with self.view.lock:
+            for asked in (needed, 3 * needed, 12 * needed):
+                every = index.ranked(query, wanted, asked)
+                found = [match for match in every if echoes or not self.is_echo(match.entry)]
+                if len(found) >= needed or len(every) < asked:
+                    break
+        if weight:
+            fading = weight / self.config.recency_halflife
+            found.sort(key=lambda m: fading * max(self.now - m.entry.until, 0) - m.score)
+        return [self._moved(match) for match in found[:count]]
+
+    def sensors_matching(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
+        with self.view.lock:
+            search, sensors = self.view.board_search, self.placing.sensors
+            found = search.matches(sensors, query.words, self._within(wanted), count)
+        return list(map(self._moved, found))
+
+    def search(self, text: str, wanted: Wanted, count: int) -> list[Match]:
+        """A sensor comes before the texts that have fewer of the words."""
+        query = self.query(text)
+        found = self.ranked(query, wanted, count)
+        sensors = self.sensors_matching(query, wanted, _room_for_sensors(len(found), count))
+        if count > 1:
+            del found[count - len(sensors) :]
+        for sensor in sensors:
+            ahead = [at for at, match in enumerate(found, 1) if match.coverage >= sensor.coverage]
+            found.insert(max(ahead, default=0), sensor)
+        return found[:count]
+
+    def latest(self, label: str, layers: list[str] | None) -> list[Entry]:
+        """The last observation of each layer that has this source type."""
+        with self.view.lock:
+            names = dict.fromkeys(layers or self.view.index.body_layers())
+        return [
+            e for name in names for e in self.entries(Wanted(layer=name, label=label), "newest", 1)
+        ]
+
+    def body_state(self, layers: list[str] | None) -> list[Entry]:
+        with self.view.lock:
+            sensors = [
+                placed
+                for placed in self.placing.sensors
+                if (
+                    any(is_called(placed.stay.sensor, n) for n in layers)
+                    if layers
+                    else placed.is_body
+                )
+            ]
+            readings = [self.frames.moved(e, self.frame) for e in self.view.boards.latest(sensors)]
+        return sorted(self.latest(BODY, layers) + readings, key=lambda entry: entry.layer or "")
+
+    def position(self) -> tuple[str, Point] | None:
+        """The robot's: its last pose, or else where it last saw something."""
+        index = self.view.index
+        with self.view.lock:
+            pose = self.placing.last_pose()
+            if self.view.last_place and not pose:
+                return self.view.last_place
+            added = index.entries(Wanted(not_label=BODY), "added", 50)
+            gists = index.entries(Wanted((GIST,)), "newest", 5)
+        seen = [e for e in (pose, *[e for e in added if e.label != NOTED and e.frame][:1]) if e]
+        known = [(entry.until, entry.frame, entry.point) for entry in seen]
+        known += [
+            (at[0], g.frame, tuple(at[1:])) for g in gists if (at := detail_of(g).get("last"))
+        ]
+        _, frame, point = max(known, key=lambda item: item[0], default=(0, None, (0, 0, 0)))
+        return (frame, point) if frame else None
+
+    def known_frames(self) -> list[str]:
+        with self.view.lock:
+            fixed = {p.frame for p in self.placing.sensors if p.frame and not p.track}
+            pose = self.placing.last_pose()
+            return sorted(
+                fixed.union(self.view.index.frames(), [pose.frame] if pose and pose.frame else [])
+            )
+
+    def _usual_frame(self) -> str:
+        """The configured one, unless nothing at all is in it."""
+        home = self.config.frame
+        if not self.view.has_home and (known := self.known_frames()):
+            self.view.has_home = any(frame in known for frame in self.frames.related(home))
+            if not self.view.has_home:
+                placed = [frame for frame in known if frame != self.config.body_frame] or [home]
+                return (self.position() or placed)[0]
+        return home
+
+    def _within(self, wanted: Wanted) -> Wanted:
+        """Naming a frame leaves out all that is unrelated to it."""
+        if self._named is None or wanted.near:
+            return wanted
+        return replace(wanted, near=self.around(0, 0, None, math.inf))
+
+    def _moved(self, match: Match) -> Match:
+        return match._replace(entry=self.frames.moved(match.entry, self.frame))
+
+    def is_archived(self, gist: Entry) -> bool:
+        notes = self.entries(Wanted((HIGHLIGHT,), address=gist.address), "oldest", PARTS)
+        return not all(map(self.is_echo, notes))
+
+    def is_echo(self, entry: Entry) -> bool:
+        if entry.kind != HIGHLIGHT:
+            return False
+        return self.one(OBSERVATION, address=detail_of(entry)["source"]) is not None
+
+
+def _room_for_sensors(texts: int, count: int) -> int:
+    """A third of the results, and whatever the texts leave."""
+    return max(1, count // 3, count - texts)

@@ -1,0 +1,145 @@
+"""The working buffer: what has been added and is not yet committed."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from ..oms.grain import Grain
+from ..store.memory_rows import BODY, PARTS, POSES_SPAN
+from ..store.memory_vectors import EXTRACT, Vector, Vectors
+from .nodes import Array
+from .poses import stretches
+from .records import Records
+from .view import View
+
+_log = logging.getLogger(__name__)
+
+_POSES_A_COMMIT = 2048
+_LONGEST_WAIT_S = 86400.0
+
+
+class Chore:
+    """Runs a function on a thread of its own, a while after it is first asked for."""
+
+    def __init__(self, function: Callable[[], None], retry_s: float | None = None) -> None:
+        self._function = function
+        self._retry_s = retry_s
+        self._timer: threading.Timer | None = None
+        self._stopped = False
+        self._asking = threading.Lock()
+        self._running = threading.Lock()
+
+    def after(self, delay_s: float) -> None:
+        if self._timer is None:
+            with self._asking:
+                if self._timer is None and not self._stopped:
+                    self._timer = threading.Timer(min(delay_s, _LONGEST_WAIT_S), self._run)
+                    self._timer.daemon = True
+                    self._timer.start()
+
+    def stop(self) -> None:
+        """Waits for a run that has begun."""
+        with self._asking:
+            self._stopped = True
+            if timer := self._timer:
+                timer.cancel()
+        with self._running:
+            pass
+        if timer:
+            timer.join()
+
+    def _run(self) -> None:
+        with self._running:
+            with self._asking:
+                self._timer = None
+            try:
+                if not self._stopped:
+                    self._function()
+            except Exception as error:
+                _log.warning("the memory could not finish its work in the background: %s", error)
+                if self._retry_s:
+                    self.after(self._retry_s)
+
+
+class Working:
+    """All of it is used under the view's lock."""
+
+    def __init__(self, view: View, records: Records, extracts: bool) -> None:
+        self._view = view
+        self._records = records
+        self._extracts = extracts
+        self._vectors = Vectors(view.folder.database)
+        self._batch = min(view.config.flush_batch_size, 2**31)
+        self.buffer: list[tuple[Grain, Vector | None]] = []
+        self.recent = deque[tuple[Grain, Vector | None]](
+            maxlen=int(view.config.working_memory_size)
+        )
+        self.flushes = 0  # since entities were last looked for
+        self._poses: dict[tuple[str, str], list[Array]] = {}  # by body and frame
+        self._last_poses: dict[str, tuple[str, Array]] = {}  # by body: the last committed
+        self._pose_count = 0
+
+    def add(self, grain: Grain, vector: Vector | None) -> None:
+        """If this raises, the observation was not taken, and the earlier ones are still held."""
+        self.buffer.append((grain, vector))
+        if len(self.buffer) >= self._batch:
+            try:
+                self._commit(poses=False)
+            except Exception:
+                self.buffer.pop()
+                raise
+        self.recent.append((grain, vector))
+
+    def add_poses(self, body: str, frame: str, poses: Array) -> None:
+        if self._pose_count >= _POSES_A_COMMIT:
+            self.flush()
+        self._poses.setdefault((body, frame), []).append(poses)
+        self._pose_count += len(poses)
+
+    def flush(self) -> None:
+        if self.buffer or self._poses:
+            self._commit(poses=True)
+
+    def _commit(self, poses: bool) -> None:
+        writing, last_poses = self._view.folder.writing, {}
+        try:
+            with writing.transaction():
+                if self.buffer:
+                    self._write_observations()
+                for (body, frame), parts in self._poses.items() if poses else ():
+                    last_poses[body] = (
+                        frame,
+                        self._write_poses(body, frame, np.concatenate(parts)),
+                    )
+        except KeyboardInterrupt:  # it may have come just after the commit
+            self.buffer = [pair for pair in self.buffer if not writing.holds(pair[0])]
+            raise
+        self.flushes += bool(self.buffer)
+        self.buffer = []
+        if poses:
+            self._last_poses |= last_poses
+            self._poses, self._pose_count = {}, 0
+
+    def _write_observations(self) -> None:
+        rows = self._view.folder.writing.add_observations([grain for grain, _ in self.buffer])
+        held = [(row * PARTS, *pair) for row, pair in zip(rows, self.buffer, strict=True)]
+        if supplied := {row_id: vector for row_id, _, vector in held if vector is not None}:
+            self._vectors.supply(list(supplied), list(supplied.values()))
+        if self._extracts:
+            fields = [(row_id, grain.fields) for row_id, grain, _ in held]
+            worth = [
+                i for i, f in fields if f["source_type"] != BODY and f["object"] and "frame_id" in f
+            ]
+            self._vectors.queue(EXTRACT, worth)
+
+    def _write_poses(self, body: str, frame: str, poses: Array) -> Array:
+        poses = poses[np.argsort(poses[:, 0], kind="stable")]
+        last_frame, last = self._last_poses.get(body, ("", poses[0]))
+        if last_frame == frame and 0 < poses[0, 0] - last[0] <= POSES_SPAN:
+            poses = np.vstack([last, poses])
+        for entry, packed in stretches(body, frame, poses):
+            self._view.folder.writing.add_new(self._records.grain(entry, poses=packed))
+        return np.array(poses[-1])
