@@ -7,6 +7,12 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .exchange.as_arrow import to_arrow, to_pandas
+    from .memory.config import SpatioTemporalMemoryConfig
+    from .memory.graph import MemoryStore
+    from .memory.memory import SpatioTemporalMemory
+    from .memory.models import LLMClient
+    from .memory.nodes import Edge, EdgeType, EntityNode, EpisodeNode, GistNode, ObservationNode
     from .mission.goal import Goal
     from .mission.robot import Robot
     from .mission.step import Step
@@ -16,17 +22,23 @@ if TYPE_CHECKING:
     from .oms.grain import address, decode, encode
     from .oms.protection import approve
     from .store.api import Store
-    from .exchange.as_arrow import to_pandas
-    from .exchange.as_arrow import to_arrow
 
 __all__ = [
-    "to_pandas",
-    "to_arrow",
+    "Edge",
+    "EdgeType",
+    "EntityNode",
+    "EpisodeNode",
+    "GistNode",
     "Goal",
     "GrainError",
     "GrainwireError",
+    "LLMClient",
+    "MemoryStore",
+    "ObservationNode",
     "Robot",
     "SigningKey",
+    "SpatioTemporalMemory",
+    "SpatioTemporalMemoryConfig",
     "Step",
     "Store",
     "address",
@@ -35,6 +47,8 @@ __all__ = [
     "disclose",
     "encode",
     "reveals",
+    "to_arrow",
+    "to_pandas",
 ]
 
 # Loaded on first use, so that the command starts quickly.
@@ -54,6 +68,16 @@ _HOMES = {
     "Step": ".mission.step",
     "to_arrow": ".exchange.as_arrow",
     "to_pandas": ".exchange.as_arrow",
+    "SpatioTemporalMemory": ".memory.memory",
+    "SpatioTemporalMemoryConfig": ".memory.config",
+    "MemoryStore": ".memory.graph",
+    "LLMClient": ".memory.models",
+    "ObservationNode": ".memory.nodes",
+    "EpisodeNode": ".memory.nodes",
+    "GistNode": ".memory.nodes",
+    "EntityNode": ".memory.nodes",
+    "Edge": ".memory.nodes",
+    "EdgeType": ".memory.nodes",
     "__version__": "grainlet",
 }
 
