@@ -54,6 +54,10 @@ class Contender:
                     self._memory.end_episode(consolidate=False)
                 self.filled["episodes"].append(self._memory.start_episode(f"patrol {number}"))
             self._memory.add(**observation)
+        # Ours embeds on a thread, whose work must not fall into eMEM's turn. eMEM is spared the
+        # call, which would write its whole index.
+        if observations and self.package != "emem":
+            self._memory.save()
 
     def timed(self, work: Callable[..., None], *arguments: Any) -> None:
         wall, cpu = time.perf_counter(), time.process_time()
