@@ -63,7 +63,8 @@ def text(name: str, description: str, *, required: bool = False) -> Parameter:
             raise ValueError(f"a text of at most {_MAX_TEXT} characters, with no NUL")
         return unicodedata.normalize("NFC", given)
 
-    return Parameter(name, description, {"type": "string", "maxLength": _MAX_TEXT}, read, required)
+    schema = {"type": "string", "maxLength": _MAX_TEXT, "pattern": "^[^\\x00]*$"}
+    return Parameter(name, description, schema, read, required)
 
 
 def count(name: str, description: str, default: int, most: int) -> Parameter:
