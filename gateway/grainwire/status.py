@@ -8,6 +8,7 @@ from .ingest.frames import parse_health
 from .store.boots import Totals
 from .store.devices import Device
 from .store.folder import DataFolder
+from .store.opening import as_hub
 from .store.wall_clock import now_ms
 
 _ONLINE_MS = 45_000  # a board that polls speaks every 20 s
@@ -15,7 +16,8 @@ _GAPS_SHOWN = 20
 
 
 def status(folder: DataFolder) -> dict[str, Any]:
-    live = live_state(folder.path)
+    hub = as_hub(folder)
+    live = None if hub else live_state(folder.path)
     heard = live.pop("devices") if live else {}
     with folder.database.snapshot():
         totals = folder.boots.totals()
@@ -26,11 +28,14 @@ def status(folder: DataFolder) -> dict[str, Any]:
             for device in folder.devices.all()
         ]
         rejected = Counter(folder.quarantine.rejections())
+        if hub:  # heartbeats do not travel, so only a device's own gateway knows if it is online
+            gateways = {device.id.hex(): name for device, name in hub.devices.placed()}
+            devices = [one | {"online": None, "gateway": gateways[one["id"]]} for one in devices]
     rejected.update(live.pop("rejected") if live else {})
     counts = ("stored", "quarantined", "waiting", "lost")
     return {name: sum(device[name] for device in devices) for name in counts} | {
         "rejected": dict(rejected),
-        "gateway": {"running": live is not None, **(live or {})},
+        "gateway": {"running": live is not None, "hub": hub is not None, **(live or {})},
         "devices": devices,
     }
 

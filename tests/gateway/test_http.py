@@ -170,7 +170,7 @@ def test_a_bad_body_is_refused_with_its_cause(api, body, kind, status, words):
         ("readings?since=soon", 400, "ISO 8601"),
         ("readings?since=1h&until=2h", 400, "after until"),
         ("readings?cursor=x", 400, "not a cursor"),
-        ("readings?device=" + "x" * 5000, 414, "at most"),
+        ("readings?device=" + "x" * 5000, 400, "at most"),
         ("series", 400, "observer is required"),
         ("series?observer=none", 404, "no such sensor"),
         ("series?observer=imu-1&channel=az", 404, "'ax', 'ay'"),

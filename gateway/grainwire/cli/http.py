@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ..links.address import Endpoint, parse_endpoint
 from ..oms.errors import GrainwireError
-from ..serve.http.listening import HttpCompanion, describe, listen
+from ..serve.http.listening import DEFAULT, HttpCompanion, describe, is_loopback, listen
 from ..serve.http.tokens import VARIABLE, given_token, token_of
 from ..store.opening import open_folder
-from .options import data_path, required_folder
+from .options import data_path, data_place, required_folder
 
 
 def _endpoint(options: Namespace) -> Endpoint | None:
@@ -35,11 +35,12 @@ def serve(options: Namespace) -> None:
 
     endpoint = _endpoint(options)
     with required_folder(options) as folder:
-        place = str(folder.path)
+        if not (folder.path or given_token() or is_loopback((endpoint or DEFAULT).host)):
+            raise GrainwireError(f"beyond loopback, a hub's page needs a token: set {VARIABLE}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with listen(endpoint) as listener, suppress(KeyboardInterrupt):
         print(f"ready: {describe(listener)}", flush=True)
-        server.serve(place, listener, beside_gateway=False)
+        server.serve(str(data_place(options)), listener, beside_gateway=False)
     print("stopped")
 
 

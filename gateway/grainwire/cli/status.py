@@ -17,7 +17,8 @@ def show(options: Namespace) -> None:
         print(to_json(found, indent=2))
         return
     gateway = found["gateway"]
-    print("gateway:", "; ".join(gateway["links"]) if gateway["running"] else "not running")
+    if not gateway["hub"]:
+        print("gateway:", "; ".join(gateway["links"]) if gateway["running"] else "not running")
     if gateway.get("trouble"):
         print(f"trouble: {gateway['trouble']}; boards keep their readings meanwhile")
     if gateway.get("clock_doubt"):
@@ -43,15 +44,20 @@ def show(options: Namespace) -> None:
                 print(f"{device['name']}: {advice.text} {advice.action}")
 
 
+def _state(device: dict[str, Any]) -> str:
+    if device["revoked"]:
+        return "revoked"
+    if "gateway" in device:
+        return f"on {device['gateway']}"
+    if device["online"] is None:
+        return "imported" if device["link"] == "file" else "plain"
+    return "online" if device["online"] else "offline"
+
+
 def _row(device: dict[str, Any], counts: tuple[str, ...]) -> tuple[object, ...]:
-    states = {
-        True: "online",
-        False: "offline",
-        None: "imported" if device["link"] == "file" else "plain",
-    }
     return (
         device["name"],
-        "revoked" if device["revoked"] else states[device["online"]],
+        _state(device),
         format_time(device["seen_ms"])[:19] + "Z" if device["seen_ms"] else "never",
         *(device[name] for name in counts),
         device["restarts"],

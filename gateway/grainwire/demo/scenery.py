@@ -17,6 +17,25 @@ PLACES = {
     "arm": ("workbench", "2,6.5"),
     "door": ("back door", "11.5,7"),
 }
+_ROUND = {
+    "the shop floor": [
+        (0.5, 0.8, "The charging dock is clear", "dock"),
+        (0.9, 3.0, "A pallet of steel blanks stands by the wall", None),
+        (1.6, 5.2, "A painted part lies on the workbench, still wet", None),
+        (3.6, 5.0, "The lathe is switched off", "lathe"),
+        (4.3, 3.6, "Oil has spilled on the floor by the lathe", None),
+    ],
+    "the store room": [
+        (6.4, 4.6, "Shelf 7 holds three boxes of bearings", "shelf 7"),
+        (7.6, 6.2, "A ladder blocks half of the aisle", None),
+        (9.6, 6.4, "A can of oil stands open on the top shelf", None),
+    ],
+    "the boiler room": [
+        (10.4, 4.2, "The fire extinguisher is in its bracket", "extinguisher"),
+        (9.4, 2.2, "The boiler's gauge reads 1.4 bar", None),
+        (8.0, 1.2, "Water drips slowly from a pipe joint", None),
+    ],
+}
 _DAY_MS = 86_400_000
 _STEP_MS = 1_200_000
 _OUTAGE_DAYS = (140, 152)
@@ -25,6 +44,7 @@ _OVERHEATED_MS = 75 * _DAY_MS
 
 def furnish(folder: DataFolder) -> None:
     _add_year(folder)
+    _add_memories(folder.path)
 
 
 def _add_year(folder: DataFolder) -> None:
@@ -43,6 +63,23 @@ def _add_year(folder: DataFolder) -> None:
                 readings.append((sensor, end - age, f"{value:.2f}"))
         history.add(readings)
         history.file(lambda _count: None)
+
+
+def _add_memories(data: Path) -> None:
+    """A robot's round of the workshop in the last hour."""
+    from ..memory.memory import SpatioTemporalMemory  # it loads numpy
+
+    moment = now_ms() / 1000 - 3600
+    with SpatioTemporalMemory(data) as memory:
+        for room, sights in _ROUND.items():
+            memory.start_episode(room)
+            for x, y, text, entity in sights:
+                moment += 240
+                memory.add_pose(x, y, timestamp=moment)
+                memory.add(text, x, y, timestamp=moment, layer_name="camera")
+                if entity:
+                    memory.add_entity(entity, x + 0.3, y - 0.4, timestamp=moment)
+            memory.end_episode()
 
 
 def pursue_goals(data: Path) -> None:

@@ -17,6 +17,7 @@ from ...oms.errors import GrainError, GrainwireError, NotFoundError
 from ...store.api import Store
 from ...store.database import StoreError
 from ...store.folder import DataFolder
+from ...store.opening import is_hub_url
 from . import assets, devices, grains, monitoring, readings, robot, stream
 from .gate import NEEDS_TOKEN, Gate
 from .openapi import document
@@ -59,7 +60,7 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
         exception_handlers={HTTPException: _no_route},
     )
     app.router.redirect_slashes = False
-    return Gate(app, near, partial(accepts, None if "://" in place else Path(place)))
+    return Gate(app, near, partial(accepts, None if is_hub_url(place) else Path(place)))
 
 
 async def _by_method(ways: dict[str, Endpoint], request: Request) -> Response:

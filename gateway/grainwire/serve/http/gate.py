@@ -59,7 +59,7 @@ class Gate:
         if _is_foreign(headers, host) and not is_link:
             raise Refusal(403, "other sites' pages may not call this API")
         if len(scope["query_string"]) > _MAX_QUERY:
-            raise Refusal(414, f"a query has at most {_MAX_QUERY} bytes")
+            raise Refusal(400, f"a query has at most {_MAX_QUERY} bytes")
         scheme, _, offered = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             if not self._accepts(offered.strip()):

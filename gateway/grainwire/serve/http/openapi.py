@@ -16,7 +16,6 @@ _REFUSALS = {
     "401": "The token is missing or wrong",
     "403": "The request came from another site's page, or names a foreign host",
     "404": "There is no such thing",
-    "414": "The query is too long",
     "503": "The store or the server is busy, or failing",
 }
 _OF_BODIES = {

@@ -21,6 +21,7 @@ const severity = (device) => (device.revoked ? -1 : Math.max(0, ...device.advice
 
 function state(device) {
   if (device.revoked) return pill("Revoked");
+  if (device.gateway) return pill(`On ${device.gateway}`);
   if (device.online === null) return pill(device.link === "file" ? "Imported from files" : "No heartbeat");
   if (live.error) return pill("Unknown");
   if (device.online) return pill("Online", "good");
@@ -58,7 +59,7 @@ function card(device, sensors) {
   const count = (topic, value) => flagged(topic, value == null ? "–" : whole(value));
   const more = sensors.length - SENSORS_SHOWN;
   const heard = device.seen_ms && `heard ${ago(device.seen_ms, now())}`;
-  const about = [device.place, device.gateway, plural(device.stored, "reading"), heard];
+  const about = [device.place, plural(device.stored, "reading"), heard];
   return el(
     "article.card.device",
     { "aria-label": device.name },
@@ -86,7 +87,9 @@ function totals(status) {
   const tile = (label, value, bad) => el("div.card", el(bad ? "b.flagged" : "b", value), el("span.muted", label));
   return el(
     "div.totals",
-    tile("boards online", live.error ? "–" : `${online} of ${boards.length}`, online < boards.length),
+    status.gateway.hub
+      ? tile(`devices, on ${plural(new Set(status.devices.map((one) => one.gateway)).size, "gateway")}`, whole(status.devices.length))
+      : tile("boards online", live.error ? "–" : `${online} of ${boards.length}`, online < boards.length),
     tile("readings stored", whole(status.stored)),
     tile("lost in gaps", whole(status.lost), status.lost),
     tile("quarantined", whole(status.quarantined), status.quarantined),

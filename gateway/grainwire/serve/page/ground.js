@@ -100,7 +100,7 @@ export class Ground {
     const taken = [];
     return things.flatMap((thing) => {
       if (taken.length === LABELS || !(things.length <= 12 || ["device", "entity"].includes(thing.kind))) return [];
-      const text = clipped(thing.device ?? thing.text, 24);
+      const text = clipped(thing.text, 24);
       const half = text.length * 3.6;
       const [at, y] = this.pixel(thing.x, thing.y);
       const x = Math.min(Math.max(at, half), this.size[0] - half);

@@ -6,7 +6,7 @@ import { clipped, iso, moment, number, plural } from "./format.js";
 import { Ground, KINDS } from "./ground.js";
 import { now } from "./live.js";
 import { failure, field, grainLink, heading, nothing, select } from "./parts.js";
-import { href, remember } from "./route.js";
+import { remember } from "./route.js";
 
 const LISTED = 100;
 const RECENT = [["Any time", null], ["Hour", 3600000], ["Day", 86400000], ["Week", 604800000]];
@@ -15,7 +15,7 @@ const EMPTY = "Observations from `SpatioTemporalMemory` appear here, and boards 
 function item(thing, place) {
   const where = `${number(+thing.x.toFixed(2))}, ${number(+thing.y.toFixed(2))} m`;
   const about = [thing.kind, thing.layer, where, thing.time_ms && moment(thing.time_ms)].filter(Boolean).join(" · ");
-  const link = thing.kind === "device" ? el("a", { href: href("charts", { device: thing.device }) }, "Charts") : thing.address && grainLink(thing.address, "Inspect");
+  const link = thing.address && grainLink(thing.address, "Inspect");
   return el("li", { "data-place": place }, el("p", clipped(thing.text, 240)), el("p.muted", about, link && " · ", link));
 }
 

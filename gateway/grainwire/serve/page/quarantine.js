@@ -3,6 +3,7 @@
 import { get, repeat } from "./api.js";
 import { el, refresh } from "./dom.js";
 import { moment, plural, whole } from "./format.js";
+import { live } from "./live.js";
 import { heading, nothing, pill, prose, row, table } from "./parts.js";
 import { href } from "./route.js";
 
@@ -24,6 +25,7 @@ function entry({ time_ms, device, seq, reason, bytes }) {
 export function show(view, { settings: { device } }, signal) {
   const body = el("div.stack");
   view.append(heading("Quarantine", ABOUT, device && el("p", `Only ${device} · `, el("a", { href: href("quarantine") }, "Show all"))), body);
+  if (live.status?.gateway.hub) return refresh(body, nothing("Each gateway keeps its own", "Refused readings may be personal, so only their counts reach the hub. A gateway's own page has the reasons."));
   return repeat(5000, signal, async () => {
     const { total, reasons, entries } = await get("quarantine", { device }, signal);
     if (!total) return refresh(body, nothing("The quarantine is empty", "No refused reading is being kept."));
