@@ -86,6 +86,7 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
         with suppress(KeyboardInterrupt):
             if visited:
                 pursue_goals(folder.path)
+                folder.readings.compact()  # so that their evidence has a seal to show
             _watch(folder, list(boards.values()), _SAMPLE_S if visited else math.inf)
             _trace(folder)
             if visited:
@@ -115,7 +116,7 @@ def _board(
     folder: DataFolder, scratch: Path, interpreter: str, name: str, link: str, seconds: float
 ) -> Iterator["subprocess.Popen[str]"]:
     config = scratch / f"{name}.json"
-    enrol(folder, new_device(name, link, *PLACES[name], "world"), config, {})
+    enrol(folder, new_device(name, link, *PLACES[name], "map"), config, {})
     command = [interpreter, str(scratch / "board.py"), str(config), name, str(seconds)]
     with subprocess.Popen(
         command,

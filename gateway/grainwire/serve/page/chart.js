@@ -35,10 +35,15 @@ export class Chart {
     this.element = el(
       "article.card.chart",
       { "aria-label": name, onpointerleave },
-      el("div.title", el("div", el("h2", name), el("p.muted", about.filter(Boolean).join(" · "))), this.value),
+      el(
+        "div.title",
+        el("div", el("h2", name), el("p.muted", about.filter(Boolean).join(" · "))),
+        this.value,
+      ),
       el("div.frame", el("span.unit", sensor.unit), this.area, this.message),
       el("div.below", this.readout, this.legend),
     );
+    this.element.classList.toggle("of-text", typeof this.latest?.value === "string");
     this.showValue();
   }
 
@@ -50,7 +55,11 @@ export class Chart {
     const { latest } = this;
     if (!latest) return;
     const value = clipped(valueText(latest.text, latest.unit), 80);
-    refresh(this.value, el("b", grainLink(latest.content_address, value)), el("span.muted", ago(latest.time_ms, now())));
+    refresh(
+      this.value,
+      el("b", grainLink(latest.content_address, value)),
+      el("span.muted", ago(latest.time_ms, now())),
+    );
   }
 
   /** Follows the span at once with what it has, and asks again if that is out of date. */
@@ -73,7 +82,10 @@ export class Chart {
     if (this.due === 0) return this.update(); // the span changed meanwhile
     this.element.ariaBusy = false;
     // Live readings never keep the server busy: a long span changes by a pixel only now and then.
-    const pause = Math.max(4 * (performance.now() - started), Math.min(this.span.length / 1000, 30000));
+    const pause = Math.max(
+      4 * (performance.now() - started),
+      Math.min(this.span.length / 1000, 30000),
+    );
     this.due = performance.now() + Math.max(pause, this.stale ? 2000 : 200);
   }
 
@@ -81,13 +93,23 @@ export class Chart {
     const [since, until] = this.span.range;
     const margin = Math.max(this.span.length * MARGIN, 3000 * (this.span.length < 5000));
     const range = { since: iso(since - margin), until: iso(until + margin) };
-    const points = Math.min(5000, Math.ceil(this.area.clientWidth * (1 + (2 * margin) / this.span.length)) || 1);
+    const points = Math.min(
+      5000,
+      Math.ceil(this.area.clientWidth * (1 + (2 * margin) / this.span.length)) || 1,
+    );
     const sensor = { ...this.source, device: this.sensor.device ?? "", unit: this.sensor.unit };
     const { channels } = await get("series", { ...sensor, ...range, points });
     const isText = !channels.length && typeof this.latest?.value === "string";
-    const asked = { ...this.source, since: iso(since), until: iso(until), order: "newest", limit: TEXTS_SHOWN };
+    const asked = {
+      ...this.source,
+      since: iso(since),
+      until: iso(until),
+      order: "newest",
+      limit: TEXTS_SHOWN,
+    };
     const texts = isText ? (await get("readings", asked)).readings : [];
-    const renamed = channels.map((one) => one.name).join() !== this.plot.channels.map((one) => one.name).join();
+    const renamed =
+      channels.map((one) => one.name).join() !== this.plot.channels.map((one) => one.name).join();
     this.element.classList.toggle("of-text", isText);
     this.plot.show(channels);
     if (renamed) this.showLegend();
@@ -101,18 +123,24 @@ export class Chart {
         this.plot.toggle(name);
         event.currentTarget.ariaPressed = !this.plot.hidden.has(name);
       };
-      return el(`button.key.series-${index % 6}`, { onclick, "aria-pressed": `${!this.plot.hidden.has(name)}` }, name || "value");
+      return el(
+        `button.key.series-${index % 6}`,
+        { onclick, "aria-pressed": `${!this.plot.hidden.has(name)}` },
+        name || "value",
+      );
     };
     replace(this.legend, this.plot.channels.some((one) => one.name) && this.plot.channels.map(key));
   }
 
   showMessage(texts) {
     const { latest, span } = this;
-    const line = (one) => el("li", el("span.muted", moment(one.time_ms)), grainLink(one.content_address, one.value));
+    const line = (one) =>
+      el("li", el("span.muted", moment(one.time_ms)), grainLink(one.content_address, one.value));
     if (texts.length) return refresh(this.message, el("ul", texts.map(line)));
     if (this.inSpan().size) return replace(this.message);
     const onclick = () => span.set(span.length, this.latest.time_ms + span.length / 20);
-    const button = latest && el("button", { onclick }, `Go to the latest, ${moment(latest.time_ms, 16)}`);
+    const button =
+      latest && el("button", { onclick }, `Go to the latest, ${moment(latest.time_ms, 16)}`);
     refresh(this.message, el("p.muted", "No readings in this span."), button);
   }
 
@@ -128,7 +156,10 @@ export class Chart {
         found.high = Math.max(found.high, channel.max[at]);
       });
       found.size = Math.max(found.size, size);
-      found.gaps = Math.max(found.gaps, channel.gaps.filter(([start, end]) => end > since && start < until).length);
+      found.gaps = Math.max(
+        found.gaps,
+        channel.gaps.filter(([start, end]) => end > since && start < until).length,
+      );
     }
     return found;
   }
@@ -138,26 +169,45 @@ export class Chart {
     this.pointed = ms;
     const { channels } = this.plot;
     const withUnit = (text) => `${text} ${this.sensor.unit}`.trim();
-    const listed = (since, until, text) => el("a", { href: href("grains", { ...this.source, since: iso(since), until: iso(until) }) }, text);
+    const listed = (since, until, text) =>
+      el(
+        "a",
+        { href: href("grains", { ...this.source, since: iso(since), until: iso(until) }) },
+        text,
+      );
     if (ms == null || !channels.length) {
       const { size, low, high, gaps } = this.inSpan();
       const summary = ` · ${withUnit(`${number(low)} to ${number(high)}`)}${gaps ? ` · ${plural(gaps, "gap")}, shaded` : ""}`;
-      return refresh(this.readout, size > 0 && [listed(...this.span.range, plural(size, "reading")), summary]);
+      return refresh(
+        this.readout,
+        size > 0 && [listed(...this.span.range, plural(size, "reading")), summary],
+      );
     }
     const gap = channels[0].gaps.find(([start, end]) => start < ms && ms < end);
-    if (gap) return refresh(this.readout, `No readings from ${moment(gap[0])} to ${moment(gap[1])}`);
+    if (gap)
+      return refresh(this.readout, `No readings from ${moment(gap[0])} to ${moment(gap[1])}`);
     const places = channels.map((channel) => nearest(channel, ms));
     const texts = channels.map(({ name, min, max }, index) => {
       const [low, high] = [min[places[index]], max[places[index]]];
       return `${name} ${number(low)}${low === high ? "" : ` to ${number(high)}`}`.trim();
     });
-    const [first, last, count] = ["first_ms", "last_ms", "count"].map((column) => channels[0][column][places[0]]);
+    const [first, last, count] = ["first_ms", "last_ms", "count"].map(
+      (column) => channels[0][column][places[0]],
+    );
     const link = listed(first, last + 1, count === 1 ? "Inspect" : plural(count, "reading"));
-    refresh(this.readout, `${moment(first, count === 1 ? 23 : 19)} · `, el("b", withUnit(texts.join(" · "))), " · ", link);
+    refresh(
+      this.readout,
+      `${moment(first, count === 1 ? 23 : 19)} · `,
+      el("b", withUnit(texts.join(" · "))),
+      " · ",
+      link,
+    );
   }
 }
 
 function nearest(channel, ms) {
-  const distances = channel.first_ms.map((first, at) => Math.abs((first + channel.last_ms[at]) / 2 - ms));
+  const distances = channel.first_ms.map((first, at) =>
+    Math.abs((first + channel.last_ms[at]) / 2 - ms),
+  );
   return distances.indexOf(Math.min(...distances));
 }

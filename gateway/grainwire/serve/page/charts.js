@@ -16,30 +16,59 @@ const HINT = "Drag across a chart to zoom in, and double-click to zoom out. Keys
 
 /** From the first reading of these sensors to their last. */
 async function extent(sensors) {
-  const firsts = sensors.map(({ device, observer_id, unit }) => get("series", { device: device ?? "", observer: observer_id, unit, points: 1 }));
+  const firsts = sensors.map(({ device, observer_id, unit }) =>
+    get("series", { device: device ?? "", observer: observer_id, unit, points: 1 }),
+  );
   const channels = (await Promise.all(firsts)).flatMap((series) => series.channels);
-  const times = [...channels.flatMap((one) => [one.first_ms[0], one.last_ms[0]]), ...sensors.flatMap((one) => one.latest?.time_ms ?? [])];
+  const times = [
+    ...channels.flatMap((one) => [one.first_ms[0], one.last_ms[0]]),
+    ...sensors.flatMap((one) => one.latest?.time_ms ?? []),
+  ];
   return times.length ? [Math.min(...times), Math.max(...times)] : [now(), now()];
 }
 
 function filters(device, observer, settings) {
   const sensors = [...live.sensors.values()];
   const chooser = (label, all, names, chosen, change) => {
-    const choices = [["", all], ...[...new Set([...names, chosen])].filter(Boolean).map((name) => [name, name])];
-    return field(label, select(choices, chosen ?? "", (name) => go("charts", { ...settings(), ...change(name || null) })));
+    const choices = [
+      ["", all],
+      ...[...new Set([...names, chosen])].filter(Boolean).map((name) => [name, name]),
+    ];
+    return field(
+      label,
+      select(choices, chosen ?? "", (name) =>
+        go("charts", { ...settings(), ...change(name || null) }),
+      ),
+    );
   };
   const ofDevice = sensors.filter((one) => !device || one.device === device);
   return [
-    chooser("Device", "All devices", sensors.map((one) => one.device), device, (name) => ({ device: name, observer: null })),
-    chooser("Sensor", "All sensors", ofDevice.map((one) => one.observer_id), observer, (name) => ({ observer: name })),
+    chooser(
+      "Device",
+      "All devices",
+      sensors.map((one) => one.device),
+      device,
+      (name) => ({ device: name, observer: null }),
+    ),
+    chooser(
+      "Sensor",
+      "All sensors",
+      ofDevice.map((one) => one.observer_id),
+      observer,
+      (name) => ({ observer: name }),
+    ),
   ];
 }
 
 export async function show(view, route, signal) {
   if (!live.sensors) await readSensors();
-  if (typeof uPlot === "undefined") throw new Error("The charts need the package uplot-python, which is not installed.");
+  if (typeof uPlot === "undefined")
+    throw new Error("The charts need the package uplot-python, which is not installed.");
   const { device, observer } = route.settings;
-  const chosen = () => [...live.sensors.values()].filter((one) => (!device || one.device === device) && (!observer || one.observer_id === observer));
+  const chosen = () =>
+    [...live.sensors.values()].filter(
+      (one) => (!device || one.device === device) && (!observer || one.observer_id === observer),
+    );
   const span = new Span(+route.settings.span || PRESETS.get("10 min"), +route.settings.end || null);
   const settings = () => ({ device, observer, span: span.length, end: span.end });
   const charts = new Map();
@@ -53,35 +82,63 @@ export async function show(view, route, signal) {
     span.set(length, isCurrent ? null : last + length * 0.02);
   }
 
-  const watched = (act) => (entries) => entries.forEach((entry) => act([...charts.values()].find((chart) => chart.area === entry.target), entry));
-  const inView = new IntersectionObserver(watched((chart, entry) => Object.assign(chart, { visible: entry.isIntersecting }).update()), { rootMargin: "200px" });
+  const watched = (act) => (entries) =>
+    entries.forEach((entry) =>
+      act(
+        [...charts.values()].find((chart) => chart.area === entry.target),
+        entry,
+      ),
+    );
+  const inView = new IntersectionObserver(
+    watched((chart, entry) => Object.assign(chart, { visible: entry.isIntersecting }).update()),
+    { rootMargin: "200px" },
+  );
   const resized = new ResizeObserver(watched((chart) => chart.plot.resize()));
 
   function addCharts() {
     const sensors = chosen();
-    for (const sensor of sensors.filter((one) => !charts.has(sensorKey(one))).slice(0, room - charts.size)) {
+    for (const sensor of sensors
+      .filter((one) => !charts.has(sensorKey(one)))
+      .slice(0, room - charts.size)) {
       const chart = new Chart(sensor, span);
       charts.set(chart.key, chart);
       list.append(chart.element);
       inView.observe(chart.area);
       resized.observe(chart.area);
     }
-    if (!controls.contains(document.activeElement)) replace(controls, filters(device, observer, settings));
+    if (!controls.contains(document.activeElement))
+      replace(controls, filters(device, observer, settings));
     const onclick = () => {
       room += AT_ONCE;
       addCharts();
     };
     const left = sensors.length - charts.size;
-    const start = el("p", el("a", { href: href("devices") }, "Add a board, or see how the boards are"));
-    if (!sensors.length) replace(rest, nothing("No readings yet", "A chart appears here with each sensor's first reading.", start));
-    else replace(rest, left > 0 ? el("button", { onclick }, `Show more of ${plural(left, "other sensor")}`) : el("p.muted.hint", HINT));
+    const start = el(
+      "p",
+      el("a", { href: href("devices") }, "Add a board, or see how the boards are"),
+    );
+    if (!sensors.length)
+      replace(
+        rest,
+        nothing("No readings yet", "A chart appears here with each sensor's first reading.", start),
+      );
+    else
+      replace(
+        rest,
+        left > 0
+          ? el("button", { onclick }, `Show more of ${plural(left, "other sensor")}`)
+          : el("p.muted.hint", HINT),
+      );
   }
 
   const each = (act) => charts.forEach(act);
   const all = () => showAll().catch((error) => replace(rest, failure(error)));
   view.append(heading("Charts", null, controls), spanControls(span, all, signal), list, rest);
   if (!route.settings.span && chosen().length) {
-    const starts = live.status?.devices.filter((one) => one.online && (!device || one.name === device)).map((one) => one.uptime_ms) ?? [];
+    const starts =
+      live.status?.devices
+        .filter((one) => one.online && (!device || one.name === device))
+        .map((one) => one.uptime_ms) ?? [];
     if (!chosen().some((one) => one.latest?.time_ms > span.range[0])) await showAll();
     else if (starts.length && Math.max(...starts) < YOUNG_MS) span.set(PRESETS.get("1 min"));
   }
@@ -108,7 +165,11 @@ export async function show(view, route, signal) {
   const ticking = setInterval(() => {
     if (!document.hidden) each((chart) => chart.visible && (chart.showValue(), chart.update()));
   }, TICK_MS);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => each((chart) => chart.plot.rebuild()), { signal });
+  matchMedia("(prefers-color-scheme: dark)").addEventListener(
+    "change",
+    () => each((chart) => chart.plot.rebuild()),
+    { signal },
+  );
   signal.addEventListener("abort", () => {
     clearInterval(ticking);
     inView.disconnect();

@@ -1,6 +1,12 @@
 // Numbers, times and readings as people read them. Times are in the browser's zone.
 
-const UNITS = [["y", 31557600], ["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["y", 31557600],
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 const NUMBER = new Intl.NumberFormat("en", { maximumSignificantDigits: 7 });
 
 export const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -27,14 +33,18 @@ export function moment(ms, length = 19) {
   return Number.isNaN(+local) ? String(ms) : local.toISOString().replace("T", " ").slice(0, length);
 }
 
-export const iso = (ms) => (ms == null ? null : new Date(Math.max(0, Math.round(ms))).toISOString());
+export const iso = (ms) =>
+  ms == null ? null : new Date(Math.max(0, Math.round(ms))).toISOString();
 
-export const clipped = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+export const clipped = (text, length) =>
+  text.length > length ? `${text.slice(0, length - 1)}…` : text;
 
 /** The digits that the board recorded, by channel, with the unit. */
 export function valueText(texts, unit) {
-  const values = Object.entries(texts).map(([name, text]) => (name ? `${name} ${text}` : text));
-  return `${values.join(" · ")} ${unit ?? ""}`.trim();
+  const values = Object.entries(texts).map(([name, text]) =>
+    name ? `${name}\u00a0${text}` : text,
+  );
+  return `${values.join(" · ")}\u00a0${unit ?? ""}`.trim();
 }
 
 const TELLING = ["description", "content", "conclusion", "name", "trigger", "tool_name"];
@@ -50,5 +60,7 @@ export function gist(grain) {
   }
   const telling = TELLING.find((name) => grain[name]);
   if (telling) return text(grain[telling]);
-  return [grain.subject, grain.relation, grain.object].filter(Boolean).map(text).join(" ") || grain.type;
+  return (
+    [grain.subject, grain.relation, grain.object].filter(Boolean).map(text).join(" ") || grain.type
+  );
 }

@@ -60,5 +60,6 @@ export function addGestures(element, span, onPoint) {
       KEYS.get(event.key)(span);
     },
   };
-  for (const [name, listener] of Object.entries(listeners)) element.addEventListener(name, listener, { passive: false });
+  for (const [name, listener] of Object.entries(listeners))
+    element.addEventListener(name, listener, { passive: false });
 }

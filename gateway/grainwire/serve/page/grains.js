@@ -7,7 +7,21 @@ import { inspect } from "./inspector.js";
 import { failure, field, grainLink, heading, nothing, row, select, table } from "./parts.js";
 import { go, href } from "./route.js";
 
-const TYPES = ["observation", "fact", "event", "goal", "state", "workflow", "tool", "reasoning", "consensus", "consent", "skill", "recommendation", "trigger"];
+const TYPES = [
+  "observation",
+  "fact",
+  "event",
+  "goal",
+  "state",
+  "workflow",
+  "tool",
+  "reasoning",
+  "consensus",
+  "consent",
+  "skill",
+  "recommendation",
+  "trigger",
+];
 const PAGE = 50;
 
 function line({ content_address, grain }) {
@@ -30,24 +44,45 @@ function finder(filters) {
     else go("grains", { ...filters, search: words || null });
   };
   const types = [["", "Any type"], ...TYPES.map((type) => [type, type])];
-  const type = select(types, filters.type ?? "", (chosen) => go("grains", { ...filters, type: chosen || null }));
-  return el("form.controls", { onsubmit }, field("Words, or an address", input), field("Type", type), el("button", "Find"));
+  const type = select(types, filters.type ?? "", (chosen) =>
+    go("grains", { ...filters, type: chosen || null }),
+  );
+  return el(
+    "form.controls",
+    { onsubmit },
+    field("Words, or an address", input),
+    field("Type", type),
+    el("button", "Find"),
+  );
 }
 
 export async function show(view, route, signal) {
   if (route.detail) return inspect(view, route.detail, signal);
   const { search, type, device, observer, since, until } = route.settings;
   const filters = { search, type, device, observer, since, until };
-  const page = (cursor) => get("grains", { ...filters, order: "newest", limit: PAGE, cursor }, signal);
-  view.append(heading("Grains", "Everything in the store, each under the hash of its bytes.", finder(filters)));
+  const page = (cursor) =>
+    get("grains", { ...filters, order: "newest", limit: PAGE, cursor }, signal);
+  view.append(
+    heading(
+      "Grains",
+      "Everything in the store, each under the hash of its bytes.",
+      finder(filters),
+    ),
+  );
   const first = await page();
-  if (first.total === 1 && since) return location.replace(href(`grains/${first.results[0].content_address}`));
+  if (first.total === 1 && since)
+    return location.replace(href(`grains/${first.results[0].content_address}`));
 
-  const times = [since && `from ${moment(Date.parse(since))}`, until && `to ${moment(Date.parse(until))}`];
+  const times = [
+    since && `from ${moment(Date.parse(since))}`,
+    until && `to ${moment(Date.parse(until))}`,
+  ];
   const narrowed = [device, observer, ...times].filter(Boolean).join(" ");
   const clear = narrowed && [` of ${narrowed} · `, el("a", { href: href("grains") }, "Show all")];
   if (!first.total) {
-    const why = search ? "No grain has all those words. Boards' readings are found in Charts, not by words." : "Readings, memories and goals appear here as they are stored.";
+    const why = search
+      ? "No grain has all those words. Boards' readings are found in Charts, not by words."
+      : "Readings, memories and goals appear here as they are stored.";
     return view.append(nothing("No grains", why, narrowed && el("p", clear.at(-1))));
   }
   const rows = table(["Time", "From", "Says", "Address"], []);
@@ -61,5 +96,9 @@ export async function show(view, route, signal) {
     replace(more, next_cursor && el("button", { onclick }, "Show more"));
   }
   add(first);
-  view.append(el("p.muted", plural(first.total, "grain"), clear), el("div.card.listing", rows), more);
+  view.append(
+    el("p.muted", plural(first.total, "grain"), clear),
+    el("div.card.listing", rows),
+    more,
+  );
 }

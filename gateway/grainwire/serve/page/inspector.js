@@ -13,10 +13,14 @@ const TIMES = new Set(["created_at", "timestamp_ms", "valid_from", "valid_to"]);
 const pairs = (hex) => hex.match(/../g) ?? [];
 
 function shown(value, name) {
+  if (value instanceof Node) return value;
   if (Array.isArray(value)) return value.map((item) => el("div", shown(item)));
   if (value && typeof value === "object") return fields(value);
-  if (TIMES.has(name) && typeof value === "number") return [`${value} `, el("span.muted", moment(value, 23))];
-  return /^[0-9a-f]{64}$/.test(value) ? el("span.mono", grainLink(value, value)) : clipped(String(value), 4000);
+  if (TIMES.has(name) && typeof value === "number")
+    return [`${value} `, el("time.muted", moment(value, 23))];
+  return /^[0-9a-f]{64}$/.test(value)
+    ? el("span.mono", grainLink(value, value))
+    : clipped(String(value), 4000);
 }
 
 /** With `before`, what differs from it is marked. */
@@ -25,7 +29,12 @@ function fields(grain, before) {
     const nested = before && value?.constructor === Object;
     const isNew = before && !nested && JSON.stringify(value) !== JSON.stringify(before[name]);
     const content = nested ? fields(value, before[name] ?? {}) : shown(value, name);
-    return el(isNew ? "div.added" : "div", { "data-part": name }, el("dt", name), el("dd", content));
+    return el(
+      isNew ? "div.added" : "div",
+      { "data-part": name },
+      el("dt", name),
+      el("dd", content),
+    );
   };
   return el("dl.fields", Object.entries(grain).map(entry));
 }
@@ -35,24 +44,52 @@ function dissection({ bytes, size, parts, grain }, before) {
   const rest = pairs(bytes);
   const runs = parts.map(({ name, size: length }, at) => {
     const run = rest.splice(0, length).join(" ");
-    return run && [el(at < HEADER_PARTS ? "span.header" : at % 2 ? "span" : "span.odd", { "data-part": name, title: name }, run), " "];
+    return (
+      run && [
+        el(
+          at < HEADER_PARTS ? "span.header" : at % 2 ? "span" : "span.odd",
+          { "data-part": name, title: name },
+          run,
+        ),
+        " ",
+      ]
+    );
   });
-  const cut = size > bytes.length / 2 && el("p.muted", `The first ${plural(bytes.length / 2, "byte")} of ${size}.`);
+  const cut =
+    size > bytes.length / 2 &&
+    el("p.muted", `The first ${plural(bytes.length / 2, "byte")} of ${size}.`);
   const onpointerover = ({ target, currentTarget }) => {
-    const all = [...currentTarget.querySelectorAll(".hex > [data-part], .dissection > .fields > div")];
+    const all = [
+      ...currentTarget.querySelectorAll(".hex > [data-part], .dissection > .fields > div"),
+    ];
     const name = all.find((one) => one.contains(target))?.dataset.part;
     for (const one of all) one.classList.toggle("lit", one.dataset.part === name);
   };
-  const key = el("p.muted", "The first nine bytes are the header: version, flags, type, namespace and time.");
-  return el("div.dissection", { onpointerover }, fields(grain, before), el("div", el("p.hex", runs), cut, key));
+  const key = el(
+    "p.muted",
+    "The first nine bytes are the header: version, flags, type, namespace and time.",
+  );
+  return el(
+    "div.dissection",
+    { onpointerover },
+    fields(grain, before),
+    el("div", el("p.hex", runs), cut, key),
+  );
 }
 
 /** The browser's own check, where it may hash: on loopback, or over HTTPS. */
 async function hashCheck({ bytes, size, content_address }) {
   if (!crypto.subtle || size > bytes.length / 2) return null;
-  const digest = await crypto.subtle.digest("SHA-256", Uint8Array.from(pairs(bytes), (pair) => parseInt(pair, 16)));
-  const hex = [...new Uint8Array(digest)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
-  return hex === content_address ? pill("Hash checked in this browser", "good") : pill("The bytes do not match the address", "problem");
+  const digest = await crypto.subtle.digest(
+    "SHA-256",
+    Uint8Array.from(pairs(bytes), (pair) => parseInt(pair, 16)),
+  );
+  const hex = [...new Uint8Array(digest)]
+    .map((byte) => byte.toString(16).padStart(2, "0"))
+    .join("");
+  return hex === content_address
+    ? pill("Hash checked in this browser", "good")
+    : pill("The bytes do not match the address", "problem");
 }
 
 async function download(address) {
@@ -61,20 +98,37 @@ async function download(address) {
   setTimeout(() => URL.revokeObjectURL(url), 10000);
 }
 
-const step = (title, badge, ...content) => el("section.card.step", el("div.title", el("h2", title), badge), ...content);
+const step = (title, badge, ...content) =>
+  el("section.card.step", el("div.title", el("h2", title), badge), ...content);
 
 async function bytesStep(title, about, held, before) {
   const save = el("button.link", { onclick: () => download(held.content_address) }, "Save");
-  const address = el("p", el("span.mono", held.content_address), ` · ${plural(held.size, "byte")} · `, save);
-  return step(title, await hashCheck(held), about && el("p.muted", about), address, dissection(held, before));
+  const address = el(
+    "p",
+    el("span.mono", held.content_address),
+    ` · ${plural(held.size, "byte")} · `,
+    save,
+  );
+  return step(
+    title,
+    await hashCheck(held),
+    about && el("p.muted", about),
+    address,
+    dissection(held, before),
+  );
 }
 
 function sealStep({ seal }) {
   if (!seal && live.status?.gateway.hub) {
-    return step("The seal", null, el("p.muted", prose("`grainwire verify` checks every gateway's seals on the hub.")));
+    return step(
+      "The seal",
+      null,
+      el("p.muted", prose("`grainwire verify` checks every gateway's seals on the hub.")),
+    );
   }
   if (!seal) {
-    const when = "It is committed to disk. The gateway seals readings together: each hour, at 32,768 readings, and when it stops.";
+    const when =
+      "It is committed to disk. The gateway seals readings together: each hour, at 32,768 readings, and when it stops.";
     return step("The seal", pill("Not sealed yet"), el("p.muted", when));
   }
   const about = seal.intact
@@ -85,11 +139,13 @@ function sealStep({ seal }) {
     seal.intact ? pill("Intact", "good") : pill("Broken", "problem"),
     el("p.muted", prose(about)),
     fields({
-      covers: seal.subject.startsWith("segment") ? `${plural(seal.covers, "reading")}, as ${seal.subject}` : "this grain",
+      covers: seal.subject.startsWith("segment")
+        ? `${plural(seal.covers, "reading")}, as ${seal.subject}`
+        : "this grain",
       "audit entry": `${seal.entry}, of ${moment(seal.time_ms)}`,
-      digest: `sha256:${seal.digest}`,
-      "signed by": seal.signer,
-      signature: seal.signature ?? "none",
+      digest: el("span.mono", seal.digest),
+      "signed by": el("span.mono", seal.signer),
+      signature: el("span.mono", seal.signature ?? "none"),
     }),
   );
 }
@@ -101,15 +157,25 @@ function provenanceStep({ content_address, provenance, history, board }) {
     const one = known.get(address);
     const sources = seen.has(address) ? [] : (one?.sources ?? []);
     seen.add(address);
-    const kind = address === board?.content_address ? "the board's grain" : one && (one.type ?? "not in this store");
+    const kind =
+      address === board?.content_address
+        ? "before the upgrade"
+        : one && (one.type ?? "not in this store");
     const line = el("p", grainLink(address), " ", kind && pill(kind), " ", one?.text);
     return el("li", line, sources.length > 0 && el("ul", sources.map(branch)));
   };
-  const versions = history.map((one) => el("li", one === content_address ? el("b.mono", one.slice(0, 12)) : grainLink(one)));
+  const versions = history.map((one) =>
+    el("li", one === content_address ? el("b.mono", one.slice(0, 12)) : grainLink(one)),
+  );
   return step(
     "Provenance",
     el("a", { href: href(`goals/${content_address}`) }, "Trace it"),
-    el("p.muted", provenance.length > 1 ? "This grain, and beneath it all that it was derived from." : "It names no source."),
+    el(
+      "p.muted",
+      provenance.length > 1
+        ? "This grain, and beneath it all that it was derived from."
+        : "It names no source.",
+    ),
     el("ul.tree", branch(content_address)),
     history.length > 1 && [el("h3", "Its versions, oldest first"), el("ol", versions)],
   );
@@ -121,11 +187,24 @@ export async function inspect(view, address, signal) {
   const { grain, board, state } = found;
   const context = grain.context ?? {};
   const text = (value) => (value == null ? null : String(value));
-  const ended = state.contradicted ? "This grain was contradicted." : state.superseded_by && "A newer grain supersedes this one.";
+  const ended = state.contradicted
+    ? "This grain was contradicted."
+    : state.superseded_by && "A newer grain supersedes this one.";
+  const isImported =
+    live.status?.devices.some((one) => one.link === "file" && one.name === context["gw:device"]) &&
+    grain.structural_tags?.includes("imported");
+  const origin = isImported
+    ? ["The imported reading", "As it was made from a file."]
+    : ["The board's bytes", "Exactly the grain that the board recorded."];
   const steps = board
     ? [
-        bytesStep("The board's bytes", "Exactly the grain that the board recorded.", board),
-        bytesStep("The upgraded grain", "What queries return. The marked fields are the gateway's.", found, board.grain),
+        bytesStep(...origin, board),
+        bytesStep(
+          "The upgraded grain",
+          "What queries return. The marked fields are the gateway's.",
+          found,
+          board.grain,
+        ),
       ]
     : [bytesStep("The grain", null, found)];
   view.append(

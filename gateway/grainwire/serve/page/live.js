@@ -17,7 +17,8 @@ let sensorsAsked = 0;
 export const now = () => Date.now() + skew;
 
 /** Of a sensor, or of one of its readings. */
-export const sensorKey = (one) => JSON.stringify([one.device, one.observer_id ?? one.sensor, one.unit ?? ""]);
+export const sensorKey = (one) =>
+  JSON.stringify([one.device, one.observer_id ?? one.sensor, one.unit ?? ""]);
 
 /** Calls `listener` at each of these events, until `signal` ends it. */
 export function watch(names, signal, listener) {
@@ -57,10 +58,12 @@ async function follow(signal) {
   const response = await ask("stream", { readings: "latest" }, signal);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
-    take(lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6))));
+    take(
+      lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6))),
+    );
   }
 }
 
@@ -81,7 +84,7 @@ async function keepFollowing(signal) {
 }
 
 async function keepAsking(signal) {
-  for (let tookMs = 0; !signal.aborted; ) {
+  for (let tookMs = 0; !signal.aborted;) {
     await sleep(Math.max(STATUS_MS, live.error ? 0 : 5 * tookMs)); // a large fleet is asked less often
     if (document.hidden || signal.aborted) continue;
     const started = Date.now();

@@ -15,7 +15,9 @@ import { current } from "./route.js";
 
 const VIEWS = new Map(Object.entries({ devices, charts, grains, map, goals, quarantine }));
 const main = document.querySelector("main");
-const [connection, stale, version] = ["connection", "stale", "version"].map((id) => document.getElementById(id));
+const [connection, stale, version] = ["connection", "stale", "version"].map((id) =>
+  document.getElementById(id),
+);
 
 let session = null;
 let showing = new AbortController();
@@ -64,15 +66,26 @@ function askForToken() {
   session.abort();
   showing.abort();
   showConnection();
-  const input = el("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "current-password" });
+  const input = el("input", {
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    autocomplete: "current-password",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     useToken(input.value.trim());
     triedToken = true;
     begin();
   };
-  const form = el("form.controls", { onsubmit }, field("Token", input), el("button.primary", "Open"));
-  const about = "Run `grainwire token` on the gateway, and paste what it prints. This browser will remember it.";
+  const form = el(
+    "form.controls",
+    { onsubmit },
+    field("Token", input),
+    el("button.primary", "Open"),
+  );
+  const about =
+    "Run `grainwire token` on the gateway, and paste what it prints. This browser will remember it.";
   const wrong = triedToken && failure(new Error("That token is not the right one."));
   replace(main, nothing("This page needs its token", about, form, wrong));
   input.focus();
@@ -86,9 +99,11 @@ async function begin() {
 
 live.addEventListener("status", showConnection);
 events.addEventListener("locked", askForToken);
-addEventListener("hashchange", () => {
-  show();
+addEventListener("hashchange", async () => {
+  const { name } = document.activeElement;
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
+  await show();
+  if (name) document.getElementsByName(name)[0]?.focus(); // a filter keeps the keyboard
 });
 begin();

@@ -4,7 +4,8 @@ import { el } from "./dom.js";
 import { href } from "./route.js";
 
 /** Our own sentences, with `code` set apart. */
-export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? el("code", part) : part));
+export const prose = (text) =>
+  text.split("`").map((part, at) => (at % 2 ? el("code", part) : part));
 
 export const pill = (text, tone) => el(tone ? `span.pill.${tone}` : "span.pill", text);
 
@@ -15,27 +16,48 @@ export const nothing = (title, text, ...more) =>
   el("section.card.nothing", el("h2", title), el("p.muted", prose(text)), ...more);
 
 export const grainLink = (address, text) =>
-  el(text ? "a" : "a.mono", { href: href(`grains/${encodeURIComponent(address)}`) }, text ?? address.slice(0, 12));
+  el(
+    text ? "a" : "a.mono",
+    { href: href(`grains/${encodeURIComponent(address)}`) },
+    text ?? address.slice(0, 12),
+  );
 
 export const notice = ({ level, text, action }) =>
   el(`div.notice.${level}`, el("p", prose(text)), action && el("p.muted", prose(action)));
 
-export const failure = (error) => el("div.notice.problem", { role: "alert" }, el("p", error.message));
+export const failure = (error) =>
+  el("div.notice.problem", { role: "alert" }, el("p", error.message));
 
 /** Pairs of a name and a value. Those with no value are left out. */
 export const facts = (pairs) =>
-  el("dl.facts", pairs.map(([name, value]) => value != null && el("div", el("dt", name), el("dd", value))));
+  el(
+    "dl.facts",
+    pairs.map(([name, value]) => value != null && el("div", el("dt", name), el("dd", value))),
+  );
 
-export const field = (label, control) => el("label.field", el("span", label), control);
+export const field = (label, control) =>
+  el("label.field", el("span", label), Object.assign(control, { name: label }));
 
 export function select(choices, chosen, onchange) {
-  const options = choices.map(([value, text]) => el("option", { value, selected: value === chosen }, text));
+  const options = choices.map(([value, text]) =>
+    el("option", { value, selected: value === chosen }, text),
+  );
   return el("select", { onchange: (event) => onchange(event.target.value) }, options);
 }
 
 export function table(headings, rows) {
-  const head = el("thead", el("tr", headings.map((name) => el("th", { scope: "col" }, name))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      headings.map((name) => el("th", { scope: "col" }, name)),
+    ),
+  );
   return el("table", head, el("tbody", rows));
 }
 
-export const row = (...cells) => el("tr", cells.map((cell) => el("td", cell)));
+export const row = (...cells) =>
+  el(
+    "tr",
+    cells.map((cell) => el("td", cell)),
+  );

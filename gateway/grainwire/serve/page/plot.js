@@ -28,7 +28,8 @@ function timeLabels(_plot, splits, _axis, _space, step) {
     const day = date.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
     const before = at ? new Date(splits[at - 1]) : null;
     if (step >= 365 * DAY) return date.getFullYear();
-    if (step < DAY) return moment(ms, to).slice(from) + (before?.getDate() === date.getDate() ? "" : `\n${day}`);
+    if (step < DAY)
+      return moment(ms, to).slice(from) + (before?.getDate() === date.getDate() ? "" : `\n${day}`);
     const label = step < 28 * DAY ? day : date.toLocaleDateString("en-GB", { month: "short" });
     return label + (before?.getFullYear() === date.getFullYear() ? "" : `\n${date.getFullYear()}`);
   });
@@ -105,7 +106,12 @@ export class Plot {
 
   options() {
     const font = `12px ${style("--font")}`;
-    const axis = { font, stroke: style("--muted"), grid: { stroke: style("--grid"), width: 1 }, ticks: { show: false } };
+    const axis = {
+      font,
+      stroke: style("--muted"),
+      grid: { stroke: style("--grid"), width: 1 },
+      ticks: { show: false },
+    };
     const series = this.channels.flatMap(({ name }, index) => {
       const show = !this.hidden.has(name);
       const extreme = { show, stroke: `${colour(index)}99`, width: 1, points: { show: false } };
@@ -117,24 +123,40 @@ export class Plot {
       ms: 1,
       padding: [8, 14, 0, 0],
       legend: { show: false },
-      cursor: { y: false, drag: { x: false, y: false }, points: { show: false }, bind: { dblclick: () => null } },
+      cursor: {
+        y: false,
+        drag: { x: false, y: false },
+        points: { show: false },
+        bind: { dblclick: () => null },
+      },
       scales: { x: { range: () => this.range }, y: { range: valueRange } },
       axes: [
-        { ...axis, size: 44, space: () => (this.range[1] - this.range[0] < 20000 ? 105 : 72), values: timeLabels },
+        {
+          ...axis,
+          size: 44,
+          space: () => (this.range[1] - this.range[0] < 20000 ? 105 : 72),
+          values: timeLabels,
+        },
         { ...axis, size: axisWidth, values: (_plot, splits) => splits.map(number) },
       ],
       series: [{}, ...(series.length ? series : [{}])],
-      bands: this.channels.map((_, index) => ({ series: [3 * index + 3, 3 * index + 2], fill: `${colour(index)}33` })),
+      bands: this.channels.map((_, index) => ({
+        series: [3 * index + 3, 3 * index + 2],
+        fill: `${colour(index)}33`,
+      })),
       hooks: {
         drawAxes: [(plot) => this.shadeGaps(plot)],
-        setCursor: [(plot) => plot.cursor.left >= 0 && this.onCursor(plot.posToVal(plot.cursor.left, "x"))],
+        setCursor: [
+          (plot) => plot.cursor.left >= 0 && this.onCursor(plot.posToVal(plot.cursor.left, "x")),
+        ],
       },
     };
   }
 
   shadeGaps(plot) {
     const { ctx, bbox } = plot;
-    const across = (ms) => Math.min(Math.max(plot.valToPos(ms, "x", true), bbox.left), bbox.left + bbox.width);
+    const across = (ms) =>
+      Math.min(Math.max(plot.valToPos(ms, "x", true), bbox.left), bbox.left + bbox.width);
     ctx.save();
     ctx.fillStyle = style("--gap");
     ctx.beginPath();

@@ -9,8 +9,13 @@ const DAY = 1440 * MINUTE;
 const SHORTEST = 100;
 const LAST = 2 ** 32 * 1000;
 export const PRESETS = new Map([
-  ["1 min", MINUTE], ["10 min", 10 * MINUTE], ["Hour", 60 * MINUTE], ["Day", DAY],
-  ["Week", 7 * DAY], ["Month", 30 * DAY], ["Year", 365 * DAY],
+  ["1 min", MINUTE],
+  ["10 min", 10 * MINUTE],
+  ["Hour", 60 * MINUTE],
+  ["Day", DAY],
+  ["Week", 7 * DAY],
+  ["Month", 30 * DAY],
+  ["Year", 365 * DAY],
 ]);
 
 /** With no fixed end it follows the present. Raises "change". */
@@ -49,18 +54,27 @@ export class Span extends EventTarget {
 }
 
 export function spanControls(span, showAll, signal) {
-  const button = (text, onclick, label) => el("button", { type: "button", onclick, "aria-label": label, title: label }, text);
+  const button = (text, onclick, label) =>
+    el("button", { type: "button", onclick, "aria-label": label, title: label }, text);
   const presets = [...PRESETS].map(([name, length]) => button(name, () => span.set(length)));
   const follow = button("Live", () => span.set(span.length, span.end == null ? now() : null));
   const shown = el("span.muted.shown");
 
   function draw() {
     const following = span.end == null;
-    for (const one of presets) one.ariaPressed = following && PRESETS.get(one.textContent) === span.length;
+    for (const one of presets)
+      one.ariaPressed = following && PRESETS.get(one.textContent) === span.length;
     follow.ariaPressed = following;
-    const [since, until] = span.range.map((ms) => moment(ms, span.length < 10000 ? 23 : span.length < DAY ? 19 : 16));
+    const [since, until] = span.range.map((ms) =>
+      moment(ms, span.length < 10000 ? 23 : span.length < DAY ? 19 : 16),
+    );
     const sameDay = since.slice(0, 10) === until.slice(0, 10);
-    refresh(shown, following ? `Up to now, in ${zone}` : `${since} to ${sameDay ? until.slice(11) : until}, ${zone}`);
+    refresh(
+      shown,
+      following
+        ? `Up to now, in ${zone}`
+        : `${since} to ${sameDay ? until.slice(11) : until}, ${zone}`,
+    );
   }
 
   span.addEventListener("change", draw, { signal });

@@ -5,7 +5,9 @@ import { prose } from "./parts.js";
 
 /** The broker as a board would name it. */
 function brokerLink(gateway) {
-  const [url] = (gateway.links ?? []).join(" ").match(/mqtts?:\/\/[^\s,;]+/) ?? ["mqtt://0.0.0.0:1883"];
+  const [url] = (gateway.links ?? []).join(" ").match(/mqtts?:\/\/[^\s,;]+/) ?? [
+    "mqtt://0.0.0.0:1883",
+  ];
   const local = ["localhost", "127.0.0.1", "[::1]"].includes(location.hostname);
   return url.replace(/0\.0\.0\.0|\[::\]/, local ? "THIS-HOST" : location.hostname);
 }
@@ -16,7 +18,11 @@ function way(title, text, command) {
 
 export function welcome({ gateway }) {
   if (gateway.hub) {
-    const ways = way("Send a gateway's readings here", "On each gateway:", "grainwire sync postgresql://…");
+    const ways = way(
+      "Send a gateway's readings here",
+      "On each gateway:",
+      "grainwire sync postgresql://…",
+    );
     return el("section.card.welcome", el("h2", "No gateway has reported yet"), el("ol", ways));
   }
   const grainwire = (words) => `grainwire ${words}${gateway.data ? ` --data ${gateway.data}` : ""}`;
@@ -36,8 +42,16 @@ export function welcome({ gateway }) {
         "This writes the board's key. Copy that file and the `grainlet` library to the board, and open it with `grainlet.Node()`.",
         grainwire(`device add my-board --link ${brokerLink(gateway)} --config grainlet.json`),
       ),
-      way("Readings that you already have", "Each numeric column of a logger's file becomes a sensor.", grainwire("import log.csv")),
-      way("No hardware yet", "Simulated boards, in a scratch folder and with a page of their own.", "grainwire demo"),
+      way(
+        "Readings that you already have",
+        "Each numeric column of a logger's file becomes a sensor.",
+        grainwire("import log.csv"),
+      ),
+      way(
+        "No hardware yet",
+        "Simulated boards, in a scratch folder and with a page of their own.",
+        "grainwire demo",
+      ),
     ),
   );
 }
