@@ -22,10 +22,12 @@ from ..store.memory_vectors import unit
 from . import checks, nodes
 from .answers import gists_matching
 from .edges import edges, grains_about, is_address
+from .entities import edge_entry
 from .extras import reading_entry
 from .nodes import Edge, EdgeType, EntityNode, EpisodeNode, GistNode, ObservationNode, Tier
 from .placing import ALL
-from .records import traces_in
+from .records import Records, traces_in
+from .tool import ArgumentError
 from .view import Look, View
 
 Span = tuple[float | None, float | None] | None
@@ -35,8 +37,9 @@ Node = ObservationNode | GistNode | EntityNode
 class MemoryStore:
     """A point of two numbers stands for any height. Queries take a `frame`, as the tools do."""
 
-    def __init__(self, view: View, settle_entities: Callable[[], None]) -> None:
+    def __init__(self, view: View, records: Records, settle_entities: Callable[[], None]) -> None:
         self._view = view
+        self._records = records
         self._tiers = Tiers(view.folder.database)
         self._settle_entities = settle_entities
         self.config = view.config
@@ -88,6 +91,17 @@ class MemoryStore:
         self._settle_entities()
         kind = EdgeType(edge_type) if edge_type else None
         return edges(Look(self._view), source_id or None, target_id or None, kind)
+
+    def add_edge(self, edge: Edge) -> str:
+        """Between two nodes, by their ids. Returns the address of its grain."""
+        if not (is_address(edge.source_id) and is_address(edge.target_id)):
+            raise ArgumentError("an edge joins two ids that this memory gave")
+        kind, view = EdgeType(edge.edge_type), self._view
+        entry = edge_entry(edge.source_id, edge.target_id, kind, checks.moment(view.now()))
+        grain = self._records.grain(entry._replace(detail=checks.metadata(edge.metadata)))
+        with view.lock, view.folder.writing.transaction():
+            view.folder.writing.add_new(grain)
+        return grain.address
 
     def list_episodes(
         self,

@@ -63,7 +63,7 @@ class SpatioTemporalMemory(Surveying):
         self._extraction = Chore(self._settle_entities)
         self._extracted_at = time.monotonic()
         self._is_extraction_due = False
-        self.store = MemoryStore(view, self._settle_entities)
+        self.store = MemoryStore(view, records, self._settle_entities)
         atexit.register(self._at_exit)
 
     def add(

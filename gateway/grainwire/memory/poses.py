@@ -87,9 +87,10 @@ class Track(ABC):
 
     def visits(self, areas: tuple[Area, ...], since: float, until: float) -> Iterator[Span]:
         """Closer spans than those of `near`, newest first."""
-        for start, end in reversed(_joined(self.near(areas, since, until))):
+        # The robot may have been parked there since before the range began.
+        for start, end in reversed(_joined([(since, since), *self.near(areas, since, until)])):
             poses, frames = self.poses(start, end)
-            steps = np.append(np.linalg.norm(np.diff(poses[:, 1:4], axis=0), axis=1), 0)
+            steps = np.linalg.norm(np.diff(poses[:, 1:4], axis=0, append=poses[-1:, 1:4]), axis=1)
             close = np.zeros(len(poses), bool)
             for area in areas:
                 offsets = poses[:, 1:4] - area.centre
@@ -100,7 +101,9 @@ class Track(ABC):
             ends = np.append(poses[1:, 0], poses[-1:, 0])
             spans = zip(poses[close, 0].tolist(), ends[close].tolist(), strict=True)
             for first, last in reversed(_joined(list(spans))):
-                yield max(first, start, since), min(last, end, until)
+                if max(first, since) <= min(last, until):
+                    yield max(first, since), min(last, until)
+                    until = first - 0.001
 
 
 class StoredTrack(Track):
