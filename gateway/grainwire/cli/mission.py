@@ -18,7 +18,7 @@ from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from ..store.folder import DataFolder
 from ..store.wall_clock import now_ms
-from .options import data_path, existing_folder, required_folder
+from .options import data_path, existing_folder, local_folder, required_folder
 from .output import print_table, printable, to_json
 
 _MAX_KEY = 65536
@@ -40,7 +40,7 @@ def logbook(options: Namespace) -> Iterator[Logbook]:
 
 def _robot(options: Namespace) -> Robot:
     if "goal" in options:
-        required_folder(options).close()
+        local_folder(options).close()
     name, device = getattr(options, "robot", None), _devices(getattr(options, "device", []))
     return Robot(data_path(options), name, key=key_of(options), device=device)
 
@@ -121,23 +121,26 @@ def satisfy(options: Namespace) -> None:
         print(goal.current)
 
 
-def _change(options: Namespace, state: str, evidence: list[str]) -> None:
-    required_folder(options).close()
+def _change(options: Namespace, state: str) -> None:
+    local_folder(options).close()
     with logbook(options) as log:
-        transitions.change(log, options.goal, state, options.reason, evidence)
+        if state == "failed":
+            transitions.fail(log, options.goal, options.reason, options.evidence, None)
+        else:
+            transitions.change(log, options.goal, state, options.reason)
         print(goal_named(log.folder, options.goal).current)
 
 
 def fail(options: Namespace) -> None:
-    _change(options, "failed", options.evidence)
+    _change(options, "failed")
 
 
 def suspend(options: Namespace) -> None:
-    _change(options, "suspended", [])
+    _change(options, "suspended")
 
 
 def resume(options: Namespace) -> None:
-    _change(options, "active", [])
+    _change(options, "active")
 
 
 def delegate(options: Namespace) -> None:

@@ -9,15 +9,9 @@ from ..mission.observations import observe
 from ..oms.errors import GrainwireError
 from ..store.content import SCHEME, digest_of
 from ..store.files import replacing
-from ..store.folder import DataFolder
 from .mission import logbook
-from .options import data_path, required_folder
+from .options import local_folder
 from .output import print_table, to_json
-
-
-def _own_folder(options: Namespace) -> DataFolder:
-    data_path(options)  # a hub holds no content
-    return required_folder(options)
 
 
 def put(options: Namespace) -> None:
@@ -39,7 +33,7 @@ def put(options: Namespace) -> None:
 def get(options: Namespace) -> None:
     if options.out and options.out.exists():
         raise GrainwireError(f"{options.out} exists: name a new file")
-    with _own_folder(options) as folder, folder.content.open(digest_of(options.uri)) as file:
+    with local_folder(options) as folder, folder.content.open(digest_of(options.uri)) as file:
         if options.out:
             with replacing(options.out) as partial, partial.open("wb") as target:
                 shutil.copyfileobj(file, target)
@@ -48,7 +42,7 @@ def get(options: Namespace) -> None:
 
 
 def show(options: Namespace) -> None:
-    with _own_folder(options) as folder:
+    with local_folder(options) as folder:
         rows = [
             (SCHEME + one, folder.content.size(one), "yes" if folder.grains.is_cited(one) else "no")
             for one in folder.content.digests()
@@ -57,5 +51,5 @@ def show(options: Namespace) -> None:
 
 
 def collect(options: Namespace) -> None:
-    with _own_folder(options) as folder:
+    with local_folder(options) as folder:
         print(f"freed {sum(folder.content.collect(options.grace))} bytes")

@@ -11,9 +11,9 @@ from ..mission.records import SHORT
 from ..mission.workflows import with_trigger
 from ..oms.errors import GrainwireError
 from ..store.mission_needs import checkpoints_last_stored_first
-from .options import data_path, existing_folder, required_folder
+from ..store.times import format_time, parse_time
+from .options import existing_folder, local_folder, required_folder
 from .output import print_table, to_json
-from .times import format_time, parse_time
 
 
 def trace(options: Namespace) -> None:
@@ -36,8 +36,7 @@ def workflows(options: Namespace) -> None:
 
 
 def checkpoint(options: Namespace) -> None:
-    data_path(options)  # a robot resumes from its own store, never from a hub
-    with required_folder(options) as folder:
+    with local_folder(options) as folder:
         robot = options.robot
         if not (robot or options.goal):
             last = next(checkpoints_last_stored_first(folder), None)

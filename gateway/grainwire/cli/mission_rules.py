@@ -8,7 +8,7 @@ from ..mission.logbook import Logbook
 from ..mission.records import SHORT
 from ..store.folder import DataFolder
 from .mission import key_of
-from .options import data_path, existing_folder, required_folder
+from .options import data_path, existing_folder, local_folder
 from .output import print_table, to_json
 
 
@@ -22,7 +22,7 @@ def add(options: Namespace) -> None:
 
 def change(options: Namespace) -> None:
     key = key_of(options)
-    with required_folder(options) as folder:
+    with local_folder(options) as folder:
         new = rules.change_rule(Logbook(folder), options.rule, options.text, options.limit, key)
     print(new.address)
 

@@ -4,10 +4,8 @@ import sys
 import time
 from pathlib import Path
 
-from grainwire import GrainError
+from grainwire import GrainError, Robot, Step
 from grainwire.demo.mission_arm import Arm
-from grainwire.mission.robot import Robot
-from grainwire.mission.step import Step
 
 robot, arm = Robot(sys.argv[1], "arm-7"), Arm(Path(sys.argv[2]))
 

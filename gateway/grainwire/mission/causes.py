@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..oms.grain import Grain, parents
 from ..store.folder import DataFolder
+from ..store.grains import strings
 from ..store.mission_goals import addresses_in
 from .checkpoints import task_of
 from .goals import StoredGoal, goal_at
@@ -40,6 +41,8 @@ def causes(folder: DataFolder, grain: Grain) -> Iterator[Cause]:
     for address in _sources(grain):
         if address not in parents(fields):
             yield Cause("observed" if kind(grain) == "tool" else "source", address)
+    for address in addresses_in(strings(context_of(fields))) if kind(grain) == "state" else ():
+        yield Cause("names", address, goal_at(folder, address) is None)
     for address in addresses_in(fields.get("premises")):
         yield Cause("premise", address)
     for address in related(fields) if "run_id" not in fields else ():

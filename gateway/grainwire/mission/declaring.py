@@ -10,6 +10,7 @@ from ..store.mission_goals import OPEN, addresses_in
 from .criteria import Written, criteria_of
 from .delegation import checked_did
 from .goals import WAITING, StoredGoal, goal_named, stored_goals
+from .judging import several
 from .logbook import Logbook, checked_text
 from .performing import rollbacks_due
 from .records import provenance, related
@@ -31,13 +32,6 @@ class Terms(TypedDict, total=False):
     deadline: datetime | int | None
     delegate_to: str | None
     evidence_required: int | None
-
-
-def several(given: object) -> list[Any]:
-    if given is None:
-        return []
-    is_one = isinstance(given, str | Mapping) or hasattr(given, "address")
-    return list(given) if isinstance(given, Iterable) and not is_one else [given]
 
 
 def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:

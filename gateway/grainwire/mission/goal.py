@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from ..oms.errors import GrainwireError
 from ..store.mission_goals import OPEN
 from . import transitions
-from .declaring import Terms, delegating, several
+from .declaring import Terms, delegating
 from .delegation import check_may_act
-from .judging import Devices, Verdict
+from .judging import Devices, Verdict, several
 from .logbook import checked_text
 from .pursuit import Pursuit
 
@@ -95,7 +95,7 @@ class Goal:
 
     def run(self, timeout: float = 10) -> bool:
         """Do or resume all that it takes. `timeout` is for each goal's criteria to be met."""
-        return self._pursuit.pursue(self.address, timeout)
+        return self._pursuit.run(self.address, timeout)
 
     def satisfy(self, *evidence: object, reason: str | None = None) -> None:
         cited = [one for given in evidence for one in several(given)]
@@ -104,9 +104,8 @@ class Goal:
     def fail(self, reason: str, *evidence: object) -> None:
         """Its rollback runs now if this robot has the steps, and is due until one does."""
         cited = [one for given in evidence for one in several(given)]
-        transitions.change(
-            self._log, self.address, "failed", checked_text("a reason", reason), cited
-        )
+        why = checked_text("a reason", reason)
+        transitions.fail(self._log, self.address, why, cited, self._pursuit.devices)
         self._pursuit.roll_back_if_able(self.address)
 
     def suspend(self, reason: str | None = None) -> None:

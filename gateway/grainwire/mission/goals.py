@@ -116,7 +116,7 @@ class StoredGoal:
             if self.state != "active":
                 cited = filter(None, (load(self.folder, address) for address in self.evidence))
                 judge = Judge(self.folder, self.placed(self.criteria(), devices), Start(0))
-                return judge.given(list(map(Observation.of, cited)))
+                return judge.given(list(map(Observation.of, cited)), None)
             return self.judge(devices, opened_ms).now()
         except GrainwireError as error:
             return Verdict((), str(error))

@@ -1,7 +1,7 @@
 """Criteria against live readings. The latest reading of each metric decides, or nothing does."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
@@ -9,7 +9,7 @@ from ..store.folder import DataFolder
 from ..store.wall_clock import now_ms
 from .criteria import Criterion
 from .logbook import Logbook
-from .metrics import Metric, Start, UnknownError, find_metric, readings
+from .metrics import AHEAD_MS, Metric, Start, UnknownError, find_metric, readings, sensor_groups
 from .observations import Observation, measured_ms
 
 Devices = str | Mapping[str, str] | None  # one for every metric, or one for each
@@ -55,6 +55,16 @@ class Verdict(NamedTuple):
             for f in self.findings
         ]
         return {"state": self.state, "findings": findings, "evidence": self.evidence}
+
+
+def several(given: object) -> list[Any]:
+    """One thing, many or none, as a list. A verdict stands for its readings."""
+    if given is None:
+        return []
+    if isinstance(given, Verdict):
+        return given.evidence
+    is_one = isinstance(given, str | Mapping) or hasattr(given, "address")
+    return list(given) if isinstance(given, Iterable) and not is_one else [given]
 
 
 def on_devices(criteria: list[Criterion], *choices: Devices) -> list[Criterion]:
@@ -109,20 +119,19 @@ class Judge:
                 return verdict
         return self._verdict(now)
 
-    def given(self, evidence: list[Observation]) -> Verdict:
-        """On readings that someone cites. They may be old, but not older than the goal."""
-        now = now_ms()
+    def given(self, evidence: list[Observation], now: int | None) -> Verdict:
+        """On readings that someone cites. With no `now`, none is too old or too new."""
         self._latest = {
             metric: reading
-            for metric in self._sources(now)
+            for metric in self._sources(now or 0)
             for reading in sorted(evidence, key=lambda reading: reading.time_ms)
-            if metric.is_read_by(reading)
+            if metric.is_read_by(reading) and (now is None or reading.time_ms < now + AHEAD_MS)
         }
-        return self._verdict(None)
+        return self._verdict(now)
 
     def _sources(self, now: int) -> dict[Metric, int]:
         """Each metric, and the time before which its readings are stale."""
-        sensors = self._folder.series.sensors()
+        sensors = sensor_groups(self._folder)
         sources: dict[Metric, int] = {}
         for one in self._criteria:
             try:

@@ -22,7 +22,9 @@ def checked_text(what: str, text: object) -> str:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """With NumPy's arrays and numbers, and the like, as lists and numbers."""
+    """With NumPy's arrays as lists, and a goal, an observation or the like as its address."""
+    if isinstance(getattr(value, "address", None), str):
+        return value.address
     if depth > 32:  # too deep for a grain, which will say so
         return value
     if isinstance(value, Mapping):
@@ -47,7 +49,7 @@ class Logbook:
         self.name = self.did if name is None else checked_text("a robot's name", name)
         self.namespace = checked_text("a namespace", namespace)
         self.opened_ms = now_ms()
-        self.written = 0
+        self.goal_changes = 0
         self._lock = threading.RLock()
         self._is_writing = False
 
@@ -94,5 +96,5 @@ class Logbook:
                 folder.writing.supersede(supersedes, grain, grain.fields.get("state_reason"))
             else:
                 folder.writing.put(grain)
-            self.written += 1
+            self.goal_changes += grain.fields["type"] == "goal"
         return grain

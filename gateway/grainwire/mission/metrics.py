@@ -10,7 +10,8 @@ from ..store.filter import Filter
 from ..store.folder import DataFolder
 from ..store.lookup import Found
 from ..store.sensor import Sensor
-from .observations import Observation
+from .observations import HOST, Observation
+from .records import context_of
 
 AHEAD_MS = 2000  # how far a board's clock may lead the host's
 
@@ -31,6 +32,7 @@ class Metric(NamedTuple):
     observer_id: str
     channel: str
     namespace: str | None
+    is_named: bool  # its device, by the goal or the operator
 
     def value_in(self, reading: Observation) -> object:
         return reading.texts().get(self.channel)
@@ -41,27 +43,40 @@ class Metric(NamedTuple):
         return same_sensor and self.namespace in (None, namespace)
 
 
-def find_metric(sensors: list[Sensor], name: str, device: str | None, ns: str | None) -> Metric:
-    """A sensor, `sensor.channel`, a channel alone, or a sensor's subject: the first that fits."""
-    near = [s for s in sensors if device in (None, s.device)]
-    near = [s for s in near if ns in (None, s.namespace) or s.observer_id == name]
-    for fitting in (
-        [(s, "") for s in near if s.observer_id == name],
-        [(s, c) for s in near for c in s.channels if c and name == f"{s.observer_id}.{c}"],
-        [(s, name) for s in near if name in s.channels],
-        [(s, "") for s in near if s.subject == name and "" in s.channels],
-    ):
-        fitting = [(s, c) for s, c in fitting if s.namespace == ns] or fitting
-        found = {Metric(s.device, s.observer_id, channel, ns) for s, channel in fitting}
-        if len(found) > 1:
-            places = sorted(f"{m.observer_id} on {m.device or 'the host'}" for m in found)
-            raise UnknownError(f"it could be {' or '.join(places[:4])}: name the device or sensor")
-        if found:
+def sensor_groups(folder: DataFolder) -> list[list[Sensor]]:
+    """First the host's and the enrolled boards', then those whose readings only came in a file."""
+    sensors = folder.series.sensors()
+    own = {None, *(device.name for device in folder.devices.all() if device.revoked_ms is None)}
+    return [[sensor for sensor in sensors if sensor.device in own], sensors]
+
+
+def find_metric(
+    groups: list[list[Sensor]], name: str, device: str | None, ns: str | None
+) -> Metric:
+    for sensors in groups:
+        near = [s for s in sensors if device in (None, s.device)]
+        near = [s for s in near if ns in (None, s.namespace) or s.observer_id == name]
+        if fitting := _fitting(near, name):
+            fitting = [(s, channel) for s, channel in fitting if s.namespace == ns] or fitting
+            places = sorted({f"{s.observer_id} on {s.device or 'the host'}" for s, _ in fitting})
+            if len(places) > 1:
+                either = " or ".join(places[:4])
+                raise UnknownError(f"it could be {either}: name the device or the sensor")
             sensor, channel = fitting[0]
             if not any(channel in s.channels for s, _ in fitting):
                 channel = name if name in sensor.channels else _needs_channel(sensor)
-            return found.pop()._replace(channel=channel)
-    return Metric(device, name, "", ns)  # no reading yet, or a host's sensor that reports text
+            return Metric(sensor.device, sensor.observer_id, channel, ns, device is not None)
+    return Metric(device, name, "", ns, True)  # no reading yet, or a host's sensor of text
+
+
+def _fitting(near: list[Sensor], name: str) -> list[tuple[Sensor, str]]:
+    """A sensor, `sensor.channel`, a channel alone, or a sensor's subject: the first that fits."""
+    return (
+        [(s, "") for s in near if s.observer_id == name]
+        or [(s, c) for s in near for c in s.channels if c and name == f"{s.observer_id}.{c}"]
+        or [(s, name) for s in near if name in s.channels]
+        or [(s, "") for s in near if s.subject == name and "" in s.channels]
+    )
 
 
 def _needs_channel(sensor: Sensor) -> str:
@@ -96,5 +111,14 @@ def _newest(
     with closing(folder.finding.query(wanted, newest=True)) as every:
         for found in every:
             reading = Observation.of(read_trusted(found.grain))
-            if metric.is_read_by(reading):
+            if metric.is_read_by(reading) and not _is_anothers(folder, metric, reading):
                 yield found, reading
+
+
+def _is_anothers(folder: DataFolder, metric: Metric, reading: Observation) -> bool:
+    """Another robot's evidence may bear the names of this one's boards and sensors."""
+    fields = reading.fields
+    origin = fields.get("author_did") if reading.device else context_of(fields).get(HOST)
+    if origin is None or folder.is_hub or origin == folder.keys.gateway_did:
+        return False
+    return not (reading.device and metric.is_named) or bool(folder.devices.find(reading.device))

@@ -4,13 +4,16 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from ..oms.errors import GrainwireError, brief
+from ..oms.errors import GrainwireError, NotFoundError, brief
 from ..oms.grain import Grain
+from ..store.content import SCHEME, digests_in
 from ..store.filter import Filter
 from ..store.folder import DataFolder
 from .criteria import exact
 from .logbook import Logbook, checked_text, plain
 from .records import context_of, grains, list_in, load, provenance, resolve, text_in
+
+HOST = "gw:host"  # in the context of a host's observation: the DID of its store
 
 
 class Observation(NamedTuple):
@@ -90,6 +93,9 @@ def observe(
     channels = value if isinstance(value, Mapping) else {}
     if any(str(name).startswith("gw:") for name in channels):
         raise GrainwireError("a channel's name cannot start with gw:")
+    for digest in digests_in(more):
+        if log.folder.content.size(digest) is None:
+            raise NotFoundError(f"the content {SCHEME}{digest} is not in this store: put it again")
     context = {name: _as_text(one) for name, one in channels.items()}
     fields = {
         "type": "observation",
@@ -97,7 +103,7 @@ def observe(
         "subject": sensor,
         "relation": "mg:perceives",
         "object": None if value is None or value is channels else _as_text(value),
-        "context": context | ({"unit": unit} if unit else {}) or None,
+        "context": context | {HOST: log.folder.keys.gateway_did} | ({"unit": unit} if unit else {}),
         "source_type": "sensor",
         "importance": 0.3,
     }

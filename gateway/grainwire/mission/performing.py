@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
@@ -116,7 +117,7 @@ class Performer:
         return run
 
     @contextmanager
-    def alone(self, task: str) -> Iterator[None]:
+    def alone(self, task: str) -> Iterator[Path]:
         """The system frees a dead process's lock, which tells cut off from under way."""
         keys = self._log.folder.keys.folder
         locks = keys.with_name(keys.name.removesuffix("keys") + "runs")
@@ -127,6 +128,6 @@ class Performer:
         except Timeout:
             raise BusyError("another program or thread is running this just now") from None
         try:
-            yield
+            yield Path(lock.lock_file)
         finally:
             lock.release()

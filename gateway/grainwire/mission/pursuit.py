@@ -1,8 +1,10 @@
 """Seeing a goal through: its sub-goals, then its workflows, then its criteria; or its rollback."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ..oms.errors import GrainError, GrainwireError
+from ..store.database import StoreError
 from ..store.mission_goals import OPEN
 from ..store.wall_clock import now_ms
 from . import runs, transitions
@@ -28,6 +30,19 @@ def is_held_up(goal: StoredGoal) -> bool:
 def _is_late(goal: StoredGoal) -> bool:
     deadline = goal.terms.get("deadline")
     return type(deadline) is int and now_ms() >= deadline
+
+
+@contextmanager
+def _noting(refusals: list[GrainwireError]) -> Iterator[None]:
+    """A goal that cannot be run does not hold up the others. A store in trouble stops them all."""
+    try:
+        yield
+    except BusyError:
+        pass
+    except StoreError:
+        raise
+    except GrainwireError as error:
+        refusals.append(error)
 
 
 class Pursuit:
@@ -60,22 +75,46 @@ class Pursuit:
             failed = filter(rollbacks_due, stored_goals(folder, "failed"))
             due = [goal.address for goal in failed if is_own(self.log, goal)]
             cut_off = runs.unfinished(self.log)
+        refusals: list[GrainwireError] = []
         for address in due:
-            self.pursue(address, timeout)
+            with _noting(refusals):
+                self._pursue(address, timeout)
         for run in cut_off:
-            self._performer.run_alone(run.workflow, {})
+            with _noting(refusals):
+                self._performer.run_alone(run.workflow, {})
         tried: set[str] = set()
         while untried := [address for address in self._tops() if address not in tried]:
-            before = self.log.written
-            self.pursue(untried[0], timeout)
-            tried = {untried[0]} | (tried if self.log.written == before else set())
+            before = self.log.goal_changes
+            with _noting(refusals):
+                self.run(untried[0], timeout)
+            tried = {untried[0]} | (tried if self.log.goal_changes == before else set())
+        if refusals:
+            raise refusals[0]
 
-    def pursue(self, address: str, timeout: float) -> bool:
-        with self._performer.alone(address):
+    def run(self, address: str, timeout: float) -> bool:
+        """A missing function anywhere below the goal is refused before anything moves."""
+        with self.log.reading():
+            below, seen = [self.goal(address)], {address}
+            for goal in below:
+                if goal.state in OPEN and self._is_local(goal):
+                    self._performer.checked(goal)
+                    new = [g for g in self.children(goal.address) if g.address not in seen]
+                    seen.update(child.address for child in new)
+                    below += new
+        return self._pursue(address, timeout)
+
+    def _is_local(self, goal: StoredGoal) -> bool:
+        return "delegate_to" not in goal.terms or is_own(self.log, goal)
+
+    def _pursue(self, address: str, timeout: float) -> bool:
+        with self.log.reading():
+            goal = self.goal(address)
+            is_midway = rollbacks_due(goal) or not all(r.is_over for r in runs.runs_of(goal))
+            if goal.state not in OPEN and not (is_midway and self._is_local(goal)):
+                return goal.state == "satisfied"
+        with self._performer.alone(address) as lock:
             with self.log.writing():
                 goal = self.goal(address)
-                if goal.state == "satisfied" and all(run.is_over for run in runs.runs_of(goal)):
-                    return True
                 check_may_act(self.log, goal, does_the_work=True)
                 if unmet := goal.waits_for():
                     raise GrainwireError(f"{goal} depends on {unmet[0]}, which is not satisfied")
@@ -85,6 +124,9 @@ class Pursuit:
             if _is_late(self.goal(address)):
                 self._fail(address, "its deadline has passed")
             self._performer.roll_back(address)
+            if self.goal(address).state not in OPEN:  # nothing is left for a lock to guard
+                with suppress(OSError):
+                    lock.unlink()
         return self.goal(address).state == "satisfied"
 
     def wait(self, address: str, timeout: float) -> Verdict:
@@ -92,13 +134,17 @@ class Pursuit:
         with self.log.writing():
             self.begin(address)
             goal = self.goal(address)
+            if goal.state in ("failed", "withdrawn"):
+                return Verdict((), f"it is {goal.state}")
             if goal.state != "active" or goal.waits_for() or not goal.criteria():
                 return goal.verdict(self.devices, self.log.opened_ms)
             check_may_act(self.log, goal, does_the_work=True)
             judge = goal.judge(self.devices, self.log.opened_ms)
         verdict = wait(self.log, judge, timeout, lambda: self.goal(address).state == "active")
         with self.log.writing():
-            if verdict and self.goal(address).state == "active":
+            if (state := self.goal(address).state) not in ("active", "satisfied"):
+                return Verdict((), f"it is {state}")
+            if verdict and state == "active":
                 transitions.change(self.log, address, "satisfied", str(verdict), verdict.evidence)
         return verdict
 
@@ -111,7 +157,7 @@ class Pursuit:
             except GrainwireError:
                 return
         with suppress(BusyError):
-            self.pursue(address, 0)
+            self._pursue(address, 0)
 
     def _tops(self) -> list[str]:
         with self.log.reading():
@@ -152,21 +198,21 @@ class Pursuit:
         while self._is_on(address):
             with self.log.reading():
                 children = self.children(address)
-                local = [g for g in children if "delegate_to" not in g.terms or is_own(self.log, g)]
+                local = list(filter(self._is_local, children))
                 failed = next((child for child in children if child.state == "failed"), None)
                 untried = (g for g in local if g.state in OPEN and g.address not in tried)
                 ranked = sorted(untried, key=StoredGoal.rank)
                 child = next((goal for goal in ranked if not is_held_up(goal)), None)
             if failed:
                 if failed in local:  # its rollback may have been cut off
-                    self.pursue(failed.address, timeout)
+                    self._pursue(failed.address, timeout)
                 reason = ": ".join(filter(None, (failed.description, failed.reason)))
                 self._fail(address, reason, failed.current)
             elif child is None:
                 return all(child.state == "satisfied" for child in children)
             else:
                 tried.add(child.address)
-                self.pursue(child.address, timeout)
+                self._pursue(child.address, timeout)
         return False
 
     def _is_on(self, address: str) -> bool:

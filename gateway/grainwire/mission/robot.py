@@ -15,11 +15,11 @@ from . import checkpoints, observations, rules, workflows
 from .attachments import Attachments
 from .checkpoints import Checkpoint
 from .criteria import Written
-from .declaring import Terms, declare, several
+from .declaring import Terms, declare
 from .delegation import set_trust
 from .goal import Goal
 from .goals import StoredGoal, goal_named, stored_goals
-from .judging import Devices
+from .judging import Devices, several
 from .logbook import NAMESPACE, Logbook, checked_text
 from .observations import Observation
 from .performing import Performer

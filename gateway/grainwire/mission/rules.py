@@ -34,16 +34,19 @@ class Rule(NamedTuple):
 
 def rules_in_force(folder: DataFolder) -> list[Rule]:
     """In the order in which they came to this store, whatever dates they claim."""
+    found = _protected(folder)
+    rules = {rule.address: rule for rule, _ in found}
+
+    def has_no_right(rule: Rule, row: Row) -> bool:
+        claimed = filter(None, map(rules.get, related(row.grain.fields, "replaces", "contradicts")))
+        return any(rule.signer not in older.authorized for older in claimed)
+
+    return [rule for rule, row in found if not has_no_right(rule, row)]
+
+
+def _protected(folder: DataFolder) -> list[tuple[Rule, Row]]:
     now = now_ms()
-    rows = [row for row in folder.guard.rules(now) if _is_valid(row, now)]
-    rules = {row.grain.address: _rule(folder, row, now) for row in rows}
-    for row in rows:
-        for claim in related(row.grain.fields, "replaces", "contradicts"):
-            rival, older = rules[row.grain.address], rules.get(claim)
-            is_theirs = rival.signer and older and rival.signer in older.authorized
-            if older and not is_theirs:
-                rules[row.grain.address] = rival._replace(mode="")
-    return [rule for rule in rules.values() if rule.mode]
+    return [(_rule(folder, r, now), r) for r in folder.guard.rules(now) if _is_valid(r, now)]
 
 
 def list_rules(folder: DataFolder) -> list[dict[str, Any]]:
@@ -139,7 +142,7 @@ def _claim(text: str, limit: Written | Iterable[Written] | None) -> dict[str, An
 def forbidding(log: Logbook, values: Mapping[str, object]) -> list[Rule]:
     """The rules for this robot with a limit that one of the values does not meet."""
     with log.reading() as folder:
-        rules = rules_in_force(folder)
+        rules = [rule for rule, _ in _protected(folder)]  # even a false rival can only tighten
     own = [r for r in rules if not log.is_named or r.subject in (log.name, log.did, EVERYONE)]
     limits = [(rule, limit) for rule in own for limit in criteria_of(rule.limits)]
     if unknown := values.keys() - {limit.metric for _, limit in limits}:

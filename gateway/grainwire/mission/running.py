@@ -187,9 +187,8 @@ class Runner:
         """As a resumed run will read it back. What no grain can hold is kept as its text."""
         if inspect.isawaitable(value):
             raise GrainwireError("it returned something to await, which is never done")
-        value = getattr(value, "address", "" if value is None else value)
         try:
-            fields = {"type": "state", "context": {"value": value}}
+            fields = {"type": "state", "context": {"value": "" if value is None else value}}
             return self._log.sign(fields).fields["context"]["value"]
         except GrainError:
             return ascii(value)[:_MAX_TEXT]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..oms.errors import GrainwireError
 from .criteria import Criterion, Written, criteria_of
 from .goals import goal_named
-from .judging import Devices, Judge, Verdict, on_devices, wait
+from .judging import Devices, Judge, Verdict, on_devices, several, wait
 from .logbook import Logbook
 from .metrics import Start
 from .records import resolve
@@ -48,7 +48,7 @@ class Step:
     def cite(self, *grains: object) -> None:
         """Name what this step rests on, for its trace."""
         with self._log.reading() as folder:
-            self.cited += [resolve(folder, grain) for grain in grains]
+            self.cited += [resolve(folder, grain) for given in grains for grain in several(given)]
 
     def check(self, criteria: Written | Iterable[Written]) -> Verdict:
         """Judge the latest readings since this step began, and cite them."""

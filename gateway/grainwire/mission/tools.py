@@ -70,6 +70,7 @@ class _Answers:
             )
             for r in found
         ]
+        lines += ["All of them bind. Where two differ, the stricter holds."] * (len(lines) > 1)
         # A rule that a model did not see is one that it may break, so none is left out.
         return Answer("\n".join(lines) or "No safety rule is in force.", {"results": found})
 
@@ -88,6 +89,8 @@ class _Answers:
         log, evidence = Logbook(self._folder), asked["evidence"] or ()
         if asked["state"] == "satisfied":
             transitions.satisfy(log, asked["goal"], evidence, None, asked["reason"])
+        elif asked["state"] == "failed":
+            transitions.fail(log, asked["goal"], asked["reason"], evidence, None)
         else:
             transitions.change(log, asked["goal"], asked["state"], asked["reason"], evidence)
         return self._shown(asked["goal"])
@@ -99,7 +102,7 @@ class _Answers:
 
 
 def tools(folder: DataFolder) -> list[Tool]:
-    """Call one at a time. Those that write are for a gateway's own store, and not for a hub."""
+    """Call one at a time. A hub has no key to sign with, so it gets none that write."""
     answers = _Answers(folder)
     state = parameter("string", "Which goals.", enum=["all", "open", *STATES], default="all")
     limit = parameter("integer", "At most so many.", default=40, minimum=1, maximum=500)
@@ -163,4 +166,4 @@ def tools(folder: DataFolder) -> list[Tool]:
             writes=True,
         ),
     ]
-    return reading + writing if isinstance(folder, DataFolder) else reading
+    return reading if folder.is_hub else reading + writing

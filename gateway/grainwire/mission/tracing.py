@@ -87,17 +87,20 @@ def walk(node: Node, depth: int = 0) -> Iterator[tuple[int, Node]]:
         yield from walk(child, depth + 1)
 
 
+def _is_needed(cause: Cause) -> bool:
+    return cause.is_followed or cause.role not in ("part of", "names")
+
+
 def closure(folder: DataFolder, address: str) -> list[str]:
     """All that must travel with a goal: all that it rests on and that is here, but no parent."""
-    found, queue = {}, [address]
-    seen = {address}
+    found, queue, seen = [], [address], {address}
     for current in queue:
         if (grain := load(folder, current)) is None:
             continue
-        found[current] = True
+        found.append(current)
         row = folder.grains.find(current)
         named = [version.grain.address for version in folder.guard.lineage(row)] if row else []
-        named += [cause.address for cause in causes(folder, grain) if cause.role != "part of"]
+        named += [cause.address for cause in causes(folder, grain) if _is_needed(cause)]
         fields = grain.fields
         named += parents(fields) + related(fields)
         named += addresses_in(list(map_in(fields, "bindings").values()))
@@ -110,4 +113,4 @@ def closure(folder: DataFolder, address: str) -> list[str]:
             named += addresses_in(fields.get(name))
         queue += [one for one in dict.fromkeys(named) if one not in seen]
         seen.update(named)
-    return list(found)
+    return found

@@ -7,6 +7,7 @@ from ..oms.errors import GrainError
 from ..oms.protection import TRANSITION_FIELDS
 from ..store.guard import refusal
 from ..store.mission_goals import TRANSITIONS
+from ..store.wall_clock import now_ms
 from .delegation import check_may_act, is_own
 from .goals import StoredGoal, goal_named
 from .judging import Devices
@@ -44,6 +45,17 @@ def change(
                 wake(log, dependant)
 
 
+def fail(
+    log: Logbook, address: str, reason: str | None, evidence: Iterable[object], devices: Devices
+) -> None:
+    """With no evidence given, the readings that do not meet its criteria are cited."""
+    with log.writing() as folder:
+        verdict = goal_named(folder, address).verdict(devices, log.opened_ms)
+        change(
+            log, address, "failed", reason, list(evidence) or ([] if verdict else verdict.evidence)
+        )
+
+
 def wake(log: Logbook, goal: StoredGoal) -> None:
     """Start a goal that was waiting, if it has no more to wait for."""
     if goal.is_waiting and not goal.waits_for():
@@ -67,7 +79,7 @@ def satisfy(
         if goal.criteria() and not goal.waits_for():
             given = filter(None, (load(folder, one) for one in cited))
             seen = [Observation.of(grain) for grain in given if kind(grain) == "observation"]
-            verdict = goal.judge(devices, log.opened_ms).given(seen)
+            verdict = goal.judge(devices, log.opened_ms).given(seen, now_ms())
             verdict = verdict if verdict.evidence else goal.verdict(devices, log.opened_ms)
             if not verdict:
                 raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, f"{goal} is {verdict}")
@@ -88,4 +100,7 @@ def _evidence(goal: StoredGoal, named: object) -> str:
         raise GrainError("ERR_EVIDENCE_REQUIRED", f"the evidence is not here: {error}") from None
     if address in goal.addresses:
         raise GrainError("ERR_EVIDENCE_REQUIRED", f"{goal} cannot be its own evidence")
+    row = goal.folder.grains.find(address)
+    if row and (row.state.contradicted or row.state.verification_status == "retracted"):
+        raise GrainError("ERR_EVIDENCE_REQUIRED", f"the evidence {address} has been withdrawn")
     return address

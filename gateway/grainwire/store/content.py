@@ -103,9 +103,10 @@ class Content:
         try:
             check(file, digest)
             file.seek(0)
-        except BaseException:
+        except GrainError as error:
             file.close()
-            raise
+            advice = f"store it again, or remove {self._path(digest)}"
+            raise GrainError(error.code, f"{error.reason}: {advice}") from None
         return file
 
     def size(self, digest: str) -> int | None:

@@ -77,6 +77,9 @@ def delegation_of(folder: "DataFolder", row: Row) -> Delegation | None:
 
 def check_transition(folder: "DataFolder", old: Row, new: Grain, *, is_history: bool) -> None:
     """Another store's history is taken as it happened, but a delegation binds it too."""
+    is_delegation = is_goal(new.fields) and "delegate_to" in new.fields and signer_of(folder, new)
+    if is_delegation and old.grain.address not in parents(new.fields):
+        raise denied(new.address, "a signed delegation supersedes only what it is derived from")
     if not is_goal(old.grain.fields):
         return
     address, terms = old.grain.address, terms_of(folder.guard.lineage(old))

@@ -121,10 +121,12 @@ class Writing:
         if successor.state.system_valid_to and (inherits or folder.guard.binds_successors(old)):
             # Else its own ending would have escaped the policy.
             raise denied(address, "its successor must still be in force")
-        ended = old.state.system_valid_to or at_ms or now_ms()
+        # An import replays changes by these times, so a clock that goes back must not reorder them.
+        before = (row.state.system_valid_to or 0 for row in folder.grains.superseded_by(address))
+        ended = old.state.system_valid_to or at_ms or max([now_ms(), *before])
         changes = {"superseded_by": new.address, "justification": justification}
         folder.grains.change(old, "supersede", system_valid_to=ended, **changes)
-        if inherits:
+        if inherits and not successor.state.inherits:
             folder.grains.change(successor, "state", inherits=inherits)
 
     def contradict(
