@@ -2,7 +2,7 @@
 
 python3 tools/dev.py demo [--seconds N]     simulated boards and a gateway
 python3 tools/dev.py test [PYTEST ARGS]     the tests
-python3 tools/dev.py lint                   ruff and mypy
+python3 tools/dev.py lint                   ruff, mypy, and the direction of imports
 python3 tools/dev.py wheels                 does every dependency have an aarch64 wheel?
 python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
 python3 tools/dev.py simulate [--seeds N]   faults on virtual time
@@ -33,7 +33,12 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
     "lint": (
         "dev",
         [],
-        [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
+        [
+            ["-m", "ruff", "check"],
+            ["-m", "ruff", "format", "--check"],
+            ["-m", "mypy"],
+            ["-c", "from importlinter.cli import lint_imports_command as run; run()", "--no-cache"],
+        ],
     ),
     "wheels": ("dev", [], [["-m", "check_wheels"]]),
     "bench": ("dev", ["all"], [["-m", "bench"]]),
