@@ -194,6 +194,37 @@ def test_the_quarantine_gives_reasons_and_replays_with_the_token(api):
     assert api.post("quarantine/replay", headers=api.token).json() == {"stored": 0, "refused": 1}
 
 
+def test_the_map_takes_a_time_range_and_words(api):
+    def texts(**given):
+        return {t["text"][:6] for t in get(api, "map", **given)["things"] if t["kind"] != "device"}
+
+    assert texts() >= {"oil on", "a sign"}
+    assert texts(search="oil") == texts(until=START_MS + 1000) == {"oil on"}
+    assert any((t["kind"], t["x"], t["y"]) == ("device", 1, 2) for t in get(api, "map")["things"])
+
+
+def test_a_failed_goal_is_traced_to_a_boards_bytes(api):
+    found = get(api, "goals")
+    (failed,) = (goal for goal in found["goals"] if goal["state"] == "failed")
+    assert [rule["text"] for rule in found["rules"]] == ["never hurry"]
+    causes = get(api, f"traces/{failed['address']}")["children"]
+    (board,) = next(cause for cause in causes if cause["type"] == "observation")["children"]
+    assert address(bytes.fromhex(board["bytes"])) == board["address"]
+
+
+def test_tools_read_freely_and_write_with_the_token(api):
+    assert {tool["writes"] for tool in get(api, "tools")["tools"]} == {False}
+    assert "remember" in {t["name"] for t in api.get("tools", headers=api.token).json()["tools"]}
+    assert "oil on the floor" in api.post("tools/semantic_search", json={"query": "oil"}).text
+    assert "give query" in api.post("tools/semantic_search").json()["error"]
+    sight = {"text": "a red ladder", "x": 7, "y": 7}
+    assert api.post("tools/remember", json=sight).status_code == 401
+    assert get(api, "grains", search="ladder")["total"] == 0
+    assert api.post("tools/remember", json=sight, headers=api.token).status_code == 200
+    assert get(api, "map", search="ladder")["things"][0]["x"] == 7
+    assert api.post("tools/nothing", headers=api.token).status_code == 404
+
+
 def test_a_boards_markup_is_never_markup(api):
     response = api.get("readings", params={"observer": MARKUP})
     assert "<" not in response.text and response.json()["readings"][0]["value"] == MARKUP

@@ -5,7 +5,7 @@ import re
 
 import httpx
 
-from grainwire import encode
+from grainwire import Robot, SpatioTemporalMemory, Store, encode
 from grainwire.oms.shape import split
 from grainwire.oms.upgrade import Stamp
 from grainwire.provision.enrol import new_device
@@ -67,9 +67,22 @@ def add_past(data):
         folder.readings.compact()
 
 
+def add_robots_work(data):
+    """Two memories an hour apart, and a goal that failed on the cellar's last reading."""
+    with SpatioTemporalMemory(data) as memory:
+        memory.add("oil on the floor", 3, 4, timestamp=START_MS / 1000)
+        memory.add(f"a sign that says {MARKUP}", -2, 1, timestamp=START_MS / 1000 + 3600)
+    with Robot(data, "rover") as robot, Store(data) as store:
+        (last,) = store.query(device="cellar", order="newest", limit=1)["results"]
+        robot.rule("never hurry")
+        goal = robot.goal("Keep the cellar warm").subgoal("Light the stove")
+        goal.fail(MARKUP, last["content_address"])
+
+
 def furnished(site):
     """A gateway on a store with a past, and a board that has just spoken. Returns its address."""
     add_past(site.data)
+    add_robots_work(site.data)
     config = site.enrol("boiler", None, "--place", MARKUP, "--pose", "1,2")
     _, url = serving(site)
     site.board(config, BOARD).finish()

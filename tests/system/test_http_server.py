@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack, closing, suppress
 from itertools import islice
@@ -139,6 +141,23 @@ def test_serve_alone_with_a_token_from_the_environment(site):
         assert api.get("/healthz").json() == {"status": "ok", "gateway": False}
         assert api.get(STATUS).json()["advice"][0]["topic"] == "gateway"
     assert server.stop().endswith("stopped\n")
+
+
+def test_on_a_terminal_the_demo_serves_every_view_until_it_is_interrupted(site):
+    controller, terminal = os.openpty()
+    command = site.command("demo", "--http", "127.0.0.1:0")
+    demo = site.start(*command, stdin=terminal, stdout=terminal, stderr=subprocess.PIPE)
+    os.close(terminal)
+    with open(controller, encoding="utf-8") as lines:
+        with client(address_in(next(line for line in lines if "Ctrl-C" in line))) as api:
+            found = {path: api.get(f"/api/v1/{path}").json() for path in ("goals", "map", "status")}
+            (year,) = api.get("/api/v1/series?observer=bme280-1").json()["channels"]
+        demo.popen.send_signal(signal.SIGINT)
+        assert "each once" in next(line for line in lines if "recorded" in line)
+        demo.finish()
+    assert len(year["gaps"]) == 1 and max(year["max"]) > 30
+    assert len(found["goals"]["goals"]) == 4 and found["status"]["quarantined"] == 1
+    assert len({thing["kind"] for thing in found["map"]["things"]}) == 4
 
 
 def test_the_stream_gives_each_reading_once_and_a_stalled_reader_holds_up_nothing(site):

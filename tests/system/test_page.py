@@ -17,7 +17,8 @@ expect.set_options(timeout=30_000)
 PAST = f"#/charts?device=cellar&span={SECONDS * 1000}&end={START_MS + SECONDS * 1000}"
 # For each column of the canvas, the highest row that has the line's colour, or null.
 INK = """(canvas) => {
-  const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  const { width, height } = canvas;
+  const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
   const inked = (at) => data[at + 3] > 60 && data[at + 2] > data[at] + 60;
   const rows = [...Array(height).keys()];
   return [...Array(width).keys()].map((x) => rows.find((y) => inked(4 * (y * width + x))) ?? null);
@@ -118,6 +119,31 @@ def test_zooming_down_to_one_reading_and_into_its_bytes(page, url):
     expect(page.locator(".hex .lit")).to_have_text(b"\xa1o\xa499.0".hex(" "))
 
 
+def test_the_map_by_words_and_by_time(page, url):
+    page.goto(url + "#/map")
+    marks, things = page.locator("svg .observation"), page.locator(".things")
+    expect(marks).to_have_count(2)
+    page.get_by_label("Search the memory").fill("oil")
+    page.keyboard.press("Enter")
+    expect(marks).to_have_count(1)
+    expect(things).to_contain_text("oil on the floor")
+    page.get_by_label("Search the memory").fill("")
+    page.get_by_label("From").fill("2026-01-15T10:30")
+    expect(things).to_contain_text("a sign that says")
+    expect(marks).to_have_count(1)
+    page.reload()
+    marks.click()
+    page.locator(".chosen").get_by_role("link").click()
+    expect(page.locator("h1")).to_contain_text("a sign that says")
+
+
+def test_a_goal_opens_its_trace(page, url):
+    page.goto(url + "#/goals")
+    expect(page.locator("li li")).to_contain_text("Light the stovefailed")
+    page.get_by_role("link", name="Light the stove").click()
+    expect(page.locator(".trace .hex")).to_contain_text(b"probe".hex(" "))
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_every_view_fits_a_phone_and_a_boards_markup_stays_text(page, url, scheme):
     page.set_viewport_size({"width": 360, "height": 700})
@@ -130,11 +156,11 @@ def test_every_view_fits_a_phone_and_a_boards_markup_stays_text(page, url, schem
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
     shows(MARKUP)
-    for view, words in (("Charts", MARKUP), ("Quarantine", MARKUP), ("Grains", MARKUP)):
+    for view in ("Charts", "Map", "Goals", "Quarantine", "Grains"):
         page.get_by_role("link", name=view, exact=True).press("Enter")
         expect(page.locator("h1")).to_have_text(view)
-        shows(words)
-    page.get_by_role("link", name=MARKUP).click()
+        shows(MARKUP)
+    page.get_by_role("link", name=MARKUP).first.click()
     shows("The upgraded grain")
     ground = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (int(re.search(r"\d+", ground)[0]) < 128) == (scheme == "dark")

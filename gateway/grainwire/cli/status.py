@@ -5,9 +5,9 @@ from typing import Any
 
 from ..advice import for_device
 from ..status import status
+from ..store.times import format_time
 from .options import existing_folder
 from .output import print_table, to_json
-from .times import format_time
 
 
 def show(options: Namespace) -> None:

@@ -17,7 +17,7 @@ from .listening import is_loopback
 _CONNECTIONS = 256
 _FIRST_REQUEST_S = 15
 _UNREAD_MS = 60_000
-_NICENESS = 10
+_NICENESS = 5
 
 
 class _Connection(H11Protocol):

@@ -2,14 +2,15 @@
 
 import { get } from "./api.js";
 import { el, refresh, replace } from "./dom.js";
-import { ago, clipped, iso, moment, number, plural, valueText } from "./format.js";
+import { ago, clipped, iso, moment, valueText } from "./format.js";
 import { addGestures } from "./gestures.js";
 import { live, now, sensorKey } from "./live.js";
 import { grainLink } from "./parts.js";
 import { Plot } from "./plot.js";
-import { href } from "./route.js";
+import { atTime, overSpan, within } from "./readout.js";
 
 const MARGIN = 0.1; // of the span, read beyond each end so that the line reaches the edges
+const MOST_POINTS = 5000;
 const TEXTS_SHOWN = 6;
 
 export class Chart {
@@ -93,10 +94,8 @@ export class Chart {
     const [since, until] = this.span.range;
     const margin = Math.max(this.span.length * MARGIN, 3000 * (this.span.length < 5000));
     const range = { since: iso(since - margin), until: iso(until + margin) };
-    const points = Math.min(
-      5000,
-      Math.ceil(this.area.clientWidth * (1 + (2 * margin) / this.span.length)) || 1,
-    );
+    const pixels = this.element.clientWidth * (1 + (2 * margin) / this.span.length);
+    const points = Math.min(MOST_POINTS, Math.ceil(pixels) || 1);
     const sensor = { ...this.source, device: this.sensor.device ?? "", unit: this.sensor.unit };
     const { channels } = await get("series", { ...sensor, ...range, points });
     const isText = !channels.length && typeof this.latest?.value === "string";
@@ -137,77 +136,23 @@ export class Chart {
     const line = (one) =>
       el("li", el("span.muted", moment(one.time_ms)), grainLink(one.content_address, one.value));
     if (texts.length) return refresh(this.message, el("ul", texts.map(line)));
-    if (this.inSpan().size) return replace(this.message);
+    if (within(this.plot.channels, span.range).size) return replace(this.message);
     const onclick = () => span.set(span.length, this.latest.time_ms + span.length / 20);
     const button =
       latest && el("button", { onclick }, `Go to the latest, ${moment(latest.time_ms, 16)}`);
     refresh(this.message, el("p.muted", "No readings in this span."), button);
   }
 
-  inSpan() {
-    const [since, until] = this.span.range;
-    const found = { size: 0, low: Infinity, high: -Infinity, gaps: 0 };
-    for (const channel of this.plot.channels) {
-      let size = 0;
-      channel.count.forEach((count, at) => {
-        if (channel.last_ms[at] < since || channel.first_ms[at] > until) return;
-        size += count;
-        found.low = Math.min(found.low, channel.min[at]);
-        found.high = Math.max(found.high, channel.max[at]);
-      });
-      found.size = Math.max(found.size, size);
-      found.gaps = Math.max(
-        found.gaps,
-        channel.gaps.filter(([start, end]) => end > since && start < until).length,
-      );
-    }
-    return found;
-  }
-
-  /** Describes the bucket nearest to a time; with none, the whole span. */
+  /** Describes what is at a time; with none, the whole span. */
   point(ms) {
     this.pointed = ms;
     const { channels } = this.plot;
-    const withUnit = (text) => `${text} ${this.sensor.unit}`.trim();
-    const listed = (since, until, text) =>
-      el(
-        "a",
-        { href: href("grains", { ...this.source, since: iso(since), until: iso(until) }) },
-        text,
-      );
-    if (ms == null || !channels.length) {
-      const { size, low, high, gaps } = this.inSpan();
-      const summary = ` · ${withUnit(`${number(low)} to ${number(high)}`)}${gaps ? ` · ${plural(gaps, "gap")}, shaded` : ""}`;
-      return refresh(
-        this.readout,
-        size > 0 && [listed(...this.span.range, plural(size, "reading")), summary],
-      );
-    }
-    const gap = channels[0].gaps.find(([start, end]) => start < ms && ms < end);
-    if (gap)
-      return refresh(this.readout, `No readings from ${moment(gap[0])} to ${moment(gap[1])}`);
-    const places = channels.map((channel) => nearest(channel, ms));
-    const texts = channels.map(({ name, min, max }, index) => {
-      const [low, high] = [min[places[index]], max[places[index]]];
-      return `${name} ${number(low)}${low === high ? "" : ` to ${number(high)}`}`.trim();
-    });
-    const [first, last, count] = ["first_ms", "last_ms", "count"].map(
-      (column) => channels[0][column][places[0]],
-    );
-    const link = listed(first, last + 1, count === 1 ? "Inspect" : plural(count, "reading"));
+    const isPoint = ms != null && channels.length > 0;
     refresh(
       this.readout,
-      `${moment(first, count === 1 ? 23 : 19)} · `,
-      el("b", withUnit(texts.join(" · "))),
-      " · ",
-      link,
+      isPoint
+        ? atTime(this.sensor, channels, ms)
+        : overSpan(this.sensor, channels, this.span.range),
     );
   }
-}
-
-function nearest(channel, ms) {
-  const distances = channel.first_ms.map((first, at) =>
-    Math.abs((first + channel.last_ms[at]) / 2 - ms),
-  );
-  return distances.indexOf(Math.min(...distances));
 }
