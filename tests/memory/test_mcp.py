@@ -5,7 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 from grainwire import SpatioTemporalMemory, Store
 from grainwire.consolidation import ModelError
@@ -18,7 +18,7 @@ def talk(site, conversation, *options, **settings):
     async def run():
         program, *arguments = site.command("mcp", *options)
         server = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
-        async with Client(server, **settings) as client:
+        async with Client(stdio_client(server), **settings) as client:
             await conversation(client)
 
     asyncio.run(run())

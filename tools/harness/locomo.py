@@ -12,7 +12,8 @@ from grainwire import GrainwireError
 
 from .recording import Moment, Query, Recording, read_json
 
-_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
+_KINDS = ("multi-hop", "temporal", "open-domain", "single-hop", "adversarial")
+_CATEGORIES = {str(number): kind for number, kind in enumerate(_KINDS, 1)}
 _TURN_SECONDS = 30
 _LABEL = re.compile(r"D:?(\d+):0*(\d+)")  # some are written "D8:6; D9:17" or "D30:05"
 
@@ -75,7 +76,8 @@ def _session(talk: dict[str, Any], key: str) -> list[Moment]:
 
 
 def _query(pair: dict[str, Any], labels: set[str]) -> Query:
-    category = _CATEGORIES.get(pair.get("category", 0), str(pair.get("category", "")))
+    written = str(pair.get("category") or "")
+    category = _CATEGORIES.get(written, written)
     named = [f"D{a}:{b}" for a, b in _LABEL.findall(str(pair.get("evidence", "")))]
     answer = None if category == "adversarial" else str(pair["answer"])
     return Query(pair["question"], answer, category, tuple(n for n in named if n in labels))

@@ -8,7 +8,7 @@ from grainwire.memory.models_served import ChatClient
 
 from .agent import ReactAgent, Run
 from .body import Body
-from .grid import Grid
+from .grid import Cell, Grid
 from .questions import Glance, Question, questions_about
 from .trial import Clock, Trial
 
@@ -37,6 +37,7 @@ def evaluate(walk: Walk, trial: Trial) -> list[dict[str, Any]]:
     clock, grid, body = Clock(), Grid(walk.environment, walk.seed), Body(walk.seed)
     clock.now = _START
     glances = []
+    known: set[tuple[str, Cell]] = set()
     with trial.memory(clock, walk.keep) as memory:
         for first in range(0, walk.steps, _EPISODE_STEPS):
             episode = f"patrol {first // _EPISODE_STEPS + 1}"
@@ -50,6 +51,10 @@ def evaluate(walk: Walk, trial: Trial) -> list[dict[str, Any]]:
                     memory.add_body_state(text, layer, *grid.cell, timestamp=clock.now)
                 if step % walk.look_every == 0 or step == last:
                     place = _look(memory, grid, walk.vlm, trial, clock.now)
+                    for thing in () if walk.vlm else grid.in_sight():
+                        if (thing.name, thing.cell) not in known:
+                            known.add((thing.name, thing.cell))
+                            memory.add_entity(thing.name, *thing.cell, entity_type=thing.kind)
                     glances.append(Glance(clock.now, episode, grid.cell, place, grid.in_sight()))
             trial.end_episode(memory)
         questions = questions_about(glances, body.percent)
@@ -66,8 +71,6 @@ def _look(memory: Any, grid: Grid, vlm: ChatClient | None, trial: Trial, now: fl
         }
     else:
         texts = {"description": grid.description(), "place": grid.place}
-        for thing in grid.in_sight():
-            memory.add_entity(thing.name, *thing.cell, timestamp=now, entity_type=thing.kind)
     log.debug("at %s: %s", grid.cell, texts)
     for layer, text in texts.items():
         memory.add(text, *grid.cell, timestamp=now, layer_name=trial.ablation.layer(layer))
