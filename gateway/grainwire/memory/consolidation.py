@@ -69,7 +69,7 @@ class Consolidation:
         latest = {entry.address for entry in Look(view).latest(BODY, None)}
         before = view.now() - view.config.archive_after_seconds
         while True:
-            with view.lock, folder.writing.transaction():
+            with view.writing():
                 batch = self._tiers.archivable(before, spare_unextracted, after, _REMOVALS_A_COMMIT)
                 for row in filter(None, map(folder.grains.find, batch.values())):
                     try:
@@ -131,13 +131,12 @@ class Consolidation:
         step = 1 if self._llm else _GISTS_A_COMMIT
         for start in range(0, len(parts), step):
             grains = [(part, self._gist(part, digest)) for part in parts[start : start + step]]
-            with self._view.lock, self._view.folder.writing.transaction():
+            with self._view.writing():
                 for part, grain in grains:
                     # Another program may have consolidated or removed them meanwhile.
                     if self._tiers.are_short_term([entry.address for entry in part]):
                         self._view.folder.writing.add_new(grain)
                         made.append(grain.address)
-            self._view.refresh()
         return made
 
     def _gist(self, sources: Sequence[Entry], digest: Digest) -> Grain:

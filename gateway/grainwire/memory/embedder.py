@@ -10,7 +10,7 @@ import numpy as np
 
 from ..store.memory_index import MemoryIndex, Model
 from ..store.memory_tables import MemoryTables
-from ..store.memory_vectors import EMBED, Vector, unit
+from ..store.memory_vectors import Vector, unit
 from .embeddings import EmbeddingProvider, NullEmbeddingProvider, as_vectors
 
 _log = logging.getLogger(__name__)
@@ -78,12 +78,14 @@ class Embedder:
             self._fill(model, patience_s)
         return vectors[0] if model and vectors.any() else None
 
-    def dim(self) -> int | None:
-        """How many numbers a supplied vector must have. None if any number will do."""
-        if self._provider and self._judged is None:
+    def dim(self, proposed: int | None = None) -> int | None:
+        """How many numbers a supplied vector must have. The first that is stored may settle it."""
+        if self._provider is not None and self._judged is None:
             self._model(None)
         with self._lock:
             model = self._index.model()
+            if model is None and proposed and self._vectors:
+                model = self._vectors.adopt(None, proposed, afresh=False)
         return model.dim if model else None
 
     def catch_up(self) -> None:
@@ -145,9 +147,8 @@ class Embedder:
 
     def _waiting(self, after: int, count: int) -> tuple[list[tuple[int, str]], int]:
         with self._lock:
-            found = self._vectors.waiting(EMBED, after, count) if self._vectors else {}
-        jobs = [(i, entry.text) for i, entry in found.items() if i not in self._refused]
-        return jobs, max(found, default=0)
+            found = self._vectors.unembedded(after, count) if self._vectors else []
+        return [job for job in found if job[0] not in self._refused], found[-1][0] if found else 0
 
     def _fill(self, model: Model, patience_s: float) -> None:
         deadline, after = time.monotonic() + patience_s, 0

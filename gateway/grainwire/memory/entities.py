@@ -41,14 +41,11 @@ class Entities:
         self._running = threading.Lock()
 
     def add(self, entity: Entry, merge: bool) -> str:
-        look = Look(self._view)
-        if merge:
-            self._learn_names(look, [entity])
-        with self._view.lock, self._view.folder.writing.transaction():
-            if merge:
-                return self._keep(look, [entity])[0]
-            self._view.folder.writing.add_new(grain := self._records.grain(entity))
-            return grain.address
+        if not merge:
+            return self._view.store(self._records.grain(entity))
+        self._learn_names(look := Look(self._view), [entity])
+        with self._view.writing():
+            return self._keep(look, [entity])[0]
 
     def extract(self) -> None:
         """From every observation that waits. After a failure they wait on, behind the others."""
@@ -64,7 +61,7 @@ class Entities:
     def _waiting(self, after: int) -> dict[int, Entry]:
         with self._view.lock:
             self._view.refresh()
-            return self._jobs.waiting(EXTRACT, after, _A_CALL)
+            return self._jobs.unextracted(after, _A_CALL)
 
     def _extract(self, batch: dict[int, Entry]) -> bool:
         assert self._llm
@@ -82,7 +79,7 @@ class Entities:
         sightings = sorted(found.values(), key=lambda sighting: sighting.time)
         look = Look(self._view)
         self._learn_names(look, sightings)
-        with self._view.lock, self._view.folder.writing.transaction():
+        with self._view.writing():
             if self._jobs.finish(EXTRACT, list(batch)):  # else another program has done them
                 self._join(look, sightings, self._keep(look, sightings))
         return True
@@ -168,7 +165,6 @@ class Entities:
 
     def _keep(self, look: Look, sightings: list[Entry]) -> list[str]:
         """Inside a transaction. Returns the id of each sighting's entity."""
-        self._view.index.refresh()
         radius = self._view.config.entity_spatial_radius
         changed: dict[str | int, Entry] = {}  # by id; a new one by the place of its first sighting
         owners: list[str | int] = []

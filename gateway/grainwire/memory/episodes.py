@@ -79,7 +79,4 @@ class Episodes:
         self._is_known = True
 
     def _store(self, entry: Entry) -> str:
-        grain = self._records.grain(entry, [entry.key] if entry.key else [])
-        with self._view.folder.writing.transaction():
-            self._view.folder.writing.add_new(grain)
-        return grain.address
+        return self._view.store(self._records.grain(entry, [entry.key] if entry.key else []))

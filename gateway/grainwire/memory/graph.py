@@ -98,10 +98,9 @@ class MemoryStore:
             raise ArgumentError("an edge joins two ids that this memory gave")
         kind, view = EdgeType(edge.edge_type), self._view
         entry = edge_entry(edge.source_id, edge.target_id, kind, checks.moment(view.now()))
-        grain = self._records.grain(entry._replace(detail=checks.metadata(edge.metadata)))
-        with view.lock, view.folder.writing.transaction():
-            view.folder.writing.add_new(grain)
-        return grain.address
+        return view.store(
+            self._records.grain(entry._replace(detail=checks.metadata(edge.metadata)))
+        )
 
     def list_episodes(
         self,

@@ -63,6 +63,7 @@ class SpatioTemporalMemory(Surveying):
         self._extraction = Chore(self._settle_entities)
         self._extracted_at = time.monotonic()
         self._is_extraction_due = False
+        self._dim: int | None = None  # of supplied vectors
         self.store = MemoryStore(view, records, self._settle_entities)
         atexit.register(self._at_exit)
 
@@ -166,7 +167,7 @@ class SpatioTemporalMemory(Surveying):
         """The last that this object was given, oldest first."""
         with self._view.lock:
             recent = list(self._working.recent)[-n if n else 0 :] if n != 0 else []
-            buffered = {grain.address for grain, _ in self._working.buffer}
+            buffered = {added.grain.address for added in self._working.buffer}
         found = []
         for grain, vector in recent:
             tier = Tier.WORKING if grain.address in buffered else Tier.SHORT_TERM
@@ -245,12 +246,8 @@ class SpatioTemporalMemory(Surveying):
 
     def _vector(self, embedding: Any) -> Array:
         if self._dim is None:
-            self._dim = self._view.embedder.dim()
-        vector = checks.vector(embedding, self._dim)
-        self._dim = len(vector)
-        return vector
-
-    _dim: int | None = None
+            self._dim = self._view.embedder.dim(len(checks.vector(embedding, None)))
+        return checks.vector(embedding, self._dim)
 
     def _taken(self) -> None:
         self._flusher.after(self._view.config.flush_interval * _EARLY)

@@ -125,12 +125,8 @@ class Surveying(MemoryReader):
                 ):
                     return old.address
                 entry = entry._replace(revision=old.revision + 1)
-            with view.folder.writing.transaction():
-                view.folder.writing.add_new(
-                    grain := self._records.grain(entry, [old.address] if old else [])
-                )
             self._fixed_frames = {self._home}
-            return grain.address
+            return view.store(self._records.grain(entry, [old.address] if old else []))
 
     def _add_poses(self, rows: np.ndarray, frame: str | None, body: str | None) -> None:
         view = self._view

@@ -2,11 +2,13 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ..oms.errors import GrainwireError
+from ..oms.grain import Grain
 from ..store.memory_index import UP, Area, Match, Order, Point, Query, Wanted
 from ..store.memory_rows import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry, words_in
 from ..store.memory_tables import open_index
@@ -18,8 +20,6 @@ from .embedder import Embedder
 from .embeddings import EmbeddingProvider
 from .nodes import detail_of
 from .placing import Placing
-
-T = TypeVar("T")
 
 NOTED = "note"  # the source type of what a model asked to be remembered
 _MAX_WORDS = 32
@@ -72,6 +72,19 @@ class View:
             self.check_open()
             self.flush()
             self.index.refresh()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction, after all that was added before it."""
+        with self.lock:
+            self.refresh()
+            with self.folder.writing.transaction():
+                yield
+
+    def store(self, grain: Grain) -> str:
+        with self.writing():
+            self.folder.writing.add_new(grain)
+        return grain.address
 
 
 class Look:

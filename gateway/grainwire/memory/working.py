@@ -2,14 +2,16 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
 from ..oms.grain import Grain
-from ..store.memory_rows import BODY, PARTS, POSES_SPAN
-from ..store.memory_vectors import EXTRACT, Vector, Vectors
+from ..store.memory_journal import Added, Journal
+from ..store.memory_rows import BODY, POSES_SPAN
+from ..store.memory_vectors import Vector, as_stored, unit
 from .nodes import Array
 from .poses import stretches
 from .records import Records
@@ -18,6 +20,8 @@ from .view import View
 _log = logging.getLogger(__name__)
 
 _POSES_A_COMMIT = 2048
+_WHOLE_COMMITS, _BURST_S = 4, 10.0  # batches beyond so many in so long go to the journal
+_MAX_JOURNALLED = 4000  # observations
 _LONGEST_WAIT_S = 86400.0
 
 
@@ -71,9 +75,9 @@ class Working:
         self._view = view
         self._records = records
         self._extracts = extracts
-        self._vectors = Vectors(view.folder.database)
-        self._batch = min(view.config.flush_batch_size, 2**31)
-        self.buffer: list[tuple[Grain, Vector | None]] = []
+        self._journal = Journal(view.folder)
+        self._whole_commits = deque[float](maxlen=_WHOLE_COMMITS)  # when the last few were
+        self.buffer: list[Added] = []
         self.recent = deque[tuple[Grain, Vector | None]](
             maxlen=int(view.config.working_memory_size)
         )
@@ -84,10 +88,13 @@ class Working:
 
     def add(self, grain: Grain, vector: Vector | None) -> None:
         """If this raises, the observation was not taken, and the earlier ones are still held."""
-        self.buffer.append((grain, vector))
-        if len(self.buffer) >= self._batch:
+        fields = grain.fields
+        worldly = self._extracts and fields["source_type"] != BODY and "frame_id" in fields
+        stored = None if vector is None else as_stored(unit(vector[None]))[0]
+        self.buffer.append(Added(grain, stored, bool(worldly and fields["object"])))
+        if len(self.buffer) >= self._view.config.flush_batch_size:
             try:
-                self._commit(poses=False)
+                self._commit(journalled=self._is_burst())
             except Exception:
                 self.buffer.pop()
                 raise
@@ -100,40 +107,32 @@ class Working:
         self._pose_count += len(poses)
 
     def flush(self) -> None:
-        if self.buffer or self._poses:
-            self._commit(poses=True)
-
-    def _commit(self, poses: bool) -> None:
-        writing, last_poses = self._view.folder.writing, {}
-        try:
-            with writing.transaction():
-                if self.buffer:
-                    self._write_observations()
-                for (body, frame), parts in self._poses.items() if poses else ():
-                    last_poses[body] = (
-                        frame,
-                        self._write_poses(body, frame, np.concatenate(parts)),
-                    )
-        except KeyboardInterrupt:  # it may have come just after the commit
-            self.buffer = [pair for pair in self.buffer if not writing.holds(pair[0])]
-            raise
-        self.flushes += bool(self.buffer)
-        self.buffer = []
-        if poses:
+        self._commit(journalled=False)
+        if self._poses:
+            with self._view.folder.writing.transaction():
+                last_poses = {
+                    body: (frame, self._write_poses(body, frame, np.concatenate(parts)))
+                    for (body, frame), parts in self._poses.items()
+                }
             self._last_poses |= last_poses
             self._poses, self._pose_count = {}, 0
 
-    def _write_observations(self) -> None:
-        rows = self._view.folder.writing.add_observations([grain for grain, _ in self.buffer])
-        held = [(row * PARTS, *pair) for row, pair in zip(rows, self.buffer, strict=True)]
-        if supplied := {row_id: vector for row_id, _, vector in held if vector is not None}:
-            self._vectors.supply(list(supplied), list(supplied.values()))
-        if self._extracts:
-            fields = [(row_id, grain.fields) for row_id, grain, _ in held]
-            worth = [
-                i for i, f in fields if f["source_type"] != BODY and f["object"] and "frame_id" in f
-            ]
-            self._vectors.queue(EXTRACT, worth)
+    def _is_burst(self) -> bool:
+        now, earlier = time.monotonic(), self._whole_commits
+        if len(earlier) == _WHOLE_COMMITS and now - earlier[0] < _BURST_S:
+            return len(self._journal) < _MAX_JOURNALLED
+        earlier.append(now)
+        return False
+
+    def _commit(self, journalled: bool) -> None:
+        try:
+            (self._journal.append if journalled else self._journal.empty)(self.buffer)
+        except (KeyboardInterrupt, SystemExit):  # it may have come just after the commit
+            writing = self._view.folder.writing
+            self.buffer = [added for added in self.buffer if not writing.holds(added.grain)]
+            raise
+        self.flushes += bool(self.buffer)
+        self.buffer = []
 
     def _write_poses(self, body: str, frame: str, poses: Array) -> Array:
         poses = poses[np.argsort(poses[:, 0], kind="stable")]

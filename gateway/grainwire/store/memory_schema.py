@@ -48,6 +48,7 @@ TABLES = f"""
         coarse BLOB NOT NULL,
         fine BLOB NOT NULL
     );
+    CREATE TABLE memory_journal (id INTEGER PRIMARY KEY, batch BLOB NOT NULL);
     CREATE TABLE memory_jobs (job TEXT, id INTEGER, PRIMARY KEY (job, id)) WITHOUT ROWID;
     CREATE TRIGGER memory_words_forget AFTER DELETE ON memories WHEN old.length IS NOT NULL BEGIN
         INSERT INTO memory_words (memory_words, rowid, text)

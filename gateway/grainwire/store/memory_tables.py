@@ -9,6 +9,7 @@ from typing import Any
 from .folder import DataFolder
 from .memory_filing import Filing
 from .memory_index import Area, Extent, Match, MemoryIndex, Model, Order, Query, Wanted
+from .memory_journal import Journal
 from .memory_ranking import Ranking
 from .memory_rows import BODY, ENTITY, OBSERVATION, PARTS, POSES, Entry
 from .memory_vectors import Vector, Vectors
@@ -37,11 +38,13 @@ class MemoryTables:
     def __init__(self, folder: DataFolder) -> None:
         self._folder = folder
         self._database = folder.database
+        self._journal = Journal(folder)
         self._filing = Filing(folder.database)
         self.vectors = Vectors(folder.database)
         self._ranking = Ranking(folder.database, self.vectors)
 
     def refresh(self) -> None:
+        self._journal.recover()
         self._filing.catch_up()
 
     def entries(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:

@@ -25,9 +25,8 @@ _MODEL, _REVISION = "memory_model", "memory_vectors"
 
 def unit(vectors: Vector) -> Vector:
     """A vector of zeros stays so."""
-    wide = vectors.astype(np.float64)
-    lengths = np.sqrt((wide * wide).sum(axis=-1, keepdims=True))
-    scaled: Vector = (wide / np.maximum(lengths, 1e-300)).astype(np.float32)
+    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors, dtype=np.float64))
+    scaled: Vector = vectors / np.maximum(lengths, 1e-30).astype(np.float32)[..., None]
     return scaled
 
 
@@ -37,6 +36,14 @@ def planes(vectors: Vector) -> tuple[Vector, NDArray[np.int8], NDArray[np.int8]]
     steps = vectors / scales[:, None]
     coarse = np.rint(steps)
     return scales, coarse.astype(np.int8), np.rint((steps - coarse) * 254).astype(np.int8)
+
+
+def as_stored(vectors: Vector) -> list[tuple[float, bytes, bytes]]:
+    """For rows of length 1."""
+    scales, coarse, fine = planes(vectors)
+    return [
+        (s, c.tobytes(), f.tobytes()) for s, c, f in zip(scales.tolist(), coarse, fine, strict=True)
+    ]
 
 
 def stacked(blobs: Sequence[bytes]) -> NDArray[np.int8]:
@@ -70,21 +77,18 @@ class Vectors:
                 )
             return model
 
-    def supply(self, ids: Sequence[int], vectors: Sequence[Vector]) -> None:
-        """A caller's own vectors, in the transaction that stores their grains."""
-        model = self.model() or self.adopt(None, len(vectors[0]), afresh=False)
-        fitting = [at for at, vector in enumerate(vectors) if len(vector) == model.dim]
-        if fitting:
-            self._put([ids[at] for at in fitting], np.array([vectors[at] for at in fitting]), True)
-
     def keep(self, model: Model, ids: Sequence[int], vectors: Vector) -> None:
         """Unless the model has changed, or an entry gone, while they were being made."""
+        rows = as_stored(vectors)
         with self._database.transaction():
             sql = f"SELECT id FROM memory_jobs WHERE job = ? AND {AMONG}"
             waiting = {i for (i,) in self._database.all(sql, (EMBED, json.dumps(ids)))}
             chosen = [at for at, row_id in enumerate(ids) if row_id in waiting]
             if chosen and self.model() == model:
-                self._put([ids[at] for at in chosen], vectors[chosen], False)
+                self._database.run_many(
+                    "INSERT OR REPLACE INTO memory_vectors VALUES (?, 0, ?, ?, ?)",
+                    [(ids[at], *rows[at]) for at in chosen],
+                )
                 self.finish(EMBED, ids)
                 self._database.advance(_REVISION)
 
@@ -109,24 +113,20 @@ class Vectors:
                 return text, self.exact([row_id])[row_id]
         return None
 
-    def queue(self, job: str, ids: Sequence[int]) -> None:
-        sql = "INSERT OR IGNORE INTO memory_jobs VALUES (?, ?)"
-        self._database.run_many(sql, [(job, row_id) for row_id in ids])
+    def unembedded(self, after: int, count: int) -> list[tuple[int, str]]:
+        sql = "SELECT id, text FROM memory_jobs CROSS JOIN memories USING (id)"
+        sql += " WHERE job = ? AND id > ? ORDER BY id LIMIT ?"
+        return self._database.all(sql, (EMBED, after, count))
 
-    def waiting(self, job: str, after: int, count: int) -> dict[int, Entry]:
+    def unextracted(self, after: int, count: int) -> dict[int, Entry]:
         sql = f"SELECT id, {COLUMNS} FROM memory_jobs CROSS JOIN memories USING (id)"
         sql += " WHERE job = ? AND id > ? ORDER BY id LIMIT ?"
-        return {row[0]: entry_from(row[1:]) for row in self._database.all(sql, (job, after, count))}
+        return {
+            row[0]: entry_from(row[1:]) for row in self._database.all(sql, (EXTRACT, after, count))
+        }
 
     def finish(self, job: str, ids: Sequence[int]) -> int:
         """Returns how many of them were still waiting."""
         sql = f"DELETE FROM memory_jobs WHERE job = ? AND {AMONG}"
         self._database.run(sql, (job, json.dumps(ids)))
         return int(self._database.one("SELECT changes()"))
-
-    def _put(self, ids: Sequence[int], vectors: Vector, supplied: bool) -> None:
-        scales, coarse, fine = planes(unit(vectors))
-        self._database.run_many(
-            f"INSERT OR REPLACE INTO memory_vectors VALUES (?, {supplied:d}, ?, ?, ?)",
-            zip(ids, scales.tolist(), map(bytes, coarse), map(bytes, fine), strict=True),
-        )
