@@ -17,6 +17,7 @@ from .grains import Grains
 from .guard import Guard
 from .keys import Keys
 from .lookup import Lookup
+from .memory_journal import Journal
 from .quarantine import Quarantine
 from .readings import Readings
 from .removal import Removal
@@ -47,6 +48,7 @@ class DataFolder:
     def __init__(self, path: Path, *, busy_s: float = 30, database: Database | None = None) -> None:
         self.path = path
         file, keys = locate(path)
+        is_own = database is None
         if database is None:
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not file.exists():  # closing it again would drop SQLite's locks
@@ -73,6 +75,8 @@ class DataFolder:
         self.removal = Removal(self)
         self.seals = Seals(self)
         self.series = Series(LocalSource(self))
+        if is_own:
+            Journal(self).recover()
 
     def feed(self) -> Feed:
         return Feed(self)
