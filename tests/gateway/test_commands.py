@@ -8,8 +8,8 @@ import time
 import pytest
 
 from grainwire import address, decode
-from grainwire.cli.times import parse_time
 from grainwire.oms.errors import GrainwireError
+from grainwire.store.times import parse_time
 from support import reference
 from support.desk import COUNTER, OFFSET
 

@@ -153,7 +153,9 @@ def test_readings_wait_in_the_store_while_the_broker_is_away(site, listen):
     broker.kill()
     site.board(config, counting(3000)).finish()
     (site.path / "old.csv").write_text("time,n\n2020-01-01,-1\n")
-    site.cli("import", "old.csv", "--device", "boiler")
+    old = {"type": "observation", "observer_id": "t", "observer_type": "t", "object": 1}
+    (site.path / "old.json").write_text(json.dumps(old | {"created_at": "2020-01-01"}))
+    site.cli("import", "old.csv", "old.json", "--device", "boiler")
     gateway.popen.send_signal(signal.SIGSTOP)  # until the listener has subscribed
     site.mosquitto()
     heard = listen()

@@ -20,7 +20,8 @@ from ..oms.did import Documents
 from ..oms.errors import GrainwireError, brief
 from ..store.devices import check_name
 from ..store.folder import DataFolder
-from .options import data_path, existing_folder, filter_of, has_store, required_folder
+from ..store.opening import open_folder
+from .options import data_place, existing_folder, filter_of, has_store, required_folder
 from .output import Progress, printable
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -75,7 +76,9 @@ def _choices(options: Namespace) -> Choices:
 
 def import_files(options: Namespace) -> None:
     choices, refused = _choices(options), 0
-    with existing_folder(options) if options.dry_run else DataFolder(data_path(options)) as folder:
+    with (
+        existing_folder(options) if options.dry_run else open_folder(data_place(options)) as folder
+    ):
         for path in options.files:
             notes = Notes(choices.skip_bad)
             with _opened(path) as file:
@@ -96,6 +99,8 @@ def _import_table(
 ) -> str:
     if options.did is not None:
         raise GrainwireError(f"it is signed by nobody, not by {options.did}")
+    if folder.is_hub:
+        raise GrainwireError("import a table on a gateway, which then sends it to the hub")
     text = Text(file, choices.encoding)
     if text.guessed:
         notes.add("it is not UTF-8, so it was read as Windows-1252; --encoding says otherwise")
@@ -133,8 +138,12 @@ def export(options: Namespace) -> None:
     ending = options.file.suffix.lower()
     if options.content and ending not in exporting.GRAIN_ENDINGS:
         raise GrainwireError(f"--content is for {', '.join(exporting.GRAIN_ENDINGS)} files")
-    with required_folder(options) as folder, Progress("exported", "grains") as progress:
-        choice = (filter_of(options), options.limit, not options.uncompressed)
+    with ExitStack() as stack:
+        folder, wanted = stack.enter_context(required_folder(options)), filter_of(options)
+        counted = options.limit is None and ending not in exporting.GRAIN_ENDINGS
+        total = folder.finding.count(wanted) if counted else None
+        progress = stack.enter_context(Progress("exported", "grains", total))
+        choice = (wanted, options.limit, not options.uncompressed)
         left_out = exporting.export(folder, options.file, *choice, progress.add)
         note = f", signed by {folder.keys.gateway_did}" if ending == ".mg" else ""
         carried = content.send(folder, options.file) if options.content else None

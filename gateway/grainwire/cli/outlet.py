@@ -8,18 +8,17 @@ from ..store.folder import DataFolder
 from .options import data_path
 
 
-def companions(options: Namespace, settings: Settings | None = None) -> list[Link]:
+def companions(options: Namespace, settings: Settings) -> list[Link]:
     prefixes = {"--home-assistant": options.home_assistant, "--json-topics": options.json_topics}
     if not options.rule and set(prefixes.values()) == {None}:
         return []
     from ..serve.outlet.messages import checked_topic
     from ..serve.outlet.outlets import Outlets
     from ..serve.outlet.rule import rule_of
-    from .run import gateway_settings
 
     discovery, topics = (None if p is None else checked_topic(p, o) for o, p in prefixes.items())
     rules = [rule_of(given, number) for number, given in enumerate(options.rule or (), 1)]
-    return [Outlets(settings or gateway_settings(options), discovery, topics, rules)]
+    return [Outlets(settings, discovery, topics, rules)]
 
 
 def broker_login(options: Namespace) -> None:

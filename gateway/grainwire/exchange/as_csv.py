@@ -37,5 +37,5 @@ def original_text(cell: str) -> str:
 
 def _is_risky(text: str) -> bool:
     bare = text.lstrip("'")
-    risky = bare.lstrip().startswith(_FORMULA_STARTS) or bare.startswith(("\t", "\r"))
+    risky = bare.lstrip().startswith(_FORMULA_STARTS) or bare.startswith(("\t", "\r", " "))
     return risky and not NUMBER.fullmatch(text)

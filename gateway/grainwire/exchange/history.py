@@ -10,10 +10,12 @@ import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from ..control import live_state
 from ..ingest.verification import check_grain
 from ..oms import canonical
 from ..oms.errors import GrainError, GrainwireError, brief
@@ -34,7 +36,7 @@ DEFAULT_DEVICE = "imported"
 TAG = "imported"
 _MAX_SENSORS = 10_000
 _READINGS_A_COMMIT = 8192
-_PAUSE_S = 0.01  # for a gateway to take its turn
+_PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 _SAMPLE_MS = 1_577_836_800_000
 
 
@@ -43,7 +45,9 @@ class History:
         """A `device` takes the place of any that the file names."""
         self.size = self.added = self.known = 0
         self._folder, self._device, self._notes = folder, device, notes
+        self._pause_s = _PAUSE_FOR_A_GATEWAY_S if live_state(folder.path) else _PAUSE_S
         self._gathered = Sorter()
+        self._pending: list[tuple[int, int, str]] = []
         self._sensors: list[tuple[str, Shape]] = []
         self._room: list[int] = []  # in bytes, for each sensor's values
         self._ids: dict[tuple[object, ...], int] = {}
@@ -81,8 +85,11 @@ class History:
 
     def add(self, readings: list[tuple[int, int, str]]) -> None:
         """Of sensors with one value: each is the sensor, the time, and a text that `fits`."""
-        self._gathered.add_all(readings)
+        self._pending += readings
         self.size += len(readings)
+        if len(self._pending) >= _READINGS_A_COMMIT:
+            self._gathered.add_all(self._pending)
+            self._pending = []
 
     def add_one(self, device: str | None, fields: dict[str, Any], time_ms: int) -> None:
         """A reading of any shape."""
@@ -106,11 +113,12 @@ class History:
     def file(self, progress: Callable[[int], None], *, pretend: bool = False) -> None:
         """In small commits, so that a gateway can run on. After a cut, a new import ends it."""
         folder = self._folder
+        self._gathered.add_all(self._pending)
         for sensor, rows in groupby(self._gathered.rows(), itemgetter(0)):
             name, shape = self._sensors[sensor]
             held = Held(folder, name, shape, self._notes)
             for items in _commits(rows):
-                with folder.database.transaction("DEFERRED" if pretend else "IMMEDIATE"):
+                with folder.database.snapshot() if pretend else self._turn():
                     new = held.lacking(items)
                     if new and not pretend:
                         self._append(name, shape, new)
@@ -118,12 +126,22 @@ class History:
                 self.known += len(items) - len(new)
                 self._remark(items)
                 progress(len(items))
-                if new and not pretend:
-                    time.sleep(_PAUSE_S * len(new) / _READINGS_A_COMMIT)
-                    if folder.readings.journal_size() >= JOURNAL_READINGS:
-                        folder.readings.compact()
+                if self._boots and folder.readings.journal_size() >= JOURNAL_READINGS:
+                    self._compact()
         if self._boots:
-            folder.readings.compact()
+            self._compact()
+
+    def _compact(self) -> None:
+        with self._turn():
+            self._folder.readings.compact()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """A transaction, and then a pause, since a waiting writer looks only now and then."""
+        with self._folder.database.transaction():
+            start = time.monotonic()
+            yield
+        time.sleep(min(time.monotonic() - start, self._pause_s))
 
     def summary(self) -> Iterator[str]:
         units = ((n, s.observer_id, s.payload.get("ctx", {}).get("unit")) for n, s in self._sensors)

@@ -8,10 +8,18 @@ from ...oms.grain import read_trusted
 from ...store.boots import IMPORTED
 from ...store.folder import DataFolder
 from ...store.sensor import Reading
+from ...store.wall_clock import now_ms
 
 _LOOK_S = 1
 _PAUSE_S = 10
 _LEAST_PATIENCE_S = 60  # a board that polls speaks every 20 s
+_HISTORY_MS = 3_600_000
+
+
+def news(readings: list[Reading]) -> list[Reading]:
+    """A board's old reading is a backlog. One with no device has come from a file."""
+    since = now_ms() - _HISTORY_MS
+    return [reading for reading in readings if reading.sensor.device or reading.time_ms > since]
 
 
 class Contacts:
@@ -28,7 +36,7 @@ class Contacts:
         self._pauses: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=8))
 
     def step(self) -> None:
-        self.readings = self._feed.poll(last_only=True)
+        self.readings = news(self._feed.poll(last_only=True))
         now = time.monotonic()
         if (revision := self._folder.devices.revision()) != self._revision:
             devices = self._folder.devices.all()

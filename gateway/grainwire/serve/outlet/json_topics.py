@@ -5,6 +5,7 @@ from collections import deque
 
 from ...store.folder import DataFolder
 from ...store.sensor import Reading
+from .contacts import news
 from .messages import HOST, reading_message, topic_level
 from .publisher import Publisher
 
@@ -21,7 +22,7 @@ class JsonTopics:
     def step(self) -> None:
         room = min(self._publisher.room(), self._pace)
         if len(self._waiting) < room:
-            self._waiting += self._feed.poll(room)
+            self._waiting += news(self._feed.poll(room))
         for _ in range(min(room, len(self._waiting))):
             reading = self._waiting.popleft()
             names = (reading.sensor.device or HOST, reading.sensor.observer_id)

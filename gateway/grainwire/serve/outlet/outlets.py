@@ -1,7 +1,9 @@
 """The outlets' thread. It follows the store, so ingest never waits for it."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -16,6 +18,7 @@ from .rule import Rule
 from .rules import Rules
 
 _STEP_S = 0.2
+_LONGEST_REST_S = 2
 # JSON messages in a step. The embedded broker shares this process with ingest, and is slower.
 _PACE, _EMBEDDED_PACE = 1000, 100
 _log = logging.getLogger(__name__)
@@ -41,17 +44,21 @@ class Outlets:
         settings, stack = self._settings, self._stack
         folder = stack.enter_context(DataFolder(settings.data))
         publisher, contacts = Publisher(settings, folder.keys), Contacts(folder)
-        steps = [contacts.step] if self._rules or self._discovery else []
+        # Each step, and the share of the time that it may take while there is a backlog to follow.
+        steps: dict[Callable[[], None], float] = {}
+        if self._rules or self._discovery:
+            steps[contacts.step] = math.inf
         if self._rules:
             rules = Rules(folder, contacts, publisher, self._rules)
             stack.callback(rules.stop)
-            steps.append(rules.step)
+            steps[rules.judge] = 0.15
+            steps[rules.step] = math.inf
         if self._discovery:
             did = folder.keys.gateway_did
-            steps.append(HomeAssistant(contacts, publisher, self._discovery, did).step)
+            steps[HomeAssistant(contacts, publisher, self._discovery, did).step] = math.inf
         if self._topics:
             pace = _PACE if settings.broker else _EMBEDDED_PACE
-            steps.append(JsonTopics(folder, publisher, self._topics, pace).step)
+            steps[JsonTopics(folder, publisher, self._topics, pace).step] = 0.05
         if self._publishes:
             publisher.start()
             stack.callback(publisher.stop)
@@ -71,12 +78,15 @@ class Outlets:
         )
         return ", ".join(part for part in parts if part)
 
-    def _run(self, steps: list[Callable[[], None]]) -> None:
+    def _run(self, shares: dict[Callable[[], None], float]) -> None:
+        due = dict.fromkeys(shares, 0.0)
         last_trouble = ""
         stopping = False
         while not stopping:
             stopping = self._stopping.wait(_STEP_S)  # a last round takes the last commit
-            for step in steps:
+            for step, share in shares.items():
+                if (start := time.monotonic()) < due[step] and not stopping:
+                    continue
                 try:
                     step()
                 except Exception as error:  # one outlet's fault must not silence the others
@@ -84,3 +94,4 @@ class Outlets:
                         unexpected = not isinstance(error, GrainwireError | OSError)
                         _log.error("an outlet failed: %s", error, exc_info=unexpected)
                     last_trouble = repr(error)
+                due[step] = start + min((time.monotonic() - start) / share, _LONGEST_REST_S)

@@ -6,13 +6,13 @@ from collections import deque
 from functools import partial
 
 from ...store.folder import DataFolder
-from .contacts import Contacts
+from .contacts import Contacts, news
 from .publisher import Publisher
 from .rule import Rule
 from .watch import Report, Watch
 from .webhook import Webhook
 
-_READINGS_A_STEP = 2500  # the rest of a backlog waits, so that ingest keeps the processor
+_READINGS_A_STEP = 5000
 _MAX_UNPUBLISHED = 1000
 _log = logging.getLogger(__name__)
 
@@ -33,13 +33,15 @@ class Rules:
         for webhook in self._webhooks.values():
             webhook.stop()
 
-    def step(self) -> None:
-        if not self._begun:
-            self._begin()
-        for reading in self._feed.poll(_READINGS_A_STEP) if self._ranges else ():
+    def judge(self) -> None:
+        for reading in news(self._feed.poll(_READINGS_A_STEP)) if self._ranges else ():
             for watch in self._ranges:
                 if watch.rule.covers(reading.sensor):
                     watch.judge(reading)
+
+    def step(self) -> None:
+        if not self._begun:
+            self._begin()
         for watch in self._watches:
             watch.step()
         while self._unpublished and self._publisher.room():
