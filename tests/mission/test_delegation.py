@@ -39,6 +39,21 @@ def test_a_goal_goes_to_another_store_and_its_result_comes_back(robot, cart, sit
     assert "whole" in site.cli("verify")
 
 
+def test_a_delegation_carries_the_state_of_what_it_depends_on_and_no_more(robot, cart, site):
+    first = robot.goal("Pack")
+    goal = robot.goal("Transport", delegate_to=cart.did, after=first)
+    cart.trust(robot.did)
+    goal.export(job := site.path / "job.mg")
+    (theirs,) = cart.receive(job)
+    assert cart.next_goal() is None
+    first.satisfy(seen := robot.observe("eye", "packed"))
+    goal.export(job)
+    assert cart.receive(job) == [theirs] == [cart.next_goal()]
+    assert theirs.state == "active"
+    with Store(site.path / "cart") as store:
+        assert not store.exists(seen.address)
+
+
 def test_only_its_two_parties_can_end_a_delegation_and_only_the_sender_change_it(robot, store):
     receiver, stranger = SigningKey.generate(), SigningKey.generate()
     goal = robot.goal("Transport", until="at == 3")

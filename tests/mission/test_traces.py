@@ -86,7 +86,7 @@ def test_the_tools(failed, robot, site):
         new = call("add_goal", description="Warm up", criteria="heat > 20").data["goal"]["address"]
         assert call("update_goal", goal=new, state="satisfied").failed
         robot.observe("heat", 21)
-        assert call("check_goal", goal=new).data["verdict"]["state"] == "met"
+        assert call("judge_goal", goal=new).data["verdict"]["state"] == "met"
         assert "satisfied" in call("update_goal", goal=new, state="satisfied").text
         assert call("trace", address="fasten").failed
 

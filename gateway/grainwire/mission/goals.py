@@ -59,8 +59,12 @@ class StoredGoal:
         rows = (row for row in citing(self.folder, *self.addresses) if is_goal(row.grain.fields))
         own = set(self.addresses)
         naming = (row for row in rows if own & set(addresses_in(row.grain.fields.get(name))))
-        found = {goal.address: goal for goal in (StoredGoal(self.folder, row) for row in naming)}
-        return [g for g in found.values() if own & set(addresses_in(g.terms.get(name)))]
+        found, seen = [], set()
+        for row in naming:
+            if row.grain.address not in seen:
+                found.append(goal := StoredGoal(self.folder, row))
+                seen.update(goal.addresses)
+        return [goal for goal in found if own & set(addresses_in(goal.terms.get(name)))]
 
     def ancestry(self) -> Iterator["StoredGoal"]:
         """Itself, then its parents and theirs, each once."""

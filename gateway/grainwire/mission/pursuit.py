@@ -194,6 +194,7 @@ class Pursuit:
                 raise
 
     def _children_are_done(self, address: str, timeout: float) -> bool:
+        """They are listed again after each round, since a step may have added one."""
         tried: set[str] = set()
         while self._is_on(address):
             with self.log.reading():
@@ -201,19 +202,31 @@ class Pursuit:
                 local = list(filter(self._is_local, children))
                 failed = next((child for child in children if child.state == "failed"), None)
                 untried = (g for g in local if g.state in OPEN and g.address not in tried)
-                ranked = sorted(untried, key=StoredGoal.rank)
-                child = next((goal for goal in ranked if not is_held_up(goal)), None)
+                queue = [goal.address for goal in sorted(untried, key=StoredGoal.rank)]
             if failed:
                 if failed in local:  # its rollback may have been cut off
                     self._pursue(failed.address, timeout)
                 reason = ": ".join(filter(None, (failed.description, failed.reason)))
                 self._fail(address, reason, failed.current)
-            elif child is None:
-                return all(child.state == "satisfied" for child in children)
+            elif done := self._round(address, queue, timeout):
+                tried.update(done)
             else:
-                tried.add(child.address)
-                self._pursue(child.address, timeout)
+                return all(child.state == "satisfied" for child in children)
         return False
+
+    def _round(self, parent: str, queue: list[str], timeout: float) -> list[str]:
+        """Always the first that is free to go, until one is not satisfied. Returns those tried."""
+        tried: list[str] = []
+        while self._is_on(parent):
+            with self.log.reading():
+                child = next((one for one in queue if not is_held_up(self.goal(one))), None)
+            if child is None:
+                break
+            queue.remove(child)
+            tried.append(child)
+            if not self._pursue(child, timeout):
+                break
+        return tried
 
     def _is_on(self, address: str) -> bool:
         """A goal that a step satisfied early still runs its workflow to the end."""

@@ -118,7 +118,7 @@ def tools(folder: DataFolder) -> list[Tool]:
             answers.goals,
         ),
         Tool(
-            "check_goal",
+            "judge_goal",
             "Judge one goal's criteria on the latest sensor readings: met, unmet or unknown.",
             schema("goal", goal=_GOAL, device=_DEVICE),
             answers.check,

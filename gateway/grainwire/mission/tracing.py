@@ -87,30 +87,40 @@ def walk(node: Node, depth: int = 0) -> Iterator[tuple[int, Node]]:
         yield from walk(child, depth + 1)
 
 
-def _is_needed(cause: Cause) -> bool:
-    return cause.is_followed or cause.role not in ("part of", "names")
-
-
 def closure(folder: DataFolder, address: str) -> list[str]:
-    """All that must travel with a goal: all that it rests on and that is here, but no parent."""
+    """What must travel with a goal, as far as it is here.
+
+    That is all that it rests on, but no parent; and of a goal that it depends on, only the state.
+    """
     found, queue, seen = [], [address], {address}
+    earlier: list[str] = []
     for current in queue:
         if (grain := load(folder, current)) is None:
             continue
         found.append(current)
-        row = folder.grains.find(current)
-        named = [version.grain.address for version in folder.guard.lineage(row)] if row else []
-        named += [cause.address for cause in causes(folder, grain) if _is_needed(cause)]
-        fields = grain.fields
-        named += parents(fields) + related(fields)
-        named += addresses_in(list(map_in(fields, "bindings").values()))
-        for name in (
-            "rollback_on_failure",
-            "satisfaction_evidence",
-            "context_grains",
-            "output_grain",
-        ):
-            named += addresses_in(fields.get(name))
+        named = _versions(folder, current) + _named_by(grain)
+        for cause in causes(folder, grain):
+            if cause.role == "depends on":
+                earlier += _versions(folder, cause.address)
+            elif cause.is_followed or cause.role not in ("part of", "names"):
+                named.append(cause.address)
         queue += [one for one in dict.fromkeys(named) if one not in seen]
         seen.update(named)
-    return found
+    for grain in filter(None, (load(folder, one) for one in earlier if one not in seen)):
+        cited = addresses_in(grain.fields.get("satisfaction_evidence"))
+        is_protected = "invalidation_policy" in grain.fields  # its change needs the evidence
+        found += [grain.address, *(one for one in cited if is_protected and load(folder, one))]
+    return list(dict.fromkeys(found))
+
+
+def _versions(folder: DataFolder, address: str) -> list[str]:
+    row = folder.grains.find(address)
+    return [version.grain.address for version in folder.guard.lineage(row)] if row else []
+
+
+def _named_by(grain: Grain) -> list[str]:
+    fields = grain.fields
+    lists = ("rollback_on_failure", "satisfaction_evidence", "context_grains", "output_grain")
+    more = [address for name in lists for address in addresses_in(fields.get(name))]
+    bound = addresses_in(list(map_in(fields, "bindings").values()))
+    return parents(fields) + related(fields) + bound + more
