@@ -1,6 +1,7 @@
 """The commands and their options. This module imports nothing heavy, so that `--help` is quick."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ from .store_parser import add_store_commands
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"(\w+://)\S*(?:@|password=)\S*", r"\1...", message)  # no secret is echoed
         self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
 
 
