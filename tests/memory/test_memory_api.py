@@ -303,13 +303,14 @@ def test_a_reader_sees_a_writer_and_adds_no_grain_or_thread(memory, tmp_path):
     with MemoryReader(tmp_path / "m.db") as reader, Store(tmp_path / "m.db") as store:
         for n in range(500):
             memory.add(f"post {n}", n, 0)
-        threads, total = set(threading.enumerate()), store.query(limit=0)["total"]
+        memory.close()
+        threads = set(threading.enumerate())
         drawn = reader.map(limit=100)
         assert (drawn["total"], drawn["truncated"]) == (500, True)
         assert 80 <= len(drawn["things"]) <= 100 and drawn["things"][-1]["x"] > 400
         assert reader.map(search="post 7")["things"][0]["x"] == 7
         assert not any(tool.writes for tool in reader.tools(extra=True))
-        assert set(threading.enumerate()) <= threads and store.query(limit=0)["total"] == total
+        assert set(threading.enumerate()) <= threads and store.query(limit=0)["total"] == 500
 
 
 def test_writing_tools_come_only_on_request(memory):
