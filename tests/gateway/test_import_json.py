@@ -52,6 +52,8 @@ def test_every_spelling_gives_one_grain(site, monkeypatch, name, piece):
         (PLAIN.replace("created_at", "when"), "--start"),
         (PLAIN.replace("1768471200000", '"01/02/2026"'), "--date-order"),
         (PLAIN[:-1], "never closed"),
+        (PLAIN.replace('"is"', '"is'), "not JSON at line 3"),
+        ('{"a": 1 ' + "/* " * 100_000, "never closed"),
         ("42", "a grain is an object"),
         ('{"a":' * 5000 + "1" + "}" * 5000, "too deeply"),
         (json.dumps({"content_address": "0" * 64, "grain": FACT}), "content_address"),

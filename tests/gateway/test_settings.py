@@ -88,3 +88,9 @@ def test_the_service_and_the_doctor_honour_the_file(site):
     options = options_of(*words[words.index("run") :])
     assert (options.listen, options.json_topics) == (f"127.0.0.1:{site.port}", "readings")
     assert options.rule == [{"name": "a b", "silent": "1m", "topic": "t"}]
+
+
+def test_no_password_goes_into_a_unit_file(site):
+    typed = ("--rule", "silent=1m webhook=http://me:secret@127.0.0.1/")
+    assert "secret" not in refuse(site.data, "install-service", "--root", site.path, *typed)
+    assert not (site.path / "etc").exists()

@@ -62,6 +62,11 @@ def as_arguments(options: Namespace) -> list[str]:
             for one in value if isinstance(value, list) else [value]:
                 if isinstance(one, dict):
                     one = shlex.join(map("=".join, one.items()))
+                if re.search(r"://[^/@]*:[^@]*@|password=", str(one)):
+                    raise GrainwireError(
+                        f"every user can read a unit file, and {option} holds a password: put it"
+                        " in the settings file, or for a hub add ?passfile=/absolute/path"
+                    )
                 words.append(f"{option}={one.absolute() if isinstance(one, Path) else one}")
     return words
 
@@ -146,7 +151,9 @@ def _single(key: str, value: Any, action: Action, folder: Path) -> Any:
     if value is False and "off" in str(action.metavar):
         value = "off"
     if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
-        raise GrainwireError(f"{key} takes {action.metavar or 'one value'}, not {brief(value)}")
+        # A list or a table is not quoted back, since it may hold a password.
+        found = "a list or a table" if isinstance(value, list | dict) else brief(value)
+        raise GrainwireError(f"{key} takes {action.metavar or 'one value'}, not {found}")
     if action.type is Path or (key == "data" and "://" not in str(value)):
         path = folder / Path(str(value)).expanduser()
         return path if action.type is Path else str(path)

@@ -10,6 +10,7 @@ from itertools import islice
 
 from ..exchange import as_csv
 from ..exchange.rows import row_of
+from ..oms.errors import GrainwireError
 from ..oms.grain import decode_trusted
 from ..store.filter import Filter
 from ..store.folder import DataFolder
@@ -23,6 +24,8 @@ _POLL_S = 0.1
 
 def tail(options: Namespace) -> None:
     wanted = filter_of(Namespace(**vars(options), since=None, until=None))
+    if wanted.type not in (None, "observation"):
+        raise GrainwireError(f"tail follows readings: `grainwire query` shows each {wanted.type}")
     if not has_store(options):
         print("note: there is no store yet; waiting for a gateway to make it", file=sys.stderr)
         while not has_store(options):

@@ -26,13 +26,9 @@ def objects(text: Text) -> Iterator[tuple[int, str]]:
     while True:
         start = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
         first = buffer[start : start + 1]
-        end = (
-            start + 1
-            if first in ("[", "]")
-            else _end(buffer, start, ended)
-            if first == "{"
-            else None
-        )
+        end = start + 1 if first in ("[", "]") else None
+        if first == "{":
+            end = _end(buffer, start)
         here = line + buffer.count("\n", at, start)
         if end is not None:
             lists += (first == "[") - (first == "]")
@@ -84,13 +80,15 @@ def _map(pairs: Any) -> dict[str, Any]:
     return found
 
 
-def _end(buffer: str, start: int, ended: bool) -> int | None:
+def _end(buffer: str, start: int) -> int | None:
     """Where the object that opens at `start` closes, if the buffer reaches so far."""
     depth = 0
     for token in _TOKEN.finditer(buffer, start):
-        is_open = token[0] in ('"', "'", "/") and buffer.find("\n", token.end()) < 0
-        if not ended and (is_open or token[0] == "/*"):
-            return None  # a string or a comment that goes on in the next piece
+        if token[0] == "/*":
+            return None
+        if token[0] in ('"', "'", "/"):
+            # It goes on in the next piece, or is a mistake that the parser will name.
+            return end if (end := buffer.find("\n", token.end())) >= 0 else None
         depth += (token[0] == "{") - (token[0] == "}")
         if not depth:
             return token.end()

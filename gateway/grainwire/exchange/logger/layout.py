@@ -1,24 +1,20 @@
 """Where the table is in a file: its separator, its headings, and the rows below them."""
 
-import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from ...oms.errors import GrainwireError, brief
 from ..choices import Choices, Notes
 from ..text import Text
-from .dates import is_clock, is_date
-from .numbers import is_missing, looks_like_unit, spelling_of
-
-Line = tuple[int, list[str]]  # its number, and its cells
+from .cells import Line, is_datum, lines_of, sample_of, separator_of, split
+from .dates import is_date
+from .numbers import is_missing, looks_like_unit
 
 _SAMPLE_LINES = 400
-_LONGEST_LINE = 1 << 20
 _MAX_COLUMNS = 2000
 _TIME_NAME = re.compile(
     r"time|date|stamp|epoch|unix|millis|zeit|datum|fecha|hora|heure|tijd|created|时间|日時|время"
@@ -48,7 +44,7 @@ class Layout(NamedTuple):
     def rows(self, text: Text, notes: Notes) -> Iterator[Line]:
         """Each has a cell for every heading."""
         width = len(self.headings)
-        for number, cells in _split(_lines(text), self.separator):
+        for number, cells in split(lines_of(text), self.separator):
             if number < self.first_line or cells == self.written:
                 continue
             if (
@@ -75,9 +71,9 @@ def names_a_time(heading: str) -> bool:
 
 
 def layout_of(text: Text, choices: Choices, notes: Notes) -> Layout:
-    lines = list(islice(_lines(text), _SAMPLE_LINES + (choices.header_line or 0)))
-    separator = choices.separator or _separator(lines)
-    rows = _sample(lines, separator)
+    lines = list(islice(lines_of(text), _SAMPLE_LINES + (choices.header_line or 0)))
+    separator = choices.separator or separator_of(lines)
+    rows = sample_of(lines, separator)
     if choices.header_line:
         rows = [row for row in rows if row[0] >= choices.header_line]
     above = rows[: _first_data(rows)]
@@ -101,7 +97,7 @@ def layout_of(text: Text, choices: Choices, notes: Notes) -> Layout:
     units: list[str] = []
     for number, cells in (row for row in above if row[0] > last):
         describes = units or not cells[0].strip() or any(map(looks_like_unit, map(_clean, cells)))
-        if any(map(_is_datum, cells)) or not describes:
+        if any(map(is_datum, cells)) or not describes:
             break
         notes.add(f"left out line {number}" if units else f"took the units from line {number}")
         units, last = units or [_clean(cell).strip("()[]") for cell in cells], number
@@ -119,65 +115,14 @@ def layout_of(text: Text, choices: Choices, notes: Notes) -> Layout:
     return Layout(separator, headings, units, last + 1, written, sample)
 
 
-def _lines(text: Text) -> Iterator[str]:
-    for number, line in enumerate(text.pieces(_LONGEST_LINE), 1):
-        if len(line) == _LONGEST_LINE:
-            raise GrainwireError(f"line {number} is over the limit of {_LONGEST_LINE} characters")
-        # A power cut leaves zeros on an SD card, and joined files keep their byte-order marks.
-        line = line.replace("\0", "").lstrip("\ufeff\x1a")
-        yield "\n" if line.startswith("```") else line
-
-
-def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
-    """The rows that are not blank."""
-    if separator == " ":
-        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    number = 1
-    try:
-        for cells in reader:
-            if reader.line_num > number and any(_holds_rows(cell, separator) for cell in cells):
-                raise csv.Error
-            if "".join(cells).strip():
-                yield number, cells
-            number = reader.line_num + 1
-    except csv.Error:
-        raise GrainwireError(f"line {number} opens a quote that is not closed") from None
-
-
-def _holds_rows(cell: str, separator: str) -> bool:
-    later = (line.split(separator) for line in cell.splitlines()[1:])
-    return any(sum(map(_is_datum, cells)) > 1 for cells in later)
-
-
-def _sample(lines: list[str], separator: str) -> list[Line]:
-    """With the wrong separator, a quote may seem to stay open. `Layout.rows` reports a real one."""
-    rows: list[Line] = []
-    with suppress(GrainwireError):
-        rows.extend(_split(lines, separator))
-    return rows
-
-
-def _separator(lines: list[str]) -> str:
-    if told := re.fullmatch(r'"?sep=(.)"?[\r\n]*', lines[0] if lines else "", re.IGNORECASE):
-        return told[1]
-
-    def values(separator: str) -> int:
-        rows = [cells for _, cells in _sample(lines, separator)[-40:] if len(cells) > 1]
-        return sum(_is_datum(cell) for cells in rows for cell in cells[:40])
-
-    best = max(",;\t|", key=values)
-    return " " if values(" ") > 2 * values(best) else best
-
-
 def _first_data(rows: list[Line]) -> int:
     """The first row of values. One column tells such rows: the date's, where there is one."""
     # The last rows are the surest, since details of the logger may outnumber a short table's rows.
     last = [cells for _, cells in rows if _data_in(cells) > 1][-20:] or [c for _, c in rows[-20:]]
-    for test in (is_date, _is_datum):
+    for test in (is_date, is_datum):
         firsts = (next((n for n, cell in enumerate(cells) if test(cell)), None) for cells in last)
         places = Counter(place for place in firsts if place is not None)
-        if places and (test is _is_datum or 2 * places.total() >= len(last)):
+        if places and (test is is_datum or 2 * places.total() >= len(last)):
             anchor = max(reversed(places), key=places.__getitem__)
             held = [n for n, (_, row) in enumerate(rows) if row[anchor:] and test(row[anchor])]
             width = Counter(len(rows[n][1]) for n in reversed(held)).most_common(1)[0][0]
@@ -189,18 +134,14 @@ def _first_data(rows: list[Line]) -> int:
 
 
 def _data_in(cells: list[str]) -> int:
-    return sum(map(_is_datum, cells[:40]))
-
-
-def _is_datum(cell: str) -> bool:
-    return bool(spelling_of(cell)) or is_date(cell) or is_clock(cell)
+    return sum(map(is_datum, cells[:40]))
 
 
 def _as_headings(cells: list[str]) -> tuple[bool, int, bool]:
     """How much a row is like the headings, beside titles, group names and units."""
     texts = [text for cell in cells if (text := cell.strip())]
     dated = any(map(is_date, texts))
-    names = {text for text in texts if not _is_datum(text)}
+    names = {text for text in texts if not is_datum(text)}
     timed = any(names_a_time(text) and not looks_like_unit(text) for text in texts)
     return not dated, len(names) * (2 if timed else 1), not any(map(looks_like_unit, texts))
 
