@@ -4,10 +4,13 @@ import contextlib
 import hashlib
 
 import psycopg
+import pytest
+from psycopg import errors
 
 from grainwire import Store
 from grainwire.fleet.passes import Replication, enlist
 from grainwire.store.backup import back_up, restore
+from grainwire.store.hub.sql_functions import SHARED
 from grainwire.store.opening import open_hub
 from grainwire.store.verify import faults
 
@@ -101,9 +104,41 @@ class Fleet:
 
     def close(self):
         self._cleanup.close()
+        self.postgres.run(f"DROP DATABASE {self.url.rpartition('/')[2]} WITH (FORCE)")
 
 
 def run_sql(url, statement, values=None):
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(statement, values)
         return cursor.fetchall() if cursor.description else cursor.rowcount
+
+
+def assert_confined(station, other):
+    """Every way of writing another's rows: through the parents, its share, and one's own share."""
+    own, theirs = station.member.schema, other.member.schema
+    forbidden = [
+        f"DELETE FROM {theirs}.segments_2026_01",
+        f"DELETE FROM {own}.audit",
+        f"CREATE TABLE {own}.extra (id int)",
+        f"SET ROLE {other.member.role}",
+        "UPDATE grainwire.gateways SET role = NULL",
+        "UPDATE grainwire.settings SET value = '9'",
+        "DELETE FROM grainwire.shapes",
+        "SELECT * FROM grainwire_keys.hub",
+        "SELECT grainwire.make_share(99, NULL)",
+    ]
+    for table in (f"{schema}.{name}" for schema in ("grainwire", theirs) for name in SHARED):
+        forbidden += [f"DELETE FROM {table}", f"UPDATE {table} SET gateway = gateway"]
+        forbidden += [f"INSERT INTO {table} SELECT * FROM {table}", f"TRUNCATE {table}"]
+    with psycopg.connect(station.url, autocommit=True) as connection:
+        for statement in forbidden:
+            with pytest.raises((errors.InsufficientPrivilege, errors.UndefinedTable)):
+                connection.execute(statement)
+        for name in ("audit", "segments", "grains", "address_chunks"):
+            copied = f"SELECT * FROM grainwire.{name} WHERE gateway = {other.member.id}"
+            for statement in (
+                f"INSERT INTO {own}.{name} {copied}",
+                f"UPDATE {own}.{name} SET gateway = {other.member.id}",
+            ):
+                with pytest.raises((errors.CheckViolation, errors.InsufficientPrivilege)):
+                    connection.execute(statement)

@@ -23,6 +23,7 @@ from .replica import conflicts
 Fields = dict[str, Any]
 
 _MAX_LIMIT = 100_000
+_FOR_EVER = 2**61
 _TIMES = {"since": "since_ms", "until": "until_ms", "as_of": "as_of_ms"}
 _SHOWN_STATE = (
     "superseded_by",
@@ -271,7 +272,8 @@ def _filter(given: Mapping[str, Any], limit: int) -> Filter:
         if value is None:
             continue
         if name in _TIMES:
-            found[_TIMES[name]] = epoch_ms(value) if isinstance(value, datetime) else int(value)
+            time_ms = epoch_ms(value) if isinstance(value, datetime) else int(value)
+            found[_TIMES[name]] = max(-_FOR_EVER, min(time_ms, _FOR_EVER))
         elif name == "tags":
             listed = [value] if isinstance(value, str) else value
             found[name] = tuple(unicodedata.normalize("NFC", tag) for tag in listed)

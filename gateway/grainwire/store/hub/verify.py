@@ -120,7 +120,7 @@ class _Check:
         labelled = {label for (label,) in self._database.all(sql, (self._id,))}
         for row in self._database.each(
             f"SELECT g.{COPY.replace(', ', ', g.')}, g.successor, g.ended_ms, g.is_source,"
-            " g.origin, g.signature, a.detail, c.detail, c.kind, g.time_ms,"
+            " g.origin, g.signature, a.detail, c.detail, c.kind, g.doubled, g.time_ms,"
             f" g.{', g.'.join(_PLAIN)}, g.words::text, g.reading FROM grains g"
             " LEFT JOIN audit a ON a.gateway = $1 AND a.hash = g.origin AND a.kind = 'put'"
             " LEFT JOIN (SELECT DISTINCT ON (origin) origin, kind, detail FROM audit"
@@ -149,18 +149,27 @@ class _Check:
             return "does not have the address that it claims"
         grain = copy.row.grain
         expected = found_by(grain, key_id is not None, from_hub=self._id == HUB)
-        time_ms, *plain, words, reading = indexes
+        doubled, time_ms, *plain, words, reading = indexes
         if (
             [time_ms, *plain] != [grain.time_ms, *(expected[name] for name in _PLAIN)]
             or _lexemes(words) != _lexemes(expected["words"])
             or reading != (expected["reading"] and json.loads(expected["reading"]))
             or not labels(expected, key_id is not None) <= labelled
+            or (doubled and not self._is_counted_elsewhere(bytes.fromhex(grain.address)))
         ):
             return "does not match its indexes"
         copies = hub.grains.copies(grain.address) if columns[6] else [copy]
         if copy.row.state not in hub.copies.credible([other.row for other in copies]):
             return "was changed here in a way that its policy does not allow"
         return None
+
+    def _is_counted_elsewhere(self, address: bytes) -> bool:
+        """Or was, until its own gateway took it out of its segment."""
+        sql = "SELECT 1 FROM {} WHERE address = $1 AND gateway <> $2"
+        either = f"{sql.format('grains')} UNION {sql.format('absences')}"
+        return bool(
+            self._hub.lookup.grain(address) or self._database.one(either, (address, self._id))
+        )
 
     def _missing(self) -> Iterator[str]:
         """What the chain names must be here, unless the gateway or the hub has signed it away."""
