@@ -184,3 +184,13 @@ def test_a_boards_reading_is_changed_only_on_its_gateway(fleet, north):
     north.sync()
     with pytest.raises(GrainwireError, match="on that gateway"):
         fleet.store.delete(addresses(north.store.query())[0])
+
+
+def test_grains_that_supersede_each_other_on_two_gateways_stop_nothing(fleet, north, south):
+    blobs = [goal(), goal()]
+    for station, (old, new) in ((north, blobs), (south, blobs[::-1])):
+        station.store.supersede(station.store.put(old), new)
+    for station in (north, south, north):
+        station.sync()
+    assert sorted(fleet.store.history(address(blobs[0]))) == sorted(map(address, blobs))
+    assert north.store.query()["total"] == south.store.query()["total"] == 1

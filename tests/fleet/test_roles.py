@@ -27,7 +27,8 @@ def test_a_role_cannot_write_or_erase_as_another(fleet, north, south):
     for station in (north, south):
         fill(station)
     assert_confined(south, north)
-    for table in (*(f"grainwire.{name}" for name in OWN_ROWS), "grainwire_keys.subjects"):
+    tables = [f"grainwire.{name}" for name in OWN_ROWS if name != "shapes"]
+    for table in (*tables, "grainwire_keys.subjects"):
         assert south.sql(f"UPDATE {table} SET gateway = gateway WHERE gateway <> 2") == 0
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
         south.sql("UPDATE grainwire.devices SET gateway = 1, id = 'x' WHERE name = 'boiler'")
@@ -115,3 +116,11 @@ def test_verify_names_the_gateway_and_the_damage(fleet, north, south):
             database.run("ROLLBACK TO whole")
         assert any(fault.startswith("north: ") and words in fault for fault in found), statement
     assert not fleet.faults()
+
+
+def test_readings_that_claim_another_gateways_key_are_not_served(fleet, north, south):
+    south.count(0, 3)
+    south.sync()
+    dids = [south.key.did, north.key.did]
+    south.sql("UPDATE grainwire_2.segments SET stamp = replace(stamp, %s, %s)", dids)
+    assert list(fleet.store.blobs()) == [] and fleet.faults()[0].startswith("south: segment")

@@ -124,6 +124,7 @@ def assert_confined(station, other):
         "UPDATE grainwire.gateways SET role = NULL",
         "UPDATE grainwire.settings SET value = '9'",
         "DELETE FROM grainwire.shapes",
+        "UPDATE grainwire.shapes SET unit = 'x'",
         "SELECT * FROM grainwire_keys.hub",
         "SELECT grainwire.make_share(99, NULL)",
     ]

@@ -60,9 +60,12 @@ class Arrival:
                 yield
         except GrainError as error:
             self.received, self.removed = counts
-            if self._replica.note_refusal(one := Refusal(address, self._names[sender], str(error))):
-                self._folder.writing.record_refusal(error)
-                self.refused.append(one)
+            self.refuse(address, sender, error)
+
+    def refuse(self, address: str, sender: int, error: GrainError) -> None:
+        if self._replica.note_refusal(one := Refusal(address, self._names[sender], str(error))):
+            self._folder.writing.record_refusal(error)
+            self.refused.append(one)
 
     def _take_all(self, versions: list[Version]) -> None:
         """A successor enters only by superseding, so that its predecessor's policy is asked."""

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
+from ..oms.errors import GrainError
 from ..oms.fields import standard_type
 from ..store.addressees import EVERYONE, addressee
+from ..store.database import StoreError
 from ..store.folder import DataFolder
 from ..store.grains import Row
+from ..store.hub.copies import DAMAGE
 from ..store.hub.folder import HubFolder
 from ..store.hub.members import Member
 from ..store.hub.migration import HUB
@@ -54,9 +57,16 @@ class Downward:
     def _take(self, change: Change, sender: int) -> None:
         row = self._folder.grains.find(change.address)
         if change.addressed or (row and (sender == HUB or self._is_shared(row))):
-            parcel = fetch(self._hub, self._me, change.address, whole=row is None)
-            with self._folder.writing.transaction():
-                self.arrival.take(parcel)
+            try:
+                parcel = fetch(self._hub, self._me, change.address, whole=row is None)
+                with self._folder.writing.transaction():
+                    self.arrival.take(parcel)
+            except StoreError:
+                raise
+            except DAMAGE as error:  # one odd grain must not stop all that follows it
+                with self._folder.writing.transaction():
+                    reason = f"it cannot be used: {error}"
+                    self.arrival.refuse(change.address, sender, GrainError("ERR_SCHEMA", reason))
 
     def _is_shared(self, row: Row) -> bool:
         """Another gateway's word on any other grain stays on the hub."""

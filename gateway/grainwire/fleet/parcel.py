@@ -7,7 +7,6 @@ from ..oms.fields import standard_type
 from ..store.grains import Row, State
 from ..store.hub.folder import HubFolder
 from ..store.hub.members import Member
-from ..store.hub.migration import HUB
 
 
 class Version(NamedTuple):
@@ -60,6 +59,6 @@ def _following(
             states = [(copy.gateway, copy.row.state) for copy in copies]
             found[address] = Version(address, first.row.grain.data, first.gateway, states)
             stack += [state.superseded_by for _, state in states[::-1] if state.superseded_by]
-        elif reading := hub.lookup.grain(bytes.fromhex(address)):
-            found[address] = Version(address, reading, HUB, [])
+        elif held := hub.lookup.reading(bytes.fromhex(address)):
+            found[address] = Version(address, *held, [])
     return list(found.values())

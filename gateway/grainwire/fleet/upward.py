@@ -21,7 +21,9 @@ def send(folder: DataFolder, hub: HubFolder, share: Share, standing: Standing) -
         alive = {key_id for key_id, exists in hub.vault.deposited(share.id).items() if exists}
         if doomed := destroyed & alive:
             yield Taken(0, 0, 0, intake.destroy_keys(doomed), False)
-    standing.sent = _common_entry(outbox, share)
+    if (common := _common_entry(outbox, share)) < standing.sent:
+        standing.seen = {}  # the hub was restored, so its counters have started again
+    standing.sent = common
     while True:
         mark = intake.journal_mark()
         batch = outbox.batch(standing.sent, mark)

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections import defaultdict
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .audit import Entry
+from .database import DamagedError
 from .readings import SEALED
 from .replica_batch import (
     CHANGES,
@@ -118,7 +120,8 @@ class Outbox:
             " WHERE s.id > ? ORDER BY s.id"
         )
         for row in database.each(sql, (after,)):
-            parts[row[:4]].append(Segment.from_bytes(row[5], row[4]))
+            with suppress(DamagedError):  # `verify` names it, and it holds up no other
+                parts[row[:4]].append(Segment.from_bytes(row[5], row[4]))
         for owner, (whole, *rest) in parts.items():
             for part in rest:
                 whole.extend(part)

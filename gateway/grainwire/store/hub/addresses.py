@@ -7,8 +7,9 @@ a large batch goes straight to the level that suits it. Each share has a tree of
 
 import struct
 from array import array
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ..segment import PREFIX
 from .connection import HubDatabase
@@ -18,6 +19,7 @@ _LEVEL_BITS = (4, 8, 12, 16, 20)
 _NODE_ENTRIES = 16384
 _CHUNK_ENTRIES = 128  # fewer are not worth a row
 _ENTRY = 2 * PREFIX
+_COLUMNS = {"gateway": "int4", "node": "int4", "count": "int4", "entries": "bytea"}
 
 
 def entries_of(segment_id: int, prefixes: bytes) -> bytes:
@@ -51,16 +53,20 @@ def add(share: Share, entries: bytes, level: int = 0) -> None:
             older = [data for (data,) in share.database.all(sql, (node,))]
             add(share, b"".join([*older, chunks.pop(node)]), level + 1)
     rows = ((share.id, node, len(data) // _ENTRY, data) for node, data in chunks.items())
-    share.database.copy(table, ("gateway", "node", "count", "entries"), rows)
+    share.database.copy(table, _COLUMNS, rows)
 
 
 def _chunks(entries: bytes, bits: int) -> Iterator[tuple[int, bytes]]:
+    """This is the hottest loop of a sync, so it runs in C."""
     mask = (1 << bits) - 1
-    parts: dict[int, list[int]] = defaultdict(list)
-    for entry in _numbers(entries):
-        parts[entry & mask].append(entry)
+    if bits <= 8:
+        lows: Iterable[int] = entries[::_ENTRY].translate(bytes(n & mask for n in range(256)))
+    else:
+        lows = map(mask.__and__, _numbers(entries))
+    parts: dict[int, array[int]] = defaultdict(partial(array, "Q"))
+    deque(map(array.append, map(parts.__getitem__, lows), array("Q", entries)), maxlen=0)
     for low, part in parts.items():
-        yield _node(low, bits), struct.pack(f"<{len(part)}Q", *part)
+        yield _node(low, bits), part.tobytes()
 
 
 def segments_with(database: HubDatabase, digest: bytes) -> set[tuple[int, int]]:

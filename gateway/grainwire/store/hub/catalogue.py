@@ -17,6 +17,16 @@ BOOT = (
     *("device", "id", "life", "next_seq", "quarantined", "lost", "last_ms", "clock"),
     *("uptime_ms", "seen_ms", "health", "first_sync", "last_sync"),
 )
+SHAPE = (
+    "gateway",
+    "device",
+    "sample",
+    "observer_id",
+    "observer_type",
+    "subject",
+    "unit",
+    "channels",
+)
 DEVICE = ("id", "name", "link", "place", "pose", "pose_frame", "tags", "enrolled_ms", "revoked_ms")
 
 
@@ -68,8 +78,7 @@ class Catalogue:
 
     def _add_shape(self, gateway: int, device: bytes, sample: bytes) -> int | None:
         added: int | None = self._database.one(
-            "INSERT INTO shapes (gateway, device, sample, observer_id, observer_type, subject,"
-            " unit, channels) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
+            f"INSERT INTO shapes ({', '.join(SHAPE)}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
             " ON CONFLICT DO NOTHING RETURNING id",
             (gateway, device, sample, *shape_columns(sample)),
         )

@@ -1,7 +1,7 @@
 """One connection to PostgreSQL, with the calls of `Database`. Parameters are $1, $2 and so on."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
@@ -95,9 +95,13 @@ class HubDatabase(Database):
                     self.run(f"CLOSE {name}")
 
     def copy(self, table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Where `columns` maps each to its type, the rows go in the faster binary form."""
         if rows := list(rows):
             sql = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
+            sql += " (FORMAT binary)" if isinstance(columns, Mapping) else ""
             with self._explained(), self._live().cursor().copy(sql) as stream:
+                if isinstance(columns, Mapping):
+                    stream.set_types(list(columns.values()))
                 for row in rows:
                     stream.write_row(row)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...oms import protection
 from ...oms.errors import GrainError, GrainwireError
-from ...oms.grain import Grain, read_trusted
+from ...oms.grain import Grain, parse_address, read_trusted
 from ...oms.protection import Attempt
 from ..database import DamagedError, StoreError
 from ..grains import Row, State
@@ -48,6 +48,7 @@ class Copies:
                 return None
             known = State(**json.loads(opened(key_id, state) or b"{}")) if state else State()
             grain = read_trusted(data)
+            _check(known)
         except DAMAGE as error:
             if isinstance(error, StoreError) and not isinstance(error, DamagedError):
                 raise
@@ -107,3 +108,11 @@ class Copies:
     def _verified(self, address: str | None) -> Grain | None:
         row = self._hub.grains.find(address) if address else None
         return row and self._hub.writing.read(row.grain.data, loose=True)
+
+
+def _check(state: State) -> None:
+    for address in filter(None, (state.superseded_by, state.invalidated_by, state.inherits)):
+        parse_address(address)
+    is_flat = all(isinstance(value, str | int | None) for value in state)
+    if not is_flat or isinstance(state.system_valid_to, str):
+        raise TypeError("this is no grain's state")

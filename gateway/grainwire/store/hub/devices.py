@@ -63,8 +63,9 @@ class HubBoots(Boots):
         """What is stored is counted here: gateways' retention takes nothing from the hub."""
         stored = dict(
             self._database.all(
-                "SELECT device, sum(count)::bigint FROM shapes JOIN (SELECT gateway, shape,"
-                " sum(count) AS count FROM segments GROUP BY 1, 2) s ON shape = id GROUP BY device"
+                "SELECT device, sum(count)::bigint FROM shapes JOIN (SELECT gateway, shape AS id,"
+                " sum(count) AS count FROM segments GROUP BY 1, 2) s USING (gateway, id)"
+                " GROUP BY device"
             )
         )
         rows = self._database.all(

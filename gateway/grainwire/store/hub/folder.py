@@ -6,7 +6,6 @@ from ...oms.did import SigningKey
 from ...oms.errors import GrainwireError
 from ..database import StoreError
 from ..folder import DataFolder
-from ..guard import Guard
 from ..writing import Writing
 from .catalogue import Catalogue
 from .connection import HubDatabase
@@ -14,6 +13,7 @@ from .copies import Copies
 from .devices import HubBoots, HubDevices, HubQuarantine, HubSettings
 from .finding import HubFinding
 from .grains import HubGrains
+from .guard import HubGuard
 from .handovers import Handovers
 from .keys import HubKeys, HubVault
 from .lookup import HubLookup, HubReadings
@@ -67,7 +67,7 @@ class HubFolder(DataFolder):
         self.copies = Copies(self)
         self.grains = HubGrains(self)
         self.content = NoContent()
-        self.guard = Guard(self.grains, self.lookup, self.settings)
+        self.guard = HubGuard(self.grains, self.lookup, self.settings)
         self.finding = HubFinding(self)
         self.writing = Writing(self)
         self.erasure = HubErasure(self)

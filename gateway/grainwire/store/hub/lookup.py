@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...oms.shape import shape_of
+from ...oms.upgrade import parse_stamp
 from ..filter import Filter
 from ..lookup import _KEYS, Lookup, _has, _matches, _span
 from ..readings import Readings, Stored
@@ -13,7 +14,10 @@ from .connection import HubDatabase
 from .grain_rows import indexable
 from .segment_rows import PIECE, Piece
 
-_PIECES = f"SELECT {PIECE} FROM segments s JOIN shapes h ON h.id = s.shape WHERE"
+_PIECES = (
+    f"SELECT {PIECE}, g.did FROM segments s JOIN gateways g ON g.id = s.gateway"
+    " JOIN shapes h ON h.id = s.shape AND h.gateway = s.gateway WHERE"
+)
 
 
 class HubReadings(Readings):
@@ -21,7 +25,10 @@ class HubReadings(Readings):
         self._database = database
 
     def pieces(self, where: str, *values: object) -> Iterator[Piece]:
-        return map(Piece.of, self._database.all(f"{_PIECES} {where}", values))
+        """Without any whose readings would name another gateway as their author."""
+        for row in self._database.all(f"{_PIECES} {where}", values):
+            if parse_stamp((piece := Piece.of(row)).sealed.stamp).gateway_did == row[-1]:
+                yield piece
 
     def load(self, table: str, where: str, *values: Any) -> Iterator[Stored]:
         """The segment that `HubLookup` named, with only the readings that it counts."""
@@ -40,6 +47,10 @@ class HubLookup(Lookup):
 
     def shapes(self, wanted: Filter) -> list[int]:
         return list(self.gateways_by_shape(wanted))
+
+    def reading(self, digest: bytes) -> tuple[bytes, int] | None:
+        """With its gateway."""
+        return next(((grain, held.boot >> 32) for held, _, grain in self._holders(digest)), None)
 
     def gateways_by_shape(self, wanted: Filter) -> dict[int, int]:
         if wanted.type not in (None, "observation") or wanted.user_id is not None:

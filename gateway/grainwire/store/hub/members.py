@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ...oms.errors import GrainwireError, brief
+from .catalogue import SHAPE
 from .connection import HubDatabase
 from .keys import HubKeys
 from .migration import SCHEMA_LOCK
@@ -171,6 +172,8 @@ class Members:
         to, share = self._database.name(role), member.schema
         self._database.run(f"""
             GRANT INSERT, UPDATE ON {", ".join(OWN_ROWS)}, grainwire_keys.subjects TO {to};
+            REVOKE INSERT, UPDATE ON shapes FROM {to};
+            GRANT INSERT ({", ".join(SHAPE)}) ON shapes TO {to};
             GRANT USAGE ON SCHEMA {share} TO {to};
             GRANT SELECT, INSERT ON {share}.audit, {share}.periods TO {to};
             GRANT SELECT, UPDATE ON {share}.progress TO {to};

@@ -17,7 +17,8 @@ _CATALOGUE = """
     );
     CREATE TABLE devices (
         gateway int, id bytea, name text NOT NULL, link text, place text, pose text,
-        pose_frame text, tags text NOT NULL, enrolled_ms bigint NOT NULL, revoked_ms bigint,
+        pose_frame text, tags text NOT NULL CHECK (json_typeof(tags::json) = 'array'),
+        enrolled_ms bigint NOT NULL, revoked_ms bigint,
         PRIMARY KEY (id, gateway)
     );
     CREATE INDEX ON devices (name);
@@ -25,7 +26,7 @@ _CATALOGUE = """
         gateway int, device bytea, id bytea, life int, next_seq bigint NOT NULL,
         quarantined bigint NOT NULL, lost bigint NOT NULL, last_ms bigint, clock text,
         uptime_ms bigint, seen_ms bigint, health bytea, first_sync bytea, last_sync bytea,
-        gaps text NOT NULL,
+        gaps text NOT NULL CHECK (json_typeof(gaps::json) = 'array'),
         PRIMARY KEY (device, id, life, gateway)
     );
     CREATE TABLE shapes (
@@ -39,7 +40,11 @@ _CATALOGUE = """
     CREATE TABLE labels (  -- which shares have whole grains of a device or sensor, or private ones
         label text, gateway int, PRIMARY KEY (label, gateway)
     );
-    CREATE TABLE reports (gateway int PRIMARY KEY, documents text, rejections text);
+    CREATE TABLE reports (
+        gateway int PRIMARY KEY,
+        documents text NOT NULL CHECK (json_typeof(documents::json) = 'object'),
+        rejections text NOT NULL CHECK (json_typeof(rejections::json) = 'object')
+    );
     CREATE TABLE handovers (  -- a board's keys, which only the receiver can open
         gateway int, device bytea, receiver int NOT NULL, time_ms bigint NOT NULL, sealed bytea,
         PRIMARY KEY (gateway, device)

@@ -20,10 +20,20 @@ from . import addresses
 from .segment_rows import DERIVED, PIECE, Piece
 from .share import Share
 
-_COLUMNS = (
-    *("gateway", "id", "shape", "seal", "hidden", "signature"),
-    *("salt", "stamp", "boot", "prefixes", "data", *DERIVED),
-)
+_COLUMNS = {
+    "gateway": "int4",
+    "id": "int8",
+    "shape": "int8",
+    "seal": "bytea",
+    "hidden": "int8[]",
+    "signature": "bytea",
+    "salt": "bytea",
+    "stamp": "text",
+    "boot": "int8",
+    "prefixes": "bytea",
+    "data": "bytea",
+    **DERIVED,
+}
 
 
 def signed_form(piece: Piece) -> tuple[object, ...]:
@@ -103,8 +113,8 @@ class SegmentIntake:
         devices = sorted(set(names.values()))
         sql = "SELECT DISTINCT gateway FROM labels WHERE label = ANY ($1)"
         holders = [g for (g,) in database.all(sql, ([f"device {name}" for name in devices],))]
-        first = min(min(piece.segment.times) for piece in pieces)
-        last = max(max(piece.segment.times) for piece in pieces)
+        first = min(piece.extent.first_ms for piece in pieces)
+        last = max(piece.extent.last_ms for piece in pieces)
         where = "device = ANY ($1) AND time_ms BETWEEN $2 AND $3"
         rows = database.all(
             f"SELECT device, gateway, address FROM grains WHERE {where} AND NOT doubled"
@@ -125,7 +135,7 @@ class SegmentIntake:
     def _overlapping(self, pieces: list[Piece], gateways: Sequence[int]) -> dict[int, list[Piece]]:
         spans: dict[int, list[int]] = defaultdict(list)
         for piece in pieces:
-            spans[piece.stream] += (min(piece.segment.sequences), max(piece.segment.sequences))
+            spans[piece.stream] += piece.extent[:2]
         rows = self._database.all(
             f"SELECT {PIECE}"
             " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) w (id, low, high),"
@@ -163,9 +173,9 @@ class SegmentIntake:
     def _insert(self, pieces: list[Piece]) -> None:
         share = self._share
         share.excuse(piece.seal for piece in pieces if piece.seal and not len(piece.segment))
-        rows = [self._row(piece) for piece in pieces if len(piece.segment)]
-        share.make_periods("segments", (row[_COLUMNS.index("last_ms")] for row in rows))
-        self._database.copy(f"{share.schema}.segments", _COLUMNS, rows)
+        kept = [piece for piece in pieces if len(piece.segment)]
+        share.make_periods("segments", (piece.extent.last_ms for piece in kept))
+        self._database.copy(f"{share.schema}.segments", _COLUMNS, map(self._row, kept))
 
     def _row(self, piece: Piece) -> tuple[Any, ...]:
         as_sealed = piece.seal and not piece.amended and not piece.hidden

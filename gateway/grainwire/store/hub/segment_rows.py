@@ -1,10 +1,11 @@
 """A segment on the hub: its sealed bytes, and the same readings as arrays that SQL can read."""
 
 import hashlib
-import json
+import struct
+from array import array
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...oms.shape import Shape, shape_of
 from ...oms.template import Hole
@@ -23,10 +24,13 @@ PIECE = (
     "s.gateway, s.id, s.shape, s.seal, s.hidden,"
     " s.salt, h.device, h.sample, s.stamp, s.boot, s.prefixes, s.data"
 )
-DERIVED = (
-    *("stream", "first_seq", "last_seq", "first_ms", "last_ms"),
-    *("count", "times", "seqs", "cells"),
-)
+DERIVED = dict.fromkeys(("stream", "first_seq", "last_seq", "first_ms", "last_ms"), "int8") | {
+    "count": "int4",
+    "times": "bytea",  # as COPY is given them: see `_packed`
+    "seqs": "bytea",
+    "cells": "text[]",
+}
+_INT8 = 20  # the type's number
 
 
 def channels(shape: Shape) -> dict[str, Any]:
@@ -42,14 +46,25 @@ def shown(text: str) -> str:
     return text.translate(_UNSHOWN)
 
 
-def _array(numbers: list[int]) -> str:
-    return "{" + json.dumps(numbers, separators=(",", ":"))[1:-1] + "}"
+def _packed(numbers: list[int]) -> bytes:
+    """A bigint[] in binary: a header, then each number after its length. psycopg's own is slow."""
+    halves = array("I", struct.pack(f">{len(numbers)}q", *numbers))
+    words = array("I", struct.pack(">III", 8, 0, 0) * len(numbers))
+    words[1::3], words[2::3] = halves[::2], halves[1::2]
+    return struct.pack(">5I", 1, 0, _INT8, len(numbers), 1) + words.tobytes()
 
 
 def _joined(texts: list[str]) -> str:
     joined = SEPARATOR.join(texts)
     plain = "\0" not in joined and joined.count(SEPARATOR) == len(texts) - 1
     return joined if plain else SEPARATOR.join(map(shown, texts))
+
+
+class Extent(NamedTuple):
+    first_seq: int
+    last_seq: int
+    first_ms: int
+    last_ms: int
 
 
 @dataclass
@@ -71,6 +86,14 @@ class Piece:
         return Segment.from_bytes(self.sealed.data, self.sealed.prefixes)
 
     @cached_property
+    def extent(self) -> Extent:
+        numbers, times = (
+            sorted(self.segment.sequences),
+            sorted(self.segment.times),
+        )  # nearly in order
+        return Extent(numbers[0], numbers[-1], times[0], times[-1])
+
+    @cached_property
     def boot(self) -> str:
         return parse_stamp(self.sealed.stamp).boot
 
@@ -88,7 +111,7 @@ class Piece:
             sound = self.stream and len(whole.columns) == shape.width and sizes == {len(whole)}
         except (ValueError, TypeError, KeyError):
             sound = False
-        if not (sound and len(whole) and 0 <= min(whole.times) <= max(whole.times) < 2**47):
+        if not (sound and len(whole) and self.extent.first_ms >= 0 and self.extent.last_ms < 2**47):
             raise DamagedError("a segment is damaged: `grainwire verify` says which")
 
     def readings(self) -> list[tuple[int, bytes]]:
@@ -107,6 +130,7 @@ class Piece:
             )
             self.hidden -= numbers
             self.amended = True
+            vars(self).pop("extent", None)
 
     def counted(self) -> Segment:
         """Without the readings that are counted elsewhere."""
@@ -120,14 +144,13 @@ class Piece:
         shape, stamp = shape_of(self.sealed.sample), parse_stamp(self.sealed.stamp)
         return Stored(self.id, self.gateway << 32 | self.sealed.boot, shape, stamp, segment)
 
-    def derived(self, *, as_text: bool = True) -> tuple[Any, ...]:
-        """The columns of `DERIVED`. COPY takes its arrays of numbers much faster as text."""
-        whole, counted = self.segment, self.counted()
-        extent = (min(whole.sequences), max(whole.sequences), min(whole.times), max(whole.times))
+    def derived(self, *, packed: bool = True) -> tuple[Any, ...]:
+        """The columns of `DERIVED`."""
+        counted = self.counted()
         cells = [
             _joined(counted.columns[slot.name] if isinstance(slot, Hole) else [slot] * len(counted))  # type: ignore[call-overload]
             for slot in channels(shape_of(self.sealed.sample)).values()
         ]
         numbers = (counted.times, counted.sequences)
-        arrays = map(_array, numbers) if as_text else numbers
-        return (self.stream, *extent, len(counted), *arrays, cells)
+        arrays = map(_packed, numbers) if packed else numbers
+        return (self.stream, *self.extent, len(counted), *arrays, cells)

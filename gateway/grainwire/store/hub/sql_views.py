@@ -1,7 +1,8 @@
 """Readings as plain rows, for Grafana and any other SQL client."""
 
-NUMBER = r"'^[-+]?([0-9]{1,100}\.?[0-9]{0,100}|\.[0-9]{1,100})([eE][-+]?[0-9]{1,2})?$'"
+NUMBER = r"'^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9][0-9]?)?$'"
 
+_VALUE = f"CASE WHEN octet_length({{0}}) < 200 AND {{0}} ~ {NUMBER} THEN {{0}}::float8 END"
 _MS = "(extract(epoch FROM {}) * 1000)"
 
 # A filter on a view's time cannot skip segments, so the function is given the range itself.
@@ -13,7 +14,7 @@ VIEWS = f"""
     ) LANGUAGE sql STABLE AS $$
         SELECT to_timestamp(0) + r.ms * interval '1 millisecond', g.name, d.name, h.observer_id,
             h.observer_type, h.subject, c.channel,
-            CASE WHEN r.cell ~ {NUMBER} THEN r.cell::float8 END, coalesce(r.cell, ''), h.unit,
+            {_VALUE.format("r.cell")}, coalesce(r.cell, ''), h.unit,
             substring(s.stamp FROM '"clock": "([a-z]+)"'),
             substring(s.stamp FROM '"boot": "([-0-9a-f]+)"'), r.seq
         FROM grainwire.shapes h
@@ -30,7 +31,7 @@ VIEWS = f"""
         UNION ALL
         SELECT to_timestamp(0) + w.time_ms * interval '1 millisecond', g.name, w.device,
             w.observer_id, w.observer_type, w.subject, c.key,
-            CASE WHEN c.value ~ {NUMBER} THEN c.value::float8 END, c.value, w.reading ->> 'unit',
+            {_VALUE.format("c.value")}, c.value, w.reading ->> 'unit',
             w.reading ->> 'clock', w.reading ->> 'boot', (w.reading ->> 'seq')::bigint
         FROM grainwire.grains w
         JOIN grainwire.gateways g ON g.id = w.gateway,

@@ -86,13 +86,13 @@ class _Check:
                 self._check_piece(piece, signature, digest)
                 if name != parse_stamp(piece.sealed.stamp).device:
                     raise ValueError("it is filed under another device")
-                if tuple(derived) != piece.derived(as_text=False):
+                if tuple(derived) != piece.derived(packed=False):
                     raise ValueError("its count, range or columns do not match its readings")
                 if piece.seal and not self._is_indexed(piece, sums, signature is not None):
                     raise ValueError("the address index does not match its readings")
             except DAMAGE as error:
                 yield f"segment {piece.id} (readings {derived[1]} to {derived[2]}): {error}"
-            checked(derived[DERIVED.index("count")])
+            checked(derived[list(DERIVED).index("count")])
         sql = "SELECT min(id) FROM segments WHERE gateway = $1 AND count > 0"
         sql += " GROUP BY coalesce(seal, signature) HAVING count(*) > 1"
         for (row_id,) in self._database.each(sql, (self._id,)):
