@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from .oms.errors import GrainwireError
 from .store.folder import DataFolder
+from .store.memory_journal import Journal
 from .store.retention import apply_rules
 
 _SEAL_INTERVAL_MS = 3_600_000
@@ -32,7 +33,11 @@ class Upkeep:
             return
         if idle and mono_ms - self._started_ms >= _RETENTION_INTERVAL_MS:
             self._started_ms = mono_ms
-            self._steps = apply_rules(self._folder, trusted_ms or 0)
+            self._steps = self._round(trusted_ms or 0)
+
+    def _round(self, now_ms: int) -> Iterator[int]:
+        Journal(self._folder).recover()  # what a robot's program left when it was killed
+        yield from apply_rules(self._folder, now_ms)
 
     def seal(self) -> None:
         try:

@@ -5,7 +5,10 @@ import pytest
 from grainwire import Robot, SigningKey, address, encode
 from grainwire.oms.errors import GrainwireError
 from grainwire.store.replica import Replica
+from grainwire.store.wall_clock import now_ms
+from support import reference
 from support.memories import addresses, fact, fields
+from support.site import wait_for
 
 OWNER = SigningKey.generate()
 
@@ -40,7 +43,9 @@ def test_a_delegation_goes_out_and_its_result_returns_with_the_evidence(fleet, n
         assert south.sync().refused == []
         arm.trust(planner.did)
         taken = arm.next_goal()
-        south.count(0, 5)
+        now = reference.sync(0, now_ms())
+        south.desk.count(0, 5, device=south.device, own_sync=now, latest=now)
+        wait_for(lambda: south.store.query(observer_id="n", until=now_ms())["total"] == 5)
         evidence = addresses(south.store.query(observer_id="n"))[4]
         taken.satisfy(evidence)
         south.sync()

@@ -87,7 +87,8 @@ def _joined(options: Namespace) -> Iterator[tuple[DataFolder, "HubFolder", "Repl
 
 
 def _run(replication: "Replication") -> "Outcome":
-    outcome = replication.run(Progress("sent", "grains").add)
+    with Progress("sent", "grains") as progress:
+        outcome = replication.run(progress.add)
     for name in outcome.boards:
         print(f"the board {name} has moved here")
     for line in outcome.troubles():

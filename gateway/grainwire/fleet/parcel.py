@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from ..mission.tracing import closure
 from ..oms.fields import standard_type
+from ..oms.grain import read_trusted
+from ..store.filter import columns
 from ..store.grains import Row, State
 from ..store.hub.folder import HubFolder
 from ..store.hub.members import Member
@@ -34,6 +36,8 @@ def fetch(hub: HubFolder, me: Member, address: str, *, whole: bool) -> Parcel:
             named += closure(hub, address)
         own = {version.address for version in versions}
         attached = _following(hub, [other for other in named if other], own)
+        # A board's grain must be there before its upgraded one, which then stands for both.
+        attached.sort(key=lambda one: bool(columns(read_trusted(one.data).fields)["device"]))
         erased = hub.news.erased_by(me, own | {version.address for version in attached})
     return Parcel(*([v for v in part if v.address not in erased] for part in (versions, attached)))
 
