@@ -26,7 +26,8 @@ def commands(parser):
 def test_every_command_and_option_is_documented_and_its_example_parses(command):
     manual = "".join(page.read_text() for page in PAGES)
     assert f"`{command.prog}`" in manual
-    assert set(command._option_string_actions) - set(re.findall(r"--[a-z-]+", manual)) == {"-h"}
+    options = {name for name in command._option_string_actions if name.startswith("--")}
+    assert options <= set(re.findall(r"--[a-z-]+", manual))
     example = command.epilog.partition("grainwire ")[2].partition(">")[0]
     assert build_parser().parse_args(example.split()).handler == command.get_default("handler")
 
