@@ -13,6 +13,8 @@ try {
   // Storage is blocked, so the token lasts as long as the page.
 }
 
+export const hasToken = () => Boolean(token);
+
 export function useToken(given) {
   token = given;
   try {

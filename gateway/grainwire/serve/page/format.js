@@ -7,7 +7,7 @@ const UNITS = [
   ["min", 60],
   ["s", 1],
 ];
-const NUMBER = new Intl.NumberFormat("en", { maximumSignificantDigits: 7 });
+const NUMBER = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
 
 export const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
@@ -17,7 +17,7 @@ export const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "
 
 export function number(value) {
   const size = Math.abs(value);
-  return size >= 1e12 || (size && size < 1e-5) ? value.toExponential(3) : NUMBER.format(value);
+  return size >= 1e15 || (size && size < 1e-9) ? value.toExponential(3) : NUMBER.format(value);
 }
 
 export function duration(ms) {

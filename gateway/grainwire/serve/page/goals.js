@@ -105,27 +105,27 @@ function cause(node, depth) {
   const notes = [
     node.missing && "not in this store",
     node.repeated && "shown above",
-    node.more && `${node.more} more causes`,
+    node.more > 0 && `${node.more} more causes`,
     node.signer && "signed",
   ];
-  const line = [
-    pill(node.role || node.type),
-    " ",
-    node.summary,
-    el(
-      "span.muted.after",
-      node.time_ms != null && `${moment(node.time_ms, 23)} · `,
-      grainLink(node.address),
-      notes.map((note) => note && ` · ${note}`),
-    ),
-  ];
+  const line = [pill(node.role || node.type), " ", node.summary];
+  const when = node.time_ms != null && `${moment(node.time_ms, 23)} · `;
+  const about = el(
+    "p.muted",
+    when,
+    grainLink(node.address),
+    notes.map((note) => note && ` · ${note}`),
+  );
   const bytes = node.bytes && el("p.hex.muted", node.bytes.replace(/../g, "$& "));
-  if (!node.children?.length) return el("li", el("p", line), bytes);
+  if (!node.children.length) return el("li", el("p", line), about, bytes);
   const causes = el(
     "ul",
     node.children.map((child) => cause(child, depth + 1)),
   );
-  return el("li", el("details", { open: depth < OPEN_DEPTH }, el("summary", line), bytes, causes));
+  return el(
+    "li",
+    el("details", { open: depth < OPEN_DEPTH }, el("summary", line), about, bytes, causes),
+  );
 }
 
 async function showTrace(view, address, signal) {

@@ -148,7 +148,7 @@ export class Ground {
         !(things.length <= 12 || ["device", "entity"].includes(thing.kind))
       )
         return [];
-      const text = clipped(thing.text, 24);
+      const text = clipped(thing.kind === "device" ? thing.text.split("/")[0] : thing.text, 24);
       const half = text.length * 3.6;
       const [at, y] = this.pixel(thing.x, thing.y);
       const x = Math.min(Math.max(at, half), this.size[0] - half);

@@ -1,6 +1,6 @@
 // The frame of the page: which view shows, the state of the connection, and the token.
 
-import { events, useToken } from "./api.js";
+import { events, hasToken, useToken } from "./api.js";
 import * as charts from "./charts.js";
 import * as devices from "./devices.js";
 import { el, refresh, replace } from "./dom.js";
@@ -15,7 +15,7 @@ import { current } from "./route.js";
 
 const VIEWS = new Map(Object.entries({ devices, charts, grains, map, goals, quarantine }));
 const main = document.querySelector("main");
-const [connection, stale, version] = ["connection", "stale", "version"].map((id) =>
+const [connection, stale, version, links] = ["connection", "stale", "version", "links"].map((id) =>
   document.getElementById(id),
 );
 
@@ -58,6 +58,7 @@ function showConnection() {
   stale.hidden = !live.error || session.signal.aborted;
   const since = live.status ? ` What you see is from ${moment(live.status.now_ms)}.` : "";
   refresh(stale, live.error && `The server does not answer.${since} The page keeps trying.`);
+  links.hidden = hasToken() || session.signal.aborted; // a link cannot carry the token
   if (live.status) refresh(version, `Grainwire ${live.status.version}`);
 }
 

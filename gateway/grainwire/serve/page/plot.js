@@ -37,7 +37,8 @@ function timeLabels(_plot, splits, _axis, _space, step) {
 
 function valueRange(_plot, low, high) {
   if (low == null) return [0, 1];
-  const margin = (high - low) * 0.08 || Math.abs(high) * 0.05 || 1;
+  const isFlat = high - low <= Math.abs(high) * 1e-15;
+  const margin = isFlat ? Math.abs(high) * 0.05 || 1 : (high - low) * 0.08;
   return [low - margin, high + margin];
 }
 

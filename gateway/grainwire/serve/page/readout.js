@@ -4,6 +4,8 @@ import { el } from "./dom.js";
 import { iso, moment, number, plural } from "./format.js";
 import { href } from "./route.js";
 
+const spread = (low, high) => (low === high ? number(low) : `${number(low)} to ${number(high)}`);
+
 function listed({ device, observer_id }, since, until, text) {
   const filters = { device, observer: observer_id, since: iso(since), until: iso(until) };
   return el("a", { href: href("grains", filters) }, text);
@@ -36,7 +38,7 @@ export function within(channels, [since, until]) {
 
 export function overSpan(sensor, channels, range) {
   const { size, low, high, gaps } = within(channels, range);
-  const values = ` · ${number(low)} to ${number(high)} ${sensor.unit}`.trimEnd();
+  const values = ` · ${spread(low, high)} ${sensor.unit}`.trimEnd();
   const shaded = gaps > 0 && ` · ${plural(gaps, "gap")}, shaded`;
   return size > 0 && [listed(sensor, ...range, plural(size, "reading")), values, shaded];
 }
@@ -47,8 +49,7 @@ export function atTime(sensor, channels, ms) {
   if (gap) return `No readings from ${moment(gap[0])} to ${moment(gap[1])}`;
   const texts = channels.map((channel) => {
     const at = nearest(channel, ms);
-    const [low, high] = [channel.min[at], channel.max[at]];
-    return `${channel.name} ${number(low)}${low === high ? "" : ` to ${number(high)}`}`.trim();
+    return `${channel.name} ${spread(channel.min[at], channel.max[at])}`.trim();
   });
   const at = nearest(first, ms);
   const isOne = first.count[at] === 1;
