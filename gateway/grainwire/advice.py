@@ -57,7 +57,7 @@ class Advice(NamedTuple):
 
 def for_gateway(status: dict[str, Any]) -> Iterator[Advice]:
     gateway = status["gateway"]
-    if not (gateway["running"] or gateway.get("hub")):
+    if not (gateway["running"] or gateway.get("is_hub")):
         text = "No gateway is running on this store. Boards keep their readings meanwhile."
         yield Advice("warning", "gateway", text, "Start it with `grainwire run`.")
     if trouble := gateway.get("trouble"):
@@ -68,10 +68,25 @@ def for_gateway(status: dict[str, Any]) -> Iterator[Advice]:
         text = f"The gateway doubts its clock: {doubt}. New readings may wait for their time."
         action = "Set the clock or reach a time server. `--trust-clock` turns the doubt off."
         yield Advice("warning", "clock", text, action)
+    yield from for_fleet(status)
     if status["rejected"]:
         reasons = ", ".join(f"{count:,} × {reason}" for reason, count in status["rejected"].items())
         action = "If a board of yours is silent, give it a new key with `grainwire device rotate`."
         yield Advice("note", "dropped", f"Messages were dropped unread: {reasons}.", action)
+
+
+def for_fleet(status: dict[str, Any]) -> Iterator[Advice]:
+    for conflict in status.get("conflicts", ()):
+        rivals = " and by ".join(
+            f"{one['address']} on {', '.join(one['gateways'])}" for one in conflict["successors"]
+        )
+        text = f"A conflict: {conflict['content_address']} is superseded by {rivals}."
+        yield Advice(
+            "problem", "conflict", text, "Decide between them; `grainwire hub conflicts` lists all."
+        )
+    if refused := status.get("hub", {}).get("refused"):
+        text = f"This gateway refused {_counted(refused, 'grain')} from the hub."
+        yield Advice("warning", "hub", text, "`grainwire hub status` gives each reason.")
 
 
 def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice]:

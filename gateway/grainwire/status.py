@@ -9,6 +9,7 @@ from .store.boots import Totals
 from .store.devices import Device
 from .store.folder import DataFolder
 from .store.opening import as_hub
+from .store.replica import Replica, conflicts
 from .store.wall_clock import now_ms
 
 _ONLINE_MS = 45_000  # a board that polls speaks every 20 s
@@ -22,7 +23,7 @@ def status(folder: DataFolder) -> dict[str, Any]:
     with folder.database.snapshot():
         totals = folder.boots.totals()
         waiting = folder.readings.waiting_counts()
-        devices = [
+        devices: list[dict[str, Any]] = [
             _device(folder, device, totals.get(device.id, Totals()), heard.get(device.id.hex()))
             | {"waiting": waiting.get(device.id, 0)}
             for device in folder.devices.all()
@@ -30,14 +31,24 @@ def status(folder: DataFolder) -> dict[str, Any]:
         rejected = Counter(folder.quarantine.rejections())
         if hub:  # heartbeats do not travel, so only a device's own gateway knows if it is online
             gateways = {device.id.hex(): name for device, name in hub.devices.placed()}
-            devices = [one | {"online": None, "gateway": gateways[one["id"]]} for one in devices]
+            for one in devices:
+                one |= {"online": None, "gateway": gateways[one["id"]]}
+        replication = _replication(folder)
     rejected.update(live.pop("rejected") if live else {})
     counts = ("stored", "quarantined", "waiting", "lost")
     return {name: sum(device[name] for device in devices) for name in counts} | {
         "rejected": dict(rejected),
-        "gateway": {"running": live is not None, "hub": hub is not None, **(live or {})},
+        "gateway": {"running": live is not None, "is_hub": hub is not None, **(live or {})},
         "devices": devices,
+        **replication,
     }
+
+
+def _replication(folder: DataFolder) -> dict[str, Any]:
+    found: dict[str, Any] = {"conflicts": [one.as_fields() for one in conflicts(folder)]}
+    if not as_hub(folder) and (replica := Replica(folder)).standing():
+        found["hub"] = {"unsent_entries": replica.backlog(), "refused": len(replica.refusals())}
+    return found
 
 
 def _device(

@@ -6,7 +6,11 @@ from grainwire.store.series import Bucket
 
 HEALTHY = {
     **dict.fromkeys(("lost", "quarantined", "waiting", "restarts"), 0),
-    "revoked": False, "online": True, "link": "usb", "seen_ms": 1, "clock": "synced",
+    "revoked": False,
+    "online": True,
+    "link": "usb",
+    "seen_ms": 1,
+    "clock": "synced",
     "health": {"backlog": 3, "free_heap": 90_000, "reset_cause": "power on"},
 }
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from ..advice import for_device
+from ..advice import for_device, for_fleet
 from ..status import status
 from ..store.times import format_time
 from .options import existing_folder
@@ -17,7 +17,7 @@ def show(options: Namespace) -> None:
         print(to_json(found, indent=2))
         return
     gateway = found["gateway"]
-    if not gateway["hub"]:
+    if not gateway["is_hub"]:
         print("gateway:", "; ".join(gateway["links"]) if gateway["running"] else "not running")
     if gateway.get("trouble"):
         print(f"trouble: {gateway['trouble']}; boards keep their readings meanwhile")
@@ -29,6 +29,10 @@ def show(options: Namespace) -> None:
         print(f"  {found['waiting']} of the stored wait for their time, and are not in queries yet")
     for reason, count in found["rejected"].items():
         print(f"dropped: {count} x {reason}")
+    if "hub" in found:
+        print(f"hub: {found['hub']['unsent_entries']} entries of the audit chain are not yet sent")
+    for advice in for_fleet(found):
+        print(advice.text, advice.action)
     if not found["devices"]:
         print("no devices yet: plug in a board and run `grainwire flash NAME`")
         return

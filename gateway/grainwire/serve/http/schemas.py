@@ -69,7 +69,8 @@ _DEVICES = {
     "Status": _object(
         **_COUNTS,
         rejected=_map(_COUNT),
-        gateway=_object(running=_TRUTH),
+        gateway=_object(running=_TRUTH, is_hub=_TRUTH),
+        conflicts=_list(_object(content_address=_ADDRESS)),
         devices=_list(named("Device")),
         advice=_list(named("Advice")),
         now_ms=_TIME,

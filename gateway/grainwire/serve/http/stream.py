@@ -79,13 +79,15 @@ class _Broadcast:
         self._workers = Workers(place, 1)
         self._readers: set[_Reader] = set()
         self._polling: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
 
     async def join(self, reader: _Reader) -> None:
         """What is committed once this returns will reach the reader."""
         feed = await self._workers.run(lambda folder: folder.feed())
         if len(self._readers) >= _READERS:
             raise Refusal(503, f"the stream has its {_READERS} readers already")
-        self._readers.add(reader)
+        async with self._turn:  # a poll under way may be taking only the latest readings
+            self._readers.add(reader)
         if self._polling is None or self._polling.done():
             self._polling = asyncio.create_task(self._poll(feed))
 
@@ -101,10 +103,11 @@ class _Broadcast:
 
         try:
             while self._readers:
-                latest_only = all(reader.latest_only for reader in self._readers)
-                events = await self._workers.run(fresh)
-                for reader in self._readers:
-                    reader.offer(events)
+                async with self._turn:
+                    latest_only = all(reader.latest_only for reader in self._readers)
+                    events = await self._workers.run(fresh)
+                    for reader in self._readers:
+                        reader.offer(events)
                 await asyncio.sleep(0 if len(events) >= _BATCH else _POLL_S)
         except Exception as error:
             _log.error("the live stream ended: %s", error)

@@ -112,7 +112,7 @@ function totals(status) {
     el("div.card", el(bad ? "b.flagged" : "b", value), el("span.muted", label));
   return el(
     "div.totals",
-    status.gateway.hub
+    status.gateway.is_hub
       ? tile(
           `devices, on ${plural(new Set(status.devices.map((one) => one.gateway)).size, "gateway")}`,
           whole(status.devices.length),

@@ -35,7 +35,7 @@ async function bytesStep(title, about, held, before) {
 }
 
 function sealStep({ seal }) {
-  if (!seal && live.status?.gateway.hub) {
+  if (!seal && live.status?.gateway.is_hub) {
     return step(
       "The seal",
       null,

@@ -45,9 +45,9 @@ async function show() {
 function connectionState({ status, error }) {
   if (session.signal.aborted) return ["Locked", ""];
   if (error) return ["No connection", "problem"];
-  const { running, hub, trouble } = status.gateway;
+  const { running, is_hub, trouble } = status.gateway;
   if (trouble) return ["Not storing", "problem"];
-  if (hub) return ["Fleet hub", "good"];
+  if (is_hub) return ["Fleet hub", "good"];
   return running ? ["Live", "good"] : ["Gateway stopped", "warning"];
 }
 

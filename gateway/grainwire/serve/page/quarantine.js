@@ -51,7 +51,7 @@ export function show(view, { settings: { device } }, signal) {
     ),
     body,
   );
-  if (live.status?.gateway.hub)
+  if (live.status?.gateway.is_hub)
     return refresh(
       body,
       nothing(

@@ -17,7 +17,7 @@ function way(title, text, command) {
 }
 
 export function welcome({ gateway }) {
-  if (gateway.hub) {
+  if (gateway.is_hub) {
     const ways = way(
       "Send a gateway's readings here",
       "On each gateway:",
