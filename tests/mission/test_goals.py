@@ -1,6 +1,6 @@
 import pytest
 
-from grainwire import GrainwireError, Store, encode
+from grainwire import GrainwireError, Store, address, encode
 from grainwire.store import retention
 from grainwire.store.folder import DataFolder
 from support.memories import denied
@@ -82,6 +82,23 @@ def test_a_goal_waits_for_what_it_depends_on(robot, store):
     assert (then.state, robot.next_goal()) == ("suspended", written)
     second.satisfy(seen)
     assert (then.state, robot.next_goal()) == ("active", then)
+
+
+@pytest.mark.parametrize("named", ["0" * 64, "<hash-of-pick>"])
+def test_a_dependency_that_cannot_be_found_is_not_satisfied(robot, store, named):
+    goal = robot.find(store.put(plain_goal(depends_on=[named])))
+    with denied():
+        goal.satisfy(robot.observe("eye", 1))
+    with pytest.raises(GrainwireError, match=named[:12]):
+        robot.find(store.put(plain_goal(rollback_on_failure=[named]))).run()
+
+
+def test_plain_checkpoints_that_arrive_out_of_order_follow_their_chain(robot, store):
+    first = plain("state", subject="arm", context={"n": 1})
+    store.put_batch(
+        [plain("state", subject="arm", context={"n": 2}, derived_from=[address(first)]), first]
+    )
+    assert robot.resume().state == {"n": 2}
 
 
 def test_the_next_goal_is_the_most_urgent_leaf_that_is_this_robots(robot, robots):

@@ -86,7 +86,7 @@ def test_conditions_by_function_and_by_reading(robots):
         if weight := next(weights):
             robot.observe("scale", weight)
 
-    @robot.step
+    @robot.condition
     def is_light(step):
         return step.check("scale < 2")
 
@@ -271,3 +271,24 @@ def test_a_goal_that_cannot_be_run_does_not_hold_up_the_others(robots):
     with pytest.raises(GrainwireError, match="flap"):
         robot.work()
     assert urgent.state == "satisfied"
+
+
+def test_names_that_clash_never_run_the_wrong_function(robot):
+    opened = []
+
+    class Part:
+        def open(self):
+            opened.append(self)
+
+        def look(self):
+            return "shut"
+
+    door, gripper = Part(), Part()
+    for steps in ([door.open, gripper.open], [lambda: 1]):
+        with pytest.raises(GrainwireError, match="a name of its own"):
+            robot.workflow("both", steps)
+    robot.workflow("enter", [door.open])
+    robot.workflow("let go", [gripper.open])
+    robot.workflow("watch", [door.look], edges=[("look", "look", "open", 3)])
+    assert robot.run("enter") and robot.run("watch")
+    assert opened == [door]

@@ -105,7 +105,7 @@ def check(options: Namespace) -> int:
         verdict = goal_named(folder, options.goal).verdict(_devices(options.device), now_ms())
     print(to_json(verdict.data(), indent=2) if options.json else printable(verdict))
     if not verdict:
-        print(f"grainwire: its criteria are {verdict.state}", file=sys.stderr)
+        print(f"grainwire: the goal's criteria are {verdict.state}", file=sys.stderr)
     return 0 if verdict else 1
 
 

@@ -20,7 +20,7 @@ def put(options: Namespace) -> None:
     source = sys.stdin.buffer if options.file == "-" else options.file
     with logbook(options) as log:
         reference = Attachments(log).put(source, options.modality, options.mime_type)
-        if options.sensor:
+        if options.sensor is not None:
             more = {"content_refs": [reference], "sync_group": options.sync_group}
             observe(
                 log, options.sensor, None, None, more | {"observer_type": reference["modality"]}

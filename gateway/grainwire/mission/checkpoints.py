@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
 from ..store.filter import Filter, tags
+from ..store.folder import DataFolder
+from ..store.grains import DERIVES
 from ..store.mission_goals import addresses_in
 from ..store.mission_needs import checkpoints_last_stored_first
 from ..store.wall_clock import now_ms
@@ -92,7 +94,14 @@ def latest(log: Logbook, goal: StoredGoal | None, robot: str | None) -> Checkpoi
             later = grains(folder, Filter(type="state", since_ms=last.time_ms), newest=True)
             with closing(later):
                 last = next(filter(fits, later), last)
+        while last and (following := list(filter(fits, _derived_from(folder, last)))):
+            last = following[-1]
     return Checkpoint.of(last) if last else None
+
+
+def _derived_from(folder: DataFolder, grain: Grain) -> list[Grain]:
+    rows = folder.grains.linking_to(grain.address, DERIVES)
+    return [r.grain for r in rows if kind(r.grain) == "state" and not r.state.system_valid_to]
 
 
 def _of_goal(goal: StoredGoal | None) -> Callable[[Grain], bool]:

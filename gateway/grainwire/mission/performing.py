@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from ..oms.errors import GrainwireError
+from ..oms.errors import GrainwireError, brief
 from ..store.mission_goals import addresses_in
 from . import checkpoints, runs
+from .functions import Functions
 from .goals import StoredGoal, goal_named
 from .judging import Devices
 from .logbook import Logbook
 from .records import kind, list_in, load, related
-from .running import Runner, functions_for
+from .running import Runner
 from .runs import ROLLBACK, WORK, Run, runs_of
 from .workflows import Workflow, workflow_named
 
@@ -40,27 +41,24 @@ class Performer:
         self._log = log
         self._devices = devices
         self._handle = handle
-        self.functions: dict[str, Callable[..., Any]] = {}
-
-    def use(self, steps: object) -> None:
-        """A mapping of names to functions, or an object or module that has them."""
-        if not isinstance(steps, Mapping):
-            names = (name for name in dir(steps) if not name.startswith("_"))
-            fixed = (n for n in names if not isinstance(getattr(type(steps), n, None), property))
-            steps = {name: getattr(steps, name) for name in fixed}
-        self.functions.update({name: one for name, one in steps.items() if callable(one)})
+        self.functions = Functions()
 
     def checked(self, goal: StoredGoal) -> list[str]:
         """A goal's workflows. What would stop it half-way is refused before anything moves."""
+        links = list_in(goal.terms, "related_to")
+        named = [one.get("hash") for one in links if one.get("relation_type") == "depends_on"]
+        for one in (*named, *list_in(goal.terms, "rollback_on_failure", str)):
+            if not addresses_in(one):
+                raise GrainwireError(f"{goal} names {brief(one)}, which is not an address")
         found = []
         for link in related(goal.terms, "depends_on") if goal.state != "failed" else ():
             if (grain := load(goal.folder, link)) is None:
                 raise GrainwireError(f"{goal} depends on {link}, which is not in this store")
             found += [link] if kind(grain) == "workflow" else []
         allowed = set(list_in(goal.terms, "authorized_tools", str))
-        for named in (*found, *addresses_in(goal.terms.get("rollback_on_failure"))):
-            workflow = workflow_named(goal.folder, named)
-            functions_for(self._log, workflow, self.functions)
+        for address in (*found, *addresses_in(goal.terms.get("rollback_on_failure"))):
+            workflow = workflow_named(goal.folder, address)
+            self.functions.steps_of(goal.folder, workflow)
             names = {workflow.function_name(goal.folder, step) for step in workflow.steps}
             if allowed and (others := names - allowed):
                 raise GrainwireError(f"{goal} does not authorise the step {min(others)}")
@@ -105,7 +103,7 @@ class Performer:
             with self._log.writing():
                 run = next((r for r in runs.unfinished(self._log) if r.workflow in versions), None)
                 if run is None:
-                    functions_for(self._log, workflow, self.functions)
+                    self.functions.steps_of(folder, workflow)
                     run = runs.start(self._log, workflow, None, WORK, state)
             return self._go(run, lambda: True)
 

@@ -17,6 +17,7 @@ from .checkpoints import Checkpoint
 from .criteria import Written
 from .declaring import Terms, declare
 from .delegation import set_trust
+from .functions import by_name
 from .goal import Goal
 from .goals import StoredGoal, goal_named, stored_goals
 from .judging import Devices, several
@@ -61,7 +62,7 @@ class Robot:
         self.name, self.did = self._log.name, self._log.did
         self.content = Attachments(self._log)
         if steps is not None:
-            self._performer.use(steps)
+            self._performer.functions.add_steps(steps)
 
     def close(self) -> None:
         with self._log.alone() as folder:
@@ -102,8 +103,13 @@ class Robot:
         self._pursuit.work(timeout)
 
     def step(self, function: Function) -> Function:
-        """A decorator: the function does the step, or decides the condition, of its name."""
-        self._performer.use({function.__name__: function})
+        """A decorator: the function does the step of its name."""
+        self._performer.functions.add_steps(by_name([function]))
+        return function
+
+    def condition(self, function: Function) -> Function:
+        """A decorator: the function decides the edges whose condition is its name."""
+        self._performer.functions.conditions |= by_name([function])
         return function
 
     def workflow(
@@ -115,8 +121,12 @@ class Robot:
         retries: Mapping[str, int] | None = None,
     ) -> Workflow:
         """Steps are names or functions. An edge is (from, to[, condition[, max_cycles]])."""
-        defined = workflows.define(self._log, trigger, steps, edges, retries)
-        self._performer.use({step.__name__: step for step in steps if callable(step)})
+        listed = None if edges is None else list(edges)
+        own = by_name(steps)
+        deciding = by_name(e[2] for e in listed or () if isinstance(e, tuple | list) and len(e) > 2)
+        defined = workflows.define(self._log, trigger, steps, listed, retries)
+        self._performer.functions.add_listed(defined, own)
+        self._performer.functions.conditions |= deciding
         return defined
 
     def workflows(self, trigger: str | None = None) -> list[Workflow]:

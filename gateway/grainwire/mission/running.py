@@ -1,16 +1,16 @@
 """Running a workflow against the user's functions, one recorded try at a time."""
 
 import copy
-import inspect
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..oms.errors import GrainError, GrainwireError, brief
+from ..oms.errors import GrainError, GrainwireError
 from ..oms.grain import Grain
 from ..store.wall_clock import now_ms
 from . import checkpoints, runs
 from .criteria import criteria_of
+from .functions import Functions, call
 from .goals import goal_at
 from .judging import Devices, Verdict
 from .logbook import Logbook
@@ -23,33 +23,8 @@ from .workflows import Route, Workflow
 if TYPE_CHECKING:
     from .goal import Goal
 
-Functions = Mapping[str, Callable[..., Any]]
-
 _HISTORY = 100  # tries that a checkpoint lists; the run's own records have them all
 _MAX_TEXT = 2000
-
-
-def functions_for(log: Logbook, workflow: Workflow, known: Functions) -> Functions:
-    """Refuses a workflow that could not be run to its end, before anything has moved."""
-    found = {}
-    for step in Route(workflow).ahead():
-        with log.reading() as folder:
-            name = workflow.function_name(folder, step)
-        function = known.get(name) or known.get(step)
-        if function is None:
-            raise GrainwireError(f"{workflow} needs a function for its step {brief(name)}")
-        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-            raise GrainwireError(f"the step {brief(name)} must be a plain function, that returns")
-        found[step] = function
-    return {**known, **found}
-
-
-def _call(function: Callable[..., Any], step: Step) -> Any:
-    try:
-        inspect.signature(function).bind(step)
-    except (TypeError, ValueError):
-        return function()
-    return function(step)
 
 
 class Runner:
@@ -63,7 +38,9 @@ class Runner:
         goal: "Goal | None",
     ) -> None:
         self._log, self._run, self._workflow = log, run, workflow
-        self._functions = functions_for(log, workflow, functions)
+        with log.reading() as folder:
+            self._steps = functions.steps_of(folder, workflow)
+        self._conditions = functions.conditions
         self._devices, self._goal = devices, goal
         self._route = Route(workflow)
         self._history: list[dict[str, Any]] = []
@@ -113,13 +90,13 @@ class Runner:
             "related_to": [link],
             "context": context,
         }
-        call = self._log.write(both | {"tool_phase": "call", "input": {}})
-        step = self._step(name, call)
+        begun = self._log.write(both | {"tool_phase": "call", "input": {}})
+        step = self._step(name, begun)
         began = time.monotonic()
         outcome, edges = self._outcome(due, step)
         outcome |= {
             "tool_phase": "result",
-            "derived_from": [call.address],
+            "derived_from": [begun.address],
             "duration_ms": round((time.monotonic() - began) * 1000),
             "provenance_chain": provenance("observed", *dict.fromkeys(step.cited)) or None,
             "context": context | {"edges": edges},
@@ -131,21 +108,21 @@ class Runner:
             self._save(step, plan, [{"step": name, "ok": not failed}])
         self._replay(result)
 
-    def _step(self, name: str, call: Grain) -> Step:
+    def _step(self, name: str, begun: Grain) -> Step:
         step = Step(
             self._log,
             self._devices,
             Start(now_ms()),
             lambda step: self._save(step, self._route.ahead(), []),
         )
-        step.name, step.goal, step.key = name, self._goal, call.fields["tool_call_id"]
+        step.name, step.goal, step.key = name, self._goal, begun.fields["tool_call_id"]
         step.state, step.results = copy.deepcopy((self._run.state, self._run.results))
         step.attempt, step.interrupted = self._failures + 1, self._interruptions
         return step
 
     def _outcome(self, due: int, step: Step) -> tuple[dict[str, Any], list[int]]:
         try:
-            value = _call(self._functions[step.name], step)
+            value = call(self._steps[step.name], step)
             value = bool(value) if isinstance(value, Verdict | Run) else value
             true = [cond for cond in self._route.conditions(due) if self._holds(cond, value, step)]
             value = self._storable(value)
@@ -165,9 +142,9 @@ class Runner:
 
     def _holds(self, condition: str, value: Any, step: Step) -> bool:
         """By the function of that name, by what the step returned, or by the latest readings."""
-        if condition in self._functions and condition not in self._route.steps:
+        if condition in self._conditions:
             step.results[step.name] = value
-            return bool(_call(self._functions[condition], step))
+            return bool(call(self._conditions[condition], step))
         if isinstance(value, Mapping) and condition in value:
             return bool(value[condition])
         said = value if isinstance(value, list | tuple | set | frozenset) else [value]
@@ -185,8 +162,6 @@ class Runner:
 
     def _storable(self, value: Any) -> Any:
         """As a resumed run will read it back. What no grain can hold is kept as its text."""
-        if inspect.isawaitable(value):
-            raise GrainwireError("it returned something to await, which is never done")
         try:
             fields = {"type": "state", "context": {"value": "" if value is None else value}}
             return self._log.sign(fields).fields["context"]["value"]

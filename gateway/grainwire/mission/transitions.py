@@ -82,7 +82,8 @@ def satisfy(
             verdict = goal.judge(devices, log.opened_ms).given(seen, now_ms())
             verdict = verdict if verdict.evidence else goal.verdict(devices, log.opened_ms)
             if not verdict:
-                raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, f"{goal} is {verdict}")
+                reason = f"the criteria of {goal} are {verdict}"
+                raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, reason)
             cited, reason = verdict.evidence + cited, reason or str(verdict)
         elif not cited:
             children = [g for g in goal.linking("parent_goals") if g.state != "withdrawn"]

@@ -58,8 +58,13 @@ def state_at(folder: "DataFolder", address: str) -> str | None:
 
 
 def waits_for(folder: "DataFolder", terms: Fields) -> list[str]:
-    needed = addresses_in(terms.get("depends_on"))
-    return [address for address in needed if state_at(folder, address) != "satisfied"]
+    """A dependency that is no address, or is not here, is not satisfied."""
+    listed = terms.get("depends_on", [])
+    return [
+        str(named)
+        for named in (listed if isinstance(listed, list) else [listed])
+        if [state_at(folder, address) for address in addresses_in(named)] != ["satisfied"]
+    ]
 
 
 def delegation_of(folder: "DataFolder", row: Row) -> Delegation | None:

@@ -1,0 +1,70 @@
+"""The user's functions: those that do steps, and those that decide conditions."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ..oms.errors import GrainwireError, brief
+from ..store.folder import DataFolder
+from .workflows import Route, Workflow
+
+Named = dict[str, Callable[..., Any]]
+
+
+def by_name(things: Iterable[object]) -> Named:
+    """The functions among them."""
+    found: Named = {}
+    for function in filter(callable, things):
+        name = getattr(function, "__name__", "<unnamed>")
+        if not name.isidentifier() or found.setdefault(name, function) != function:
+            raise GrainwireError(f"each function of a workflow needs a name of its own, not {name}")
+    return found
+
+
+def call(function: Callable[..., Any], step: object) -> Any:
+    try:
+        inspect.signature(function).bind(step)
+    except (TypeError, ValueError):
+        value = function()
+    else:
+        value = function(step)
+    if inspect.isawaitable(value):
+        raise GrainwireError("it returned something to await, which is never done")
+    return value
+
+
+class Functions:
+    """Conditions are kept apart, so that asking one never moves the robot by a clash of names."""
+
+    def __init__(self) -> None:
+        self.steps: Named = {}
+        self.conditions: Named = {}
+        self._listed: dict[str, Named] = {}  # by a workflow's address
+
+    def add_steps(self, steps: object) -> None:
+        """A mapping of names to functions, or an object or module that has them."""
+        if not isinstance(steps, Mapping):
+            names = (name for name in dir(steps) if not name.startswith("_"))
+            fixed = (n for n in names if not isinstance(getattr(type(steps), n, None), property))
+            steps = {name: getattr(steps, name) for name in fixed}
+        self.steps.update({name: one for name, one in steps.items() if callable(one)})
+
+    def add_listed(self, workflow: Workflow, steps: Named) -> None:
+        """A workflow keeps its own, whatever another calls by the same name."""
+        self._listed[workflow.address] = steps
+        self.steps.update(steps)
+
+    def steps_of(self, folder: DataFolder, workflow: Workflow) -> Named:
+        """Refuses a workflow that could not be run to its end."""
+        known, found = self.steps | self._listed.get(workflow.address, {}), {}
+        for step in Route(workflow).ahead():
+            name = workflow.function_name(folder, step)
+            function = known.get(name) or known.get(step)
+            if function is None:
+                raise GrainwireError(f"{workflow} needs a function for its step {brief(name)}")
+            if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+                raise GrainwireError(
+                    f"the step {brief(name)} must be a plain function, that returns"
+                )
+            found[step] = function
+        return found
