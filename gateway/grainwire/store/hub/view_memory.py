@@ -1,0 +1,177 @@
+"""The memory of the whole fleet. Gateways file their entries as they sync, so it only reads."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from ..grains import links
+from ..memory_index import Area, Extent, Match, Model, Order, Query, Wanted
+from ..memory_rows import BODY, ENTITY, GIST, OBSERVATION, PARTS, POSES, Entry
+from ..memory_vectors import Vector
+from ..short_address import address_range, grains_starting_with
+from .grain_rows import indexable
+from .view_filing import start_of, unpacked
+from .view_ranking import Ranking
+from .view_samples import ended
+from .view_tiers import HubTiers
+from .view_vectors import HubVectors
+from .view_where import Statement
+
+if TYPE_CHECKING:
+    from .folder import HubFolder
+
+_ORDERS = {
+    "newest": "until DESC, id DESC",
+    "oldest": "until, id",
+    "added": "stored_ms DESC, id DESC",
+    "spread": "id",
+}
+_A_CHECK = 1000  # entries whose standing one query settles
+_ALL = 2**40  # as a count
+
+
+class HubMemory:
+    """A `MemoryIndex`."""
+
+    def __init__(self, hub: "HubFolder") -> None:
+        self._hub = hub
+        self._database = hub.database
+        self._vectors = HubVectors(hub.database)
+        self._ranking = Ranking(hub.database, self._vectors)
+        # Only the owner may write in every share.
+        has_pgvector = hub.database.one("SELECT to_regtype('vector') IS NOT NULL")
+        self.vectors = self._vectors if hub.keys.is_owner and has_pgvector else None
+        self.tiers = HubTiers(hub.database)
+
+    def refresh(self) -> None:
+        pass
+
+    def entries(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
+        with self._database.snapshot():
+            if order != "nearest":
+                return self._listed(wanted, order, None, count)
+            found = [
+                (area.distance(entry.point), entry)
+                for area in wanted.near
+                for entry in self._listed(replace(wanted, near=(area,)), order, area, count)
+            ]
+        return [entry for _, entry in sorted(found, key=lambda pair: pair[0])[:count]]
+
+    def ranked(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
+        with self._database.snapshot():
+            sql, values = self._ranking.statement(query, wanted)
+            return [Match._make(row) for row in self._first(sql, values, count)] if sql else []
+
+    def extent(self, wanted: Wanted) -> Extent:
+        statement = Statement()
+        sql = (
+            "SELECT count(*), min(first), max(last) FROM (SELECT min(time) AS first,"
+            f" max(until) AS last FROM memories WHERE {statement.where(wanted)}"
+            f" GROUP BY key, CASE WHEN key IS NULL THEN address END, id % {PARTS}) once"
+        )
+        return Extent._make(self._database.all(sql, statement.values)[0])
+
+    def frames(self) -> list[str]:
+        kinds = ", ".join(f"'{kind}'" for kind in (OBSERVATION, GIST, ENTITY, POSES))
+        return self._distinct("frame", f"kind IN ({kinds})")
+
+    def body_layers(self) -> list[str]:
+        return self._distinct("layer", f"label = '{BODY}'")
+
+    def grains(self, prefix: str) -> list[bytes]:
+        return grains_starting_with(self._hub, prefix)
+
+    def citing(self, prefix: str, count: int) -> list[Entry]:
+        low, high = address_range(prefix)
+
+        def cites(entry: Entry) -> bool:
+            row = self._hub.grains.find(entry.address)
+            return row is not None and any(low <= named <= high for _, named in links(row.grain))
+
+        sql = "SELECT entry, id FROM memories WHERE cited @> $1::bigint[] ORDER BY id"
+        with self._database.snapshot():
+            return [row[0] for row in self._first(sql, [[start_of(low)]], count, cites, False)]
+
+    def model(self) -> Model | None:
+        return self._vectors.model()
+
+    def sample(self) -> tuple[str, Vector] | None:
+        return self._vectors.sample()
+
+    def _listed(self, wanted: Wanted, order: Order, area: Area | None, count: int) -> list[Entry]:
+        statement = Statement()
+        sql = f"SELECT entry, id FROM memories WHERE {statement.where(wanted)}"
+        if order == "spread":
+            # A multiplicative hash, since a plain stride would fall in step with a patrol.
+            share = statement.number(65537 * count / max(1, self.extent(wanted).size))
+            sql += f" AND (id / {PARTS} % 65537 * 40503 + id % {PARTS} * 977) % 65537 < {share}"
+        sql += f" ORDER BY {f'{statement.distance(area)}, id DESC' if area else _ORDERS[order]}"
+        if wanted.containing is None:
+            return [row[0] for row in self._first(sql, statement.values, count)]
+        part = wanted.containing.casefold()
+        rows = self._first(sql, statement.values, count, lambda e: part in e.text.casefold(), False)
+        return [row[0] for row in rows]
+
+    def _first(
+        self,
+        sql: str,
+        values: list[Any],
+        count: int,
+        keep: Callable[[Entry], bool] = bool,
+        limited: bool = True,
+    ) -> list[tuple[Any, ...]]:
+        """From rows of entry, id and more: `count` that stand, each once, without their ids."""
+        if count < 1:
+            return []
+        limit = 2 * count if limited and count < _ALL else None
+        while True:
+            seen: set[tuple[str, int]] = set()
+            found: list[tuple[Any, ...]] = []
+            read = 0
+            with closing(self._rows(sql, values, limit)) as rows:  # type: ignore[type-var]
+                while len(found) < count and (step := list(islice(rows, _A_CHECK))):
+                    read += len(step)
+                    opened: list[Any] = [(unpacked(entry), *rest) for entry, *rest in step]
+                    opened = [row for row in opened if keep(row[0])]
+                    passed = self._passed_over([row[0] for row in opened])
+                    for entry, row_id, *rest in opened:
+                        name = (entry.address, row_id % PARTS)
+                        if entry.address not in passed and name not in seen:
+                            seen.add(name)
+                            found.append((entry, *rest))
+            if len(found) >= count or limit is None or read < limit:
+                return found[:count]
+            limit *= 8
+
+    def _rows(self, sql: str, values: list[Any], limit: int | None) -> Iterator[Any]:
+        if limit is None:
+            yield from self._database.each(sql, values)
+        else:
+            yield from self._database.all(f"{sql} LIMIT {limit}", values)
+
+    def _passed_over(self, entries: list[Entry]) -> set[str]:
+        """Those that another gateway has ended, or has a later revision of."""
+        if not entries:
+            return set()
+        database = self._database
+        sql = "SELECT address FROM grains WHERE address = ANY ($1) AND ended_ms IS NOT NULL"
+        rows = database.all(sql, ([bytes.fromhex(entry.address) for entry in entries],))
+        passed = {digest.hex() for digest in ended(self._hub, (digest for (digest,) in rows))}
+        if keyed := {e.address: indexable(e.key) for e in entries if e.key is not None}:
+            sql = (
+                "SELECT key, address FROM memories WHERE key = ANY ($1) ORDER BY revision, address"
+            )
+            latest = dict(database.all(sql, (list(keyed.values()),)))
+            passed |= {address for address, key in keyed.items() if latest[key].hex() != address}
+        return passed
+
+    def _distinct(self, column: str, test: str) -> list[str]:
+        """One step along an index for each value."""
+        sql = f"SELECT {column}, entry FROM memories WHERE {test} AND {column} > $1"
+        found, after = [], ""
+        while rows := self._database.all(f"{sql} ORDER BY {column} LIMIT 1", (after,)):
+            after = rows[0][0]
+            found.append(getattr(unpacked(rows[0][1]), column))
+        return sorted(found)
