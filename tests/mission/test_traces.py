@@ -68,6 +68,25 @@ def test_a_trace_says_what_is_missing_and_survives_long_chains(robot, store):
     assert sum(node.get("more", 0) for node in nodes) == 2
 
 
+def test_a_small_trace_still_reaches_the_cause(robot, site):
+    def spin(step):
+        if step.goal.description == "Last" and step.state.get("n") == 15:
+            step.cite(robot.observe("torque", 9))
+            return False
+        step.state["n"] = step.state.get("n", 0) + 1
+        return None
+
+    mission = robot.goal("Assemble")
+    work = robot.workflow("spin", [spin], edges=[(spin, spin, None, 20)])
+    for name in ("First", "Last"):
+        mission.subgoal(name, workflow=work)
+    mission.run()
+    with DataFolder(site.data) as folder:
+        answer = dispatch(tools(folder), "trace", {"address": mission.address, "limit": 20})
+    assert "observed: torque: 9" in answer.text
+    assert len(list(walk(answer.data["trace"]))) <= 20
+
+
 def test_the_tools(failed, robot, site):
     rule = robot.rule("never apply force > 50N")
     with DataFolder(site.data) as folder:

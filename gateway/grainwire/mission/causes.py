@@ -64,6 +64,7 @@ def _of_goal(goal: StoredGoal) -> Iterator[Cause]:
     children, runs = goal.linking("parent_goals"), runs_of(goal)
     shown = {a for child in children for a in child.addresses} | {run.end for run in runs}
     yield from (Cause("evidence", address) for address in goal.evidence if address not in shown)
+    children.sort(key=lambda child: child.state != "failed")
     yield from (Cause("sub-goal", child.current) for child in children)
     for run in runs:
         yield Cause("rollback" if run.purpose == "rollback" else "run", run.end or run.address)

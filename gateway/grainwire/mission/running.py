@@ -1,6 +1,7 @@
 """Running a workflow against the user's functions, one recorded try at a time."""
 
 import copy
+import logging
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 _HISTORY = 100  # tries that a checkpoint lists; the run's own records have them all
 _MAX_TEXT = 2000
+
+_logger = logging.getLogger(__name__)
 
 
 class Runner:
@@ -135,6 +138,8 @@ class Runner:
                 self._log.sign({"type": "state", "context": step.state})
             except GrainError:
                 step.state = self._run.state
+            if not isinstance(error, GrainwireError):
+                _logger.warning("the step %s failed", step.name, exc_info=error)
             said = str(error) if isinstance(error, GrainwireError) else repr(error)
             text = said[:_MAX_TEXT].encode(errors="replace").decode()
             failure = {"error": text, "error_type": type(error).__name__}

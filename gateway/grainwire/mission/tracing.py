@@ -1,6 +1,8 @@
 """Why did this happen? The tree of a grain's causes, down to the boards' own bytes."""
 
+import heapq
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from ..oms.grain import Grain, parents
@@ -27,24 +29,25 @@ def trace(
     with folder.database.snapshot():
         tracer = _Tracer(folder, limit)
         root = tracer.node(Cause("", resolve(folder, named)))
-        level = [root]
-        for _ in range(min(depth, MAX_DEPTH)):  # level by level, so a limit cuts detail first
-            level = [child for node in level for child in tracer.expand(node, node is root)]
-        tracer.room = 0
-        for node in level:
-            tracer.expand(node, node is root)
+        # Level by level, but goals that went well come last, so a limit spares what went wrong.
+        queue, order = [(False, 0, 0, root)], count(1)
+        while queue:
+            is_aside, level, _, node = heapq.heappop(queue)
+            for child in tracer.expand(node, node is root, level < min(depth, MAX_DEPTH)):
+                aside = is_aside or tracer.is_satisfied(child)
+                heapq.heappush(queue, (aside, level + 1, next(order), child))
     return root
 
 
 class _Tracer:
     def __init__(self, folder: DataFolder, room: int) -> None:
         self._folder = folder
-        self.room = room
+        self._room = room
         self._grains: dict[str, Grain] = {}  # those that are expanded, once each
-        self._above: dict[int, str] = {}
+        self._followed: set[int] = set()  # the nodes that stand for those
 
     def node(self, cause: Cause) -> Node:
-        self.room -= 1
+        self._room -= 1
         goal = None if cause.role == "was" else goal_at(self._folder, cause.address)
         address = goal.current if goal else cause.address
         node: Node = {"address": address, "role": cause.role, "children": []}
@@ -61,20 +64,26 @@ class _Tracer:
             node["repeated"] = True
         elif cause.is_followed:
             self._grains[address] = grain
-            self._above[id(node)] = address
+            self._followed.add(id(node))
         return node
 
-    def expand(self, node: Node, is_root: bool) -> list[Node]:
-        if id(node) not in self._above:
+    def expand(self, node: Node, is_root: bool, may_deepen: bool) -> list[Node]:
+        if id(node) not in self._followed:
             return []
         grain = self._grains[node["address"]]
         found = [*causes(self._folder, grain), *(purposes(grain) if is_root else ())]
         found = [cause for cause in dict.fromkeys(found) if not self._is_plain_to_see(cause)]
-        kept = found[: max(self.room, 0)]
-        if len(kept) < len(found):
-            node["more"] = len(found) - len(kept)
-        node["children"] = [self.node(cause) for cause in kept]
+        room = max(self._room, 0) if may_deepen else 0
+        if len(found) > room:
+            room = (room + 1) // 2  # the rest is for what lies below these
+            node["more"] = len(found) - room
+            found = found[node["more"] :] if node["type"] == "event" else found  # a run's end
+        node["children"] = [self.node(cause) for cause in found[:room]]
         return list(node["children"])
+
+    def is_satisfied(self, node: Node) -> bool:
+        grain = self._grains.get(node["address"])
+        return bool(grain and grain.fields.get("goal_state") == "satisfied")
 
     def _is_plain_to_see(self, cause: Cause) -> bool:
         goal = goal_at(self._folder, cause.address) if cause.role == "part of" else None
