@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 import time
@@ -18,6 +19,15 @@ from processes import free_port
 
 _START_S = 60
 _NOBODY = 65534
+
+
+def _within_reach(program: Path, spare: Path) -> Path:
+    """A checkout under /root is closed to other users, so then the installation is copied."""
+    if all(folder.stat().st_mode & stat.S_IXOTH for folder in program.parents):
+        return program
+    for part in ("bin", "lib", "share"):
+        shutil.copytree(program.parent.parent / part, spare / part, symlinks=True)
+    return spare / "bin" / program.name
 
 
 class Postgres:
@@ -38,6 +48,7 @@ class Postgres:
             self._as |= {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
             os.chown(self.folder, _NOBODY, _NOBODY)
             os.chown(self.folder / "password", _NOBODY, _NOBODY)
+            self._program = program = _within_reach(program.resolve(), self.folder / "programs")
         try:
             options = ("--auth=scram-sha-256", "--pwfile=password", "--no-sync", "--locale=C")
             command = [str(program.resolve().with_name("initdb")), "data", "-Uowner", "-EUTF8"]
