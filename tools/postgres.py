@@ -15,6 +15,7 @@ from typing import Any
 import psutil
 import psycopg
 
+import programs
 from processes import free_port
 
 _START_S = 60
@@ -22,11 +23,10 @@ _NOBODY = 65534
 
 
 def _within_reach(program: Path, spare: Path) -> Path:
-    """A checkout under /root is closed to other users, so then the installation is copied."""
+    """A checkout under /root is closed to other users, so then the server gets its own programs."""
     if all(folder.stat().st_mode & stat.S_IXOTH for folder in program.parents):
         return program
-    for part in ("bin", "lib", "share"):
-        shutil.copytree(program.parent.parent / part, spare / part, symlinks=True)
+    programs.install_again(program.parent.parent, spare)
     return spare / "bin" / program.name
 
 

@@ -55,6 +55,14 @@ async def _install(name: str) -> None:
     await install(records, TOOLS / name, show_progress=False)
 
 
+def install_again(prefix: Path, other: Path) -> None:
+    """The same packages in another place. A copy would not do: they know where they are."""
+    from rattler import PrefixRecord, install
+
+    records = [PrefixRecord.from_path(path) for path in (prefix / "conda-meta").glob("*.json")]
+    asyncio.run(install(list(records), other, show_progress=False))
+
+
 def _unpack_source(folder: Path) -> None:
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     mirrors = subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..oms.errors import GrainwireError
 from ..store.database import StoreError
@@ -12,6 +14,9 @@ from ..store.replica_outbox import Outbox
 from . import moving
 from .downward import Downward
 from .upward import send
+
+if TYPE_CHECKING:
+    from ..store.hub.view_sending import VectorSending
 
 
 @dataclass
@@ -70,7 +75,15 @@ class Replication:
         outcome.refused, outcome.conflicts = arrival.refused, self._replica.conflicts()
         if Outbox(folder).head() > head:
             self._send(standing, Outcome(), on_sent)
+        if folder.database.setting("memory_model"):
+            self._vectors.send()
         return outcome
+
+    @cached_property
+    def _vectors(self) -> "VectorSending":
+        from ..store.hub.view_sending import VectorSending  # it brings numpy
+
+        return VectorSending(self._folder, self._share)
 
     def _send(self, standing: Standing, outcome: Outcome, on_sent: Callable[[int], None]) -> None:
         for taken in send(self._folder, self._hub, self._share, standing):

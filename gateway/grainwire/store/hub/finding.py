@@ -8,6 +8,7 @@ from ..finding import Finding
 from ..grains import Row
 from .copies import COPY
 from .grain_rows import PRIVATE, indexable, search_for
+from .view_names import AT, DeviceNames, without_gateway
 
 if TYPE_CHECKING:
     from .folder import HubFolder
@@ -61,6 +62,7 @@ class HubFinding(Finding):
         return rows, total
 
     def _judged(self, wanted: Filter, sql: str, values: list[Any]) -> Iterator[Row]:
+        wanted = without_gateway(wanted)
         for row in self._hub.grains.merging(self._hub.database.each(sql, values)):
             if self._stands(row, wanted) and wanted.matches(row.grain.fields):
                 yield row
@@ -77,8 +79,12 @@ class HubFinding(Finding):
             values.append(value)
             return f"${len(values)}"
 
-        exact = {name: indexable(text) for name, text in wanted.exact().items()}
+        exact = {name: indexable(text) for name, text in without_gateway(wanted).exact().items()}
         tests = ["words @@ $1::tsquery"] if search else []
+        if wanted.device and AT in wanted.device:
+            shares = DeviceNames(self._hub.database, wanted.device).gateways(wanted.device)
+            tests.append(f"gateway = ANY ({mark(shares)}::int[])")
+            tests += [] if "device" in exact else ["device IS NULL"]
         tests += [f"type = {mark(exact.pop('type'))}"] if "type" in exact else []
         times = {"time_ms >=": wanted.since_ms, "time_ms <": wanted.until_ms}
         times["stored_ms <="] = wanted.as_of_ms

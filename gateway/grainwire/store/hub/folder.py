@@ -22,7 +22,13 @@ from .migration import FRONT, prepare
 from .news import News
 from .share import Share
 from .url import HubUrl
+from .view_feed import HubFeed
+from .view_seals import HubSeals
+from .view_series import HubSeries
 from .writing import HubAudit, HubErasure, HubRemoval, NoContent
+
+if TYPE_CHECKING:
+    from .view_memory import HubMemory
 
 
 class NotOnHubError(GrainwireError, AttributeError):
@@ -42,6 +48,7 @@ class HubFolder(DataFolder):
     readings: HubReadings
     lookup: HubLookup
     grains: HubGrains
+    series: HubSeries
 
     def __init__(self, url: str, *, create: bool = True) -> None:
         self.path = None  # type: ignore[assignment]
@@ -74,6 +81,16 @@ class HubFolder(DataFolder):
         self.removal = HubRemoval(self)
         self.news = News(self)
         self.handovers = Handovers(database)
+        self.seals = HubSeals(self)
+        self.series = HubSeries(self)
+
+    def feed(self) -> HubFeed:
+        return HubFeed(self)
+
+    def memory_index(self) -> "HubMemory":
+        from .view_memory import HubMemory  # it brings numpy
+
+        return HubMemory(self)
 
     def __enter__(self) -> "HubFolder":
         return self

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..grains import fingerprint
 from ..replica_batch import Erased, Put, StoredState, Trace
+from . import view_filing
 from .grain_rows import FOUND_BY
 from .segment_intake import SegmentIntake
 from .share import Share
@@ -44,7 +45,9 @@ class GrainIntake:
         if rows:  # what is put again after its removal is wanted after all
             sql = f"UPDATE {share.schema}.absences SET address = NULL, device = NULL"
             self._database.run(f"{sql} WHERE address = ANY ($1)", ([t.address for t in traces],))
-        return [row[1] for row in rows]
+        ids = [row[1] for row in rows]
+        view_filing.file(self._database, share.id, ids, puts)
+        return ids
 
     def change(
         self, states: Mapping[bytes, StoredState | None], audited: Mapping[bytes, str]
@@ -65,6 +68,8 @@ class GrainIntake:
                 updates.append((row_id, origin, old))
                 row_id = self._duplicate(row_id)
             updates.append((row_id, origin, new))
+        over = (row_id for row_id, _, new in updates if new.ended_ms is not None or new.is_source)
+        view_filing.forget(self._database, self._share.schema, over)
         self._database.run_many(
             f"UPDATE {self._table} SET state = $4, successor = $5, ended_ms = $6, is_source = $7,"
             " change = $2, signature = $3 WHERE id = $1 AND origin = $8",
@@ -98,12 +103,13 @@ class GrainIntake:
         """Of a private grain, not even the address is kept."""
         rows = self._database.all(
             f"DELETE FROM {schema}.grains WHERE {column} = ANY ($1)"
-            " RETURNING origin, audited_as, key_id, address, time_ms, device",
+            " RETURNING id, origin, audited_as, key_id, address, time_ms, device",
             (list(values),),
         )
+        view_filing.forget(self._database, schema, (row[0] for row in rows))
         return [
             Erased(origin, subject, kind, None if key_id else Trace(*trace))
-            for origin, subject, key_id, *trace in rows
+            for _, origin, subject, key_id, *trace in rows
         ]
 
     def _vouch(

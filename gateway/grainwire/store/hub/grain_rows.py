@@ -13,8 +13,9 @@ from ..filter import EXACT
 from ..finding import words_of
 from ..grains import CITES, DERIVES, indexed, links
 from .segment_rows import shown
+from .view_columns import SAMPLE, sample
 
-FOUND_BY = (*EXACT, "tags", "derives", "cites", "addressee", "words", "reading")
+FOUND_BY = (*EXACT, "tags", "derives", "cites", "addressee", "words", "reading", *SAMPLE)
 PRIVATE = "private"
 _LONGEST = 200  # characters: an index entry has a limit
 _MAX_PLACE, _MAX_PLACES, _MAX_WORD_BYTES = 16383, 8, 500_000  # within those of a tsvector
@@ -43,6 +44,7 @@ def found_by(grain: Grain, private: bool, *, from_hub: bool) -> dict[str, Any]:
         "addressee": named and indexable(named),
         "words": _vector(words) or None,
         "reading": _reading(grain.fields) if reading else None,
+        **sample(grain, private),
     }
 
 

@@ -10,6 +10,7 @@ from .grain_rows import found_by, labels
 from .segment_intake import SegmentIntake
 from .segment_rows import Piece
 from .share import Share
+from .view_series import note_stays
 
 if TYPE_CHECKING:
     from .folder import HubFolder
@@ -41,6 +42,7 @@ class Intake:
         # the front, and its rows must never name what the front then loses.
         with hub.database.transaction():
             pieces = self._pieces(batch)
+            note_stays(hub.database, pieces)
             dead = self._deposit_keys(batch)
             puts = [put for put in batch.puts if put.row.key_id not in dead]
             columns = [found_by(p.row.grain, bool(p.row.key_id), from_hub=False) for p in puts]

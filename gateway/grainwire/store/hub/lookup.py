@@ -13,6 +13,7 @@ from . import addresses
 from .connection import HubDatabase
 from .grain_rows import indexable
 from .segment_rows import PIECE, Piece
+from .view_names import AT, DeviceNames, bare
 
 _PIECES = (
     f"SELECT {PIECE}, g.did FROM segments s JOIN gateways g ON g.id = s.gateway"
@@ -55,20 +56,23 @@ class HubLookup(Lookup):
     def gateways_by_shape(self, wanted: Filter) -> dict[int, int]:
         if wanted.type not in (None, "observation") or wanted.user_id is not None:
             return {}
-        given = (wanted.device, wanted.observer_id, wanted.observer_type)
+        given = (wanted.device and bare(wanted.device), wanted.observer_id, wanted.observer_type)
         rows = self._database.all(
-            "SELECT h.id, h.gateway, sample FROM shapes h"
+            "SELECT h.id, h.gateway, sample, d.id FROM shapes h"
             " JOIN devices d ON d.id = h.device AND d.gateway = h.gateway"
             " WHERE ($1::text IS NULL OR name = $1) AND ($2::text IS NULL OR observer_id = $2)"
             " AND ($3::text IS NULL OR observer_type = $3)",
             [text and indexable(text) for text in given],
         )
+        if wanted.device and AT in wanted.device:
+            meant = DeviceNames(self._hub, wanted.device).devices(wanted.device)
+            rows = [row for row in rows if row[3] in meant]
         constants = {
             key: v for name, key in _KEYS.items() if (v := getattr(wanted, name)) is not None
         }
         return {
             row_id: gateway
-            for row_id, gateway, sample in rows
+            for row_id, gateway, sample, _ in rows
             if not constants or _has(shape_of(sample), constants)
         }
 

@@ -178,7 +178,8 @@ class Members:
             GRANT SELECT, INSERT ON {share}.audit, {share}.periods TO {to};
             GRANT SELECT, UPDATE ON {share}.progress TO {to};
             GRANT SELECT, INSERT, UPDATE, DELETE
-            ON {share}.segments, {share}.address_chunks, {share}.grains, {share}.absences TO {to}
+            ON {share}.segments, {share}.address_chunks, {share}.grains, {share}.absences,
+            {share}.memories TO {to}
         """)
 
     def _select(self, where: str, *values: object) -> list[Member]:

@@ -4,10 +4,11 @@ A gateway's *share* is one partition of each large table, in a schema of its own
 data server. Its role may write there alone. The small tables stay here, behind row security.
 """
 
+from . import view_schema
 from .sql_functions import FUNCTIONS
 from .sql_views import VIEWS
 
-OWN_ROWS = ("devices", "boots", "shapes", "labels", "reports", "handovers")
+OWN_ROWS = ("devices", "boots", "shapes", "labels", "reports", "handovers", "stays", "models")
 
 _CATALOGUE = """
     CREATE TABLE settings (name text PRIMARY KEY, value text NOT NULL);
@@ -92,7 +93,8 @@ _SHARES = """
         prefixes bytea NOT NULL, data bytea NOT NULL,
         hidden bigint[] NOT NULL,  -- the numbers of readings that are counted elsewhere
         count int NOT NULL, times bigint[] NOT NULL, seqs bigint[] NOT NULL,  -- of the others
-        cells text[] NOT NULL  -- for each channel, its values joined by U+001F
+        cells text[] NOT NULL,  -- for each channel, its values joined by U+001F
+        hours bytea NOT NULL  -- their summaries, for charts
     ) PARTITION BY LIST (gateway);
     ALTER TABLE segments ALTER prefixes SET STORAGE EXTERNAL, ALTER data SET STORAGE EXTERNAL;
     CREATE INDEX ON segments (id);
@@ -115,7 +117,8 @@ _SHARES = """
         type text NOT NULL, namespace text, subject text, relation text, object text,
         observer_id text, observer_type text, frame_id text, sync_group text, device text,
         tags text[], derives bytea[], cites bytea[], addressee text, words tsvector,
-        reading jsonb  -- of an observation, for the view
+        reading jsonb,  -- of an observation, for the view
+        series bytea, numbers float8[]  -- of a reading, for charts
     ) PARTITION BY LIST (gateway);
     CREATE INDEX ON grains (address);
     CREATE INDEX ON grains (origin);
@@ -140,4 +143,7 @@ _POLICIES = "".join(
 )
 
 # Step n takes a hub from version n to n + 1. A released step never changes.
-MIGRATIONS = (f"CREATE SCHEMA grainwire; {_CATALOGUE} {_SHARES} {FUNCTIONS} {_POLICIES} {VIEWS}",)
+MIGRATIONS = (
+    f"CREATE SCHEMA grainwire; {_CATALOGUE} {view_schema.CATALOGUE} {_SHARES} {view_schema.SHARES}"
+    f" {FUNCTIONS} {_POLICIES} {VIEWS}",
+)

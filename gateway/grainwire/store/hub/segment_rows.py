@@ -14,6 +14,7 @@ from ..database import DamagedError
 from ..readings import Stored
 from ..replica_batch import Sealed
 from ..segment import PREFIX, Segment
+from .view_columns import hours
 
 SEPARATOR = "\x1f"
 _UNSHOWN = str.maketrans("\0\x1f", "\ufffd\ufffd")
@@ -29,6 +30,7 @@ DERIVED = dict.fromkeys(("stream", "first_seq", "last_seq", "first_ms", "last_ms
     "times": "bytea",  # as COPY is given them: see `_packed`
     "seqs": "bytea",
     "cells": "text[]",
+    "hours": "bytea",
 }
 _INT8 = 20  # the type's number
 
@@ -151,6 +153,7 @@ class Piece:
             _joined(counted.columns[slot.name] if isinstance(slot, Hole) else [slot] * len(counted))  # type: ignore[call-overload]
             for slot in channels(shape_of(self.sealed.sample)).values()
         ]
+        summaries = hours(shape_of(self.sealed.sample), counted)
         numbers = (counted.times, counted.sequences)
         arrays = map(_packed, numbers) if packed else numbers
-        return (self.stream, *self.extent, len(counted), *arrays, cells)
+        return (self.stream, *self.extent, len(counted), *arrays, cells, summaries)

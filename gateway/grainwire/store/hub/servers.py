@@ -27,6 +27,7 @@ def add_server(hub: HubFolder, name: str, url: HubUrl) -> None:
     database, hub_id = hub.database, hub.database.setting("id")
     with closing(HubDatabase(url)) as data:
         prepare(data, create=True)
+        has_pgvector = data.one("SELECT to_regtype('vector') IS NOT NULL")
         with data.transaction():
             data.lock(SCHEMA_LOCK)
             is_used = data.one("SELECT count(*) > 1 FROM gateways") or data.setting("id") == hub_id
@@ -38,6 +39,8 @@ def add_server(hub: HubFolder, name: str, url: HubUrl) -> None:
         database.lock(SCHEMA_LOCK)
         database.run("CREATE EXTENSION IF NOT EXISTS postgres_fdw SCHEMA public")
         place = {k: v for k, v in url.parameters.items() if k not in _LOGIN} | _TUNING
+        if has_pgvector:  # then it ranks its own vectors
+            place["extensions"] = "vector"
         sql = "SELECT srvoptions FROM pg_foreign_server WHERE srvname = $1"
         if known := database.one(sql, (server,)):
             dropped = ", ".join(f"DROP {database.name(o.partition('=')[0])}" for o in known)

@@ -1,6 +1,15 @@
 """The functions with which a hub makes its own partitions, on whichever server holds them."""
 
-SHARED = ("progress", "periods", "audit", "absences", "segments", "address_chunks", "grains")
+SHARED = (
+    "progress",
+    "periods",
+    "audit",
+    "absences",
+    "segments",
+    "address_chunks",
+    "grains",
+    "memories",
+)
 
 # ATTACH, unlike PARTITION OF, holds up no reader and no other gateway.
 FUNCTIONS = f"""

@@ -23,6 +23,7 @@ from .migration import HUB
 from .segment_intake import signed_form
 from .segment_rows import DERIVED, PIECE, Piece
 from .verify_chain import chain_faults
+from .view_verify import memory_faults
 
 _UNCHANGED = fingerprint(*StoredState())
 _PLAIN = [name for name in FOUND_BY if name not in ("words", "reading")]
@@ -54,6 +55,7 @@ class _Check:
         yield from self._segments(checked)
         yield from self._grains()
         yield from self._missing()
+        yield from memory_faults(self._database, self._id)
 
     def _vouched(self, by: int, signature: bytes | None, *said: Any) -> bool:
         return signature is not None and verifies(self._keys[by], signature, statement(*said))
