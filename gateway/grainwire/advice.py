@@ -76,14 +76,13 @@ def for_gateway(status: dict[str, Any]) -> Iterator[Advice]:
 
 
 def for_fleet(status: dict[str, Any]) -> Iterator[Advice]:
+    action = "End the wrong one with `Store.contradict`, or supersede both with one grain."
     for conflict in status.get("conflicts", ()):
         rivals = " and by ".join(
             f"{one['address']} on {', '.join(one['gateways'])}" for one in conflict["successors"]
         )
         text = f"A conflict: {conflict['content_address']} is superseded by {rivals}."
-        yield Advice(
-            "problem", "conflict", text, "Decide between them; `grainwire hub conflicts` lists all."
-        )
+        yield Advice("problem", "conflict", text, action)
     if refused := status.get("hub", {}).get("refused"):
         text = f"This gateway refused {_counted(refused, 'grain')} from the hub."
         yield Advice("warning", "hub", text, "`grainwire hub status` gives each reason.")
