@@ -8,7 +8,7 @@ from ..oms.errors import brief
 from ..store.memory_index import Area, Order, Wanted
 from ..store.memory_rows import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
 from .gists import JOINT
-from .nodes import detail_of
+from .nodes import detail_of, numbers_in
 from .placing import ALL
 from .reply import Line, Reply, head_of, when
 from .times import ago, parse_time, shown
@@ -119,14 +119,11 @@ def episode_summary(look: Look, given: Arguments, reply: Reply) -> Answer:
         wanted = Wanted((EPISODE,), containing=given["task_name"])
         episodes = look.entries(wanted, "newest", given["last_n"])
     for episode in episodes:
-        detail = detail_of(episode)
-        reply.add(
-            episode, f"[{episode.text}] ({episode.label}) ", detail.get("gist") or "(no summary)"
-        )
+        gist = str(detail_of(episode).get("gist") or "(no summary)")
+        reply.add(episode, f"[{episode.text}] ({episode.label}) ", gist)
         with look.view.lock:
-            size, first, last = detail.get("extent") or look.view.index.extent(
-                Wanted(episode=episode.id)
-            )
+            ended = numbers_in(episode, "extent", 3)
+            size, first, last = ended or look.view.index.extent(Wanted(episode=episode.id))
         if first is not None and last is not None:
             reply.line(Line(f"  ({size} observations from {shown(first)} to {shown(last)})"))
     return reply.answer("No episodes found.")
@@ -157,7 +154,8 @@ def get_current_context(look: Look, given: Arguments, reply: Reply) -> Answer:
 
 def gists_matching(look: Look, text: str, wanted: Wanted, count: int) -> list[tuple[Entry, float]]:
     """Each gist once. One that is found by a highlight takes its place, and leads with it."""
-    query, found = look.query(text), {}
+    query = look.query(text)
+    found: dict[str, tuple[Entry, float]] = {}
     for asked in (4 * count, 32 * count):
         matches = look.ranked(query, wanted, asked, echoes=True)
         for entry, score, *_ in matches:
@@ -188,6 +186,8 @@ def search_gists(look: Look, given: Arguments, reply: Reply) -> Answer:
 
 
 def entity_query(look: Look, given: Arguments, reply: Reply) -> Answer:
+    look.view.settle_entities()
+    look.view.refresh()
     reply.numbered(look.entries(wanted_by(look, given, ENTITY), "newest", given["n_results"]))
     return reply.answer("No entities found.")
 

@@ -34,7 +34,7 @@ def _size(description: str, default: float | None = None) -> dict[str, Any]:
 
 
 def _count(description: str = "The most results to return", default: int = 10) -> dict[str, Any]:
-    return parameter("integer", description, default=default, minimum=0, maximum=MAX_RESULTS)
+    return parameter("integer", description, default=default, minimum=0)
 
 
 _WHEN = "an age such as '-10m' or '2 hours ago', 'today', an ISO 8601 time in UTC, or Unix seconds"
@@ -233,6 +233,9 @@ def _tool(view: View, entry: _Entry, extra: bool) -> Tool:
         if frame and not any(f in look.frames.related(frame) for f in look.known_frames()):
             known = ", ".join(look.known_frames()[:20]) or "none"
             look.notes.append(f"Nothing is in that frame. The frames are: {known}")
+        if given.get("n_results", 0) > MAX_RESULTS:
+            given["n_results"] = MAX_RESULTS
+            look.notes.append(f"At most {MAX_RESULTS} results are returned")
         return entry.answer(look, given, Reply(look, given["max_chars"]))
 
     parameters = dict(entry.parameters)

@@ -13,9 +13,10 @@ from ..oms.protection import Attempt
 from ..store.memory_index import Wanted
 from ..store.memory_rows import BODY, GIST, HIGHLIGHT, Entry
 from ..store.memory_tiers import Tiers
+from ..store.replica import Replica
 from ..store.wall_clock import now_ms
 from . import checks
-from .gists import Digest, gist_text, merged, pieces
+from .gists import COMMON_FROM, Digest, gist_text, merged, pieces
 from .models import LLMClient
 from .placing import ALL
 from .records import Records, trace_of
@@ -45,7 +46,7 @@ class Consolidation:
         with self._running:
             self._llm_is_down = False
             for batch in self._short_term(None, episode):
-                self._summarise([batch], Digest(batch))
+                self._summarise([batch], self._digest(batch))
             look = Look(self._view)
             texts = [
                 gist.text for gist in look.entries(Wanted((GIST,), episode=episode), "oldest", ALL)
@@ -54,19 +55,20 @@ class Consolidation:
                 return "\n".join(filter(None, texts))
             notes = look.entries(Wanted((HIGHLIGHT,), episode=episode), "newest", _AT_ONCE // 10)
             written = self._written(lambda llm: llm.summarize(texts))
-            return written or gist_text(*Digest(notes).highlights(notes))
+            return written or gist_text(*self._digest(notes).highlights(notes))
 
     def time_window(self) -> list[str]:
         config, made = self._view.config, []
         with self._running:
             self._llm_is_down = False
             for batch in self._short_term(self._view.now() - config.consolidation_window, None):
-                made += self._summarise(list(self._clusters(batch)), Digest(batch))
+                made += self._summarise(list(self._clusters(batch)), self._digest(batch))
         return made
 
     def archive(self, spare_unextracted: bool) -> int:
         view, folder, count, after = self._view, self._view.folder, 0, 0
         latest = {entry.address for entry in Look(view).latest(BODY, None)}
+        replica = Replica(folder)
         before = view.now() - view.config.archive_after_seconds
         while True:
             with view.writing():
@@ -78,12 +80,19 @@ class Consolidation:
                         )
                     except GrainError:
                         continue
-                    if row.grain.address not in latest:
+                    if row.grain.address not in latest and replica.has_sent(f"grain {row.id}"):
                         folder.writing.expire(row)
                         count += 1
             if not batch:
                 return count
             after = max(batch)
+
+    def _digest(self, entries: list[Entry]) -> Digest:
+        def mentions(word: str) -> int:
+            with self._view.lock:
+                return self._tiers.mentions(word, COMMON_FROM)
+
+        return Digest(entries, mentions)
 
     def _short_term(self, before: float | None, episode: str | None) -> Iterator[list[Entry]]:
         self._view.refresh()
@@ -98,7 +107,7 @@ class Consolidation:
 
     def _clusters(self, observations: list[Entry]) -> Iterator[list[Entry]]:
         """By DBSCAN on the floor plan of each frame. What it calls noise stays as it is."""
-        from sklearn.cluster import DBSCAN
+        from sklearn.cluster import DBSCAN  # type: ignore[import-untyped]
 
         eps, least = (
             self._view.config.consolidation_spatial_eps,

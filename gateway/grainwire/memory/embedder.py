@@ -132,7 +132,7 @@ class Embedder:
             same = again is not None and float(again[0] @ sample[1]) >= _SAME_MODEL
         elif stored:
             same = same and stored.name in (None, name)
-        if self._vectors is None or not self._may_replace:
+        if self._vectors is None or (stored and not self._may_replace):
             return stored, same and stored is not None
         if not same:
             _log.warning("the embedding model has changed: every text will be embedded again")

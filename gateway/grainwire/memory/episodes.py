@@ -21,16 +21,11 @@ class Episodes:
     def __init__(self, view: View, records: Records) -> None:
         self._view = view
         self._records = records
-        self._active: str | None = None
-        self._is_known = False
+        self._open: list[str] | None = None  # the active one last
 
     @property
     def active(self) -> str | None:
-        """After a restart, the last to have started of those still open."""
-        if not self._is_known:
-            with self._view.lock:
-                self._resume(None)
-        return self._active
+        return opened[-1] if (opened := self._opened()) else None
 
     def start(self, name: str, metadata: str | None, parent: str | None, time: float) -> str:
         with self._view.lock:
@@ -43,17 +38,20 @@ class Episodes:
             entry = Entry(
                 "", EPISODE, name, time, time, label=_ACTIVE, episode=parent, detail=detail
             )
-            self._active, self._is_known = self._store(entry), True
-            return self._active
+            opened = self._opened()
+            opened.append(self._store(entry))
+            return opened[-1]
 
     def leave(self) -> Entry | None:
         """From now on observations go to its parent, or to the episode that it interrupted."""
         with self._view.lock:
-            active = self.active
-            episode = Look(self._view).one(EPISODE, key=active) if active else None
-            if active:
-                self._resume(episode)
-            return episode
+            look, opened = Look(self._view), self._opened()
+            while opened:
+                episode = look.one(EPISODE, key=opened.pop())
+                if episode and episode.label == _ACTIVE:  # else another program has ended it
+                    opened.sort(key=lambda other: other == episode.episode)
+                    return episode
+            return None
 
     def end(self, episode: Entry, status: EpisodeStatus, gist: str, time: float) -> None:
         with self._view.lock:
@@ -71,12 +69,14 @@ class Episodes:
         known = [t for t in times if t is not None] + [t for g in gists for t in (g.time, g.until)]
         return [size, min(known, default=None), max(known, default=None)]
 
-    def _resume(self, left: Entry | None) -> None:
-        self._view.refresh()
-        found = self._view.index.entries(Wanted((EPISODE,), label=_ACTIVE), "added", ALL)
-        ids = [entry.id for entry in found if not left or entry.id != left.id]
-        self._active = left.episode if left and left.episode in ids else next(iter(ids), None)
-        self._is_known = True
+    def _opened(self) -> list[str]:
+        """At first, those that an earlier run left open."""
+        with self._view.lock:
+            if self._open is None:
+                self._view.refresh()
+                found = self._view.index.entries(Wanted((EPISODE,), label=_ACTIVE), "added", ALL)
+                self._open = [entry.id for entry in reversed(found)]
+            return self._open
 
     def _store(self, entry: Entry) -> str:
         return self._view.store(self._records.grain(entry, [entry.key] if entry.key else []))

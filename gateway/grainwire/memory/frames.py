@@ -10,7 +10,7 @@ from ..oms.errors import brief
 from ..store.memory_index import Area, Point
 from ..store.memory_rows import Entry
 from .checks import number
-from .nodes import Array, detail_of
+from .nodes import Array, numbers_in
 from .tool import ArgumentError
 
 LEVEL = (0.0, 0.0, 0.0, 1.0)  # the quaternion of no rotation: x, y, z, w
@@ -62,8 +62,9 @@ class Frames:
         self._steps: dict[str, dict[str, Transform]] = {}
         self._into: dict[str, dict[str, Transform]] = {}
         for entry in transforms:
-            if entry.frame and entry.layer:
-                turn = np.array(quaternion(None, detail_of(entry).get("orientation", LEVEL)))
+            orientation = numbers_in(entry, "orientation", 4)
+            if entry.frame and entry.layer and orientation and any(orientation):
+                turn = np.array(quaternion(None, orientation))
                 step = Transform(rotated(turn, np.eye(3)).T, np.array(entry.point))
                 self._steps.setdefault(entry.frame, {})[entry.layer] = step
                 self._steps.setdefault(entry.layer, {})[entry.frame] = step.inverse()

@@ -2,20 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from ..store.memory_rows import BODY, Entry, words_in
+from ..store.memory_rows import BODY, PARTS, Entry, words_in
 from .view import COMMON_WORDS
 
 JOINT = " | "
-MAX_SOURCES = 200  # so that a gist fits the standard profile
-MAX_HIGHLIGHTS = 12
+MAX_SOURCES = 200
+_USUAL_HIGHLIGHTS = 6  # more are kept only for the sake of rare words
+_RARE_BELOW = 40  # mentions in the whole memory
+COMMON_FROM = 300
 _SAME_PLACE_M = 1.5
 _HIGHLIGHT_CHARACTERS = 400
-_GIST_CHARACTERS = 900
+_GIST_CHARACTERS = 600
 _NUMBER_WEIGHT = 0.05  # a new number is seldom news
 
 
@@ -50,9 +52,9 @@ def _compact(points: np.ndarray, rows: np.ndarray, radius: float) -> Iterator[np
 
 
 class Digest:
-    """Knows how rare each word is among all the observations being consolidated."""
+    """Knows how rare each word is: in these observations, and by `mentions` in the whole memory."""
 
-    def __init__(self, observations: Iterable[Entry]) -> None:
+    def __init__(self, observations: Iterable[Entry], mentions: Callable[[str], int]) -> None:
         texts = Counter[str]()
         for entry in observations:
             texts[entry.text] += entry.size
@@ -61,11 +63,15 @@ class Digest:
         for text, times in texts.items():
             for word in self._words[text]:
                 counts[word] += times
-        total = texts.total()
-        self._news = {
-            word: math.log(1 + total / count) ** 3 * (1 if word.isalpha() else _NUMBER_WEIGHT)
-            for word, count in counts.items()
-        }
+        self._news: dict[str, float] = {}
+        self._rare: set[str] = set()
+        for word, count in counts.items():
+            seen, weight = (
+                (max(count, mentions(word)), 1.0) if word.isalpha() else (count, _NUMBER_WEIGHT)
+            )
+            self._news[word] = math.log(1 + COMMON_FROM / seen) ** 3 * weight
+            if word.isalpha() and seen < _RARE_BELOW:
+                self._rare.add(word)
 
     def highlights(self, observations: Sequence[Entry]) -> tuple[list[Entry], int]:
         """The statements that add most to those before, and how many observations are left out.
@@ -75,12 +81,24 @@ class Digest:
         left = _statements(observations)[::-1]  # of equals, the latest
         chosen: list[Entry] = []
         told: set[str] = set()
-        while left and len(chosen) < MAX_HIGHLIGHTS:
-            best = max(left, key=lambda statement: self._adds(statement, told))
-            left.remove(best)
+        keeps_all = len(left) <= _USUAL_HIGHLIGHTS
+        while len(chosen) < PARTS - 1:
+            has_room = len(chosen) < _USUAL_HIGHLIGHTS
+            choices = [s for s in left if keeps_all or self._is_worth(s, told, has_room)]
+            if not (choices := choices or (left if not chosen else [])):
+                break
+            left.remove(best := max(choices, key=lambda statement: self._adds(statement, told)))
             told |= self._words[best.text]
             chosen.append(best._replace(text=_clipped(best.text, _HIGHLIGHT_CHARACTERS)))
         return chosen, sum(statement.size for statement in left)
+
+    def _is_worth(self, statement: Entry, told: set[str], has_room: bool) -> bool:
+        """A rare thing is worth keeping at each of its places, and a common one once."""
+        words = self._words[statement.text]
+        rare = words & self._rare
+        if rare - told or (rare and statement.label != BODY):
+            return True
+        return has_room and any(map(str.isalpha, words - told))
 
     def _adds(self, statement: Entry, told: set[str]) -> float:
         words = self._words[statement.text]

@@ -62,9 +62,10 @@ class SpatioTemporalMemory(Surveying):
         self._embedding = Chore(view.embedder.catch_up)
         self._extraction = Chore(self._settle_entities)
         self._extracted_at = time.monotonic()
-        self._is_extraction_due = False
+        self._extractions_due = self._extractions_done = 0
+        view.settle_entities = self._settle_entities
         self._dim: int | None = None  # of supplied vectors
-        self.store = MemoryStore(view, records, self._settle_entities)
+        self.store = MemoryStore(view, records)
         atexit.register(self._at_exit)
 
     def add(
@@ -160,7 +161,7 @@ class SpatioTemporalMemory(Surveying):
 
     @property
     def current_position(self) -> Array | None:
-        place = self._view.last_place or Look(self._view).position()
+        place = Look(self._view, flush=False).position()
         return np.array(place[1]) if place else None
 
     def get_recent(self, n: int | None = None) -> list[ObservationNode]:
@@ -237,8 +238,8 @@ class SpatioTemporalMemory(Surveying):
                 checks.text("text", text), place, moment, *described, self._episodes.active
             )
             self._working.add(grain, vector)
-            if source_type not in (BODY, NOTED):
-                view.last_place = place
+            if place and source_type not in (BODY, NOTED):
+                view.last_seen = (moment, *place)
             if self._has_llm and self._working.flushes >= view.config.entity_extract_flush_interval:
                 self._call_extraction()
         self._taken()
@@ -276,14 +277,14 @@ class SpatioTemporalMemory(Surveying):
 
     def _call_extraction(self) -> None:
         self._working.flushes, self._extracted_at = 0, time.monotonic()
-        self._is_extraction_due = True
+        self._extractions_due += 1
         self._extraction.after(0)
 
     def _settle_entities(self) -> None:
         """Whoever asks for entities waits for an extraction that is due."""
-        if self._is_extraction_due:
+        if (due := self._extractions_due) > self._extractions_done:
             self._entities.extract()
-            self._is_extraction_due = False
+            self._extractions_done = due
 
     def _at_exit(self) -> None:
         with self._view.lock:

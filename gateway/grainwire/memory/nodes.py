@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..store.memory_rows import DEFAULT_FRAME, Entry
+from ..store.memory_rows import DEFAULT_FRAME, FARTHEST, Entry
 
 Array = NDArray[Any]
 
@@ -122,6 +122,13 @@ def detail_of(entry: Entry) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
+def numbers_in(entry: Entry, name: str, count: int) -> list[float] | None:
+    found = detail_of(entry).get(name)
+    if not isinstance(found, list) or len(found) != count:
+        return None
+    return found if all(isinstance(n, int | float) and abs(n) <= FARTHEST for n in found) else None
+
+
 def _position(entry: Entry) -> Array:
     return np.array(entry.point if entry.frame else [math.nan] * 3)
 
@@ -157,9 +164,19 @@ def episode_node(entry: Entry) -> EpisodeNode:
 
 
 def gist_node(entry: Entry, sources: list[str]) -> GistNode:
-    extent = (_position(entry), entry.radius, entry.time, entry.until)
-    known = (entry.size, sources, entry.layer, entry.episode, entry.address)
-    return GistNode(entry.text, *extent, *known, frame=entry.frame)
+    return GistNode(
+        entry.text,
+        _position(entry),
+        entry.radius,
+        entry.time,
+        entry.until,
+        entry.size,
+        sources,
+        entry.layer,
+        entry.episode,
+        entry.address,
+        frame=entry.frame,
+    )
 
 
 def entity_node(entry: Entry) -> EntityNode:

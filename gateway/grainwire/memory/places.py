@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..store.memory_index import UP, Area, Match, Point, Wanted
-from ..store.memory_rows import ENTITY, GIST, HIGHLIGHT, OBSERVATION
+from ..store.memory_rows import ENTITY, GIST, HIGHLIGHT, OBSERVATION, Entry
 from .answers import AREA_GISTS, Arguments, wanted_by
 from .reply import Line, Reply
 from .tool import Answer
@@ -68,8 +68,9 @@ def places_of(look: Look, concept: str, wanted: Wanted, count: int) -> list[Plac
 
 
 def _rivals(match: Match, best: Match) -> bool:
-    """A longer text that has every word is as good as a shorter one."""
-    return match.score >= _RIVAL * best.score or match.coverage > 0.999
+    """As good overall, or in meaning alone, or with every one of the words."""
+    is_as_similar = (match.similarity or 0) >= _RIVAL * (best.similarity or math.inf) > 0
+    return match.score >= _RIVAL * best.score or is_as_similar or match.coverage > 0.999
 
 
 def _beside(best: Match, matches: list[Match]) -> list[Match]:
@@ -90,7 +91,7 @@ def _place(matches: list[Match], count: int) -> Place:
 
 
 def _gathered(matches: list[Match], count: int) -> list[Place]:
-    found = []
+    found: list[Place] = []
     while matches and len(found) < _MAX_PLACES:
         found.append(_place(matches, count))
         taken = _beside(matches[0], matches)
@@ -157,9 +158,11 @@ def recall(look: Look, given: Arguments, reply: Reply) -> Answer:
     seen += look.observed(wanted, "nearest", 3 * count)
     reply.by_layer("Observations:", list({e.address: e for e in seen}.values())[: 3 * count], True)
     reply.section("Summaries:")
-    summaries = [entry for entry in evidence if entry.kind in (HIGHLIGHT, GIST)][:_EVIDENCE_SHOWN]
-    summaries += look.entries(replace(wanted, kinds=(GIST,)), "newest", AREA_GISTS)
-    for gist in dict.fromkeys(summaries):
+    summaries = [entry for entry in evidence if entry.kind in (HIGHLIGHT, GIST)]
+    distinct: dict[str, Entry] = {}
+    for gist in summaries + look.entries(replace(wanted, kinds=(GIST,)), "newest", AREA_GISTS):
+        distinct.setdefault(gist.text, gist)
+    for gist in distinct.values():
         reply.add(gist, f"  [{gist.layer or 'cross-layer'}] ")
     reply.section("Entities:")
     for entity in look.entries(replace(wanted, kinds=(ENTITY,)), "newest", count):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..oms.errors import GrainwireError, brief
-from ..store.folder import DataFolder
 from ..store.memory_index import Point
 from ..store.memory_rows import FARTHEST, MOUNT, TRANSFORM, Entry
 from . import checks
@@ -37,9 +36,11 @@ class Surveying(MemoryReader):
     ) -> None:
         super().__init__(db_path, embedding_provider, config, get_current_time)
         view = self._view
-        if type(view.folder) is not DataFolder:
+        if view.folder.is_hub:
             view.folder.close()
-            raise GrainwireError("a hub's memory can only be read: open it with MemoryReader")
+            raise GrainwireError(
+                "a hub's memory is only read: add to a gateway's, which replicates"
+            )
         self._home = checks.name("frame", view.config.frame)
         self._records = Records(view.folder.keys.gateway_did)
         self._working = Working(view, self._records, extracts)
@@ -141,7 +142,8 @@ class Surveying(MemoryReader):
             self._working.add_poses(body, frame, rows)
             self._fixed_frames.discard(body)
             if body == view.config.body_frame:
-                view.last_place = (frame, checks.point(*rows[rows[:, 0].argmax(), 1:4]))
+                time, x, y, z = rows[rows[:, 0].argmax(), :4].tolist()
+                view.last_pose = (time, frame, (x, y, z))
         self._taken()
 
     def _taken(self) -> None:

@@ -56,7 +56,8 @@ def parse_time(text: str, now: float) -> float:
 
 
 def _unix(text: str) -> float:
-    number = float(text)
+    if (number := float(text)) < 0:  # an age, most likely, but in what unit?
+        raise ValueError
     return number / 1000 if number >= _MILLISECONDS_FROM else number
 
 

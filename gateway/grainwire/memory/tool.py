@@ -116,7 +116,7 @@ def coerce(parameters: Schema, arguments: object) -> dict[str, Any]:
         if isinstance(value, str):
             if len(value) > MAX_TEXT:
                 raise ArgumentError(f"{brief(name)} is longer than {MAX_TEXT} characters")
-            if value.strip().lower() in (("",) if name in required else _NOTHING):
+            if name not in required and value.strip().lower() in _NOTHING:
                 continue
         if name not in properties:
             name = _meant(name, properties, given)
@@ -153,7 +153,7 @@ def _meant(name: object, properties: Schema, given: Mapping[Any, Any]) -> str:
 
 
 def _value(name: str, rule: Schema, value: Any) -> Any:
-    kind = rule.get("type")
+    kind = str(rule.get("type"))
     if kind not in _READERS:
         return value
     try:
@@ -184,7 +184,7 @@ def _string(value: Any) -> str:
 
 
 def _number(value: Any) -> float:
-    if isinstance(value, bool) or not abs(number := float(value)) < 1e19:
+    if isinstance(value, bool) or not abs(number := float(value)) < 2**62:
         raise ValueError
     return number
 
@@ -214,7 +214,7 @@ def _object(value: Any) -> dict[str, Any]:
     return dict(_mapping(value))
 
 
-_READERS: dict[Any, Callable[[Any], Any]] = {
+_READERS: dict[str, Callable[[Any], Any]] = {
     "string": _string,
     "number": _number,
     "integer": _integer,

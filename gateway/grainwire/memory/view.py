@@ -18,11 +18,14 @@ from .boards import Boards, is_called
 from .config import SpatioTemporalMemoryConfig
 from .embedder import Embedder
 from .embeddings import EmbeddingProvider
-from .nodes import detail_of
+from .nodes import detail_of, numbers_in
 from .placing import Placing
+
+Fix = tuple[float, str, Point]  # a time, a frame and a point in it
 
 NOTED = "note"  # the source type of what a model asked to be remembered
 _MAX_WORDS = 32
+_LOOKED_BACK = 20
 _READER_PATIENCE_S = 2.0
 _RECENCY_POOL = 5  # times the results asked for, among which recency may reorder
 COMMON_WORDS = frozenset(
@@ -59,7 +62,9 @@ class View:
         self.boards = Boards(folder.series)
         self.board_search = BoardSearch(self.boards)
         self.flush: Callable[[], None] = lambda: None
-        self.last_place: tuple[str, Point] | None = None  # where this program last saw something
+        self.settle_entities: Callable[[], None] = lambda: None  # not under the lock
+        self.last_seen: Fix | None = None  # of what this program added
+        self.last_pose: Fix | None = None
         self.has_home = False  # whether anything is known to be in the configured frame
         self.closed = False
 
@@ -67,10 +72,11 @@ class View:
         if self.closed:
             raise GrainwireError("this memory has been closed")
 
-    def refresh(self) -> None:
+    def refresh(self, flush: bool = True) -> None:
         with self.lock:
             self.check_open()
-            self.flush()
+            if flush:
+                self.flush()
             self.index.refresh()
 
     @contextmanager
@@ -90,14 +96,14 @@ class View:
 class Look:
     """One question's look at the memory as it is now."""
 
-    def __init__(self, view: View, frame: str | None = None) -> None:
+    def __init__(self, view: View, frame: str | None = None, flush: bool = True) -> None:
         self.view = view
         self.config = view.config
         self.now = view.now()
         self.notes: list[str] = []
         self._named = frame
         with view.lock:
-            view.refresh()
+            view.refresh(flush)
             self.placing = Placing(view.index, view.folder.series, view.config)
             self.frames = self.placing.frames
             self.frame = frame or self._usual_frame()
@@ -197,21 +203,23 @@ class Look:
         return sorted(self.latest(BODY, layers) + readings, key=lambda entry: entry.layer or "")
 
     def position(self) -> tuple[str, Point] | None:
-        """The robot's: its last pose, or else where it last saw something."""
-        index = self.view.index
+        """The robot's last pose; or where it last saw something, if the poses ended before that."""
         with self.view.lock:
-            pose = self.placing.last_pose()
-            if self.view.last_place and not pose:
-                return self.view.last_place
-            added = index.entries(Wanted(not_label=BODY), "added", 50)
-            gists = index.entries(Wanted((GIST,)), "newest", 5)
-        seen = [e for e in (pose, *[e for e in added if e.label != NOTED and e.frame][:1]) if e]
-        known = [(entry.until, entry.frame, entry.point) for entry in seen]
-        known += [
-            (at[0], g.frame, tuple(at[1:])) for g in gists if (at := detail_of(g).get("last"))
-        ]
-        _, frame, point = max(known, key=lambda item: item[0], default=(0, None, (0, 0, 0)))
-        return (frame, point) if frame else None
+            poses = [self.view.last_pose, _fix_of(self.placing.last_pose())]
+            seen = self.view.last_seen or self._last_seen()
+        pose = max(filter(None, poses), default=None)
+        is_fresh = pose and (not seen or seen[0] - pose[0] <= self.config.pose_max_gap)
+        fix = pose if is_fresh else seen
+        return fix[1:] if fix else None
+
+    def _last_seen(self) -> Fix | None:
+        """A gist keeps the last of its sources, which may have been archived."""
+        added = self.view.index.entries(Wanted(not_label=BODY), "added", _LOOKED_BACK)
+        fixes = [_fix_of(entry) for entry in added if entry.label != NOTED and entry.frame][:1]
+        for gist in self.view.index.entries(Wanted((GIST,)), "newest", _LOOKED_BACK):
+            if gist.frame and (last := numbers_in(gist, "last", 4)):
+                fixes.append((last[0], gist.frame, (last[1], last[2], last[3])))
+        return max(filter(None, fixes), key=lambda fix: fix[0], default=None)
 
     def known_frames(self) -> list[str]:
         with self.view.lock:
@@ -248,6 +256,10 @@ class Look:
         if entry.kind != HIGHLIGHT:
             return False
         return self.one(OBSERVATION, address=detail_of(entry)["source"]) is not None
+
+
+def _fix_of(entry: Entry | None) -> Fix | None:
+    return (entry.until, entry.frame, entry.point) if entry and entry.frame else None
 
 
 def _room_for_sensors(texts: int, count: int) -> int:

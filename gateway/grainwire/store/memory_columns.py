@@ -52,6 +52,11 @@ class Columns:
     def coarse(self) -> NDArray[np.int8]:
         return self._coarse[: self.size]
 
+    @property
+    def model(self) -> object:
+        """Changes when the vectors are replaced."""
+        return self._vectors_seen[0]
+
     def read_new(self) -> None:
         sql = f"SELECT {', '.join([*_NUMBERS, *_NAMES])} FROM memories NOT INDEXED"
         sql += f" WHERE id > ? AND length IS NOT NULL ORDER BY id LIMIT {_STEP}"

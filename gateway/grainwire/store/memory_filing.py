@@ -1,10 +1,11 @@
 """Filing new grains as entries. It follows a cursor, so it sees every door and every process."""
 
+import json
 import math
 
 from ..oms.grain import read_trusted
 from .database import Database
-from .memory_rows import NAMESPACE, PARTS, SEARCHED, Entry, entries_of, searched_text
+from .memory_rows import HIGHLIGHT, NAMESPACE, PARTS, SEARCHED, Entry, entries_of, searched_text
 
 _CURSOR = "memory_filed"
 _GRAINS_A_COMMIT = 4000
@@ -36,10 +37,13 @@ class Filing:
         self._seen = last
 
     def _file(self, after: int, last: int) -> None:
-        database, rows = self._database, []
+        database, rows, highlights = self._database, [], []
         for grain_id, blob in database.all(f"SELECT id, blob {_CANDIDATES}", (after, last)):
             for part, entry in enumerate(entries_of(read_trusted(blob))):
                 row = _row(grain_id * PARTS + part, entry)
+                if entry.kind == HIGHLIGHT:
+                    source = bytes.fromhex(json.loads(entry.detail or "")["source"])
+                    highlights.append((row[0], source, entry.text))
                 if entry.key is None:
                     rows.append(row)
                 elif self._make_way(entry):
@@ -49,6 +53,12 @@ class Filing:
         start = ((after + 1) * PARTS,)
         database.run(
             f"INSERT INTO memory_words (rowid, text) SELECT id, coalesce(spaced, text) {new}", start
+        )
+        database.run_many(  # a highlight has the words of its source, and so its vector
+            "INSERT OR IGNORE INTO memory_vectors SELECT ?, supplied, scale, coarse, fine"
+            " FROM memory_vectors CROSS JOIN memories USING (id)"
+            f" WHERE id = (SELECT id * {PARTS} FROM grains WHERE address = ?) AND text = ?",
+            highlights,
         )
         database.run(
             f"INSERT OR IGNORE INTO memory_jobs SELECT 'embed', id {new}"

@@ -105,7 +105,7 @@ class MemoryIndex(Protocol):
         """The layers of observations labelled `memory_rows.BODY`."""
 
     def grains(self, prefix: str) -> list[bytes]:
-        """A few grains, boards' readings too, whose address starts with 8 to 64 hex digits."""
+        """A few public grains or readings whose address starts with these 8 to 64 hex digits."""
 
     def citing(self, prefix: str, count: int) -> list[Entry]:
         """Entries whose grain names an address that starts so. No highlights."""

@@ -1,13 +1,15 @@
 """Ranking by words and by meaning at once, among the entries that a filter has chosen."""
 
 import json
+import math
 
 import numpy as np
 import simsimd
 
 from .database import Database
-from .memory_columns import Columns, Rows
+from .memory_columns import Columns, Mask, Rows
 from .memory_index import Match, Query, Wanted
+from .memory_shortlist import WORTHWHILE, Shortlist
 from .memory_vectors import AMONG, Vector, Vectors, planes
 from .memory_where import COLUMNS, entry_from
 from .memory_words import Scores, Words
@@ -15,11 +17,15 @@ from .memory_words import Scores, Words
 _COARSE_ERROR = 0.0025  # several standard deviations of a cosine that is taken at 8 bits
 _MAX_REFINED = 200  # beyond the number asked for
 _UNEMBEDDED = 0.6  # the similarity credited to an entry that has all the words and no vector yet
+_SHORTLIST = 1000
+_DEVIATIONS = 3.5  # of the error in the index's cosines, as measured on each shortlist
 _BLOCK = 2048
 _MISSES = 3  # rounds that meet a removed entry, before the columns are read afresh
 
 
 class Ranking:
+    _check_at: int  # the size at which to see how many of the columns' rows are gone
+
     def __init__(self, database: Database, vectors: Vectors) -> None:
         self._database = database
         self._vectors = vectors
@@ -40,6 +46,7 @@ class Ranking:
     def _forget(self) -> None:
         self._columns = Columns(self._database, self._vectors)
         self._words = Words(self._database, self._columns)
+        self._shortlist = Shortlist(self._columns)
         self._check_at = _BLOCK
 
     def _try(self, query: Query, wanted: Wanted, count: int) -> list[Match] | None:
@@ -80,18 +87,17 @@ class Ranking:
         return sorted(matches, key=lambda match: (match.score, match.entry.until))[::-1]
 
     def _fused(
-        self, query: Query, vector: Vector, chosen: np.ndarray, wording: Scores, count: int
+        self, query: Query, vector: Vector, chosen: Mask, wording: Scores, count: int
     ) -> tuple[Rows, Scores, dict[int, float]]:
         """The contenders, their exact scores, and their similarities by id."""
         columns, weight = self._columns, query.text_weight
-        rows = np.flatnonzero(chosen)
-        wording = wording[rows]
-        cosines = self._cosines(vector, rows)
+        rows = self._narrowed(vector, chosen, wording, weight, count)
+        wording, cosines = wording[rows], self._cosines(vector, rows)
         if columns.vector_count < columns.size:
             cosines = np.where(columns["scale"][rows] > 0, cosines, _UNEMBEDDED * wording)
         scores = weight * wording + (1 - weight) * cosines
         close = _best(scores, count + _MAX_REFINED)
-        close = close[scores[close] >= np.sort(scores[close])[-count:][:1].sum() - _COARSE_ERROR]
+        close = close[scores[close] >= _least_of_best(scores[close], count) - _COARSE_ERROR]
         ids = columns["id"][rows[close]].tolist()
         exact = self._vectors.exact(ids)
         # Summed row by row, so that equal vectors get equal scores.
@@ -99,6 +105,27 @@ class Ranking:
         similarity = dict(zip(exact, products, strict=True))
         fine = np.array([similarity.get(i, c) for i, c in zip(ids, cosines[close], strict=True)])
         return rows[close], (weight * wording[close] + (1 - weight) * fine).astype("f4"), similarity
+
+    def _narrowed(
+        self, vector: Vector, chosen: Mask, wording: Scores, weight: float, count: int
+    ) -> Rows:
+        """The chosen rows that may be among the best. Where the index cannot tell, all of them."""
+        size = int(np.count_nonzero(chosen))
+        listed = max(_SHORTLIST, size // 400, 4 * count)
+        found = size >= max(WORTHWHILE, 4 * listed) and self._shortlist.nearest(
+            vector, chosen, listed
+        )
+        if not found or len(found[0]) < listed:
+            return np.flatnonzero(chosen)
+        rows, rough, possible = found
+        cosines = self._cosines(vector, rows)
+        errors = cosines - rough
+        ceiling = rough[-1] + errors.mean() + _DEVIATIONS * errors.std()  # for those not listed
+        scores = weight * wording[rows] + (1 - weight) * cosines
+        to_beat = _least_of_best(scores, count) - _COARSE_ERROR
+        possible |= chosen & (weight * wording >= to_beat - (1 - weight) * ceiling)
+        possible[rows] = scores >= to_beat
+        return np.flatnonzero(possible)
 
     def _cosines(self, vector: Vector, rows: Rows) -> Scores:
         columns = self._columns
@@ -116,6 +143,10 @@ class Ranking:
 
 def _products(one: np.ndarray, many: np.ndarray) -> Scores:
     return np.asarray(simsimd.cdist(one, many, "dot", out_dtype="float32")).reshape(-1)
+
+
+def _least_of_best(scores: Scores, count: int) -> float:
+    return float(np.partition(scores, -count)[-count]) if len(scores) >= count else -math.inf
 
 
 def _best(scores: Scores, count: int) -> Rows:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from ..oms.grain import address
 from .folder import DataFolder
 from .memory_filing import Filing
 from .memory_index import Area, Extent, Match, MemoryIndex, Model, Order, Query, Wanted
@@ -85,7 +86,9 @@ class MemoryTables:
         return self._distinct("layer", f"label = '{BODY}'")
 
     def grains(self, prefix: str) -> list[bytes]:
-        return grains_starting_with(self._folder, prefix)
+        found = grains_starting_with(self._folder, prefix)
+        rows = [self._folder.grains.find(address(data)) for data in found]
+        return [data for data, row in zip(found, rows, strict=True) if not (row and row.key_id)]
 
     def citing(self, prefix: str, count: int) -> list[Entry]:
         sql = (

@@ -29,7 +29,7 @@ class Tiers:
 
     def long_term(self, addresses: Sequence[str]) -> dict[str, bool]:
         """For those that are stored observations."""
-        found = {}
+        found: dict[str, bool] = {}
         for start in range(0, len(addresses), _A_QUERY):
             digests = list(map(digest_of, addresses[start : start + _A_QUERY]))
             sql = (
@@ -69,6 +69,11 @@ class Tiers:
         )
         rows = self._database.all(sql, (after, before, spare_unextracted, count))
         return {row_id: digest.hex() for row_id, digest in rows}
+
+    def mentions(self, word: str, at_most: int) -> int:
+        """How many entries have a word, by which a gist knows what is rare."""
+        sql = "SELECT count(*) FROM (SELECT 1 FROM memory_words(?) LIMIT ?)"
+        return int(self._database.one(sql, (f'"{word}"', at_most)))
 
     def count(self, long_term: bool | None) -> int:
         sql = "SELECT count(*) FROM memories m WHERE kind = 'observation'"

@@ -14,7 +14,7 @@ _MAX_STRIPS = 64
 
 def entry_from(row: Any) -> Entry:
     """From the values of `COLUMNS`."""
-    return Entry(row[0].hex(), *row[1:12], row[12] and row[12].hex(), *row[13:])
+    return Entry._make((row[0].hex(), *row[1:12], row[12] and row[12].hex(), *row[13:]))
 
 
 def digest_of(address: str) -> bytes:
