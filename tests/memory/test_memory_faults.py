@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from grainwire import Store
+from grainwire.cli import main
 from grainwire.memory.times import shown
 from support.robot import (
     START,
@@ -47,6 +48,9 @@ def test_what_was_flushed_survives_a_kill_and_is_searchable(tmp_path):
         "os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", program, tmp_path / "m.db"]).returncode == -9
+    with Store(tmp_path / "m.db") as store:
+        assert store.query(limit=0)["total"] >= 500
+    assert main(["verify", "--data", str(tmp_path / "m.db")]) == 0
     with memory_at(tmp_path / "m.db", embedder=WordEmbedder()) as memory:
         assert memory.store.count_observations() >= 500
         assert len(texts(memory, "semantic_search", query="couch", n_results=600)) >= 500
@@ -142,7 +146,10 @@ def test_a_rare_event_keeps_its_place_and_time_through_archiving(tmp_path, clock
 def test_entities_have_their_own_place_and_count(tmp_path, clock):
     with memory_at(tmp_path / "m.db", clock, llm=Spotter("forklift", "ladder")) as memory:
         for lap in range(12):
-            patrol(memory, clock, {5: "a forklift", 25: "a ladder", 65: "another ladder"}, lap)
+            for x in range(0, 40, 5):
+                seen = {5: "a forklift", 25: "a ladder", 35: "another ladder"}.get(x, "bare floor")
+                memory.add(seen, x, 20 * (x == 35), timestamp=START + lap)
+        memory.save()
         found = {
             (e.name, *e.coordinates[:2], e.observation_count) for e in memory.store.query_entities()
         }

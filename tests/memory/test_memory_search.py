@@ -9,6 +9,7 @@ import pytest
 
 from grainwire import Store
 from grainwire.memory.reader import MemoryReader
+from grainwire.store import memory_ranking
 from grainwire.store.memory_index import UP, Area, Query, Wanted
 from support.robot import START, Clock, Spotter, WordEmbedder, memory_at, results, texts
 
@@ -210,3 +211,27 @@ def test_a_search_is_right_after_most_of_what_it_loaded_is_archived(tmp_path):
         found = results(memory, "semantic_search", query="sofa")
         assert [r["text"] for r in found if r["kind"] == "observation"] == ["a sofa and a lamp"]
         assert np.isfinite([result["score"] for result in found]).all()
+
+
+@pytest.mark.parametrize("spread", [1.0, 0.02])
+def test_the_shortlist_changes_no_result(tmp_path, monkeypatch, spread):
+    """With a small spread the vectors are nearly equal, and the index cannot tell them apart."""
+    pytest.importorskip("faiss")
+    monkeypatch.setattr(memory_ranking, "WORTHWHILE", 0)
+    monkeypatch.setattr(memory_ranking, "_SHORTLIST", 300)
+    chance = np.random.default_rng(1)
+    vectors = chance.normal(size=(4, 64))[np.arange(3000) % 4] + spread * chance.normal(
+        size=(3000, 64)
+    )
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    with memory_at(tmp_path / "m.db", flush_batch_size=1000) as memory:
+        for n, vector in enumerate(vectors):
+            memory.add("thing", n, 0, layer_name="aab"[n % 3], embedding=vector)
+        for turn, query in enumerate(vectors[:20] + 0.1 * chance.normal(size=(20, 64))):
+            layer, cosines = [None, "a"][turn % 2], vectors @ query / np.linalg.norm(query)
+            cosines[2::3] -= 9 * bool(layer)
+            found = memory.store.semantic_search_by_vector(query, 10, layer)
+            rows = [round(node.coordinates[0]) for node in found]
+            assert cosines[rows] == pytest.approx(np.sort(cosines)[::-1][:10], abs=2e-5)
+        assert memory._view.index._ranking._shortlist._covered.all()
+        assert memory._view.index._ranking._shortlist._index.ntotal == 3000

@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from ..store.memory_index import MemoryIndex, Model
-from ..store.memory_tables import MemoryTables
 from ..store.memory_vectors import Vector, unit
 from .embeddings import EmbeddingProvider, NullEmbeddingProvider, as_vectors
 
@@ -40,7 +39,7 @@ class Embedder:
     ) -> None:
         self._provider = None if isinstance(provider, NullEmbeddingProvider) else provider
         self._index = index
-        self._vectors = index.vectors if isinstance(index, MemoryTables) else None
+        self._vectors = getattr(index, "vectors", None)  # a hub gives them to its owner alone
         self._lock = lock
         self._calling = threading.RLock()  # a provider need not be safe for threads
         self._may_replace = owns_vectors

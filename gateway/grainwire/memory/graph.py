@@ -84,6 +84,7 @@ class MemoryStore(Queries):
             raise ArgumentError("an edge joins two ids that this memory gave")
         kind, view = EdgeType(edge.edge_type), self._view
         entry = edge_entry(edge.source_id, edge.target_id, kind, checks.moment(view.now()))
+        view.check_writable()
         return view.store(
             self._records.grain(entry._replace(detail=checks.metadata(edge.metadata)))
         )

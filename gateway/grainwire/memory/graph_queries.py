@@ -31,7 +31,7 @@ class Queries:
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._tiers = Tiers(view.folder.database)
+        self._tiers = getattr(view.index, "tiers", None) or Tiers(view.folder.database)
 
     def semantic_search(
         self,

@@ -54,6 +54,7 @@ class SpatioTemporalMemory(Surveying):
             place, embedding_provider, config, get_current_time, llm_client is not None
         )
         view, records = self._view, self._records
+        llm_client = None if view.folder.is_hub else llm_client  # it only serves writing
         self._has_llm = llm_client is not None
         self._episodes = Episodes(view, records)
         self._entities = Entities(view, records, llm_client)
@@ -120,6 +121,7 @@ class SpatioTemporalMemory(Surveying):
         merge: bool = False,
     ) -> str:
         """With `merge`, an entity of the same meaning nearby counts as seen again."""
+        self._view.check_writable()
         moment = self._moment(timestamp)
         frame, point = self._place(frame, checks.point(x, y, z), moment)
         entity = Entry(
@@ -138,6 +140,7 @@ class SpatioTemporalMemory(Surveying):
         metadata: Mapping[str, Any] | None = None,
         parent_episode_id: str | None = None,
     ) -> str:
+        self._view.check_writable()
         parent = checks.name("parent_episode_id", parent_episode_id) if parent_episode_id else None
         return self._episodes.start(
             checks.name("name", name), checks.metadata(metadata), parent, self._moment(None)
@@ -145,6 +148,7 @@ class SpatioTemporalMemory(Surveying):
 
     def end_episode(self, consolidate: bool = True, abandoned: bool = False) -> str | None:
         """Returns its id. The episode that was active before it becomes so again."""
+        self._view.check_writable()
         if (episode := self._episodes.leave()) is None:
             return None
         ended = self._moment(None)
@@ -178,12 +182,14 @@ class SpatioTemporalMemory(Surveying):
 
     def consolidate_time_window(self) -> list[str]:
         """Summarises clusters of observations older than the window. Returns the gists' ids."""
+        self._view.check_writable()
         gists = self._consolidation.time_window()
         self._entities.extract()
         return gists
 
     def maintenance(self) -> int:
         """Archives long-term observations that are old enough. Returns how many."""
+        self._view.check_writable()
         self._entities.extract()
         return self._consolidation.archive(spare_unextracted=self._has_llm)
 
@@ -225,7 +231,7 @@ class SpatioTemporalMemory(Surveying):
         embedding: Any = None,
     ) -> str:
         view = self._view
-        view.check_open()
+        view.check_writable()
         vector = None if embedding is None else self._vector(embedding)
         described = (
             checks.name("layer_name", layer),

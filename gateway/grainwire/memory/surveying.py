@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..oms.errors import GrainwireError, brief
+from ..oms.errors import brief
 from ..store.memory_index import Point
 from ..store.memory_rows import FARTHEST, MOUNT, TRANSFORM, Entry
 from . import checks
@@ -36,11 +36,6 @@ class Surveying(MemoryReader):
     ) -> None:
         super().__init__(db_path, embedding_provider, config, get_current_time)
         view = self._view
-        if view.folder.is_hub:
-            view.folder.close()
-            raise GrainwireError(
-                "a hub's memory is only read: add to a gateway's, which replicates"
-            )
         self._home = checks.name("frame", view.config.frame)
         self._records = Records(view.folder.keys.gateway_did)
         self._working = Working(view, self._records, extracts)
@@ -115,6 +110,7 @@ class Surveying(MemoryReader):
 
     def _revise(self, kind: str, name: str, frame: str, point: Point, **more: Any) -> str:
         view, now = self._view, self._moment(None)
+        view.check_writable()
         with view.lock:
             entry = Entry("", kind, name, now, now, frame, *point)._replace(**more)
             if old := Look(view).one(kind, key=f"{kind}:{name}"):
@@ -138,7 +134,7 @@ class Surveying(MemoryReader):
         if frame == body:
             raise ArgumentError("a pose places one frame within another, not within itself")
         with view.lock:
-            view.check_open()
+            view.check_writable()
             self._working.add_poses(body, frame, rows)
             self._fixed_frames.discard(body)
             if body == view.config.body_frame:

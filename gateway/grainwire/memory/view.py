@@ -72,6 +72,11 @@ class View:
         if self.closed:
             raise GrainwireError("this memory has been closed")
 
+    def check_writable(self) -> None:
+        self.check_open()
+        if self.folder.is_hub:
+            raise GrainwireError("a hub's memory can only be read: write on a gateway, and sync")
+
     def refresh(self, flush: bool = True) -> None:
         with self.lock:
             self.check_open()

@@ -107,6 +107,8 @@ class Working:
         self._pose_count += len(poses)
 
     def flush(self) -> None:
+        if self._view.folder.is_hub:  # it takes nothing, and has no journal
+            return
         self._commit(journalled=False)
         if self._poses:
             with self._view.folder.writing.transaction():

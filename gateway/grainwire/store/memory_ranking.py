@@ -16,7 +16,7 @@ from .memory_words import Scores, Words
 
 _COARSE_ERROR = 0.0025  # several standard deviations of a cosine that is taken at 8 bits
 _MAX_REFINED = 200  # beyond the number asked for
-_UNEMBEDDED = 0.6  # the similarity credited to an entry that has all the words and no vector yet
+UNEMBEDDED = 0.6  # the similarity credited to an entry that has all the words and no vector yet
 _SHORTLIST = 1000
 _DEVIATIONS = 3.5  # of the error in the index's cosines, as measured on each shortlist
 _BLOCK = 2048
@@ -94,7 +94,7 @@ class Ranking:
         rows = self._narrowed(vector, chosen, wording, weight, count)
         wording, cosines = wording[rows], self._cosines(vector, rows)
         if columns.vector_count < columns.size:
-            cosines = np.where(columns["scale"][rows] > 0, cosines, _UNEMBEDDED * wording)
+            cosines = np.where(columns["scale"][rows] > 0, cosines, UNEMBEDDED * wording)
         scores = weight * wording + (1 - weight) * cosines
         close = _best(scores, count + _MAX_REFINED)
         close = close[scores[close] >= _least_of_best(scores[close], count) - _COARSE_ERROR]

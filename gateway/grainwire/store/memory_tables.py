@@ -29,9 +29,7 @@ _ORDERS = {
 
 def open_index(folder: Any) -> MemoryIndex:
     """A folder that is not on this machine brings its own, from `memory_index()`."""
-    index: MemoryIndex = (
-        MemoryTables(folder) if type(folder) is DataFolder else folder.memory_index()
-    )
+    index: MemoryIndex = folder.memory_index() if folder.is_hub else MemoryTables(folder)
     return index
 
 

@@ -5,6 +5,7 @@ asked only which entries have each word, and the sums are done on arrays.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,17 @@ _MAX_REMEMBERED = 4_000_000  # rows, over all words
 _PER_WORD = 50  # what remembering a word costs, in rows
 
 
+def word_weights(size: int, counts: Sequence[int]) -> list[float]:
+    """For words that so many of `size` entries have. They add up to 1."""
+    weights = [math.log(1 + (size - max(n, 1) + 0.5) / (max(n, 1) + 0.5)) for n in counts]
+    return [weight / sum(weights) for weight in weights]
+
+
+def brevity_terms(mean_length: float) -> tuple[float, float, float]:
+    """A text's brevity is the first / (the second + the third * its length)."""
+    return _K1 + 1, 1 + _K1 * (1 - _B), _K1 * _B / max(mean_length, 1)
+
+
 class Words:
     def __init__(self, database: Database, columns: Columns) -> None:
         self._database = database
@@ -30,19 +42,18 @@ class Words:
     def coverage(self, words: tuple[str, ...]) -> Scores:
         size = self._columns.size
         found = [self._rows_with(word) for word in words]
-        counts = [max(len(rows), 1) for rows in found]
-        weights = [math.log(1 + (size - count + 0.5) / (count + 0.5)) for count in counts]
+        weights = word_weights(size, [len(rows) for rows in found])
         shares = np.zeros(size, np.float32)
         for rows, weight in zip(found, weights, strict=True):
-            np.add.at(shares, rows, np.float32(weight / sum(weights)))
+            np.add.at(shares, rows, np.float32(weight))
         return shares
 
     def brevity(self) -> Scores:
         """For each entry: 1 for a text of the mean length, and less for a longer one."""
         columns = self._columns
         if len(self._brevity) != columns.size:
-            mean = max(columns.total_length / columns.size, 1)
-            self._brevity = (_K1 + 1) / (1 + _K1 * (1 - _B) + _K1 * _B / mean * columns["length"])
+            top, fixed, per_word = brevity_terms(columns.total_length / columns.size)
+            self._brevity = top / (fixed + per_word * columns["length"])
         return self._brevity
 
     def _rows_with(self, word: str) -> Rows:
