@@ -10,8 +10,10 @@ from ...oms.grain import Grain
 from ..grains import links
 from ..memory_rows import PARTS, SEARCHED, Entry, entries_of, searched_text, words_in
 from ..replica_batch import Put
+from ..sensor import reading_of
 from .connection import HubDatabase
 from .grain_rows import indexable
+from .view_robots import note_robot
 
 FOUND_BY = (
     *("address", "entry", "kind", "time", "until", "frame", "x", "y", "z", "radius"),
@@ -20,11 +22,16 @@ FOUND_BY = (
 _COLUMNS = ("gateway", "id", "stored_ms", *FOUND_BY, "words", "model")
 _LONGEST_WORD = 99  # no query has a longer one
 _MAX_WORD_BYTES = 500_000  # within the limit of a tsvector
+_GRAIN_BITS = 40  # below the gateway's number, in a grain's id
 _TINY = 1e-50  # PostgreSQL refuses a product that underflows
 
 
 def unpacked(entry: bytes) -> Entry:
     return Entry._make(msgpack.unpackb(entry))
+
+
+def gateway_of(row_id: int) -> int:
+    return row_id // PARTS >> _GRAIN_BITS
 
 
 def flushed(number: float) -> float:
@@ -77,7 +84,14 @@ def file(database: HubDatabase, gateway: int, ids: Sequence[int], puts: Sequence
         if put.row.key_id is None
         for part, (entry, columns) in enumerate(rows_of(put.row.grain))
     ]
-    vectors = lexemes(database, [entry for entry, _ in found])
+    entries = [entry for entry, _ in found]
+    poses = (
+        p.row.grain
+        for p in puts
+        if p.row.grain.fields.get("observer_type") == "pose" and not p.row.key_id
+    )
+    note_robot(database, gateway, entries, (r.sensor for r in map(reading_of, poses) if r))
+    vectors = lexemes(database, entries)
     table = f"grainwire_{gateway}.memories"
     database.copy(
         table,

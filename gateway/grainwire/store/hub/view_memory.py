@@ -1,19 +1,20 @@
-"""The memory of the whole fleet. Gateways file their entries as they sync, so it only reads."""
+"""The memory of the whole fleet."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any
 
 from ..grains import links
 from ..memory_index import Area, Extent, Match, Model, Order, Query, Wanted
-from ..memory_rows import BODY, ENTITY, GIST, OBSERVATION, PARTS, POSES, Entry
+from ..memory_rows import BODY, ENTITY, GIST, MOUNT, OBSERVATION, PARTS, POSES, Entry
 from ..memory_vectors import Vector
 from ..short_address import address_range, grains_starting_with
 from .grain_rows import indexable
-from .view_filing import start_of, unpacked
+from .view_filing import gateway_of, start_of, unpacked
 from .view_ranking import Ranking
+from .view_robots import Robots
 from .view_samples import ended
 from .view_tiers import HubTiers
 from .view_vectors import HubVectors
@@ -44,9 +45,11 @@ class HubMemory:
         has_pgvector = hub.database.one("SELECT to_regtype('vector') IS NOT NULL")
         self.vectors = self._vectors if hub.keys.is_owner and has_pgvector else None
         self.tiers = HubTiers(hub.database)
+        self._robots = Robots(hub.database)
 
     def refresh(self) -> None:
-        pass
+        """Gateways file their entries as they sync."""
+        self._robots = Robots(self._database)
 
     def entries(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
         with self._database.snapshot():
@@ -61,11 +64,11 @@ class HubMemory:
 
     def ranked(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
         with self._database.snapshot():
-            sql, values = self._ranking.statement(query, wanted)
+            sql, values = self._ranking.statement(Statement(self._robots), query, wanted)
             return [Match._make(row) for row in self._first(sql, values, count)] if sql else []
 
     def extent(self, wanted: Wanted) -> Extent:
-        statement = Statement()
+        statement = Statement(self._robots)
         sql = (
             "SELECT count(*), min(first), max(last) FROM (SELECT min(time) AS first,"
             f" max(until) AS last FROM memories WHERE {statement.where(wanted)}"
@@ -101,7 +104,7 @@ class HubMemory:
         return self._vectors.sample()
 
     def _listed(self, wanted: Wanted, order: Order, area: Area | None, count: int) -> list[Entry]:
-        statement = Statement()
+        statement = Statement(self._robots)
         sql = f"SELECT entry, id FROM memories WHERE {statement.where(wanted)}"
         if order == "spread":
             # A multiplicative hash, since a plain stride would fall in step with a patrol.
@@ -127,22 +130,15 @@ class HubMemory:
             return []
         limit = 2 * count if limited and count < _ALL else None
         while True:
-            seen: set[tuple[str, int]] = set()
-            found: list[tuple[Any, ...]] = []
+            found: dict[object, tuple[Any, ...]] = {}
             read = 0
             with closing(self._rows(sql, values, limit)) as rows:  # type: ignore[type-var]
                 while len(found) < count and (step := list(islice(rows, _A_CHECK))):
                     read += len(step)
-                    opened: list[Any] = [(unpacked(entry), *rest) for entry, *rest in step]
-                    opened = [row for row in opened if keep(row[0])]
-                    passed = self._passed_over([row[0] for row in opened])
-                    for entry, row_id, *rest in opened:
-                        name = (entry.address, row_id % PARTS)
-                        if entry.address not in passed and name not in seen:
-                            seen.add(name)
-                            found.append((entry, *rest))
+                    for entry, row_id, *rest in self._standing(step, keep):
+                        found.setdefault((entry.address, entry.key, row_id % PARTS), (entry, *rest))
             if len(found) >= count or limit is None or read < limit:
-                return found[:count]
+                return list(found.values())[:count]
             limit *= 8
 
     def _rows(self, sql: str, values: list[Any], limit: int | None) -> Iterator[Any]:
@@ -151,27 +147,44 @@ class HubMemory:
         else:
             yield from self._database.all(f"{sql} LIMIT {limit}", values)
 
-    def _passed_over(self, entries: list[Entry]) -> set[str]:
-        """Those that another gateway has ended, or has a later revision of."""
-        if not entries:
-            return set()
+    def _opened(self, packed: bytes, row_id: int) -> Entry:
+        """Under the names that the fleet knows."""
+        gateway = gateway_of(row_id)
+        entry = self._robots.entry(gateway, unpacked(packed))
+        if entry.kind != MOUNT:
+            return entry
+        name = self._hub.series.mounted(gateway, entry.text)
+        return entry._replace(text=name, key=f"{MOUNT}:{name}")
+
+    def _standing(self, found: list[Any], keep: Callable[[Entry], bool]) -> list[Any]:
+        """Opened, and without those that another gateway has ended or has a later revision of."""
+        opened = [(self._opened(*row[:2]), *row[1:]) for row in found]
+        if not (entries := [row[0] for row in opened if keep(row[0])]):
+            return []
         database = self._database
+        keys = [indexable(key) for row in found if (key := unpacked(row[0]).key) is not None]
         sql = "SELECT address FROM grains WHERE address = ANY ($1) AND ended_ms IS NOT NULL"
         rows = database.all(sql, ([bytes.fromhex(entry.address) for entry in entries],))
-        passed = {digest.hex() for digest in ended(self._hub, (digest for (digest,) in rows))}
-        if keyed := {e.address: indexable(e.key) for e in entries if e.key is not None}:
-            sql = (
-                "SELECT key, address FROM memories WHERE key = ANY ($1) ORDER BY revision, address"
-            )
-            latest = dict(database.all(sql, (list(keyed.values()),)))
-            passed |= {address for address, key in keyed.items() if latest[key].hex() != address}
-        return passed
+        over = {digest.hex() for digest in ended(self._hub, (digest for (digest,) in rows))}
+        sql = "SELECT entry, id FROM memories WHERE key = ANY ($1) ORDER BY revision, address"
+        rivals = starmap(self._opened, database.all(sql, (keys,)) if keys else ())
+        latest = {entry.key: entry.address for entry in rivals}
+        stand = {
+            e
+            for e in entries
+            if e.address not in over and (e.key is None or latest[e.key] == e.address)
+        }
+        return [row for row in opened if row[0] in stand]
 
     def _distinct(self, column: str, test: str) -> list[str]:
         """One step along an index for each value."""
-        sql = f"SELECT {column}, entry FROM memories WHERE {test} AND {column} > $1"
-        found, after = [], ""
-        while rows := self._database.all(f"{sql} ORDER BY {column} LIMIT 1", (after,)):
-            after = rows[0][0]
-            found.append(getattr(unpacked(rows[0][1]), column))
+        sql = f"SELECT entry, id, {column} FROM memories WHERE {test}"
+        found, after = set(), ""
+        step = f"{sql} AND {column} > $1 ORDER BY {column} LIMIT 1"
+        first = f"{sql} AND {column} = $1 AND gateway = g.id LIMIT 1"
+        each = f"SELECT m.* FROM gateways g, LATERAL ({first}) m"
+        while rows := self._database.all(step, (after,)):
+            if self._robots.is_shared(after := rows[0][2]):
+                rows = self._database.all(each, (after,))
+            found |= {getattr(self._opened(*row[:2]), column) for row in rows}
         return sorted(found)

@@ -22,9 +22,10 @@ class Ranking:
         self._counted_at = -1
         self._size, self._mean_length = 0, 1.0
 
-    def statement(self, query: Query, wanted: Wanted) -> tuple[str, list[Any]]:
+    def statement(
+        self, statement: Statement, query: Query, wanted: Wanted
+    ) -> tuple[str, list[Any]]:
         """For entry, id, score, similarity and coverage, best first. Empty if none can match."""
-        statement = Statement()
         known = stems(self._database, query.words)
         lexemes = [known[word] for word in query.words if word in known]
         similarity, embedded = self._similarity(statement, query)

@@ -12,7 +12,12 @@ CATALOGUE = """
     );
 """
 
-SHARES = """
+# A sensor's segments lie a page apart, so its summaries are read from an index that has room.
+BRIEF = "octet_length(hours) <= 1500"
+
+SHARES = f"""
+    CREATE INDEX ON segments (shape, last_ms, first_ms) INCLUDE (gateway, hours) WHERE {BRIEF};
+    CREATE INDEX ON segments (shape, last_ms) WHERE NOT {BRIEF};
     CREATE INDEX ON audit USING hash (hash);
     CREATE INDEX ON grains (series, time_ms) WHERE series IS NOT NULL;
     CREATE INDEX ON grains (series) WHERE series IS NOT NULL AND ended_ms IS NOT NULL;

@@ -3,10 +3,10 @@
 import heapq
 import json
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing
 from hashlib import sha256
-from itertools import islice
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...oms.grain import read_trusted
@@ -35,18 +35,22 @@ from .grain_rows import indexable
 from .lookup import HubLookup
 from .segment_rows import Piece
 from .view_columns import buckets_in
-from .view_names import DeviceNames, bare
+from .view_names import AT, DeviceNames, bare, gateway_names
+from .view_robots import Robots, note_robot
 from .view_samples import Samples, renamed
+from .view_schema import BRIEF
 
 if TYPE_CHECKING:
     from .folder import HubFolder
 
 _ALWAYS = (-(2**62), 2**62)
-_TOUCHING = (
-    "FROM segments WHERE gateway = $1 AND shape = $2 AND count > 0"
-    " AND last_ms >= $3::bigint AND first_ms < $4::bigint"
+_OF_SHAPE = "FROM segments WHERE gateway = $1 AND shape = $2"
+_TOUCHING = "last_ms >= $3::bigint AND first_ms < $4::bigint"
+_WITHIN = f"{_TOUCHING} AND first_ms >= $3 AND last_ms < $4"
+_AT_THE_ENDS = (
+    f"{_TOUCHING} AND first_ms < $3",
+    f"{_TOUCHING} AND first_ms >= $3 AND last_ms >= $4",
 )
-_WITHIN = "first_ms >= $3 AND last_ms < $4"
 
 
 class Filed(NamedTuple):
@@ -58,7 +62,12 @@ class Filed(NamedTuple):
     sensor: Sensor
 
 
-def note_stays(database: HubDatabase, pieces: Iterable[Piece]) -> None:
+def note_stays(database: HubDatabase, pieces: list[Piece]) -> None:
+    """Of one gateway's segments."""
+    if not pieces:
+        return
+    sensors = (sensor_of(None, shape_of(sample)) for sample in {p.sealed.sample for p in pieces})
+    note_robot(database, pieces[0].gateway, (), sensors)
     spans: dict[tuple[int, int, str], list[int]] = defaultdict(list)
     for piece in pieces:
         placing = json.dumps(stamp_placing(parse_stamp(piece.sealed.stamp)))
@@ -86,6 +95,13 @@ class HubSeries(Series):
             found = self._fleet.sensors(device, observer_id)
         chosen = (s for s in found if device in (None, s.device, bare(s.device or "") or None))
         return sorted(chosen, key=lambda sensor: sensor.key)
+
+    def mounted(self, gateway: int, name: str) -> str:
+        """The fleet's name for the device, or else the host's sensor, that a gateway calls so."""
+        if (device := DeviceNames(self._database, name).at(gateway, name)) != name:
+            return device
+        host = AT + gateway_names(self._database)[gateway]
+        return name + host if self.sensors(host, name) else name
 
     def device_names(self) -> DeviceNames:
         return DeviceNames(self._database)
@@ -126,11 +142,12 @@ class HubSource:
         sensors = {shape[:2]: shape.sensor for shape in self._shapes(names, None, None)}
         sql = "SELECT gateway, shape, placing_json, first_ms, last_ms FROM stays ORDER BY 2, 4"
         found = [
-            Stay(sensors[gateway, shape], *parse_placing(placing), first_ms, last_ms)
+            (gateway, Stay(sensors[gateway, shape], *parse_placing(placing), first_ms, last_ms))
             for gateway, shape, placing, first_ms, last_ms in self._database.all(sql)
             if (gateway, shape) in sensors
         ]
-        return joined_stays(found + [one.stay for one in self._samples.held(names, None, None)])
+        found += [(one.gateway, one.stay) for one in self._samples.held(names, None, None)]
+        return joined_stays(starmap(Robots(self._database).stay, found))
 
     def newest(self, sensors: list[Sensor]) -> list[Reading]:
         devices, observers = {s.device or "" for s in sensors}, {s.observer_id for s in sensors}
@@ -167,11 +184,14 @@ class HubSource:
 
     def summaries(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
         names = DeviceNames(self._database, sensor.device or "")
-        sql = f"SELECT string_agg(hours, ''::bytea) {_TOUCHING} AND {_WITHIN}"
+        sql = f"SELECT string_agg(hours, ''::bytea) {_OF_SHAPE} AND {_WITHIN} AND"
         for shape, slot in self._columns(sensor, channel, names):
-            yield from buckets_in(self._database.one(sql, (*shape[:2], since, until)) or b"", slot)
-            for run in self._runs(shape, slot, since, until, f"NOT ({_WITHIN})"):
-                yield from cut(run)
+            for size in (BRIEF, f"NOT {BRIEF}"):
+                packed = self._database.one(f"{sql} {size}", (*shape[:2], since, until))
+                yield from buckets_in(packed or b"", slot)
+            for end in _AT_THE_ENDS:
+                for run in self._runs(shape, slot, since, until, end):
+                    yield from cut(run)
         yield from self._samples.summaries(self._samples.of(sensor, names), channel, since, until)
 
     def rollups(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
@@ -197,9 +217,9 @@ class HubSource:
         return [(shape, columns[channel]) for shape, columns in found if channel in columns]
 
     def _runs(
-        self, shape: Filed, slot: int, since: int, until: int, only: str = "true"
+        self, shape: Filed, slot: int, since: int, until: int, which: str = _TOUCHING
     ) -> Iterator[Run]:
-        sql = f"SELECT data, hidden {_TOUCHING} AND {only}"
+        sql = f"SELECT data, hidden {_OF_SHAPE} AND {which} AND count > 0"
         for data, hidden in self._database.each(sql, (*shape[:2], since, until)):
             segment = Segment.from_bytes(data, b"")
             if hidden := set(hidden):

@@ -12,9 +12,7 @@ from ..memory_index import Model
 from ..memory_vectors import Vector
 from .connection import HubDatabase
 from .migration import HUB
-from .view_filing import unpacked
-
-_GATEWAY_BITS = 45  # an entry's id has its gateway's number above so many bits
+from .view_filing import gateway_of, unpacked
 
 
 def tag_of(model: Model) -> str:
@@ -74,14 +72,12 @@ class HubVectors:
 
     def keep(self, model: Model, ids: Sequence[int], vectors: Vector) -> None:
         """Unless the fleet's model has changed while they were being made."""
-        for gateway in sorted({row_id >> _GATEWAY_BITS for row_id in ids}):
+        for gateway in sorted({gateway_of(row_id) for row_id in ids}):
             with self._database.transaction():
                 self._database.lock(gateway)
                 if self.model() == model:
                     own = {
-                        i: v
-                        for i, v in zip(ids, vectors, strict=True)
-                        if i >> _GATEWAY_BITS == gateway
+                        i: v for i, v in zip(ids, vectors, strict=True) if gateway_of(i) == gateway
                     }
                     put_vectors(self._database, gateway, model, own, ())
 

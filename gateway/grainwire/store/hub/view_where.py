@@ -9,6 +9,7 @@ from ..memory_rows import FARTHEST, OBSERVATION, POSES, POSES_SPAN
 from ..memory_where import digest_of, squared_distance
 from .grain_rows import indexable
 from .view_filing import flushed
+from .view_robots import Robots
 
 _LONGEST_S: dict[tuple[str, ...], int] = {(OBSERVATION,): 0, (POSES,): POSES_SPAN + 1}
 
@@ -16,7 +17,8 @@ _LONGEST_S: dict[tuple[str, ...], int] = {(OBSERVATION,): 0, (POSES,): POSES_SPA
 class Statement:
     """Gathers the values of one statement."""
 
-    def __init__(self) -> None:
+    def __init__(self, robots: Robots) -> None:
+        self._robots = robots
         self.values: list[Any] = []
 
     def mark(self, value: object) -> str:
@@ -30,7 +32,9 @@ class Statement:
         """Every test but `containing`."""
         # An equality, unlike a list of one, lets an index give the order.
         tests = [f"kind IN ({', '.join(map(self.mark, wanted.kinds)) or 'NULL'})"]
-        for name in ("layer", "label", "episode", "key"):
+        if wanted.layer is not None:
+            tests += self._named("layer", wanted.layer, wanted.kinds == (POSES,))
+        for name in ("label", "episode", "key"):
             if (text := getattr(wanted, name)) is not None:
                 tests.append(f"{name} = {self.mark(indexable(text))}")
         if wanted.not_label is not None:
@@ -54,8 +58,16 @@ class Statement:
         numbers = iter(values)
         return re.sub("[?]", lambda _: self.number(next(numbers)), sql)
 
+    def _named(self, column: str, name: str, is_frame: bool) -> list[str]:
+        """A bare layer means every robot's, and a bare frame none that is a robot's own."""
+        plain, gateway = self._robots.split(name)
+        tests = [f"{column} = {self.mark(indexable(plain))}"]
+        if gateway is not None:
+            return [*tests, f"gateway = {gateway}"]
+        return tests + [f"gateway <> {g}" for g in self._robots.holders(name) if is_frame]
+
     def _inside(self, area: Area, reach: bool) -> str:
-        tests = ["frame IS NOT NULL", f"frame = {self.mark(indexable(area.frame))}"]
+        tests = ["frame IS NOT NULL", *self._named("frame", area.frame, True)]
         if area.radius < FARTHEST * 1000:
             limit = f"({self.number(area.radius)}{' + radius' if reach else ''})"
             tests.append(f"{self.distance(area)} <= {limit} * {limit}")
