@@ -28,6 +28,7 @@ package(
         "_pack.py",
         "_packets.py",
         "_reader.py",
+        "_records.py",
         "_ring.py",
         "_runtime.py",
         "_selftest.py",

@@ -10,7 +10,7 @@ from ._runtime import const
 MAX_GRAIN = const(512)
 
 
-def put_integer(buffer: bytearray, at: int, value: int) -> int:
+def put_integer(buffer: bytearray | memoryview, at: int, value: int) -> int:
     if -32 <= value < 128:
         buffer[at] = value & 255
         return at + 1

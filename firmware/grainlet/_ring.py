@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from ._sensor import Sensor
 
+    Buffer = bytearray | memoryview
+
 TICKS = const(0x1FFFFFFF)
 WHOLE_GRAIN = const(127)  # in place of a sensor's number
 RUN_HEADER = const(44)
@@ -37,6 +39,7 @@ class Ring:
         self.boot = boot
         self.sensors: list[Sensor] = []
         self.packed_sensors: list[Sensor] = []  # those in the run that was packed last
+        self.packed_until = 0  # and the uptime of its last reading
         self.first = first  # the sequence number of the entry at `tail`
         self.tail = self._head = self.used = self._count = 0
         self.faults = self.refused = 0
@@ -137,9 +140,12 @@ class Ring:
             self._switch = self.first + self.count()
             self.release(self.first)
 
-    def pack(self, out: bytearray, start: int, limit: int, at: int, first: int) -> tuple[int, ...]:
+    def pack(
+        self, out: "Buffer", start: int, limit: int, at: int, first: int, base: int = -1
+    ) -> tuple[int, ...]:
         """Write a run to `out[start:limit]`, from reading `first`, whose entry is at `at`.
 
+        Given a `base`, times count from it, and the run's table starts with `packed_sensors`.
         Returns the run's end in `out`, its count (0 if none fits), and the next entry's place.
         """
         slots = self._slots
@@ -152,10 +158,13 @@ class Ring:
             else:
                 wanted = self._switch - first
         used = self.packed_sensors
-        used.clear()
+        if base < 0:
+            used.clear()
         to = start + RUN_HEADER
-        limit -= 80  # an entry's fixed part, a sync group and one more shape
-        count = era = ms = base = 0
+        limit -= 80 + 9 * len(used)  # with an entry's fixed part, a sync group and one more shape
+        count = 0
+        era = base >> 27
+        ms = base & 0x7FFFFFF
         while count < wanted:
             header = slots[at]
             size = header & 255
@@ -164,7 +173,7 @@ class Ring:
             low = slots[at + 1]
             entry_era = (header >> 15) + (((low >> 27) - (header >> 15)) & 3)
             low &= 0x7FFFFFF
-            if not count:
+            if base < 0:
                 era = entry_era
                 ms = low
                 base = era << 27 | ms
@@ -185,14 +194,15 @@ class Ring:
                 to = self._pack_values(out, to, at + 2, sensor)
             at = (at + size) % capacity
             count += 1
-        for sensor in used:
-            pack_into(">8sB", out, to, sensor._id, sensor._width + bool(sensor._group))
-            to += 9
         if count:
+            for sensor in used:
+                pack_into(">8sB", out, to, sensor._id, sensor._width + bool(sensor._group))
+                to += 9
+            self.packed_until = era << 27 | ms
             pack_into(">8sQHQ17sB", out, start, self.boot, first, count, base, sync, len(used))
         return to, count, at
 
-    def _pack_values(self, out: bytearray, to: int, at: int, sensor: "Sensor | None") -> int:
+    def _pack_values(self, out: "Buffer", to: int, at: int, sensor: "Sensor | None") -> int:
         width = sensor._width if sensor else 1
         for index in range(at, at + width):
             value = self._slots[index]
@@ -204,7 +214,7 @@ class Ring:
         return to
 
 
-def _put_bytes(out: bytearray, to: int, data: bytes) -> int:
+def _put_bytes(out: "Buffer", to: int, data: bytes) -> int:
     item = packed(data)
     out[to : to + len(item)] = item
     return to + len(item)

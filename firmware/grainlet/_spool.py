@@ -1,32 +1,26 @@
 """Runs on flash, for outages and sleep: a folder of files of one erase block each.
 
 A file is named for its number and for the count of readings spooled before it, so that opening
-the spool reads only the last. It holds a header, then records: a marker, a length, a CRC-32 and a
-run. A run with no readings is a tombstone: it says how far a boot had come when the spool
-overflowed, so that the gateway can count the gap.
+the spool reads only the last. A run with no readings is a tombstone: it says how far a boot had
+come when the spool overflowed, so that the gateway can count the gap.
 """
 
 import os
-from binascii import crc32, hexlify
-from struct import pack, unpack_from
+from binascii import hexlify
+from struct import unpack_from
 
-from ._ring import RUN_HEADER
+from ._records import BLOCK, NO_SPACE, Records, write
 from ._runtime import const
 from ._sha256 import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from typing import IO
 
     from ._ring import Ring
+    from ._sensor import Sensor
 
-_BLOCK = const(4096)
-_HEADER = b"GLS\x01\xfe"  # the version, and its complement to tell a newer one from damage
-_MARKER = const(0xA5)
-_RECORD = const(7)
 _MAX_TOMBSTONES = const(40)  # carried from one dropped file: half a block
-_NO_SPACE = const(28)
 _UNREADABLE = (2, 5, 84)  # gone, an I/O error, or corrupt to littlefs: waiting will not help
 
 
@@ -35,13 +29,10 @@ class Spool:
         """Runs pass through `scratch[start:end]`, which is the frame's own buffer."""
         self._folder = folder
         self._limit = max(2, size_kb // 4 - 1)
-        self._buffer = scratch
-        self._start = start
-        self._end = end
+        self._records = records = Records(scratch, start, end)
         self._lost: dict[bytes, int] = {}  # tombstones not yet written
         self.offset = self._acked = 0  # how far the first file has been acked
         self._total = self._number = 0
-        self._size = _BLOCK  # of the last file; a full block stands for "start another"
         try:
             names = os.listdir(folder)
         except OSError:
@@ -51,23 +42,26 @@ class Spool:
             last = self.files[-1]
             self._number = int(last[:8], 16)
             self._total = int(last[9:17], 16)
+            size = 0
             for _, _, count, offset in self._runs(last):
                 self._total += count
-                self._size = offset
-            if self._size < _BLOCK and self._size != os.stat(self._path(last))[6]:
-                self._size = _BLOCK  # cut short: add nothing after it
+                records.open, size = size, offset
+            # Add nothing to a file that was cut short, or is of the version without sequels.
+            if records.until >= 0 and size == os.stat(self._path(last))[6]:
+                records.size = size
 
     def pending(self) -> int:
         return self._total - int(self.files[0][9:17], 16) - self._acked if self.files else 0
 
     def read(self, offset: int) -> tuple[int, int]:
         """Load the first file's next whole run. Returns its length, or 0, and the offset after."""
+        self._records.open = -1  # its ack would pass over a sequel that was not sent
         return self._load(self.files[0], offset)
 
     def _load(self, name: str, offset: int) -> tuple[int, int]:
         try:
             with open(self._path(name), "rb") as file:
-                return self._read(file, offset)
+                return self._records.read(file, offset)
         except OSError as error:
             if error.errno in _UNREADABLE:  # the gateway will count it as a gap
                 return 0, offset
@@ -81,7 +75,7 @@ class Spool:
         self._remove(self.files.pop(0))
         self.offset = self._acked = 0
         if not self.files:
-            self._size = _BLOCK
+            self._records.size = BLOCK
             self._total = 0
             for name in os.listdir(self._folder):
                 if name.endswith(".shape"):
@@ -98,7 +92,7 @@ class Spool:
 
     def take(self, ring: "Ring", may_drop: bool) -> bool:
         """Move up to one file's worth of readings from the ring. False if the spool is full."""
-        fresh = self._size > _BLOCK - 200 - 5 * ring.oldest_size()
+        fresh = self._records.size > BLOCK - 200 - 5 * ring.oldest_size()
         overflows = fresh and len(self.files) >= self._limit
         if overflows and not may_drop:
             return False
@@ -107,8 +101,7 @@ class Spool:
         try:
             self._append(ring, fresh)
         except OSError as error:
-            self._size = _BLOCK
-            if error.errno == _NO_SPACE and may_drop and len(self.files) > 2:
+            if error.errno == NO_SPACE and may_drop and len(self.files) > 2:
                 self._limit = len(self.files) - 2 or 1
                 self._bury(b"")
                 self.remove_first()
@@ -127,39 +120,36 @@ class Spool:
             name = "%08x-%08x.run" % (self._number, self._total)
         else:
             name = self.files[-1]
-        first = ring.first
-        at = ring.tail
-        saved = []
+        records = self._records
+        held = 0
+        if not fresh and records.open >= 0:
+            held, end = self._load(name, records.open)
+            held *= end == records.size
         try:
             with open(self._path(name), "wb" if fresh else "ab") as file:
-                size = self._write(file, _HEADER) if fresh else self._size
+                if fresh:
+                    records.begin(file)
                 for boot, end in self._lost.items():
-                    size += self._put(file, pack(">8sQ", boot, end) + bytes(RUN_HEADER - 16))
-                while True:
-                    limit = min(self._end, self._start + _BLOCK - size - _RECORD)
-                    end, count, at = ring.pack(self._buffer, self._start, limit, at, first)
-                    if not count:
-                        break
-                    for sensor in ring.packed_sensors:
-                        if sensor not in saved and not self.shape(sensor._id):
-                            with open(self._shape_path(sensor._id), "wb") as kept:
-                                self._write(kept, sensor._definition)
-                        saved.append(sensor)
-                    size += self._put(file, memoryview(self._buffer)[self._start : end])
-                    first += count
+                    records.put_tombstone(file, boot, end)
+                first = records.put_runs(file, ring, held, self._keep_shape)
                 file.flush()
                 if hasattr(os, "fsync"):  # a board's file system is durable at close
                     os.fsync(file.fileno())
-        except OSError:
+        except (OSError, MemoryError):
+            records.size = BLOCK
             if fresh:
                 self._remove(name)
             raise
         if fresh:
             self.files.append(name)
         self._lost.clear()
-        self._size = size
         self._total += first - ring.first
         ring.release(first)
+
+    def _keep_shape(self, sensor: "Sensor") -> None:
+        if not self.shape(sensor._id):
+            with open(self._shape_path(sensor._id), "wb") as file:
+                write(file, sensor._definition)
 
     def _bury(self, continuing: bytes) -> None:
         """Note how far each boot in the first file had come, but for one whose runs go on."""
@@ -170,39 +160,9 @@ class Spool:
     def _runs(self, name: str) -> "Iterator[tuple[bytes, int, int, int]]":
         length, offset = self._load(name, 0)
         while length:
-            boot, first, count = unpack_from(">8sQH", self._buffer, self._start)
+            boot, first, count = unpack_from(">8sQH", self._records.run)
             yield boot, first, count, offset
             length, offset = self._load(name, offset)
-
-    def _read(self, file: "IO[bytes]", offset: int) -> tuple[int, int]:
-        if not offset:
-            header = file.read(5)
-            if len(header) == 5 and header[3] > 1 and header[3] ^ header[4] == 255:
-                raise ValueError(
-                    self._folder + " was written by a newer grainlet: upgrade this one"
-                )
-            offset = 5
-        while True:
-            file.seek(offset)
-            record = file.read(_RECORD)
-            if len(record) < _RECORD:
-                return 0, offset
-            marker, length, checksum = unpack_from(">BHI", record)
-            if marker == _MARKER and RUN_HEADER <= length <= self._end - self._start:
-                run = memoryview(self._buffer)[self._start : self._start + length]
-                if file.readinto(run) == length and crc32(run) == checksum:  # type: ignore[attr-defined]
-                    return length, offset + _RECORD + length
-            offset += 1  # damage: look for the next whole record
-
-    def _put(self, file: "IO[bytes]", run: bytes | memoryview) -> int:
-        return self._write(file, pack(">BHI", _MARKER, len(run), crc32(run))) + self._write(
-            file, run
-        )
-
-    def _write(self, file: "IO[bytes]", data: bytes | memoryview) -> int:
-        if file.write(data) != len(data):
-            raise OSError(_NO_SPACE)
-        return len(data)
 
     def _remove(self, name: str) -> None:
         try:

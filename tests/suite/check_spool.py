@@ -1,6 +1,6 @@
 import os
 
-from rig import Board, Entropy, Frame, advance, new_folder, raises, write_config
+from rig import Board, Entropy, Frame, Random, advance, new_folder, raises, write_config
 
 from grainlet._runtime import system
 
@@ -74,6 +74,7 @@ def check_a_cut_at_every_byte_keeps_the_whole_records():
         record_offline(board, range(first, first + 3))
         board.node.close()
         ends.append(os.stat(files(board)[0])[6])
+    ends[0] -= 12  # a run ends in an empty sequel, without which it is whole too
     path = files(board)[0]
     whole = read(path)
     for length in range(len(whole) + 1):
@@ -89,14 +90,92 @@ def check_a_cut_at_every_byte_keeps_the_whole_records():
 
 def check_damage_in_the_middle_shows_as_a_gap():
     board = Board()
+    ends = []
     for first in (0, 3, 6):
         record_offline(board, range(first, first + 3))
         board.node.close()
+        ends.append(os.stat(files(board)[0])[6])
     data = bytearray(read(files(board)[0]))
-    data[len(data) // 2] ^= 0x40
+    data[ends[1] - 1] ^= 0x40
     write(files(board)[0], data)
+    record_offline(board, [9])  # starts a run of its own
+    board.node.close()
     board.drain()
-    assert (board.values(), board.lost) == ([0, 1, 2, 6, 7, 8], 3)
+    assert (board.values(), board.lost) == ([0, 1, 2, 9], 6)
+
+
+def check_sequels_give_the_readings_that_were_taken():
+    deepsleep, system.deepsleep = system.deepsleep, advance
+    try:
+        for seed in range(4):
+            spool_at_random(Random(seed))
+    finally:
+        system.deepsleep = deepsleep
+
+
+def spool_at_random(random):
+    board = Board(ring=300)
+    board.drain()
+    taken = []
+    for _ in range(60):
+        board.go_offline()
+        for _ in range(1 + random.below((3, 3, 3, 290)[random.below(4)])):
+            value = random.below(1 << random.below(23)) - 40
+            sensor = board.node.sensor("ab"[random.below(2)], "counter")
+            assert sensor.record_scaled(value)
+            taken.append((len(taken), board.node._ring.uptime(), value))
+            advance(random.below(1 << random.below(18)))
+        board.node.close()
+        if not random.below(4):
+            board.node.deepsleep(random.below(1 << 22) << random.below(12))
+            board = Board(board.folder, ring=300)
+    assert board.node.pending == len(taken)
+    board.drain()
+    assert [reading[1:] for reading in board.stored] == taken
+
+
+def check_a_slow_sensor_takes_few_bytes_and_few_frames():
+    board = Board()
+    for value in range(300):
+        record_offline(board, [2000 + value], 60000)
+    assert sum(os.stat(path)[6] for path in files(board)) < 21 * 300
+    board.wire.error = None
+    frames = []
+    send, board.wire.send = board.wire.send, lambda *frame: frames.append(send(*frame))
+    board.drain()
+    assert board.values() == list(range(2000, 2300)) and len(frames) < 12
+
+
+def check_no_reading_joins_a_run_that_is_on_its_way():
+    board = Board()
+    board.drain()
+    for value in range(2):  # a boot's first run goes alone, so it takes two
+        record_offline(board, [2 * value])
+        board.node.close()
+        board.wire.error = None
+        while not board.node._outbox.flight:
+            board.answer()
+            advance(100)
+            board.node.poll()
+        board.sensor.record_scaled(2 * value + 1)
+        board.node._outbox.spill(False)
+        board.drain()
+    assert (board.values(), board.lost) == ([0, 1, 2, 3], 0)
+
+
+def check_a_spool_of_version_1_is_sent_and_not_added_to():
+    board = Board()
+    record_offline(board, [1, 2])
+    board.node.close()
+    path = files(board)[0]
+    old = b"GLS\x01\xfe" + read(path)[5:-12]
+    write(path, old)
+    board = Board(board.folder)
+    record_offline(board, [3])
+    board.node.close()
+    assert read(path) == old
+    board.drain()
+    assert board.values() == [1, 2, 3]
 
 
 def check_a_spool_wiped_under_a_running_node_blocks_nothing():
@@ -155,7 +234,7 @@ def check_a_newer_spool_is_refused_and_left_alone():
     board = Board()
     record_offline(board, [1])
     board.node.close()
-    newer = b"GLS\x02\xfd" + read(files(board)[0])[5:]
+    newer = b"GLS\x03\xfc" + read(files(board)[0])[5:]
     write(files(board)[0], newer)
     raises(ValueError, lambda: Board(board.folder), "newer")
     assert read(files(board)[0]) == newer
