@@ -41,6 +41,7 @@ class Link:
 
         topic = b"grainwire/" + config["name"].encode()
         self._topic = _text(topic + b"/up")
+        self._layout = "%ds%ds" % (len(self._topic), MAX_FRAME)
         login = [_text(config[name].encode()) for name in ("user", "password") if name in config]
         connect = _text(b"MQTT") + pack(">BBH", 4, (2, 0x82, 0xC2)[len(login)], _KEEP_ALIVE_S)
         connect += _text(b"glet-" + hexlify(config["device"])) + b"".join(login)
@@ -81,8 +82,7 @@ class Link:
         else:
             self._sent = 0
             pack_into(">BBB", out, 0, 0x30, remaining & 127 | 128, remaining >> 7)
-        out[3:at] = self._topic
-        out[at : at + length] = memoryview(frame)[:length]
+        pack_into(self._layout, out, 3, self._topic, frame)  # all of it: a slice would allocate
         self._queued = at + length
         self._write()
 

@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_CALM_MS = const(50)  # while a commit is awaited, polling more often than this finds nothing
 _RARE_POLL_MS = const(200)
 _SPOOL_RETRY_MS = const(1000)
 
@@ -106,6 +107,8 @@ class Node:
         session = self._session
         started = ring.now()
         gap = (started - self._polled) & TICKS
+        if session.calm and gap < _CALM_MS and 2 * ring.used <= ring.capacity and not session.hurry:
+            return
         self._polled = started
         session.elapse(gap)
         self._spool_pause_ms = max(0, self._spool_pause_ms - gap)

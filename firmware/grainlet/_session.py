@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 
 _MAX_STEP_MS = const(500)
 _LINGER_MS = const(100)  # readings that follow each other closely share a frame
+# A frame that is not yet acked shows that the gateway is waiting for its next commit, a second
+# after the last. Two more frames reach it in time.
+_LONG_LINGER_MS = const(450)
 _HELLO_MS = const(1000)
 _PROMPT_MS = const(1500)  # an ack any later than this does not set the time
 _RESEND_MS = const(2000)
@@ -52,6 +55,7 @@ class Session:
         self._outbox = outbox
         self.sync = sync
         self.hurry = self.greeted = False
+        self.calm = False  # nothing to do but wait for the gateway's next commit
         self.reconnects = self.bad_acks = 0
         self.last_error: str | None = None
         self.is_open = self._failed = self._asking = self._urgent = False
@@ -86,6 +90,7 @@ class Session:
 
     def step(self) -> bool:
         """Do one piece of work. False when there is none."""
+        self.calm = False
         try:
             worked = self._step()
         except (OSError, ValueError, MemoryError) as error:
@@ -95,7 +100,7 @@ class Session:
         return worked
 
     def close(self) -> None:
-        self.is_open = self.greeted = self._asking = False
+        self.is_open = self.greeted = self.calm = self._asking = False
         self._outbox.rewind()
         self._link.close()
 
@@ -149,12 +154,14 @@ class Session:
         )
         unsent = outbox.unsent()
         due = urgent and (self.hurry or outbox.backlog() or not outbox.flight)
-        if unsent and (due or unsent >= _FULL_FRAME or self._idle_ms >= _LINGER_MS):
+        linger_ms = _LONG_LINGER_MS if outbox.flight and not urgent else _LINGER_MS
+        if unsent and (due or unsent >= _FULL_FRAME or self._idle_ms >= linger_ms):
             end = outbox.next_run(out, BODY, BODY_END)
             return self._send(READINGS, end, urgent) if end else True
         quiet = self._idle_ms >= (_HEARTBEAT_MS if self.sync[0] else _ASK_TIME_MS)
         if quiet or (urgent and outbox.flight and not self._urgent):
             return self._send(READINGS, BODY, urgent)
+        self.calm = linger_ms == _LONG_LINGER_MS
         return False
 
     def _send(self, kind: int, end: int, urgent: bool) -> bool:

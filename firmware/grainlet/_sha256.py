@@ -5,6 +5,7 @@ which is empty or one block, followed by the first `length` bytes of `data`.
 """
 
 from binascii import hexlify
+from struct import pack_into
 
 from ._runtime import load, system, viper
 
@@ -22,7 +23,7 @@ def _hashlib(out: bytearray, head: bytes, data: bytes | bytearray, length: int) 
     state = system.sha256()
     state.update(head)
     state.update(data if length == len(data) else memoryview(data)[:length])
-    out[:] = state.digest()
+    pack_into("32s", out, 0, state.digest())
 
 
 def choose(wanted: str = "auto") -> "tuple[str, Engine]":

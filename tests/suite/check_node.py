@@ -157,6 +157,24 @@ def check_an_unanswered_frame_is_sent_again_unchanged():
     assert board.node.pending == 1
 
 
+def check_frames_are_few_while_a_commit_is_awaited():
+    board = Board()
+    board.sensor.record_scaled(-1)  # a boot's first run goes alone
+    board.drain()
+    advance(200)
+    for value in range(100):
+        board.sensor.record_scaled(value)
+        board.node.poll()
+        advance(10)
+    assert [Frame(frame).count for frame in board.wire.sent] == [1, 45, 45]
+    board.answer()
+    advance(50)
+    board.node.poll()
+    assert board.node.pending == 9
+    board.drain()
+    assert board.values() == list(range(-1, 100))
+
+
 def check_forged_and_foreign_acks_free_nothing():
     board = Board()
     board.drain()
@@ -173,9 +191,11 @@ def check_forged_and_foreign_acks_free_nothing():
     ]
     frame.boot = bytes(8)
     board.wire.acks.append(ack(frame, 1))
+    advance(50)
     board.node.poll()
     assert (board.node.pending, board.node.status()["bad_acks"]) == (1, 5)
     board.wire.acks.append(good)
+    advance(50)
     board.node.poll()
     assert board.node.pending == 0
 
