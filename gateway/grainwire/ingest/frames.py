@@ -2,7 +2,9 @@
 
 import hmac
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgpack
@@ -24,6 +26,8 @@ _MAX_SEQUENCE = 2**48
 
 _RESET_CAUSES = ("unknown", "power on", "reset", "watchdog", "deep sleep", "software", "brownout")
 _SHA256 = ("unknown", "hashlib", "hashlib-hardware", "viper", "bytecode", "rp2350")
+
+_Table = dict[int, tuple[bytes | None, int]]  # by number: a shape's id, and how many values it has
 
 
 class FrameError(ValueError):
@@ -127,35 +131,57 @@ def parse_run(body: bytes) -> Run:
     table_at = len(body) - shapes * _SHAPE_ENTRY.size
     if table_at < _RUN.size or shapes > WHOLE_GRAIN or not oldest <= first < _MAX_SEQUENCE:
         raise FrameError("malformed frame")
-    table: dict[int, tuple[bytes | None, int]] = dict(
-        enumerate(_SHAPE_ENTRY.iter_unpack(body[table_at:]))
-    )
+    table: _Table = dict(enumerate(_SHAPE_ENTRY.iter_unpack(body[table_at:])))
     table[WHOLE_GRAIN] = (None, 1)
     items = _items(body[_RUN.size : table_at])
-    uptimes = []
-    found: dict[int, tuple[list[int], list[list[int | bytes]]]] = {}
-    at = 0
     try:
-        for place in range(count):
-            number = items[at]
-            uptime += items[at + 1]
-            uptimes.append(uptime)
-            end = at + 2 + table[number][1]
-            if number not in found:
-                found[number] = ([], [])
-            places, rows = found[number]
-            places.append(place)
-            rows.append(items[at + 2 : end])
-            at = end
+        steps, entries = _in_strides(items, count, table) or _one_by_one(items, count, table)
+        uptimes = list(accumulate(steps, initial=uptime))[1:]
     except (IndexError, KeyError, TypeError) as error:
         raise FrameError("malformed frame") from error
-    if at != len(items) or (uptimes and not 0 <= min(uptimes) <= max(uptimes) < _MAX_UPTIME):
+    if uptimes and not 0 <= min(uptimes) <= max(uptimes) < _MAX_UPTIME:
         raise FrameError("malformed frame")
-    entries = [
+    return Run(oldest, boot, first, parse_sync(sync), uptimes, entries)
+
+
+def _one_by_one(items: list[Any], count: int, table: _Table) -> tuple[list[int], list[Entry]]:
+    """Each reading's step in time, and the readings by shape."""
+    steps = []
+    found: dict[int, tuple[list[int], list[list[int | bytes]]]] = {}
+    at = 0
+    for place in range(count):
+        number = items[at]
+        steps.append(items[at + 1])
+        end = at + 2 + table[number][1]
+        places, rows = found.setdefault(number, ([], []))
+        places.append(place)
+        rows.append(items[at + 2 : end])
+        at = end
+    if at != len(items):
+        raise FrameError("malformed frame")
+    return steps, [
         Entry(table[number][0], places, list(zip(*rows, strict=True)))
         for number, (places, rows) in found.items()
     ]
-    return Run(oldest, boot, first, parse_sync(sync), uptimes, entries)
+
+
+def _in_strides(
+    items: list[Any], count: int, table: _Table
+) -> tuple[list[int], list[Entry]] | None:
+    """The same, faster, where every reading has as many values as the first. Else None."""
+    if not count or len(items) != count * (stride := 2 + table[items[0]][1]):
+        return None
+    found = defaultdict(list)
+    for place, number in enumerate(items[::stride]):
+        found[number].append(place)
+    columns = [items[at::stride] for at in range(2, stride)]
+    entries = []
+    for number, places in found.items():
+        shape_id, width = table.get(number, (None, -1))
+        if width != len(columns):
+            return None
+        entries.append(Entry(shape_id, places, [[own[at] for at in places] for own in columns]))
+    return items[1::stride], entries
 
 
 def _items(data: bytes) -> list[Any]:

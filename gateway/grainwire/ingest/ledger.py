@@ -1,8 +1,5 @@
 """One transaction's changes to boots, readings and the quarantine, gathered and then written."""
 
-from collections import defaultdict
-from copy import copy
-
 from ..oms.shape import Shape
 from ..oms.upgrade import Stamp
 from ..store.boots import Boot
@@ -20,9 +17,9 @@ class Ledger:
         self.journalled = 0
         self.has_waiting = False
         self._lives: dict[tuple[bytes, bytes], list[Boot]] = {}
-        self._saved: dict[int, Boot] = {}
+        self._saved: dict[int, dict[str, object]] = {}
         self._boots: dict[int, Boot] = {}
-        self._segments: dict[tuple[int, Shape, Stamp | None], Segment] = defaultdict(Segment)
+        self._segments: dict[tuple[int, Shape, Stamp | None], Segment] = {}
         self._refused: list[Held] = []
 
     def lives(self, device: bytes, boot_id: bytes) -> list[Boot]:
@@ -66,8 +63,8 @@ class Ledger:
                 numbers = [first + place for place in verdict.places]
                 own_times = [times[place] for place in verdict.places]
                 segment = Segment(numbers, verdict.created, own_times, verdict.columns)
+                boot.stored += len(numbers)
                 self.add(boot, verdict.shape, stamp, segment)
-                boot.stored += len(segment)
             else:
                 place, error, grain = verdict
                 name = (device.id, boot.row, first + place, uptimes[place])
@@ -76,7 +73,10 @@ class Ledger:
                 boot.quarantined += 1
 
     def add(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
-        self._segments[boot.row, shape, stamp].extend(segment)
+        """The segment is the ledger's from now on."""
+        held = self._segments.setdefault((boot.row, shape, stamp), segment)
+        if held is not segment:
+            held.extend(segment)
 
     def write(self) -> None:
         for (row, shape, stamp), segment in self._segments.items():
@@ -87,12 +87,12 @@ class Ledger:
         self.folder.quarantine.add(self._refused)
         self._refused.clear()
         for row, boot in self._boots.items():
-            if boot != self._saved[row]:
+            if vars(boot) != self._saved[row]:
                 self.folder.boots.save(boot)
-                self._saved[row] = copy(boot)
+                self._saved[row] = vars(boot).copy()
 
     def _track(self, boot: Boot) -> Boot:
         if boot.row not in self._boots:
             self._boots[boot.row] = boot
-            self._saved[boot.row] = copy(boot)
+            self._saved[boot.row] = vars(boot).copy()
         return self._boots[boot.row]

@@ -1,6 +1,7 @@
 """Is this a grain that a device may send? A shape is checked once, and then only its values."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgpack
@@ -112,15 +113,19 @@ def decimal_text(scaled: int, decimals: int) -> str:
     return f"{'-' if scaled < 0 else ''}{digits[:-decimals]}.{digits[-decimals:]}"
 
 
-def _texts(values: Sequence[int | bytes], decimals: int) -> list[str]:
+def _texts(values: Sequence[Any], decimals: int) -> list[str]:
+    if bytes not in map(type, values) and min(values) >= 0:  # most are, and need no sign
+        if not decimals:
+            return list(map(str, values))
+        return list(map(f"%d.%0{decimals}d".__mod__, map(divmod, values, repeat(10**decimals))))
     texts = {}
     for value in set(values):
         if isinstance(value, int):
             texts[value] = decimal_text(value, decimals)
         else:
-            texts[value] = text = value.decode()  # type: ignore[index]
+            texts[value] = text = value.decode()
             canonical.check_text(text)
-    return list(map(texts.__getitem__, values))  # type: ignore[arg-type]
+    return list(map(texts.__getitem__, values))
 
 
 def _verify_slowly(

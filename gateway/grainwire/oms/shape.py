@@ -29,11 +29,11 @@ class Shape:
         for key in _SLOT_KEYS:
             if key in payload:
                 self.payload[key] = self._slot(payload[key])
-        self._template = Template(sample[:5], self.payload)
+        self.template = Template(sample[:5], self.payload)
 
     def grains(self, created: list[int], columns: list[list[str]]) -> list[bytes]:
         """The board's own bytes."""
-        return self._template.fill(created, dict(enumerate(columns)))
+        return self.template.fill(created, dict(enumerate(columns)))
 
     def _slot(self, value: Any) -> Any:
         if value != "":

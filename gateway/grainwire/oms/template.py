@@ -1,6 +1,7 @@
 """Grains that differ in a few values, written without encoding the rest each time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgpack
@@ -26,6 +27,13 @@ class Template:
         seconds = [(time // 1000).to_bytes(4, "big") for time in times]
         rows = zip(seconds, *(packed[name] for name in self._holes), strict=True)
         return list(map(self._format.__mod__, rows))
+
+    def filler(self, names: Sequence[object]) -> tuple[bytes, Callable[[Any], Any]]:
+        """For one grain at a time: `layout % pick(row)`, where a row has a packed value a name.
+
+        The name None stands for the header's four bytes of seconds.
+        """
+        return self._format, itemgetter(*map(names.index, (None, *self._holes)))
 
     def _lay_out(self, value: Any) -> bytes:
         if isinstance(value, Hole):

@@ -5,9 +5,12 @@ a version gives must never change: `shared_vectors/upgrades.json` holds them.
 """
 
 import json
-from dataclasses import asdict, dataclass
+from binascii import hexlify
 from functools import lru_cache
 from hashlib import sha256
+from typing import Any, NamedTuple
+
+import msgpack
 
 from .errors import GrainwireError
 from .grain import flags_for
@@ -15,10 +18,10 @@ from .shape import Shape
 from .template import Hole, Template
 
 VERSION = 1
+_TEXT_OF_64 = b"\xd9\x40"  # how MessagePack starts one
 
 
-@dataclass(frozen=True)
-class Stamp:
+class Stamp(NamedTuple):
     """What the gateway knew of a run of readings."""
 
     gateway_did: str
@@ -35,7 +38,7 @@ class Stamp:
 
 @lru_cache(maxsize=1024)
 def stamp_text(stamp: Stamp) -> str:
-    return json.dumps({name: value for name, value in asdict(stamp).items() if value})
+    return json.dumps({name: value for name, value in stamp._asdict().items() if value})
 
 
 @lru_cache(maxsize=1024)
@@ -88,6 +91,44 @@ def upgrade(
     """The upgraded grains. `sources` are the SHA-256 digests of the board's."""
     values = {"source": map(bytes.hex, sources), "sequence": map(str, sequences)}
     return _template(shape, stamp).fill(times, values | dict(enumerate(columns)))
+
+
+@lru_cache(maxsize=4096)
+def _fillers(shape: Shape, stamp: Stamp) -> tuple[Any, ...]:
+    slots = range(shape.width)
+    return (
+        *shape.template.filler((None, "time", *slots)),
+        *_template(shape, stamp).filler((None, "time", "source", "sequence", *slots)),
+    )
+
+
+def address_starts(
+    shape: Shape,
+    stamp: Stamp,
+    size: int,
+    sequences: list[int],
+    created: list[int],
+    times: list[int],
+    columns: list[list[str]],
+) -> bytes:
+    """For each reading, `size` bytes of the board grain's address and of the upgraded one's.
+
+    It hashes what `Shape.grains` and `upgrade` give, in one pass that keeps no grain.
+    """
+    board, board_order, standard, standard_order = _fillers(shape, stamp)
+    pack = msgpack.Packer(buf_size=1024).pack
+    starts = []
+    rows = zip(sequences, created, times, *[map(pack, column) for column in columns], strict=True)
+    for row in rows:
+        own, time, values = row[1], row[2], row[3:]
+        when = ((own // 1000).to_bytes(4, "big"), pack(own))
+        source = sha256(board % board_order(when + values)).digest()
+        if time != own:
+            when = ((time // 1000).to_bytes(4, "big"), pack(time))
+        added = (_TEXT_OF_64 + hexlify(source), pack(str(row[0])))
+        upgraded = sha256(standard % standard_order(when + added + values)).digest()
+        starts.append(source[:size] + upgraded[:size])
+    return b"".join(starts)
 
 
 def digests(grains: list[bytes]) -> list[bytes]:

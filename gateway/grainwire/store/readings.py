@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgpack
@@ -21,7 +22,7 @@ JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of
 TABLES = ("segments", "journal", "waiting")
 _SEGMENT_READINGS = 1024
 _COLUMNS = "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data"
-
+_MARKS = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
 
 SEALED = (
     "salt, device, sample, text, boot, prefixes, data FROM segments s"
@@ -31,6 +32,12 @@ SEALED = (
 
 def seal_digest(sealed: Sequence[object]) -> str:
     return hashlib.sha256(msgpack.packb(list(sealed))).hexdigest()
+
+
+def _values(segment: Segment) -> tuple[object, ...]:
+    numbers, times = segment.sequences, segment.times
+    extent = (len(numbers), min(numbers), max(numbers), min(times), max(times))
+    return *extent, segment.prefixes, segment.to_bytes()
 
 
 class Stored(NamedTuple):
@@ -53,7 +60,9 @@ class Readings:
         """Upgrade and keep readings. With no stamp they wait for their time."""
         segment.prefixes = segment.address_prefixes(shape, stamp)
         owner = (self._shape_id(boot.device, shape), boot.row, stamp and self._stamp_id(stamp))
-        self._insert("journal" if stamp else "waiting", owner, segment)
+        table = "journal" if stamp else "waiting"
+        sql = f"INSERT INTO {table} ({_COLUMNS}) VALUES ({_MARKS})"
+        self._database.run(sql, owner + _values(segment))
 
     def load(self, table: str, where: str, *values: object) -> Iterator[Stored]:
         sql = (
@@ -96,7 +105,7 @@ class Readings:
 
     def compact(self) -> None:
         """Turn the journal into indexed segments."""
-        with self._database.transaction():
+        with self._database.transaction(), self._freed_pages_left():
             merged: dict[tuple[int, ...], Segment] = defaultdict(Segment)
             sql = "SELECT shape, boot, stamp, prefixes, data FROM journal ORDER BY id"
             prefixes: dict[tuple[int, ...], bytearray] = defaultdict(bytearray)
@@ -117,20 +126,24 @@ class Readings:
 
         The salt goes when the segment does, so the chain then says nothing of its readings.
         """
-        row_id = self._insert("segments", owner, segment)
+        sql = f"INSERT INTO segments (salt, {_COLUMNS}) VALUES (?, {_MARKS})"
+        row_id = self._database.run(sql, (os.urandom(16), *owner, *_values(segment)))
         note_segment(self._database, row_id, segment)
-        self._database.run("UPDATE segments SET salt = ? WHERE id = ?", (os.urandom(16), row_id))
         (sealed,) = self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,))
         self._audit.append("seal", f"segment {row_id}", seal_digest(sealed))
         return row_id
 
-    def _insert(self, table: str, owner: tuple[object, ...], segment: Segment) -> int:
-        numbers, times = segment.sequences, segment.times
-        extent = (len(segment), min(numbers), max(numbers), min(times), max(times))
-        return self._database.run(
-            f"INSERT INTO {table} ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*owner, *extent, segment.prefixes, segment.to_bytes()),
-        )
+    @contextmanager
+    def _freed_pages_left(self) -> Iterator[None]:
+        """Debian's SQLite writes zeros over every page it frees. Here the data only moves."""
+        zeroing = self._database.one("PRAGMA secure_delete") == 1
+        if zeroing:
+            self._database.all("PRAGMA secure_delete = FAST")
+        try:
+            yield
+        finally:
+            if zeroing:
+                self._database.all("PRAGMA secure_delete = ON")
 
     def _shape_id(self, device: bytes, shape: Shape) -> int:
         sql = "SELECT id FROM shapes WHERE device = ? AND sample = ?"

@@ -1,15 +1,16 @@
 """A segment: readings of one shape from one boot, as columns. Both grains are rebuilt from it."""
 
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from operator import sub
+from operator import add, sub
 
 import msgpack
 import zstandard
 
 from ..oms.shape import Shape
-from ..oms.upgrade import Stamp, digests, upgrade
+from ..oms.upgrade import Stamp, address_starts, digests, upgrade
 from .database import DamagedError
 
 PREFIX = 4  # bytes kept of each address; a reading has two
@@ -18,7 +19,19 @@ _WORTH_COMPRESSING = 200
 _MAX_BYTES = 64 << 20
 
 
-@dataclass
+class _Codecs(threading.local):
+    """Making one costs more than using it on a few readings."""
+
+    def __init__(self) -> None:
+        self.packer = msgpack.Packer(buf_size=16384)
+        self.compressor = zstandard.ZstdCompressor(level=3)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_codecs = _Codecs()
+
+
+@dataclass(slots=True)
 class Segment:
     sequences: list[int] = field(default_factory=list)
     created: list[int] = field(default_factory=list)  # the board's own `created_at`
@@ -67,32 +80,36 @@ class Segment:
 
     def address_prefixes(self, shape: Shape, stamp: Stamp | None) -> bytes:
         """For each reading, the start of the board grain's address, then of the upgraded one's."""
-        sources = digests(self.originals(shape))
-        upgrades = digests(self.upgraded(shape, stamp, sources)) if stamp else sources
-        return b"".join([a[:PREFIX] + b[:PREFIX] for a, b in zip(sources, upgrades, strict=True)])
+        if stamp is None:
+            return b"".join([source[:PREFIX] * 2 for source in digests(self.originals(shape))])
+        numbers = (self.sequences, self.created, self.times)
+        return address_starts(shape, stamp, PREFIX, *numbers, self.columns)
 
     def to_bytes(self) -> bytes:
-        corrections = map(sub, self.times, self.created)
+        corrections = list(map(sub, self.times, self.created))
         numbers = [_steps(self.sequences), _steps(self.created), _steps(corrections)]
-        data: bytes = msgpack.packb(numbers + self.columns)
+        data: bytes = _codecs.packer.pack(numbers + self.columns)
         if len(data) < _WORTH_COMPRESSING:
             return _PLAIN + data
-        return _ZSTD + zstandard.compress(data, 3)
+        return _ZSTD + _codecs.compressor.compress(data)
 
     @classmethod
     def from_bytes(cls, data: bytes, prefixes: bytes) -> "Segment":
         try:
             body = data[1:]
             if data[:1] == _ZSTD:
-                body = zstandard.ZstdDecompressor().stream_reader(body).read(_MAX_BYTES)
+                if not 0 <= zstandard.frame_content_size(body) <= _MAX_BYTES:
+                    raise ValueError("it claims to be too large")
+                body = _codecs.decompressor.decompress(body)
             sequences, created, corrections, *columns = msgpack.unpackb(body)
             created = list(accumulate(created))
-            times = [a + b for a, b in zip(created, accumulate(corrections), strict=True)]
+            if len(corrections) != len(created):
+                raise ValueError("its columns differ in length")
+            times = list(map(add, created, accumulate(corrections)))
             return cls(list(accumulate(sequences)), created, times, columns, prefixes)
         except (ValueError, TypeError, zstandard.ZstdError) as error:
             raise DamagedError("a segment is damaged: `grainwire verify` says which") from error
 
 
-def _steps(numbers: Iterable[int]) -> list[int]:
-    values = list(numbers)
-    return list(map(sub, values, [0, *values]))
+def _steps(numbers: list[int]) -> list[int]:
+    return list(map(sub, numbers, [0, *numbers])) if len(numbers) > 1 else numbers
