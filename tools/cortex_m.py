@@ -10,6 +10,7 @@ from mpremote.romfs import VfsRomWriter
 from grainwire.provision.library import compile_module
 
 _ROM_ADDRESS = 0x300000
+_TIMEOUT_S = 150
 
 
 def modules(folder: Path, architecture: str = "armv6m") -> dict[str, bytes]:
@@ -38,8 +39,11 @@ def rom_image(files: Mapping[str, bytes]) -> bytes:
     return bytes(rom.finalise())
 
 
-def run(firmware: Path, files: Mapping[str, bytes], statement: str, timeout_s: float = 150) -> str:
-    """What the statement prints, with `files` at /rom and on the import path."""
+def run(firmware: Path, files: Mapping[str, bytes], statement: str, counted: bool = False) -> str:
+    """What the statement prints, with `files` at /rom and on the import path.
+
+    When `counted`, the chip's timers advance by one nanosecond for each instruction.
+    """
     image = rom_image(files)
     memory = f"memoryview(uctypes.bytearray_at({_ROM_ADDRESS}, {len(image)}))"
     lines = [
@@ -54,8 +58,9 @@ def run(firmware: Path, files: Mapping[str, bytes], statement: str, timeout_s: f
         command = ["qemu-system-arm", "-machine", "mps2-an385", "-nographic", "-monitor", "null"]
         command += ["-semihosting", "-serial", "stdio", "-kernel", str(firmware)]
         command += ["-device", f"loader,file={file.name},addr={_ROM_ADDRESS}"]
+        command += ["-icount", "shift=0"] if counted else []
         typed = "\r" * 8 + "\r".join(lines) + "\r"  # the first keys may come before it listens
         result = subprocess.run(
-            command, input=typed.encode(), capture_output=True, timeout=timeout_s, check=True
+            command, input=typed.encode(), capture_output=True, timeout=_TIMEOUT_S, check=True
         )
     return result.stdout.decode(errors="replace")

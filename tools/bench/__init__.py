@@ -1,5 +1,6 @@
 """Speed and size, each beside a peer in the same run."""
 
+import argparse
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +14,11 @@ class Figure(NamedTuple):
     value: str
     target: str = ""
     met: bool = True
+
+
+def skipped(what: str, remedy: str) -> Figure:
+    """For a peer or data that is not here."""
+    return Figure(what, f"skipped: {remedy}")
 
 
 def report(measure: Callable[[Path], Iterable[Figure]]) -> int:
@@ -30,3 +36,13 @@ def report(measure: Callable[[Path], Iterable[Figure]]) -> int:
             print(f"| {what} | {value} | {verdict} |", flush=True)
             missed |= not met
     return int(missed)
+
+
+def report_sized(measure: Callable[[Path, float], Iterable[Figure]], about: str | None) -> int:
+    """The `main` of a benchmark whose one option is its size."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("--size", type=float, default=1, help="0.1 for a tenth of the readings")
+    size = parser.parse_args().size
+    if not size > 0:
+        parser.error("--size must be above 0")
+    return report(lambda scratch: measure(scratch, size))

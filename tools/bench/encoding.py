@@ -4,25 +4,44 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import cortex_m
 import programs
-from processes import on_micropython
+from processes import FIRMWARE, ON_BOARD, on_micropython
 
-from . import Figure, report
+from . import Figure, report, skipped
+
+_TARGETS = {"viper": 0.25, "bytecode": 0.6}
+_RUNTIMES = {
+    "micropython": ("Unix, 64 bits", "{:.2f} µs"),
+    "micropython-32": ("Unix, 32 bits", "{:.2f} µs"),
+    "cortex-m.elf": ("Cortex-M", "{:,.0f} instructions"),
+}
+
+
+def _on_cortex_m(firmware: Path) -> str:
+    files = cortex_m.modules(FIRMWARE) | cortex_m.modules(programs.ROOT / "tests/standins/cortex_m")
+    files["encoding.py"] = (ON_BOARD / "encoding.py").read_bytes()
+    output = cortex_m.run(firmware, files, "import encoding", counted=True)
+    return next((line for line in output.splitlines() if line.startswith("{")), output)
 
 
 def measure(_scratch: Path) -> Iterator[Figure]:
-    for runtime in filter(programs.find, ("micropython", "micropython-32")):
-        results = json.loads(on_micropython(runtime, "encoding.py"))
-        peer_us, peer_bytes = results.pop("json")
-        yield Figure(f"{runtime}, json.dumps", f"{peer_us:.2f} µs, {peer_bytes:.0f} bytes")
-        short_us, _ = results.pop("short")
-        yield Figure(f"{runtime}, json.dumps of id, value and time alone", f"{short_us:.2f} µs")
-        for path, (time_us, allocated) in sorted(results.items()):
-            ratio = time_us / peer_us
-            value = f"{time_us:.2f} µs, {ratio:.2f} of json.dumps, {allocated:.0f} bytes"
-            yield Figure(
-                f"{runtime}, {path}", value, "0.5, at 0 bytes", ratio <= 0.5 and not allocated
-            )
+    for runtime, (name, unit) in _RUNTIMES.items():
+        program, emulated = programs.find(runtime), runtime.endswith(".elf")
+        if not program or (emulated and not programs.find("qemu-system-arm")):
+            yield skipped(name, "docs/development.md says what building and running it needs")
+            continue
+        results = json.loads(
+            _on_cortex_m(program) if emulated else on_micropython(runtime, "encoding.py")
+        )
+        peer, peer_bytes = results["json"]
+        yield Figure(f"{name}: json.dumps", f"{unit.format(peer)}, {peer_bytes:.0f} bytes")
+        yield Figure(f"{name}: of id, value and time alone", unit.format(results["short"][0]))
+        for path, target in _TARGETS.items():
+            cost, allocated = results[path]
+            value = f"{unit.format(cost)}, {cost / peer:.2f} of it, {allocated:.0f} bytes"
+            met = cost <= target * peer and not allocated
+            yield Figure(f"{name}: {path}", value, f"{target}, 0 bytes", met)
 
 
 def main() -> int:

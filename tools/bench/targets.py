@@ -5,7 +5,7 @@ from importlib import import_module
 
 from bench import report
 
-_NAMES = ("encoding", "ingest", "link", "footprint")
+_NAMES = ("encoding", "board", "wire", "ingest", "storage", "link", "footprint")
 
 
 def main() -> int:

@@ -1,13 +1,33 @@
-"""Times one reading through each encoder, and through a dict of its fields and `json.dumps`."""
+"""Times one reading through each encoder, and through a dict of its fields and `json.dumps`.
+
+On the Unix port the unit is the microsecond. On the emulated Cortex-M it is the instruction.
+"""
 
 import gc
 import json
+import sys
 import time
+
+import machine
 
 import grainlet
 from grainlet._runtime import load
 
-COUNT = 20000
+EMULATED = sys.platform == "qemu"
+COUNT, ROUNDS = (500, 1) if EMULATED else (20000, 9)
+TIMER = 0x40000000  # control, then a value that counts down at 25 MHz: once in 40 instructions
+
+
+def cost(run: object) -> int:
+    gc.collect()
+    if EMULATED:
+        machine.mem32[TIMER + 4] = machine.mem32[TIMER + 8] = 1 << 29
+        machine.mem32[TIMER] = 1
+        run()
+        return 40 * ((1 << 29) - machine.mem32[TIMER + 4])
+    started = time.ticks_us()
+    run()
+    return time.ticks_diff(time.ticks_us(), started)
 
 
 def with_json() -> None:
@@ -63,10 +83,7 @@ def allocated(run: object) -> float:
 runs = {"json": with_json, "short": with_short_json, "bytecode": with_encoder("_encode")}
 runs["viper"] = with_encoder("_encode_viper")
 best = dict.fromkeys(runs, 1 << 29)
-for _ in range(9):  # in turns, so that a busy moment costs them all alike
+for _ in range(ROUNDS):  # in turns, so that a busy moment costs them all alike
     for name, run in runs.items():
-        gc.collect()
-        started = time.ticks_us()
-        run()
-        best[name] = min(best[name], time.ticks_diff(time.ticks_us(), started))
+        best[name] = min(best[name], cost(run))
 print(json.dumps({name: [best[name] / COUNT, allocated(run)] for name, run in runs.items()}))

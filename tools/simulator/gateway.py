@@ -9,7 +9,7 @@ from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import LAST_RUN, Committer
 from grainwire.ingest.reception import Reception, Reply
 from grainwire.store.database import Database, StoreError
-from grainwire.store.folder import DataFolder
+from grainwire.store.folder import DATABASE_NAME, DataFolder
 from grainwire.store.roster import Roster
 
 if TYPE_CHECKING:
@@ -22,11 +22,13 @@ class _Killed(BaseException):
 
 class _Disk(Database):
     locked = False
+    commits = 0
     killed_at: str | None = None  # "before" or "after" the next commit
 
     def run(self, sql: str, values: Sequence[Any] = ()) -> int:
         if self.locked and sql == "BEGIN IMMEDIATE":
             raise StoreError("database is locked")
+        self.commits += sql == "BEGIN IMMEDIATE"
         if sql != "COMMIT" or self.killed_at is None:
             return super().run(sql, values)
         if self.killed_at == "after":
@@ -36,10 +38,10 @@ class _Disk(Database):
 
 
 class Gateway:
-    def __init__(self, world: "World", scratch: Path) -> None:
+    def __init__(self, world: "World", scratch: Path, *, on_disk: bool = False) -> None:
         self._world = world
-        self.disk = _Disk(":memory:", 0)
-        (scratch / "keys").mkdir()
+        (scratch / "keys").mkdir(parents=True, exist_ok=True)
+        self.disk = _Disk(str(scratch / DATABASE_NAME) if on_disk else ":memory:", 0)
         self.folder = DataFolder(scratch, database=self.disk)
         self.clock_error_ms = 0
         self.synchronised = True

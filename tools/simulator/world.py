@@ -45,9 +45,9 @@ class World:
         self.gateway.close()
         self._scratch.cleanup()
 
-    def add_board(self, **settings: int) -> Board:
+    def add_board(self, name: str = "", /, **settings: int) -> Board:
         """Enrolled, and not yet started."""
-        name = f"board-{len(self.boards)}"
+        name = name or f"board-{len(self.boards)}"
         device = Device(
             self.random.randbytes(8), name, "mqtt://simulated", enrolled_ms=self.true_ms
         )

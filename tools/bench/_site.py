@@ -1,0 +1,122 @@
+"""Real firmware and the real ingest, on a real disk, with virtual time and no sockets."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from grainwire.ingest.reception import Reply
+from grainwire.upkeep import Upkeep
+from simulator import firmware
+from simulator.gateway import Gateway
+from simulator.world import World
+
+from ._workloads import Round, Workload
+
+_TRIP_MS = 2
+_SPOOL_KB = 1 << 16
+
+
+def bytes_written() -> int:
+    """All that this process has asked the kernel to write."""
+    return int(psutil.Process().io_counters().write_chars)
+
+
+class _TimedGateway(Gateway):
+    """Commits between the boards' polls, with all that has come since."""
+
+    def __init__(self, world: World, path: Path) -> None:
+        super().__init__(world, path, on_disk=True)
+        self.seconds = 0.0
+        self._upkeep = Upkeep(self.folder, 0)
+
+    def receive(self, frame: bytes, reply: Reply) -> None:
+        assert self.reception
+        started = time.perf_counter()
+        self.reception.receive(frame, reply)
+        self.seconds += time.perf_counter() - started
+
+    def tick(self) -> None:
+        with self._timed():
+            super().tick()
+            self._upkeep.step(self._world.now_ms, None)
+
+    def seal(self) -> None:
+        with self._timed():
+            self._upkeep.seal()
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - started
+
+
+class Site:
+    """A gateway, and a workload's boards, which have met it and have the time."""
+
+    def __init__(self, path: Path, workload: Workload, seed: int = 0) -> None:
+        self.world = world = World(seed)
+        world.gateway.close()
+        world.gateway = self.gateway = _TimedGateway(world, path)
+        self.folder = self.gateway.folder
+        self.gateway.start()
+        self.recorded = 0
+        self._before = self._stored()
+        self._sensors = []
+        for number in range(workload.boards):
+            board = world.add_board(f"board-{seed}-{number}", spool_kb=_SPOOL_KB)
+            board.start()
+            self._sensors.append(
+                [board.node.sensor(f"{k.name}-1", k.name, **k.keywords()) for k in workload.kinds]
+            )
+        world.run(500)
+        self.gateway.seconds = 0
+
+    def close(self) -> None:
+        self.world.close()
+
+    def record(self, rounds: Iterable[Round], poll_every: int = 1) -> None:
+        world = self.world
+        due_ms = world.now_ms
+        for number, (pause_ms, values) in enumerate(rounds, 1):
+            due_ms += pause_ms
+            world.now_ms = max(world.now_ms, due_ms)
+            for board, sensors, row in zip(world.boards, self._sensors, values, strict=True):
+                firmware.running = board
+                for sensor, value in zip(sensors, row, strict=True):
+                    self.recorded += sensor.record_scaled(value)
+            if number % poll_every == 0:
+                self._poll(0 if world.boards[0].link.refusing else 2 * _TRIP_MS)
+
+    def record_offline(self, rounds: Iterable[Round], poll_every: int = 1) -> None:
+        """Leaves it all in the boards' spools, and the link back up."""
+        for board in self.world.boards:
+            board.link.refusing = True
+        self.record(rounds, poll_every)
+        for board in self.world.boards:
+            board.call(lambda node: node.close())
+            board.call(lambda node: node._session.retry_now())
+            board.link.refusing = False
+            board.link.frames.clear()
+            board.link.acks.clear()
+
+    def drain(self) -> None:
+        """Until every reading is committed, indexed and sealed."""
+        while any(board.pending() for board in self.world.boards):
+            self.world.run(_TRIP_MS)
+        self.gateway.seal()
+        assert not any(board.node.status()["refused"] for board in self.world.boards)
+        assert self._stored() - self._before == self.recorded
+
+    def _poll(self, duration_ms: int) -> None:
+        self.world.run(duration_ms, _TRIP_MS)
+        for board in self.world.boards:
+            board.poll()
+            board.link.frames.clear()
+            board.link.acks.clear()
+
+    def _stored(self) -> int:
+        return sum(totals.stored for totals in self.folder.boots.totals().values())
