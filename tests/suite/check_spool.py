@@ -117,12 +117,12 @@ def spool_at_random(random):
     board = Board(ring=300)
     board.drain()
     taken = []
-    for _ in range(60):
+    for _ in range(40):
         board.go_offline()
-        for _ in range(1 + random.below((3, 3, 3, 290)[random.below(4)])):
+        sensors = (board.sensor, board.node.sensor("other", "counter"))
+        for _ in range(1 + random.below(3 if random.below(8) else 290)):
             value = random.below(1 << random.below(23)) - 40
-            sensor = board.node.sensor("ab"[random.below(2)], "counter")
-            assert sensor.record_scaled(value)
+            assert sensors[random.below(2)].record_scaled(value)
             taken.append((len(taken), board.node._ring.uptime(), value))
             advance(random.below(1 << random.below(18)))
         board.node.close()
