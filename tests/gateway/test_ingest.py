@@ -1,4 +1,5 @@
 import sqlite3
+import struct
 from hashlib import sha256
 
 import pytest
@@ -303,6 +304,19 @@ def test_bare_grains_are_only_for_plain_devices(desk):
     desk.reception.receive_plain("other", bytes(100_000))
     assert desk.rejections() == {"bare grain from a device not enrolled as plain": 1}
     assert "100000 bytes" in desk.quarantined()[0].reason and whole(desk)
+
+
+def test_health_that_only_wavers_is_saved_once_a_minute(desk):
+    def saved(first, heap, backlog, faults=0):
+        desk.count(first, first + 1, health=struct.pack(">III13x", heap, backlog, faults))
+        return struct.unpack_from(">III", desk.folder.boots.latest(DEVICE).health)
+
+    assert saved(0, 900, 1) == saved(1, 800, 2) == (900, 1, 0)
+    assert saved(2, 700, 500) == (700, 500, 0)
+    assert saved(3, 600, 500, faults=1) == saved(4, 500, 500, faults=1) == (600, 500, 1)
+    desk.uptime += 60_000
+    assert saved(5, 400, 500, faults=1) == (400, 500, 1)
+    assert desk.folder.boots.latest(DEVICE).uptime_ms == desk.uptime
 
 
 def test_a_reading_is_found_by_the_start_of_either_address(desk):

@@ -22,6 +22,7 @@ _SYNC = struct.Struct(">BQq")
 _HEALTH = struct.Struct(">IIIIHHBB3s")
 _ACK_HEAD = struct.Struct(">BBB8s8sQ17s8sQ")
 _MAX_UPTIME = 2**41  # 69 years, so that an uptime alone always makes a valid `created_at`
+_FEW_READINGS = 32
 _MAX_SEQUENCE = 2**48
 
 _RESET_CAUSES = ("unknown", "power on", "reset", "watchdog", "deep sleep", "software", "brownout")
@@ -122,6 +123,14 @@ def parse_health(data: bytes | None) -> dict[str, Any]:
         "sha256": _SHA256[engine if engine < len(_SHA256) else 0],
         "version": ".".join(map(str, version)),
     }
+
+
+def about_as_healthy(earlier: bytes, later: bytes) -> bool:
+    """Whether they differ only in the free heap, and by a few readings in the backlog."""
+    if len(later) < _HEALTH.size:
+        return earlier == later
+    change = int.from_bytes(later[4:8], "big") - int.from_bytes(earlier[4:8], "big")
+    return earlier[8:] == later[8:] and abs(change) <= _FEW_READINGS
 
 
 def parse_run(body: bytes) -> Run:

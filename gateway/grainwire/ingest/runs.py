@@ -4,11 +4,13 @@ from ..store.boots import Boot
 from ..store.database import DamagedError
 from . import dating
 from .clock import Clock
-from .frames import Run, parse_sync
+from .frames import Frame, Run, about_as_healthy, parse_sync
 from .ledger import Ledger
 from .presence import Presence
 from .reception import Arrival
 from .verification import Accepted, Refused, verify
+
+_NOTES_MS = 60_000
 
 
 def note_presence(boot: Boot, presence: Presence, clock: Clock, host_boot: bytes) -> None:
@@ -19,12 +21,22 @@ def note_presence(boot: Boot, presence: Presence, clock: Clock, host_boot: bytes
         boot.first_sync = presence.first_sync.to_bytes()
     if frame.uptime_ms == boot.uptime_ms:
         return
-    boot.uptime_ms = frame.uptime_ms
-    boot.seen_ms = presence.seen_mono_ms + clock.offset_ms
+    seen_ms = presence.seen_mono_ms + clock.offset_ms
+    same_minute = boot.seen_ms is not None and boot.seen_ms // _NOTES_MS == seen_ms // _NOTES_MS
+    boot.uptime_ms, boot.seen_ms = frame.uptime_ms, seen_ms
+    if same_minute and boot.host_boot == host_boot and _nothing_new(boot, frame):
+        return
     boot.health = frame.health
     if frame.sync:
         boot.last_sync = frame.sync.to_bytes()
     boot.host_boot, boot.host_offset_ms = host_boot, presence.host_offset_ms
+
+
+def _nothing_new(boot: Boot, frame: Frame) -> bool:
+    """Writing what wavers from frame to frame would add half to the wear on the disk."""
+    known = parse_sync(boot.last_sync)
+    same_time = bool(known and frame.sync and known[1:] == frame.sync[1:])
+    return same_time and about_as_healthy(boot.health or b"", frame.health)
 
 
 def enter_run(ledger: Ledger, arrival: Arrival) -> bool:

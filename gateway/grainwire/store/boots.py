@@ -55,9 +55,13 @@ class Gap(NamedTuple):
 
 
 _NAMES = [field.name for field in fields(Boot)]
-_SELECT = f"SELECT {', '.join(_NAMES)} FROM boots"
-_UPDATE = f"UPDATE boots SET {', '.join(f'{name} = ?' for name in _NAMES[4:])} WHERE row = ?"
-_changing = attrgetter(*_NAMES[4:], "row")
+_NOTES = [*_NAMES[_NAMES.index("clock") : _NAMES.index("uptime_ms")], "health"]
+_PROGRESS = [name for name in _NAMES[4:] if name not in _NOTES]
+_SELECT = f"SELECT {', '.join(_NAMES)} FROM boots JOIN boot_notes ON boot = row"
+_UPDATES = [
+    (f"UPDATE {table} SET {' = ?, '.join(names)} = ? WHERE rowid = ?", attrgetter(*names, "row"))
+    for table, names in (("boots", _PROGRESS), ("boot_notes", _NOTES))
+]
 
 
 class Boots:
@@ -84,10 +88,12 @@ class Boots:
             " VALUES (?, ?, ?, 0, 0, 0, 0, 0)",
             (device, boot_id, life),
         )
+        self._database.run("INSERT INTO boot_notes (boot) VALUES (?)", (row,))
         return Boot(row, device, boot_id, life)
 
     def save(self, boot: Boot) -> None:
-        self._database.run(_UPDATE, _changing(boot))
+        for sql, values in _UPDATES:  # SQLite writes no page for a row that stays the same
+            self._database.run(sql, values(boot))
 
     def next_rank(self) -> int:
         return self._database.advance("boots_ranked")

@@ -1,4 +1,8 @@
-"""The tables of `boots.py`."""
+"""The tables of `boots.py`.
+
+Every commit rewrites the row of each boot that sent something, so what is wide and seldom changes
+stands apart, in `boot_notes`.
+"""
 
 TABLES = """
     CREATE TABLE boots (
@@ -13,6 +17,12 @@ TABLES = """
         lost INTEGER NOT NULL,
         removed INTEGER NOT NULL,
         last_ms INTEGER,
+        uptime_ms INTEGER,
+        seen_ms INTEGER,
+        UNIQUE (device, id, life)
+    );
+    CREATE TABLE boot_notes (
+        boot INTEGER PRIMARY KEY,
         clock TEXT,
         first_sync BLOB,
         last_sync BLOB,
@@ -20,10 +30,7 @@ TABLES = """
         host_offset_ms INTEGER,
         not_before_ms INTEGER,
         not_after_ms INTEGER,
-        uptime_ms INTEGER,
-        seen_ms INTEGER,
-        health BLOB,
-        UNIQUE (device, id, life)
+        health BLOB
     );
     CREATE TABLE gaps (
         boot INTEGER NOT NULL,
