@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections import defaultdict
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -22,6 +22,9 @@ JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of
 TABLES = ("segments", "journal", "waiting")
 _SEGMENT_READINGS = 1024
 _COLUMNS = "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data"
+_OWNERS = (
+    "SELECT shape, boot, stamp, json_group_array(id) FROM journal GROUP BY 1, 2, 3 ORDER BY min(id)"
+)
 _MARKS = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
 
 SEALED = (
@@ -106,20 +109,26 @@ class Readings:
     def compact(self) -> None:
         """Turn the journal into indexed segments."""
         with self._database.transaction(), self._freed_pages_left():
-            merged: dict[tuple[int, ...], Segment] = defaultdict(Segment)
-            sql = "SELECT shape, boot, stamp, prefixes, data FROM journal ORDER BY id"
-            prefixes: dict[tuple[int, ...], bytearray] = defaultdict(bytearray)
-            for row in self._database.each(sql):
-                merged[row[:3]].extend(Segment.from_bytes(row[4], b""))
-                prefixes[row[:3]] += row[3]
+            entries = array("Q")
+            for *owner, rows in self._database.all(_OWNERS):
+                for part in self._joined(rows):
+                    entries.extend(entries_of(self.seal(tuple(owner), part), part.prefixes))
             self._database.run("DELETE FROM journal")
-            entries = []
-            for owner, whole in merged.items():
-                whole.prefixes = bytes(prefixes[owner])
-                for start in range(0, len(whole), _SEGMENT_READINGS):
-                    part = whole.cut(start, start + _SEGMENT_READINGS)
-                    entries += entries_of(self.seal(owner, part), part.prefixes)
-            self._addresses.add(entries)
+            self._addresses.add(entries.tolist())
+
+    def _joined(self, rows: str) -> Iterator[Segment]:
+        """These rows of the journal as segments, of which only one is held at a time."""
+        sql = "SELECT data, prefixes FROM journal WHERE id IN (SELECT value FROM json_each(?))"
+        whole = Segment()
+        for data, prefixes in self._database.each(sql + " ORDER BY id", (rows,)):
+            whole.extend(Segment.from_bytes(data, prefixes))
+            full = len(whole) - len(whole) % _SEGMENT_READINGS
+            for start in range(0, full, _SEGMENT_READINGS):
+                yield whole.cut(start, start + _SEGMENT_READINGS)
+            if full:
+                whole = whole.cut(full, len(whole))
+        if len(whole):
+            yield whole
 
     def seal(self, owner: tuple[object, ...], segment: Segment) -> int:
         """File a segment, and put its digest in the audit chain.
