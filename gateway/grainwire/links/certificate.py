@@ -2,10 +2,7 @@
 
 from datetime import datetime
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
+from ..store.files import read_versioned
 from ..store.keys import Keys
 
 _NAME = "grainwire"
@@ -13,7 +10,17 @@ _BEGIN = "-----BEGIN CERTIFICATE-----"
 
 
 def key_and_certificate(keys: Keys) -> str:
-    """Both in PEM. It is valid at any date that a board with no clock might believe."""
+    """Both in PEM."""
+    kept = read_versioned(keys.folder / "broker.json", "secret")
+    return str(kept or keys.once("broker", _new()))
+
+
+def _new() -> str:
+    """It is valid at any date that a board with no clock might believe."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, _NAME)])
     certificate = (
@@ -31,7 +38,7 @@ def key_and_certificate(keys: Keys) -> str:
     private = key.private_bytes(
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    return keys.once("broker", (private + certificate.public_bytes(pem)).decode())
+    return (private + certificate.public_bytes(pem)).decode()
 
 
 def certificate(keys: Keys) -> str:

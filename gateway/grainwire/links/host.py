@@ -6,8 +6,6 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
-
 from ..ingest.clock import Moment
 from ..store.wall_clock import now_ms
 
@@ -33,5 +31,7 @@ def boot_id() -> bytes:
     try:
         name = Path("/proc/sys/kernel/random/boot_id").read_bytes()
     except OSError:
+        import psutil
+
         name = str(round(psutil.boot_time())).encode()
     return hashlib.sha256(name).digest()[:8]

@@ -7,10 +7,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ..ingest.reception import Reception
 from . import usb
-from .serial_port import SerialPort
+
+if TYPE_CHECKING:
+    from .serial_port import SerialPort
 
 _SCAN_S = 0.25
 _USB_SCAN_S = 2
@@ -124,6 +127,8 @@ class SerialPorts:
         if path in self._open or path in self._lent:
             return
         try:
+            from .serial_port import SerialPort  # with pyOpenSSL, which most hosts never need
+
             self._open[path] = SerialPort(path, self._baud, self._reception)
         except (OSError, ValueError) as error:
             self._report(path, f"{error}; `grainwire doctor` may say why")

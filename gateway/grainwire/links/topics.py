@@ -17,6 +17,11 @@ def down(name: str) -> str:
     return f"grainwire/{name}/down"
 
 
+def is_own(name: str, topic: str) -> bool:
+    """Whether this device may publish there."""
+    return topic in (up(name, plain=True), up(name, plain=False))
+
+
 def deliver(
     reception: Reception, topic: str, payload: bytes, publish: Callable[[str, bytes], None]
 ) -> None:

@@ -1,0 +1,105 @@
+"""The embedded broker's clients that send frames.
+
+A board may only publish to its own topic and hear its own acks, so there is nothing to route.
+amqtt, which serves every other client, would hold 95 KB for each of these.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from . import mqtt_packets as mqtt
+from . import topics
+
+_PUBACK, _PUBREC, _PUBCOMP, _SUBACK, _UNSUBACK, _PINGRESP = 0x40, 0x50, 0x70, 0x90, 0xB0, 0xD0
+_REFUSED = 0x80
+_PATIENCE = 1.5  # times a client's keep-alive, as MQTT has it
+
+
+class _Client:
+    def __init__(self, login: mqtt.Login, writer: asyncio.StreamWriter) -> None:
+        self.login = login
+        self.writer = writer
+        self.down = topics.down(login.user)
+        self.subscribed = False
+        self.heard_at = time.monotonic()
+
+
+class BoardClients:
+    """Use it only in the event loop's thread."""
+
+    def __init__(self, deliver: Callable[[str, bytes], None]) -> None:
+        self._deliver = deliver
+        self._clients: dict[str, list[_Client]] = defaultdict(list)  # by the topic of their acks
+
+    async def serve(
+        self, login: mqtt.Login, stream: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        client = _Client(login, writer)
+        peers = self._clients[client.down]
+        for earlier in peers:
+            if earlier.login.client_id == login.client_id:  # the board has lost that connection
+                earlier.writer.transport.abort()
+        peers.append(client)
+        writer.write(mqtt.connack(mqtt.ACCEPTED))
+        try:
+            with suppress(ValueError, EOFError, OSError):
+                while not writer.is_closing():
+                    first, body = await mqtt.read_packet(stream)
+                    client.heard_at = time.monotonic()
+                    if answer := self._take(client, first, body):
+                        writer.write(answer)
+                    await asyncio.sleep(0)  # a flood must leave the others their turn
+        finally:
+            peers.remove(client)
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        packet = mqtt.packet(mqtt.PUBLISH << 4, mqtt.field(topic) + payload)
+        for client in self._clients.get(topic, ()):
+            if client.subscribed and not client.writer.is_closing():
+                client.writer.write(packet)
+
+    def drop_silent(self) -> None:
+        now = time.monotonic()
+        for peers in self._clients.values():
+            for client in peers:
+                if 0 < _PATIENCE * client.login.keep_alive_s < now - client.heard_at:
+                    client.writer.transport.abort()
+
+    def _take(self, client: _Client, first: int, body: bytes) -> bytes:
+        """The answer, if there is one. ValueError ends the connection."""
+        kind = first >> 4
+        if kind == mqtt.PUBLISH:
+            return self._take_message(client.login.user, first >> 1 & 3, body)
+        if kind == mqtt.PINGREQ:
+            return mqtt.packet(_PINGRESP)
+        number, rest = body[:2], body[2:]
+        if kind == mqtt.PUBREL and len(body) == 2:
+            return mqtt.packet(_PUBCOMP, number)
+        if kind not in (mqtt.SUBSCRIBE, mqtt.UNSUBSCRIBE) or not rest:
+            raise ValueError("the client has left, or is out of turn")
+        subscribing = kind == mqtt.SUBSCRIBE
+        granted = bytearray()
+        while rest:
+            topic, rest = mqtt.split_field(rest)
+            rest = rest[subscribing:]  # the QoS that it asks for: acks go at 0
+            own = topic == client.down.encode()
+            client.subscribed = subscribing if own else client.subscribed
+            granted.append(0 if own else _REFUSED)
+        return (
+            mqtt.packet(_SUBACK, number + granted)
+            if subscribing
+            else mqtt.packet(_UNSUBACK, number)
+        )
+
+    def _take_message(self, name: str, qos: int, body: bytes) -> bytes:
+        """A frame may be repeated, so QoS 2 needs no memory of what has come."""
+        topic, rest = mqtt.split_field(body)
+        number, payload = (rest[:2], rest[2:]) if qos else (b"", rest)
+        if qos == 3 or (qos and len(number) < 2):
+            raise ValueError("not a message")
+        if topics.is_own(name, topic.decode()):
+            self._deliver(topic.decode(), payload)
+        return mqtt.packet(_PUBACK if qos == 1 else _PUBREC, number) if qos else b""
