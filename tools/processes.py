@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import programs
-from grainwire.provision.enrol import enrol, new_device
+from grainwire.provision.enrol import enrol, new_device, trust_settings
 from grainwire.store.folder import DataFolder
 
 ON_BOARD = programs.ROOT / "tools" / "on_board"
 FIRMWARE = programs.ROOT / "firmware"
+_A_PROCESS = 25  # boards
 
 
 def free_port() -> int:
@@ -56,6 +57,20 @@ def start_gateway(data: Path, *options: str) -> "subprocess.Popen[bytes]":
     return gateway
 
 
+def start_boards(
+    configs: list[Path], count: int, rate: int, *, then_idle: bool = False
+) -> list["subprocess.Popen[bytes]"]:
+    """Each records `count` readings at `rate` a second, and stops once they are acked."""
+    command = [programs.require("micropython"), "-X", "heapsize=8M", ON_BOARD / "soak.py"]
+    return [
+        subprocess.Popen(
+            list(map(str, [*command, count, rate, +then_idle, *configs[at : at + _A_PROCESS]])),
+            env=os.environ | {"MICROPYPATH": str(FIRMWARE)},
+        )
+        for at in range(0, len(configs), _A_PROCESS)
+    ]
+
+
 @contextmanager
 def running(process: "subprocess.Popen[bytes]") -> Iterator["subprocess.Popen[bytes]"]:
     with process:
@@ -68,7 +83,7 @@ def running(process: "subprocess.Popen[bytes]") -> Iterator["subprocess.Popen[by
 def enrolled(data: Path, name: str, link: str) -> Path:
     config = data.with_name(name) / "grainlet.json"
     with DataFolder(data) as folder:
-        enrol(folder, new_device(name, link), config, {})
+        enrol(folder, new_device(name, link), config, trust_settings(folder, link, None, None))
     return config
 
 

@@ -1,7 +1,6 @@
 """Real processes for minutes on end, with mosquitto and the gateway killed at random."""
 
 import argparse
-import os
 import random
 import subprocess
 import sys
@@ -18,28 +17,9 @@ from grainwire.oms.grain import decode_trusted
 from grainwire.store.filter import Filter
 from grainwire.store.folder import DataFolder
 from grainwire.store.verify import faults
-from processes import FIRMWARE, ON_BOARD, enrolled, free_port, start_gateway, start_mosquitto
+from processes import enrolled, free_port, start_boards, start_gateway, start_mosquitto
 
-_BOARDS_A_PROCESS = 25
 _ALLOWED_GROWTH = 1.15
-
-
-def _start_boards(configs: list[Path], count: int, rate: int) -> list["subprocess.Popen[bytes]"]:
-    command = [
-        programs.require("micropython"),
-        "-X",
-        "heapsize=8M",
-        ON_BOARD / "soak.py",
-        count,
-        rate,
-    ]
-    return [
-        subprocess.Popen(
-            list(map(str, command + configs[at : at + _BOARDS_A_PROCESS])),
-            env=os.environ | {"MICROPYPATH": str(FIRMWARE)},
-        )
-        for at in range(0, len(configs), _BOARDS_A_PROCESS)
-    ]
 
 
 def _soak(scratch: Path, options: argparse.Namespace) -> tuple[Counter[str], list[float]]:
@@ -53,7 +33,7 @@ def _soak(scratch: Path, options: argparse.Namespace) -> tuple[Counter[str], lis
         "gateway": lambda: start_gateway(data, "--broker", url),
     }
     servers = {name: start() for name, start in starters.items()}
-    boards = _start_boards(configs, options.each, options.rate)
+    boards = start_boards(configs, options.each, options.rate)
     seconds = options.each / options.rate
     started = time.monotonic()
     kills: Counter[str] = Counter()

@@ -1,0 +1,100 @@
+"""A running gateway's memory with 200 boards, its writes when they idle, and `grainwire --help`."""
+
+import compileall
+import subprocess
+import sys
+import time
+import urllib.request
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+
+import grainwire
+from grainwire.store.folder import DataFolder
+from processes import enrolled, free_port, running, start_boards, start_gateway
+
+from . import Figure, report_sized
+
+_BOARDS, _EACH, _A_SECOND = 200, 400, 20  # enough to seal the journal twice
+_MEGABYTES = 100
+_HELP = 5
+_IDLE_S = 25  # every board sends a heartbeat in this time
+_PAGE = ("/", "/api/v1/status", "/api/v1/sensors", "/metrics")
+
+
+def _resident(gateway: psutil.Process) -> float:
+    """Megabytes, of it and its children. A library that several have loaded counts once."""
+    private = 0
+    shared: Counter[str] = Counter()
+    for process in (gateway, *gateway.children(recursive=True)):
+        maps = process.memory_maps()
+        private += sum(part.anonymous for part in maps)
+        shared |= {part.path: part.rss - part.anonymous for part in maps}
+    return (private + shared.total()) / 1e6
+
+
+def _stored(folder: DataFolder) -> int:
+    return sum(totals.stored for totals in folder.boots.totals().values())
+
+
+def _with_boards(scratch: Path, boards: int) -> Iterator[Figure]:
+    """Both of the broker's listeners are on, as by default. The boards use the costlier, TLS."""
+    data = scratch / "data"
+    plain, secure, http = (f"127.0.0.1:{free_port()}" for _ in range(3))
+    configs = [enrolled(data, f"board-{n}", f"mqtts://{secure}") for n in range(boards)]
+    with ExitStack() as stack:
+        options = ("--listen", plain, "--listen-tls", secure, "--http", http)
+        gateway = psutil.Process(stack.enter_context(running(start_gateway(data, *options))).pid)
+        folder = stack.enter_context(DataFolder(data))
+        for process in start_boards(configs, _EACH, _A_SECOND, then_idle=True):
+            stack.enter_context(running(process))
+        deadline = time.monotonic() + 10 * _EACH / _A_SECOND
+        peak = 0.0
+        while _stored(folder) < boards * _EACH:
+            if time.monotonic() > deadline:
+                sys.exit("the boards never finished")
+            peak = max(peak, _resident(gateway))
+            time.sleep(0.25)
+        busy = sum(gateway.cpu_times()[:2]) / (_EACH / _A_SECOND)
+        name = f"{boards} boards on the embedded broker, with TLS"
+        yield Figure(name, f"{peak:.0f} MB at most", f"{_MEGABYTES}", peak <= _MEGABYTES)
+        yield Figure(f"Its load at {boards * _A_SECOND:,} a second", f"{busy:.0%} of a core")
+        time.sleep(3)
+        before = gateway.io_counters().write_bytes, folder.database.one("PRAGMA data_version")
+        time.sleep(_IDLE_S)
+        written = gateway.io_counters().write_bytes - before[0]
+        quiet = not written and folder.database.one("PRAGMA data_version") == before[1]
+        yield Figure(f"Written in {_IDLE_S} s of heartbeats", f"{written} bytes", "none", quiet)
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        for path in _PAGE:
+            opener.open(f"http://{http}{path}", timeout=60).read()
+        total = _resident(gateway)
+        value = f"{total:.0f} MB, with the HTTP process"
+        yield Figure("With the page open", value, f"{_MEGABYTES}", total <= _MEGABYTES)
+
+
+def _help() -> Figure:
+    script = Path(sys.executable).with_name("grainwire")
+    commands = ([sys.executable, "-c", "pass"], [sys.executable, str(script), "--help"])
+    best = [float("inf")] * len(commands)
+    for _ in range(15):
+        for index, command in enumerate(commands):
+            started = time.perf_counter()
+            subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+            best[index] = min(best[index], 1000 * (time.perf_counter() - started))
+    bare, ours = best
+    value = f"{ours:.0f} ms beside {bare:.0f} for a bare Python: {ours / bare:.1f} times"
+    return Figure("`grainwire --help`", value, str(_HELP), ours <= _HELP * bare)
+
+
+def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
+    compileall.compile_dir(Path(grainwire.__file__).parent, quiet=1)  # as an install does
+    yield _help()
+    yield from _with_boards(scratch, max(1, round(_BOARDS * size)))
+
+
+def main() -> int:
+    return report_sized(measure, __doc__)
