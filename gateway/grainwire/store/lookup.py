@@ -123,6 +123,8 @@ class Lookup:
         constants = {
             key: v for name, key in _KEYS.items() if (v := getattr(wanted, name)) is not None
         }
+        if wanted.sync_group is not None:
+            constants["sg"] = wanted.sync_group
         return [
             row_id for row_id, sample in rows if not constants or _has(shape_of(sample), constants)
         ]
@@ -155,7 +157,8 @@ def _span(wanted: Filter) -> tuple[int, int]:
 
 def _has(shape: Shape, constants: dict[str, str]) -> bool:
     payload = {"ns": "shared"} | shape.payload
-    return all(payload.get(key) == value for key, value in constants.items())
+    held = ((payload.get(key), value) for key, value in constants.items())
+    return all(own == value or isinstance(own, Hole) for own, value in held)  # a slot may
 
 
 def _chosen(stored: Stored, wanted: Filter) -> list[int]:
