@@ -31,7 +31,9 @@ def status(folder: DataFolder) -> dict[str, Any]:
         rejected = Counter(folder.quarantine.rejections())
         if hub:  # heartbeats do not travel, so only a device's own gateway knows if it is online
             gateways = {device.id.hex(): name for device, name in hub.devices.placed()}
+            names = hub.series.device_names()
             for one in devices:
+                one["name"] = names.of(bytes.fromhex(one["id"]), one["name"])
                 one |= {"online": None, "gateway": gateways[one["id"]]}
         replication = _replication(folder)
     rejected.update(live.pop("rejected") if live else {})

@@ -1,7 +1,6 @@
 """Which pauses in a series are gaps. A sensor states no rate, so its neighbours in time judge."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median_low
 
 from ...store.series import Bucket
 
@@ -28,6 +27,6 @@ def gaps(buckets: Sequence[Bucket], width_ms: float) -> Iterator[tuple[int, int]
     for at, start, end in pauses:
         if end - start > max(width_ms, _JITTER_MS):
             sides = spacings[max(0, at - _NEIGHBOURS) : at], spacings[at + 1 : at + 1 + _NEIGHBOURS]
-            usual = [median_low(side) for side in sides if side]
+            usual = [sorted(side)[(len(side) - 1) // 2] for side in sides if side]
             if usual and end - start > _TIMES_THE_USUAL * max(usual):
                 yield start, end
