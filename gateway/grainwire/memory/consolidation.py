@@ -48,14 +48,16 @@ class Consolidation:
             for batch in self._short_term(None, episode):
                 self._summarise([batch], self._digest(batch))
             look = Look(self._view)
-            texts = [
-                gist.text for gist in look.entries(Wanted((GIST,), episode=episode), "oldest", ALL)
-            ]
+            gists = look.entries(Wanted((GIST,), episode=episode), "oldest", ALL)
+            texts = [gist.text for gist in gists]
             if len(texts) <= _JOINED_UP_TO:
                 return "\n".join(filter(None, texts))
             notes = look.entries(Wanted((HIGHLIGHT,), episode=episode), "newest", _AT_ONCE // 10)
-            written = self._written(lambda llm: llm.summarize(texts))
-            return written or gist_text(*self._digest(notes).highlights(notes))
+            if written := self._written(lambda llm: llm.summarize(texts)):
+                return written
+            return gist_text(
+                self._digest(notes).highlights(notes), sum(gist.size for gist in gists)
+            )
 
     def time_window(self) -> list[str]:
         config, made = self._view.config, []
@@ -152,7 +154,7 @@ class Consolidation:
         layers: dict[str, list[str]] = {}
         for entry in sources:
             layers.setdefault(entry.layer or "", []).extend([entry.text] if entry.text else [])
-        highlights, left_out = digest.highlights(sources)
+        highlights = digest.highlights(sources)
         (layer, texts), *others = layers.items()
         written = highlights and self._written(
             lambda llm: llm.synthesize(layers) if others else llm.summarize(texts)
@@ -160,7 +162,7 @@ class Consolidation:
         seen = [entry for entry in sources if entry.label not in (BODY, NOTED)]
         gist = merged(sources)._replace(
             kind=GIST,
-            text=written or gist_text(highlights, left_out),
+            text=written or gist_text(highlights, sum(bool(e.text.strip()) for e in sources)),
             layer=None if others else layer,
             label=None,
             confidence=1.0,
@@ -168,7 +170,7 @@ class Consolidation:
         )
         notes = [
             {"text": h.text, "at": h.point, "radius": h.radius, "time": h.time, "until": h.until}
-            | {"layer": h.layer, "count": h.size, "source": h.address}
+            | {"layer": h.layer, "label": h.label, "count": h.size, "source": h.address}
             for h in highlights
         ]
         addresses = [entry.address for entry in sources]

@@ -73,8 +73,8 @@ class Digest:
             if word.isalpha() and seen < _RARE_BELOW:
                 self._rare.add(word)
 
-    def highlights(self, observations: Sequence[Entry]) -> tuple[list[Entry], int]:
-        """The statements that add most to those before, and how many observations are left out.
+    def highlights(self, observations: Sequence[Entry]) -> list[Entry]:
+        """The statements that add most to those before them.
 
         Each has the address of its last observation, and its own place, time and count.
         """
@@ -90,7 +90,7 @@ class Digest:
             left.remove(best := max(choices, key=lambda statement: self._adds(statement, told)))
             told |= self._words[best.text]
             chosen.append(best._replace(text=_clipped(best.text, _HIGHLIGHT_CHARACTERS)))
-        return chosen, sum(statement.size for statement in left)
+        return chosen
 
     def _is_worth(self, statement: Entry, told: set[str], has_room: bool) -> bool:
         """A rare thing is worth keeping at each of its places, and a common one once."""
@@ -108,17 +108,17 @@ class Digest:
         return (news + again) / math.sqrt(len(words) + 4) / (2 if statement.label == BODY else 1)
 
 
-def gist_text(highlights: Sequence[Entry], left_out: int) -> str:
+def gist_text(highlights: Sequence[Entry], total: int) -> str:
+    """Of so many observations in all."""
     counts = Counter[str]()
     for highlight in highlights:
         counts[highlight.text] += highlight.size
     parts: list[str] = []
     for text, count in counts.items():
-        if parts and sum(map(len, parts)) + len(text) > _GIST_CHARACTERS:
-            left_out += count
-        else:
+        if not parts or sum(map(len, parts)) + len(text) <= _GIST_CHARACTERS:
             parts.append(text if count == 1 else f"{text} ({count}x)")
-    return JOINT.join(parts + [f"and {left_out} more"] * bool(left_out))
+            total -= count
+    return JOINT.join(parts + [f"and {total} more"] * (total > 0))
 
 
 def _statements(observations: Sequence[Entry]) -> list[Entry]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..store.memory_index import UP, Area, Match, Point, Wanted
-from ..store.memory_rows import ENTITY, GIST, HIGHLIGHT, OBSERVATION, Entry
+from ..store.memory_rows import BODY, ENTITY, GIST, HIGHLIGHT, OBSERVATION, Entry
 from .answers import AREA_GISTS, Arguments, wanted_by
 from .reply import Line, Reply
 from .tool import Answer
@@ -47,7 +47,7 @@ def places_of(look: Look, concept: str, wanted: Wanted, count: int) -> list[Plac
             )
         ]
 
-    wanted = replace(wanted, kinds=(OBSERVATION, HIGHLIGHT, ENTITY))
+    wanted = replace(wanted, kinds=(OBSERVATION, HIGHLIGHT, ENTITY), not_label=BODY)
     found: list[Place] = []
     while len(found) < min(count, _MAX_PLACES):
         matches = telling(look.ranked(query, wanted, max(count, _POOL), echoes=False))
@@ -61,9 +61,13 @@ def places_of(look: Look, concept: str, wanted: Wanted, count: int) -> list[Plac
     sensors = telling(look.sensors_matching(query, wanted, _MAX_PLACES))
     if sensors and (not found or sensors[0].coverage > found[0].evidence[0].coverage + 0.01):
         return _gathered([match for match in sensors if _rivals(match, sensors[0])], count)
-    if not found:  # a model's summary may name what no highlight does
-        gists = telling(look.ranked(query, replace(wanted, kinds=(GIST,)), count))
-        return _gathered([match for match in gists if _rivals(match, gists[0])], count)
+    # Last, the robot's own state, and a model's summary, which may name what no highlight does.
+    for kinds in ((OBSERVATION, HIGHLIGHT), (GIST,)):
+        if not found:
+            matches = telling(
+                look.ranked(query, replace(wanted, kinds=kinds, not_label=None), count)
+            )
+            found = _gathered([match for match in matches if _rivals(match, matches[0])], count)
     return found
 
 

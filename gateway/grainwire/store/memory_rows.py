@@ -81,8 +81,10 @@ def words_in(text: str) -> list[str]:
 
 
 def point_of(numbers: Any) -> tuple[float, float, float]:
-    x, y, z = map(_number, numbers)
-    return x, y, z
+    x, y, z = numbers
+    if not (math.fabs(x) <= FARTHEST and math.fabs(y) <= FARTHEST and math.fabs(z) <= FARTHEST):
+        raise ValueError("a coordinate is out of range")
+    return float(x), float(y), float(z)
 
 
 def _own(grain: Grain) -> list[Entry]:
@@ -131,6 +133,7 @@ def _highlight(gist: Entry, note: Mapping[str, Any]) -> Entry:
         z=z,
         radius=_number(note["radius"]),
         layer=_text(note["layer"]),
+        label=_text(note.get("label")),
         size=int(_number(note["count"])),
         detail=f'{{"source": "{bytes.fromhex(note["source"]).hex()}"}}',
     )
