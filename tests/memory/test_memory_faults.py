@@ -274,6 +274,14 @@ def test_other_arguments_get_a_short_message_to_act_on(memory):
         assert answer.failed and hint in answer.text and len(answer.text) < 250
 
 
+def test_a_stray_key_is_ignored_aloud_but_not_in_a_programs_own_call(memory):
+    memory.add("cone", 1, 1)
+    answer = memory.dispatch_tool_call("spatial_query", {"x": 1, "y": 1, "reason": "curious"})
+    assert "cone" in answer and answer.endswith("(ignored 'reason')")
+    with pytest.raises(ValueError, match="'reason' is not a parameter"):
+        memory.spatial_query(1, 1, reason="curious")
+
+
 def test_time_zero_is_as_given_and_today_starts_at_midnight(memory):
     zero = memory.add("epoch", 0, 0, timestamp=0)
     memory.add("last night", 0, 0, timestamp=START - 10 * 3600 - 1)

@@ -119,7 +119,7 @@ def episode_summary(look: Look, given: Arguments, reply: Reply) -> Answer:
         wanted = Wanted((EPISODE,), containing=given["task_name"])
         episodes = look.entries(wanted, "newest", given["last_n"])
     for episode in episodes:
-        gist = str(detail_of(episode).get("gist") or "(no summary)")
+        gist = str(detail_of(episode).get("gist") or "(no summary)").replace("\n", JOINT)
         reply.add(episode, f"[{episode.text}] ({episode.label}) ", gist)
         with look.view.lock:
             ended = numbers_in(episode, "extent", 3)

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..oms.errors import brief
 from ..store.memory_rows import FARTHEST
 from . import answers, extras, places
 from .config import SMALLEST_BUDGET
 from .reply import Reply
-from .tool import Answer, Schema, Tool, parameter, schema
+from .tool import IGNORED, Answer, Schema, Tool, parameter, schema
 from .view import Look, View
 
 MAX_RESULTS = 10_000
@@ -233,6 +234,8 @@ def _tool(view: View, entry: _Entry, extra: bool) -> Tool:
         if frame and not any(f in look.frames.related(frame) for f in look.known_frames()):
             known = ", ".join(look.known_frames()[:20]) or "none"
             look.notes.append(f"Nothing is in that frame. The frames are: {known}")
+        if ignored := given[IGNORED]:
+            look.notes.append(f"ignored {', '.join(map(brief, ignored[:3]))}")
         if given.get("n_results", 0) > MAX_RESULTS:
             given["n_results"] = MAX_RESULTS
             look.notes.append(f"At most {MAX_RESULTS} results are returned")
@@ -241,5 +244,5 @@ def _tool(view: View, entry: _Entry, extra: bool) -> Tool:
     parameters = dict(entry.parameters)
     if extra and "frame" in entry.also:
         parameters["properties"] = parameters["properties"] | FRAME
-    unlisted = {**entry.also, **_BUDGET}
+    unlisted = {**entry.also, **_BUDGET, IGNORED: {}}
     return Tool(entry.answer.__name__, entry.description, parameters, call, unlisted=unlisted)

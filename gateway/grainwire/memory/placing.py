@@ -84,15 +84,17 @@ class Placing:
     def _placed(self, stay: Stay, mounts: dict[str, Entry]) -> Placed:
         sensor, tagged = stay.sensor, _BODY_TAG in stay.tags
         frame, point = sensor.frame_id, _ORIGIN
+        # On a hub, a host's sensor may be of the device "@north".
+        device = None if (sensor.device or "").startswith("@") else sensor.device
         if stated := _point_in(stay.pose):
             frame, point = stay.pose_frame or DEFAULT_FRAME, stated
-        elif mount := mounts.get(sensor.device or sensor.observer_id):
+        elif mount := mounts.get(device or sensor.observer_id + (sensor.device or "")):
             frame, point = mount.frame, mount.point
         elif frame and len(self.frames.related(frame)) == 1 and not self.track(frame):
             # A sensor's `frame_id` names its axes. It is a place only if the frame has one.
             frame = frame if frame == self._config.body_frame else None
         if frame is None:
-            return Placed(stay, None, point, None, tagged or bool(sensor.device and not stay.place))
+            return Placed(stay, None, point, None, tagged or bool(device and not stay.place))
         if carrier := self.carrier(frame, point):
             return Placed(stay, *carrier, True)
         on_body = self._config.body_frame in self.frames.related(frame)

@@ -11,6 +11,7 @@ from ..oms.errors import GrainwireError, brief
 
 Schema = Mapping[str, Any]
 
+IGNORED = "?"
 MAX_TEXT = 65_536  # characters in one argument, or in all of them as JSON
 _NOTHING = ("", "null", "none")  # what models write for an argument that they mean to leave out
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -63,7 +64,11 @@ class Tool:
         writes: bool = False,
         unlisted: Schema | None = None,
     ) -> None:
-        """`unlisted` are properties that it accepts and does not advertise."""
+        """`unlisted` are properties that it accepts and does not advertise.
+
+        If they include IGNORED, `call` lists there the keys that are nothing like a parameter,
+        and does not refuse them.
+        """
         self.name = name
         self.description = description
         self.parameters = parameters
@@ -73,13 +78,16 @@ class Tool:
         self._accepted = {**parameters, "properties": properties}
 
     def run(self, arguments: object) -> Answer:
-        """Like `call`, but it raises."""
-        return self._answer(coerce(self._accepted, arguments))
+        """For a program's own call: it raises, and ignores nothing."""
+        given = coerce(self._accepted, arguments)
+        if given.get(IGNORED):
+            raise _unknown(given[IGNORED][0], self.parameters["properties"])
+        return self._answer(given)
 
     def call(self, arguments: object = None) -> Answer:
         """Takes a dict or its JSON. What goes wrong comes back as an answer that has `failed`."""
         try:
-            return self.run(arguments)
+            return self._answer(coerce(self._accepted, arguments))
         except GrainwireError as error:
             return Answer.refusal(f"Error in {self.name}: {error}")
 
@@ -118,9 +126,14 @@ def coerce(parameters: Schema, arguments: object) -> dict[str, Any]:
                 raise ArgumentError(f"{brief(name)} is longer than {MAX_TEXT} characters")
             if name not in required and value.strip().lower() in _NOTHING:
                 continue
-        if name not in properties:
-            name = _meant(name, properties, given)
-        found[name] = _value(name, properties[name], value)
+        if name in properties and name != IGNORED:
+            found[name] = _value(name, properties[name], value)
+        elif meant := _synonym(name, properties, given):
+            found[meant] = _value(meant, properties[meant], value)
+        elif IGNORED in properties and not _closest(name, properties):
+            found[IGNORED] = [*(found[IGNORED] or ()), name]
+        else:
+            raise _unknown(name, properties)
     if missing := [name for name in required if found[name] is None]:
         raise ArgumentError(f"give {' and '.join(missing)}")
     return found
@@ -140,16 +153,23 @@ def _mapping(arguments: object) -> Mapping[Any, Any]:
     return arguments or {}
 
 
-def _meant(name: object, properties: Schema, given: Mapping[Any, Any]) -> str:
+def _synonym(name: object, properties: Schema, given: Mapping[Any, Any]) -> str | None:
     """The parameter for which `name` is a usual other word."""
     for words in _SYNONYMS:
         fitting = [word for word in words if word in properties]
         if name in words and len(fitting) == 1 and fitting[0] not in given:
             return fitting[0]
-    close = difflib.get_close_matches(str(name)[:80], properties, 1)
-    hint = f" Did you mean {close[0]}?" if close else ""
-    known = ", ".join(properties) or "none"
-    raise ArgumentError(f"{brief(name)} is not a parameter.{hint} It takes: {known}")
+    return None
+
+
+def _closest(name: object, properties: Schema) -> str | None:
+    return next(iter(difflib.get_close_matches(str(name)[:80], properties, 1, 0.7)), None)
+
+
+def _unknown(name: object, properties: Schema) -> ArgumentError:
+    hint = f" Did you mean {close}?" if (close := _closest(name, properties)) else ""
+    known = ", ".join(other for other in properties if other != IGNORED) or "none"
+    return ArgumentError(f"{brief(name)} is not a parameter.{hint} It takes: {known}")
 
 
 def _value(name: str, rule: Schema, value: Any) -> Any:

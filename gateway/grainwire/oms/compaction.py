@@ -9,10 +9,12 @@ from .fields import NESTED, Field
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _BY_KEY: dict[int, dict[str, Field]] = {}
+_PLAIN_NAMES: dict[int, dict[str, str]] = {}  # by key, of the fields with none nested
 
 
 def _by_key(table: dict[str, Field]) -> dict[str, Field]:
     if id(table) not in _BY_KEY:  # the tables are constants
+        _PLAIN_NAMES[id(table)] = {f.key: f.name for f in table.values() if f.name not in NESTED}
         _BY_KEY[id(table)] = {field.key: field for field in table.values()}
     return _BY_KEY[id(table)]
 
@@ -50,6 +52,8 @@ def compact(fields: Mapping[str, Any], table: dict[str, Field]) -> dict[str, Any
 def expand(payload: dict[str, Any], table: dict[str, Field], loose: bool = False) -> dict[str, Any]:
     """With `loose`, a full name may stand for its short key, but not beside it."""
     by_key = _by_key(table)
+    if (plain := _PLAIN_NAMES[id(table)]).keys() >= payload.keys():
+        return dict(zip(map(plain.__getitem__, payload), payload.values(), strict=True))
     fields = {}
     for key, value in payload.items():
         field = by_key.get(key)

@@ -4,6 +4,7 @@ import hashlib
 import re
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import canonical, payload, schema
@@ -119,8 +120,7 @@ def made(fields: dict[str, Any]) -> Grain:
     Nothing is checked but the size and the time. The values must be canonical already: maps sorted
     and without nulls, text in NFC, floats finite and given as floats, no tags and no references.
     """
-    table = fields_of(fields["type"])
-    compacted = dict(sorted([(table[name].key, value) for name, value in fields.items()]))
+    compacted = {key: fields[name] for key, name in _in_order(fields["type"], tuple(fields))}
     number = TYPE_BYTES[fields["type"]]
     header = HEADER.pack(1, 0, number, _namespace_hash(compacted), _seconds(compacted))
     blob = header + canonical.pack(compacted)
@@ -263,6 +263,11 @@ def _loose_fields(body: bytes, flags: int) -> dict[str, Any]:
     if type(fields.get("created_at")) is not int:
         raise GrainError("ERR_SCHEMA", "missing required field: created_at")
     return fields
+
+
+@lru_cache(maxsize=64)
+def _in_order(type_name: str, names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return sorted((fields_of(type_name)[name].key, name) for name in names)
 
 
 def _profile(name: str) -> Profile:

@@ -55,9 +55,9 @@ def strings(value: Any) -> list[str]:
         return [value] if isinstance(value, str) else []
     found = []
     for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, str):
+        if (kind := type(item)) is str:
             found.append(item)
-        elif isinstance(item, (dict, list)):
+        elif kind is not float and kind is not int:
             found += strings(item)
     return found
 

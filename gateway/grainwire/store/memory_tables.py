@@ -18,6 +18,7 @@ from .memory_where import COLUMNS, Clause, box, entry_from, indexed_part, square
 from .short_address import address_range, grains_starting_with
 
 _FEW = 1000  # rows that are quicker to read through than to choose another index for
+_CACHE_KB = 24_000  # so that a bulk commit's index pages are written once
 _FIRST_RADIUS = 1.0
 _ORDERS = {
     "newest": "until DESC, id DESC",
@@ -37,6 +38,7 @@ class MemoryTables:
     def __init__(self, folder: DataFolder) -> None:
         self._folder = folder
         self._database = folder.database
+        folder.database.run(f"PRAGMA cache_size = -{_CACHE_KB}")
         self._journal = Journal(folder)
         self._filing = Filing(folder.database)
         self.vectors = Vectors(folder.database)
