@@ -5,6 +5,7 @@ python3 tools/dev.py test [PYTEST ARGS]     the tests
 python3 tools/dev.py lint                   ruff, mypy, and the direction of imports
 python3 tools/dev.py wheels                 does every dependency have an aarch64 wheel?
 python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
+python3 tools/dev.py harness ...            the memory's evaluation
 python3 tools/dev.py simulate [--seeds N]   faults on virtual time
 python3 tools/dev.py soak                   200 boards, with real processes killed
 python3 tools/dev.py fuzz [NAME ...]        the parsers, under atheris
@@ -41,7 +42,8 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
         ],
     ),
     "wheels": ("dev", [], [["-m", "check_wheels"]]),
-    "bench": ("dev", ["all"], [["-m", "bench"]]),
+    "bench": ("dev,bench", ["all"], [["-m", "bench"]]),
+    "harness": ("embeddings,harness", [], [["-m", "harness"]]),
     "simulate": ("dev", [], [["-m", "simulator"]]),
     "soak": ("dev", ["mosquitto"], [["-m", "soak"]]),
     "fuzz": ("dev,fuzz", [], [["-m", "fuzz"]]),

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .memory.config import SpatioTemporalMemoryConfig
     from .memory.graph import MemoryStore
     from .memory.memory import SpatioTemporalMemory
-    from .memory.models import LLMClient
+    from .memory.models import LLMClient, ModelError
     from .memory.nodes import Edge, EdgeType, EntityNode, EpisodeNode, GistNode, ObservationNode
     from .mission.goal import Goal
     from .mission.robot import Robot
@@ -34,6 +34,7 @@ __all__ = [
     "GrainwireError",
     "LLMClient",
     "MemoryStore",
+    "ModelError",
     "ObservationNode",
     "Robot",
     "SigningKey",
@@ -78,6 +79,7 @@ _HOMES = {
     "EntityNode": ".memory.nodes",
     "Edge": ".memory.nodes",
     "EdgeType": ".memory.nodes",
+    "ModelError": ".memory.models",
     "__version__": "grainlet",
 }
 

@@ -32,6 +32,10 @@ def test_every_command_and_option_is_documented_and_its_example_parses(command):
     assert build_parser().parse_args(example.split()).handler == command.get_default("handler")
 
 
+def test_the_quick_help_is_the_whole_help():
+    assert build_parser(only_to_list=True).format_help() == build_parser().format_help()
+
+
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_an_example_runs(site, code):
     config = site.enrol("boiler")

@@ -9,7 +9,8 @@ from .parser import build_parser
 
 
 def main(arguments: list[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
+    listing = (sys.argv[1:] if arguments is None else arguments) in (["-h"], ["--help"])
+    options = build_parser(only_to_list=listing).parse_args(arguments)
     module, _, function = options.handler.partition(":")
     try:
         if hasattr(options, "settings_file"):

@@ -16,6 +16,16 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
 
 
+class _Unbuilt:
+    """Stands for each command's parser in the list of commands. Building them doubles the wait."""
+
+    def __init__(self, **_: Any) -> None:
+        pass
+
+    def __getattr__(self, _name: str) -> Any:
+        return lambda *_, **__: self
+
+
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
         from grainlet import __version__
@@ -141,12 +151,13 @@ def _add_provision_commands(commands: Any) -> None:
     _gateway_options(add)
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(*, only_to_list: bool = False) -> argparse.ArgumentParser:
     description = "Sensor readings from microcontrollers, stored exactly once as OMS grains."
     parser = _Parser(prog="grainwire", description=description, allow_abbrev=False)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     parser.add_argument("--data", help=argparse.SUPPRESS)
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    kind: Any = _Unbuilt if only_to_list else _Parser
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, parser_class=kind)
     summary = "run simulated boards and a gateway, in a scratch folder"
     add = command(commands, "demo", "run:demo", summary, "demo --seconds 20")
     add("which", nargs="?", choices=["mission"], help="a robot's pick-and-place, not boards alone")
