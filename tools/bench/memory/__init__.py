@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench import Figure, report
 from grainwire import GrainwireError
+from grainwire.cli.arguments import count
 from grainwire.embeddings import MiniLMProvider
 from harness import locomo
 
@@ -28,9 +29,9 @@ def _faster(what: str, ours: float, theirs: float, target: int = 0) -> Figure:
     return Figure(what, value, f"{target} times" if target else "", theirs / ours >= target)
 
 
-def _beside_emem(folder: Path, size: int) -> Iterator[Figure]:
+def _beside_emem(folder: Path, size: int, batch: int | None) -> Iterator[Figure]:
     embedder, patrols = PooledEmbedder(folder), Patrols(size)
-    both = [Contender(package, folder, embedder) for package in _PACKAGES]
+    both = [Contender(package, folder, embedder, batch) for package in _PACKAGES]
     kept = " (from an earlier run in part)" if any(c.filled["size"] for c in both) else ""
     _fill(both, patrols)
     ours, theirs = (contender.filled for contender in both)
@@ -67,10 +68,10 @@ def _fill(contenders: list[Contender], patrols: Patrols) -> None:
     fill(contenders, patrols)
 
 
-def _alone(folder: Path, size: int) -> tuple[dict[str, float], float]:
+def _alone(folder: Path, size: int, batch: int | None) -> tuple[dict[str, float], float]:
     """Its costs at this size, and its lowest recall."""
     embedder, patrols = PooledEmbedder(folder), Patrols(size)
-    contender = Contender("grainwire", folder, embedder)
+    contender = Contender("grainwire", folder, embedder, batch)
     _fill([contender], patrols)
     opened = cold(contender, size)
     with contender.open(patrols) as memory:
@@ -87,12 +88,12 @@ def _alone(folder: Path, size: int) -> tuple[dict[str, float], float]:
     return costs, recall
 
 
-def _growth(folder: Path, small: int, large: int) -> Iterator[Figure]:
+def _growth(folder: Path, small: int, large: int, batch: int | None) -> Iterator[Figure]:
     """No cost may grow faster than the data, with a fifth for noise; an add's may only double."""
     for name in ("small", "large"):
         (folder / name).mkdir(exist_ok=True)
-    before, _ = _alone(folder / "small", small)
-    after, recall = _alone(folder / "large", large)
+    before, _ = _alone(folder / "small", small, batch)
+    after, recall = _alone(folder / "large", large, batch)
     for what, cost in after.items():
         growth = cost / before[what]
         most = 2 if what.startswith("An add") else 1.2 * large / small
@@ -111,6 +112,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--size", type=_size, default=100_000, help="observations (default: 100000)")
+    add("--batch", metavar="N", type=count, help="adds a commit, for both (default: their own 5)")
     add("--keep", metavar="DIR", type=Path, help="keep vectors and memories here, and reuse them")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--grow", metavar="SIZE", type=_size, help="instead, ours alone at --size and at this")
@@ -125,9 +127,9 @@ def main() -> int:
         if options.locomo:
             yield from evidence.figures(locomo.read(options.locomo), folder)
         elif options.grow:
-            yield from _growth(folder, options.size, options.grow)
+            yield from _growth(folder, options.size, options.grow, options.batch)
         else:
-            yield from _beside_emem(folder, options.size)
+            yield from _beside_emem(folder, options.size, options.batch)
             yield _with_live_embedder(scratch, min(options.size, _LIVE_ADDS))
 
     try:

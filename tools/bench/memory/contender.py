@@ -16,7 +16,10 @@ _TURN = 1000  # adds before the other package has its turn
 
 
 class Contender:
-    def __init__(self, package: str, folder: Path, embedder: EmbeddingProvider) -> None:
+    def __init__(
+        self, package: str, folder: Path, embedder: EmbeddingProvider, batch: int | None = None
+    ) -> None:
+        self._settings = {"flush_batch_size": batch, "working_memory_size": batch} if batch else {}
         self.package = package
         self.folder = folder / package
         self._module = import_module(package)
@@ -28,12 +31,13 @@ class Contender:
             self.filled = json.loads(self._note.read_text())
 
     def open(self, patrols: Patrols) -> Any:
-        """With default settings, but for room in eMEM's index."""
+        """With default settings, but for room in eMEM's index and any batch size."""
         memory, settings = self._classes
         config = settings(
             db_path=str(self.folder / "memory.db"),
             hnsw_path=str(self.folder / "memory.hnsw.bin"),
             hnsw_max_elements=max(100_000, patrols.size),
+            **self._settings,
         )
         now = patrols.now
         return memory(
