@@ -1,12 +1,13 @@
 """Finding sensors by words: what they are, where they are, and the words that they reported."""
 
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
 
 from ..store.memory_index import Match, Wanted
 from ..store.memory_rows import words_in
 from ..store.sensor import Reading, Sensor
-from .boards import Boards, candidates, distance, span_of
+from ..store.series import Series
+from .boards import Boards, candidates, described, distance, span_of
 from .placing import Placed
 from .poses import milliseconds
 
@@ -15,35 +16,40 @@ _LEAST_COVERAGE = 1 / 3
 
 
 class BoardSearch:
-    def __init__(self, boards: Boards) -> None:
-        self._boards = boards
-        self._numeric: dict[tuple[str, str, str], bool] = {}
+    def __init__(self, series: Series) -> None:
+        self._series = series
+        self._boards = Boards(series)
+        self._reports_words: dict[tuple[str, str, str], bool] = {}
         self._reports = lru_cache(maxsize=256)(self._read_reports)
 
     def matches(
         self, sensors: list[Placed], words: tuple[str, ...], wanted: Wanted, count: int
     ) -> list[Match]:
         """Best first."""
-        scored: list[tuple[float, int, Placed, Reading | None]] = []
-        for placed in candidates(sensors, wanted) if words else ():
-            sensor, _, _, _, tags, _, last_ms = placed.stay
-            described = (*sensor[:5], placed.stay.place, *tags, *sensor.channels)
-            named = _among(words, " ".join(filter(None, described)))
-            scored.append((len(named) / len(words), last_ms, placed, None))
-            for text, reading in self._said(placed, wanted).items():
+        sensors = candidates(sensors, wanted) if words else []
+        self._learn_kinds([placed.stay.sensor for placed in sensors])
+        scored = [item for placed in sensors for item in self._scored(placed, words, wanted)]
+        found: dict[str, Match] = {}
+        for share, _, placed, reading in sorted(scored, key=lambda item: item[:2], reverse=True):
+            if share < _LEAST_COVERAGE or len(found) >= count:
+                break
+            if match := self._match(share, placed, reading, wanted):
+                found.setdefault(match.entry.address, match)
+        return list(found.values())
+
+    def _scored(
+        self, placed: Placed, words: tuple[str, ...], wanted: Wanted
+    ) -> Iterator[tuple[float, int, Placed, Reading | None]]:
+        """The share of the words and the time, for the sensor and for each text that adds to it."""
+        sensor, stay = placed.stay.sensor, placed.stay
+        named = _among(words, " ".join(filter(None, (described(sensor), stay.place, *stay.tags))))
+        yield len(named) / len(words), stay.last_ms, placed, None
+        if self._reports_words.get(sensor.key):
+            for text, reading in self._reports(
+                sensor, milliseconds(*span_of(placed, wanted))
+            ).items():
                 if said := _among(words, text) - named:
-                    scored.append(
-                        (len(named | said) / len(words), reading.time_ms, placed, reading)
-                    )
-        scored.sort(key=lambda item: item[:2], reverse=True)
-        found = (
-            self._match(share, p, r, wanted)
-            for share, _, p, r in scored
-            if share >= _LEAST_COVERAGE
-        )
-        return list(
-            {m.entry.address: m for m in list(islice(filter(None, found), count))[::-1]}.values()
-        )[::-1]
+                    yield len(named | said) / len(words), reading.time_ms, placed, reading
 
     def _match(
         self, share: float, placed: Placed, reading: Reading | None, wanted: Wanted
@@ -59,16 +65,12 @@ class BoardSearch:
             return None
         return Match(entry, share, None, share)
 
-    def _said(self, placed: Placed, wanted: Wanted) -> dict[str, Reading]:
-        sensor = placed.stay.sensor
-        if sensor.key not in self._numeric:
-            last = self._boards.read(
-                sensor, (placed.stay.first_ms, placed.stay.last_ms + 1), True, 1
-            )
-            self._numeric[sensor.key] = bool(last and last[0].values)
-        if self._numeric[sensor.key]:
-            return {}
-        return self._reports(sensor, milliseconds(*span_of(placed, wanted)))
+    def _learn_kinds(self, sensors: list[Sensor]) -> None:
+        if unknown := [sensor for sensor in sensors if sensor.key not in self._reports_words]:
+            self._reports_words |= {sensor.key: False for sensor in unknown}
+            self._reports_words |= {
+                r.sensor.key: not r.values for r in self._series.latest_of(unknown)
+            }
 
     def _read_reports(self, sensor: Sensor, span: tuple[int, int]) -> dict[str, Reading]:
         """The last reading with each text."""

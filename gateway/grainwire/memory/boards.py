@@ -37,6 +37,11 @@ def sensor_name(sensor: Sensor) -> str:
     return f"{sensor.device}/{sensor.observer_id}" if sensor.device else sensor.observer_id
 
 
+def described(sensor: Sensor) -> str:
+    names = (sensor_name(sensor), sensor.observer_type, sensor.subject, sensor.unit)
+    return " ".join((*names, *sensor.channels))
+
+
 def is_called(sensor: Sensor, name: str) -> bool:
     names = (sensor.observer_type, sensor.observer_id, sensor.device, sensor_name(sensor))
     return name in (*names, "sensors")

@@ -9,7 +9,7 @@ from ..oms.grain import Grain, parents, read_trusted
 from ..store.memory_rows import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
 from ..store.sensor import Sensor, reading_of
 from .answers import SHORT_ADDRESS, Arguments, wanted_by
-from .boards import is_called, sensor_name
+from .boards import READING, described, is_called, sensor_name
 from .poses import milliseconds
 from .records import traces_in
 from .reply import CITED_DIGITS, Line, Reply, coordinates, head_of, one_line, when
@@ -51,10 +51,10 @@ def sensor_statistics(look: Look, given: Arguments, reply: Reply) -> Answer:
             text += "" if value is None else f", last {value:.10g}"
             cited = f" #{address[:CITED_DIGITS]}" if address and look.config.cite_addresses else ""
             reply.line(Line(one_line(f"[{sensor.observer_type}] {name}: {text}") + cited))
-            described = {"device": sensor.device, "sensor": sensor.observer_id, "unit": sensor.unit}
+            named = {"device": sensor.device, "sensor": sensor.observer_id, "unit": sensor.unit}
             numbers = found._asdict() | {"count": found.size, "last": value, "address": address}
             del numbers["size"]
-            reply.data["results"].append(described | {"channel": channel} | numbers)
+            reply.data["results"].append(named | {"channel": channel} | numbers)
     return reply.answer("No numeric readings in that time.")
 
 
@@ -64,7 +64,7 @@ def _sensors_called(sensors: list[Sensor], name: str, device: str | None) -> lis
     found = (
         [s for s in here if name in (s.observer_id, sensor_name(s))]
         or [s for s in here if is_called(s, name)]
-        or [s for s in here if words and words <= set(words_in(" ".join(filter(None, s[:5]))))]
+        or [s for s in here if words and words <= set(words_in(described(s)))]
     )
     if not 0 < len(found) <= _MAX_SENSORS:
         known = [f"{sensor_name(s)} ({s.observer_type})" for s in (found or sensors)[:_MAX_NAMED]]
@@ -116,7 +116,7 @@ def look_up(look: Look, given: Arguments, reply: Reply) -> Answer:
     entry = next(iter(entries_of(grain)), None) or reading_entry(look, grain)
     if entry and entry.key:
         entry = look.one(entry.kind, key=entry.key) or entry
-    if entry is None or entry.kind not in (OBSERVATION, GIST, ENTITY, EPISODE, "reading"):
+    if entry is None or entry.kind not in (OBSERVATION, GIST, ENTITY, EPISODE, READING):
         reply.line(Line(f"[{one_line(grain.fields['type'])}] ", _json(grain.fields)))
     else:
         _describe(look.frames.moved(entry, look.frame), reply)

@@ -60,7 +60,7 @@ class View:
         self.embedder = Embedder(provider, self.index, self.lock, writes)
         self.patience_s = math.inf if writes else _READER_PATIENCE_S
         self.boards = Boards(folder.series)
-        self.board_search = BoardSearch(self.boards)
+        self.board_search = BoardSearch(folder.series)
         self.flush: Callable[[], None] = lambda: None
         self.settle_entities: Callable[[], None] = lambda: None  # not under the lock
         self.last_seen: Fix | None = None  # of what this program added
