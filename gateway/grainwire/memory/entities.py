@@ -56,6 +56,8 @@ class Entities:
                     if not self._extract(batch):
                         self._failed_at = after
                         return
+                    if len(batch) < _A_CALL:  # what has come since waits for a fuller call
+                        break
             self._failed_at = 0
 
     def _waiting(self, after: int) -> dict[int, Entry]:
@@ -155,9 +157,7 @@ class Entities:
         if one.casefold() == other.casefold() or telling_words(one) == telling_words(other) != ():
             return True
         numbers = [{w for w in words_in(name) if not w.isalpha()} for name in (one, other)]
-        if (
-            all(numbers) and numbers[0] != numbers[1]
-        ):  # dock 1 is not dock 2, however alike they sound
+        if all(numbers) and numbers[0] != numbers[1]:  # dock 1 is not dock 2
             return False
         vectors = [self._names[name] for name in (one, other) if name in self._names]
         threshold = self._view.config.entity_similarity_threshold

@@ -4,7 +4,6 @@ import atexit
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from ..store.memory_index import Point
 from ..store.memory_rows import BODY, ENTITY, Entry, entries_of
 from . import checks
+from .background import Background
 from .config import SpatioTemporalMemoryConfig
 from .consolidation import Consolidation
 from .embeddings import EmbeddingProvider
@@ -24,11 +24,7 @@ from .nodes import Array, EpisodeStatus, ObservationNode, Tier, observation_node
 from .surveying import Surveying
 from .tool import Tool
 from .view import NOTED, Look
-from .working import Chore
 from .writing_tools import writing_tools
-
-_EARLY = 0.8  # of the flush interval, so that the commit ends within it
-_RETRY_S = 1.0
 
 
 class SpatioTemporalMemory(Surveying):
@@ -59,12 +55,10 @@ class SpatioTemporalMemory(Surveying):
         self._episodes = Episodes(view, records)
         self._entities = Entities(view, records, llm_client)
         self._consolidation = Consolidation(view, records, llm_client)
-        self._flusher = Chore(self._commit_and_file, _RETRY_S)
-        self._embedding = Chore(view.embedder.catch_up)
-        self._extraction = Chore(self._settle_entities)
-        self._extracted_at = time.monotonic()
-        self._extractions_due = self._extractions_done = 0
-        view.settle_entities = self._settle_entities
+        extract = self._entities.extract if self._has_llm else None
+        self._background = Background(view, self._working, extract)
+        view.settle_entities = self._background.settle_entities
+        self._working.on_add = self._background.added
         self._dim: int | None = None  # of supplied vectors
         self.store = MemoryStore(view, records)
         atexit.register(self._at_exit)
@@ -124,10 +118,9 @@ class SpatioTemporalMemory(Surveying):
         self._view.check_writable()
         moment = self._moment(timestamp)
         frame, point = self._place(frame, checks.point(x, y, z), moment)
-        entity = Entry(
-            "", ENTITY, checks.name("name", name), moment, moment, frame, *point
-        )._replace(
-            layer=checks.name("layer_name", layer_name),
+        name, layer = checks.name("name", name), checks.name("layer_name", layer_name)
+        entity = Entry("", ENTITY, name, moment, moment, frame, *point)._replace(
+            layer=layer,
             label=checks.name("entity_type", entity_type) if entity_type else None,
             confidence=checks.number("confidence", confidence, 0, 1),
             detail=checks.metadata(metadata),
@@ -156,7 +149,6 @@ class SpatioTemporalMemory(Surveying):
         status = EpisodeStatus.ABANDONED if abandoned else EpisodeStatus.COMPLETED
         self._episodes.end(episode, status, gist, ended)
         self._entities.extract()
-        self._flusher.after(0)
         return episode.id
 
     @property
@@ -171,7 +163,7 @@ class SpatioTemporalMemory(Surveying):
     def get_recent(self, n: int | None = None) -> list[ObservationNode]:
         """The last that this object was given, oldest first."""
         with self._view.lock:
-            recent = list(self._working.recent)[-n if n else 0 :] if n != 0 else []
+            recent = list(self._working.recent)[-(n or 0) :]
             buffered = {added.grain.address for added in self._working.buffer}
         found = []
         for grain, vector in recent:
@@ -210,8 +202,7 @@ class SpatioTemporalMemory(Surveying):
             return
         self._view.refresh()
         try:
-            for chore in (self._flusher, self._extraction, self._embedding):
-                chore.stop()
+            self._background.stop()
             self.save()
         finally:
             atexit.unregister(self._at_exit)
@@ -246,9 +237,6 @@ class SpatioTemporalMemory(Surveying):
             self._working.add(grain, vector)
             if place and source_type not in (BODY, NOTED):
                 view.last_seen = (moment, *place)
-            if self._has_llm and self._working.flushes >= view.config.entity_extract_flush_interval:
-                self._call_extraction()
-        self._taken()
         return grain.address
 
     def _vector(self, embedding: Any) -> Array:
@@ -256,41 +244,12 @@ class SpatioTemporalMemory(Surveying):
             self._dim = self._view.embedder.dim(len(checks.vector(embedding, None)))
         return checks.vector(embedding, self._dim)
 
-    def _taken(self) -> None:
-        self._flusher.after(self._view.config.flush_interval * _EARLY)
-
     def _note(self, text: str, place: tuple[str, Point] | None, layer: str) -> str:
         place = place and (checks.name("frame", place[0]), checks.point(*place[1]))
         return self._add(text, place, self._moment(None), layer, NOTED)
 
     def _name(self, name: str, place: tuple[str, Point], kind: str | None) -> str:
         return self.add_entity(name, *place[1], entity_type=kind, frame=place[0], merge=True)
-
-    def _commit_and_file(self) -> None:
-        self._view.refresh()
-        if self._view.embedder:
-            self._embedding.after(0)
-        if self._has_llm and self._working.flushes:
-            wait = (
-                self._extracted_at
-                + self._view.config.entity_extract_time_interval
-                - time.monotonic()
-            )
-            if wait <= 0:
-                self._call_extraction()
-            else:
-                self._flusher.after(min(wait, max(self._view.config.flush_interval * _EARLY, 0.05)))
-
-    def _call_extraction(self) -> None:
-        self._working.flushes, self._extracted_at = 0, time.monotonic()
-        self._extractions_due += 1
-        self._extraction.after(0)
-
-    def _settle_entities(self) -> None:
-        """Whoever asks for entities waits for an extraction that is due."""
-        if (due := self._extractions_due) > self._extractions_done:
-            self._entities.extract()
-            self._extractions_done = due
 
     def _at_exit(self) -> None:
         with self._view.lock:

@@ -140,11 +140,6 @@ class Surveying(MemoryReader):
             if body == view.config.body_frame:
                 time, x, y, z = rows[rows[:, 0].argmax(), :4].tolist()
                 view.last_pose = (time, frame, (x, y, z))
-        self._taken()
-
-    def _taken(self) -> None:
-        """Something is in the buffer."""
-        raise NotImplementedError
 
     def _moment(self, timestamp: float | None) -> float:
         return checks.moment(self._view.now() if timestamp is None else timestamp)

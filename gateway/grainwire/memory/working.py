@@ -1,7 +1,5 @@
 """The working buffer: what has been added and is not yet committed."""
 
-import logging
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -17,55 +15,9 @@ from .poses import stretches
 from .records import Records
 from .view import View
 
-_log = logging.getLogger(__name__)
-
 _POSES_A_COMMIT = 2048
 _WHOLE_COMMITS, _BURST_S = 4, 10.0  # batches beyond so many in so long go to the journal
 _MAX_JOURNALLED = 4000  # observations
-_LONGEST_WAIT_S = 86400.0
-
-
-class Chore:
-    """Runs a function on a thread of its own, a while after it is first asked for."""
-
-    def __init__(self, function: Callable[[], None], retry_s: float | None = None) -> None:
-        self._function = function
-        self._retry_s = retry_s
-        self._timer: threading.Timer | None = None
-        self._stopped = False
-        self._asking = threading.Lock()
-        self._running = threading.Lock()
-
-    def after(self, delay_s: float) -> None:
-        if self._timer is None:
-            with self._asking:
-                if self._timer is None and not self._stopped:
-                    self._timer = threading.Timer(min(delay_s, _LONGEST_WAIT_S), self._run)
-                    self._timer.daemon = True
-                    self._timer.start()
-
-    def stop(self) -> None:
-        """Waits for a run that has begun."""
-        with self._asking:
-            self._stopped = True
-            if timer := self._timer:
-                timer.cancel()
-        with self._running:
-            pass
-        if timer:
-            timer.join()
-
-    def _run(self) -> None:
-        with self._running:
-            with self._asking:
-                self._timer = None
-            try:
-                if not self._stopped:
-                    self._function()
-            except Exception as error:
-                _log.warning("the memory could not finish its work in the background: %s", error)
-                if self._retry_s:
-                    self.after(self._retry_s)
 
 
 class Working:
@@ -81,6 +33,7 @@ class Working:
         self.recent = deque[tuple[Grain, Vector | None]](
             maxlen=int(view.config.working_memory_size)
         )
+        self.on_add: Callable[[], None] = lambda: None
         self.flushes = 0  # since entities were last looked for
         self._poses: dict[tuple[str, str], list[Array]] = {}  # by body and frame
         self._last_poses: dict[str, tuple[str, Array]] = {}  # by body: the last committed
@@ -99,12 +52,14 @@ class Working:
                 self.buffer.pop()
                 raise
         self.recent.append((grain, vector))
+        self.on_add()
 
     def add_poses(self, body: str, frame: str, poses: Array) -> None:
         if self._pose_count >= _POSES_A_COMMIT:
             self.flush()
         self._poses.setdefault((body, frame), []).append(poses)
         self._pose_count += len(poses)
+        self.on_add()
 
     def flush(self) -> None:
         if self._view.folder.is_hub:  # it takes nothing, and has no journal
