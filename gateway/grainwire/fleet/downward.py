@@ -18,6 +18,8 @@ from ..store.replica_outbox import Outbox
 from .arrival import Arrival
 from .parcel import fetch
 
+_CHANGES_A_STEP = 5000
+
 
 class Downward:
     def __init__(self, folder: DataFolder, hub: HubFolder, me: Member) -> None:
@@ -40,13 +42,15 @@ class Downward:
         self._erase_under_destroyed_keys()
         for sender, until in sorted(counters.items()):
             after = standing.seen.get(str(sender), 0)
-            if after != until:
-                after = after if after < until else 0  # the hub was restored from a backup
-                retry |= sender != me.id
-                self._remove(sender, hub.news.absences(me, sender, after, until))
-                for change in dict.fromkeys(hub.news.changes(me, names, sender, after, until)):
+            retry |= after != until and sender != me.id
+            # A counter that has gone back is that of a hub that was restored.
+            for start in range(after if after <= until else 0, until, _CHANGES_A_STEP):
+                span = (sender, start, min(until, start + _CHANGES_A_STEP))
+                self._remove(sender, hub.news.absences(me, *span))
+                for change in dict.fromkeys(hub.news.changes(me, names, *span)):
                     self._take(change, sender)
                     touched.add(change.address)
+            if after != until:
                 standing.seen[str(sender)] = until
         for refusal in replica.refusals() if retry else ():
             self._retry(refusal.address, names)

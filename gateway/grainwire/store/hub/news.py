@@ -52,30 +52,35 @@ class News:
         self, me: Member, names: Sequence[str], sender: int, after: int, until: int
     ) -> list[Change]:
         """Its own changes count where another copy has a state: it may just have got the grain."""
-        addressed = "false" if sender == me.id else "coalesce(addressee = ANY ($4), false)"
-        shared = f"state IS NOT NULL AND address IN (SELECT address FROM {me.schema}.grains)"
-        if sender == me.id:
-            shared = (
-                "address IN (SELECT address FROM grains WHERE state IS NOT NULL AND id <> g.id)"
-            )
+        own = sender == me.id
         rows = self._database.all(
-            f"SELECT address, {addressed} FROM grains g WHERE gateway = $1 AND change > $2"
-            f" AND change <= $3 AND $4::text[] IS NOT NULL AND ({addressed} OR {shared})"
+            "SELECT address, addressee = ANY ($4) FROM grains WHERE gateway = $1 AND change > $2"
+            " AND change <= $3 AND ($5 OR addressee = ANY ($4) OR state IS NOT NULL)"
             " ORDER BY change",
-            (sender, after, until, [*map(indexable, names)]),
+            (sender, after, until, [] if own else [*map(indexable, names)], own),
         )
-        return [Change(address.hex(), is_addressed) for address, is_addressed in rows]
+        disputed = "SELECT address FROM grains WHERE address = ANY ($1) GROUP BY address"
+        disputed += " HAVING count(*) > 1 AND count(state) > 0"
+        shared = self._among(disputed if own else _held(me), [row[0] for row in rows if not row[1]])
+        return [
+            Change(a.hex(), bool(addressed)) for a, addressed in rows if addressed or a in shared
+        ]
 
     def absences(self, me: Member, sender: int, after: int, until: int) -> list[Absence]:
         """Of this gateway's rows, by the hub or by itself; and of others' rows that it has too."""
-        own = f"holder = {me.id}" if sender in (HUB, me.id) else "false"
         rows = self._database.all(
             "SELECT holder, kind, entry, subject, address FROM absences WHERE gateway = $1"
-            f" AND change > $2 AND change <= $3 AND kind = ANY ($4) AND ({own} OR (holder = gateway"
-            f" AND address IN (SELECT address FROM {me.schema}.grains))) ORDER BY change",
+            " AND change > $2 AND change <= $3 AND kind = ANY ($4) ORDER BY change",
             (sender, after, until, list(ERASURES)),
         )
-        return [Absence(*row) for row in rows]
+        found = [Absence(*row) for row in rows]
+        held = self._among(_held(me), [one.address for one in found if one.address])
+        return [
+            one
+            for one in found
+            if (one.holder == me.id and sender in (HUB, me.id))
+            or (one.holder == sender and one.address in held)
+        ]
 
     def erased_by(self, me: Member, addresses: Collection[str]) -> set[str]:
         sql = f"SELECT address FROM {me.schema}.absences WHERE address = ANY ($1)"
@@ -103,7 +108,15 @@ class News:
                 found.append(Conflict(address, dict(rivals)))
         return found
 
+    def _among(self, sql: str, addresses: list[bytes]) -> set[bytes]:
+        """Not a join: the planner has no statistics on a new partition, nor on a foreign one."""
+        return {one for (one,) in self._database.all(sql, (addresses,))} if addresses else set()
+
     def _in_force_after(self, address: str) -> str | None:
         row = self._hub.grains.find(address)
         last = row and self._hub.guard.lineage(row)[-1]
         return last.grain.address if last and not last.state.system_valid_to else None
+
+
+def _held(me: Member) -> str:
+    return f"SELECT address FROM {me.schema}.grains WHERE address = ANY ($1)"

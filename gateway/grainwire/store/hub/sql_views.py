@@ -41,6 +41,7 @@ VIEWS = f"""
                 SELECT FROM grainwire.grains o
                 WHERE o.address = w.address AND o.reading = w.reading AND o.id < w.id
                     AND o.time_ms = w.time_ms AND o.is_source = 0 AND NOT o.doubled
+                OFFSET 0
             )
     $$;
     CREATE VIEW readings AS SELECT * FROM readings_ms(0, 1::bigint << 62);

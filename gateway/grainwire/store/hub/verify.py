@@ -32,6 +32,8 @@ _PLAIN = [name for name in FOUND_BY if name not in ("words", "reading")]
 def faults(hub: HubFolder, checked: Callable[[int], None], did: str | None) -> Iterator[str]:
     """With a `did`, only the gateway that has that key."""
     with hub.database.snapshot():
+        # Partitions often have no statistics, and then a nested loop looks cheap.
+        hub.database.run("SET LOCAL enable_nestloop = off")
         members = hub.members.all()
         if did is not None and did not in (member.did for member in members):
             raise GrainwireError(f"no gateway of this hub has the DID {did}")
