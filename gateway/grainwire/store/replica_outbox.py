@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .folder import DataFolder
 
 _ENTRIES_A_BATCH = 2000
-_BYTES_A_BATCH = 1 << 20  # some 80,000 readings, which the hub's index is given at once
+_BYTES_A_BATCH = 1 << 19  # some 45,000 readings, which are held decoded while they are sent
 
 
 class Outbox:

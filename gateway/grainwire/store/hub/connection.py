@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import chain, count
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -95,14 +95,18 @@ class HubDatabase(Database):
                     self.run(f"CLOSE {name}")
 
     def copy(self, table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
-        """Where `columns` maps each to its type, the rows go in the faster binary form."""
-        if rows := list(rows):
+        """Where `columns` maps each to its type, the rows go in the faster binary form.
+
+        The server takes each row while the next is made, so making one must not ask it anything.
+        """
+        rest = iter(rows)
+        if first := next(rest, None):
             sql = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
             sql += " (FORMAT binary)" if isinstance(columns, Mapping) else ""
             with self._explained(), self._live().cursor().copy(sql) as stream:
                 if isinstance(columns, Mapping):
                     stream.set_types(list(columns.values()))
-                for row in rows:
+                for row in chain([first], rest):
                     stream.write_row(row)
 
     def setting(self, name: str) -> Any:

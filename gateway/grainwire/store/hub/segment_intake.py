@@ -8,8 +8,10 @@ is hidden from queries. Whichever came later yields.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from ...oms.upgrade import parse_stamp
@@ -51,14 +53,19 @@ class SegmentIntake:
         """`gateways` are all that have had these boards. Returns how many readings are new."""
         if not pieces:
             return 0
-        older = self._overlapping(pieces, gateways)
-        before = {id(piece): _counted(piece) for group in older.values() for piece in group}
+        streams = defaultdict(list)
         for piece in pieces:
-            if piece.stream in older:
-                self._yield_to_segments(piece, older[piece.stream])
+            streams[piece.stream].append(piece)
+        replaced, remnants, given_up = [], [], 0
+        for stream, older in self._overlapping(streams, gateways):
+            given_up += sum(map(_counted, older))
+            for piece in streams[stream]:
+                self._yield_to_segments(piece, older)
+            given_up -= sum(map(_counted, older))
+            replaced += [piece.id for piece in older if piece.amended]
+            remnants += [piece for piece in older if piece.amended and len(piece.segment)]
         self._yield_to_grains(pieces)
-        changed = [piece for group in older.values() for piece in group if piece.amended]
-        self._replace(changed)
+        self._replace(replaced, remnants)
         for piece in pieces:
             self._share.progress.segments += 1
             piece.id = self._share.progress.segments
@@ -66,7 +73,7 @@ class SegmentIntake:
         sealed = (addresses.entries_of(p.id, p.sealed.prefixes) for p in pieces if p.seal)
         if entries := b"".join(sealed):
             addresses.add(self._share, entries)
-        return sum(map(_counted, pieces + changed)) - sum(before[id(piece)] for piece in changed)
+        return sum(map(_counted, pieces)) - given_up
 
     def take_out(self, traces: Iterable[Trace]) -> set[bytes]:
         """Cut these readings from this gateway's segments. Returns those that another counts."""
@@ -83,7 +90,7 @@ class SegmentIntake:
                     elsewhere |= {found[number] for number in found.keys() - piece.hidden}
                 elif found:
                     piece.cut_out(set(found))
-                    self._replace([piece])
+                    self._replace([piece.id], [piece])
         return elsewhere
 
     def _yield_to_segments(self, piece: Piece, older: list[Piece]) -> None:
@@ -132,22 +139,22 @@ class SegmentIntake:
             if own := digests.get((names[id(piece)], True)):
                 piece.cut_out(set(_numbers_of(piece, own)))
 
-    def _overlapping(self, pieces: list[Piece], gateways: Sequence[int]) -> dict[int, list[Piece]]:
-        spans: dict[int, list[int]] = defaultdict(list)
-        for piece in pieces:
-            spans[piece.stream] += piece.extent[:2]
-        rows = self._database.all(
-            f"SELECT {PIECE}"
+    def _overlapping(
+        self, streams: Mapping[int, list[Piece]], gateways: Sequence[int]
+    ) -> Iterator[tuple[int, list[Piece]]]:
+        """A stream at a time, since an hour of passes leaves many small rows from the journal."""
+        lows = [min(piece.extent.first_seq for piece in own) for own in streams.values()]
+        highs = [max(piece.extent.last_seq for piece in own) for own in streams.values()]
+        rows = self._database.each(
+            f"SELECT {PIECE}, w.id"
             " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) w (id, low, high),"
             " LATERAL (SELECT * FROM segments WHERE gateway = ANY ($4::int[]) AND stream = w.id"
             " AND last_seq >= w.low AND first_seq <= w.high OFFSET 0) s"
-            " JOIN shapes h ON h.id = s.shape AND h.gateway = s.gateway",
-            (list(spans), [*map(min, spans.values())], [*map(max, spans.values())], [*gateways]),
+            " JOIN shapes h ON h.id = s.shape AND h.gateway = s.gateway ORDER BY w.id",
+            (list(streams), lows, highs, list(gateways)),
         )
-        found = defaultdict(list)
-        for piece in map(Piece.of, rows):
-            found[piece.stream].append(piece)
-        return found
+        for stream, group in groupby(rows, itemgetter(-1)):
+            yield stream, [Piece.of(row) for row in group]
 
     def _around(self, device: str, times: list[int]) -> Iterable[Piece]:
         """The segments of the boards of this name that span any of these times."""
@@ -164,10 +171,10 @@ class SegmentIntake:
             if times[bisect_left(times, first_ms)] <= last_ms:
                 yield from map(Piece.of, self._database.all(sql, (gateway, segment_id)))
 
-    def _replace(self, pieces: list[Piece]) -> None:
-        if pieces:
+    def _replace(self, ids: list[int], pieces: list[Piece]) -> None:
+        if ids:
             sql = f"DELETE FROM {self._share.schema}.segments WHERE id = ANY ($1::bigint[])"
-            self._database.run(sql, ([piece.id for piece in pieces],))
+            self._database.run(sql, (ids,))
             self._insert(pieces)
 
     def _insert(self, pieces: list[Piece]) -> None:
