@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from grainwire import GrainwireError
 from grainwire.exchange import held, history
 from grainwire.store.folder import DataFolder
 from support.commands import refuse, rows, succeed
@@ -213,6 +214,20 @@ def test_equal_rows_count_and_overlapping_files_add_what_is_new(site, bring, mon
     assert stored(site) == [(time, "t", str(value)) for time, value in log]
     assert "its own --device" in bring(f"time,t\n{log[0][0]},9\n")
     assert "whole" in succeed(site.data, "verify")
+
+
+def test_an_import_that_was_cut_off_is_completed_by_the_next(site, bring, monkeypatch):
+    def cut(_self):
+        raise GrainwireError("the disk is full")
+
+    text = "time,t\n" + "".join(f"{T + n // 3},1\n" for n in range(100))
+    with monkeypatch.context() as patched:
+        patched.setattr(history, "_READINGS_A_COMMIT", 16)
+        patched.setattr(history, "JOURNAL_READINGS", 32)
+        patched.setattr(history.History, "_compact", cut)
+        bring(text, how=refuse)
+    assert "imported 64 readings; 36 were" in bring(text)
+    assert "100 readings checked" in succeed(site.data, "verify")
 
 
 def test_what_retention_has_summarised_does_not_come_back(site, bring):

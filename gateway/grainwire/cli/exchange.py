@@ -119,6 +119,8 @@ def _import_grains(
     folder: DataFolder, path: Path, file: IO[bytes], options: Namespace, notes: Notes
 ) -> tuple[str, int]:
     choices = _choices(options)
+    if choices.device:
+        notes.add("--device is for tables: these grains were kept as they are")
     count = _checked(file, folder.settings.documents(), options.did, choices, notes).grains
     if options.dry_run:
         return f"holds {count} grains", 0
