@@ -18,6 +18,8 @@ from .upward import send
 if TYPE_CHECKING:
     from ..store.hub.view_sending import VectorSending
 
+_BATCH_BYTES = 2 << 20  # some 180,000 readings, which are held decoded while they are sent
+
 
 @dataclass
 class Outcome:
@@ -48,7 +50,14 @@ def enlist(folder: DataFolder, robots: Sequence[str] | None) -> None:
 class Replication:
     """Over one connection. After a failure, make a new one."""
 
-    def __init__(self, folder: DataFolder, hub: HubFolder, name: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: DataFolder,
+        hub: HubFolder,
+        name: str | None = None,
+        batch_bytes: int = _BATCH_BYTES,
+    ) -> None:
+        self._batch_bytes = batch_bytes
         self._folder = folder
         self._hub = hub
         self._replica = Replica(folder)
@@ -86,7 +95,7 @@ class Replication:
         return VectorSending(self._folder, self._share)
 
     def _send(self, standing: Standing, outcome: Outcome, on_sent: Callable[[int], None]) -> None:
-        for taken in send(self._folder, self._hub, self._share, standing):
+        for taken in send(self._folder, self._hub, self._share, standing, self._batch_bytes):
             outcome.readings += taken.readings
             outcome.grains += taken.grains
             outcome.changes += taken.changes

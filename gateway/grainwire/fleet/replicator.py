@@ -13,6 +13,7 @@ from .passes import Outcome, Replication, enlist
 
 _LONGEST_PAUSE_S = 30
 _LAST_PASS_S = 5
+_BATCH_BYTES = 1 << 18  # smaller than a lone pass takes, to keep a running gateway small
 
 _log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Replicator:
 
     def _run_passes(self) -> None:
         with DataFolder(self._data) as folder, HubFolder(self._url) as hub:
-            replication = Replication(folder, hub, self._name)
+            replication = Replication(folder, hub, self._name, _BATCH_BYTES)
             while True:
                 last = self._stopping.is_set()
                 self._tell(replication.run())

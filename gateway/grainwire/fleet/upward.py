@@ -13,7 +13,9 @@ from ..store.wall_clock import now_ms
 _HEARTBEAT_MS = 30_000
 
 
-def send(folder: DataFolder, hub: HubFolder, share: Share, standing: Standing) -> Iterator[Taken]:
+def send(
+    folder: DataFolder, hub: HubFolder, share: Share, standing: Standing, batch_bytes: int
+) -> Iterator[Taken]:
     """Each step is one commit on the hub. It ends once it has reached the end of the chain."""
     outbox, intake, replica = Outbox(folder), Intake(hub, share), Replica(folder)
     # First, so that an erasure does not wait behind a backlog.
@@ -26,7 +28,7 @@ def send(folder: DataFolder, hub: HubFolder, share: Share, standing: Standing) -
     standing.sent = common
     while True:
         mark = intake.journal_mark()
-        batch = outbox.batch(standing.sent, mark)
+        batch = outbox.batch(standing.sent, mark, batch_bytes)
         _describe(folder, hub, share)
         quiet_ms = abs(now_ms() - (share.progress.synced_ms or 0))
         if batch.links or batch.segments or quiet_ms > _HEARTBEAT_MS:

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from .folder import DataFolder
 
 _ENTRIES_A_BATCH = 2000
-_BYTES_A_BATCH = 1 << 19  # some 45,000 readings, which are held decoded while they are sent
 
 
 class Outbox:
@@ -46,7 +45,7 @@ class Outbox:
         found: bytes | None = self._database.one(sql, (subject,))
         return found
 
-    def batch(self, after: int, journal: JournalMark) -> Batch:
+    def batch(self, after: int, journal: JournalMark, max_bytes: int) -> Batch:
         """The next entries, with their data. After the last come the readings in the journal."""
         batch, size = Batch(), 0
         with self._database.snapshot():
@@ -59,7 +58,7 @@ class Outbox:
                 size += self._add(batch, Link(Entry(*fields), previous, digest, signature))
                 previous = digest
                 # A transaction's last entry is signed. Only a very large one is split.
-                fullness = max(size / _BYTES_A_BATCH, len(batch.links) / _ENTRIES_A_BATCH)
+                fullness = max(size / max_bytes, len(batch.links) / _ENTRIES_A_BATCH)
                 if fullness >= (1 if signature else 2):
                     break
             if after + len(batch.links) >= self.head():

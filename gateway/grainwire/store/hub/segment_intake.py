@@ -36,6 +36,7 @@ _COLUMNS = {
     "data": "bytea",
     **DERIVED,
 }
+_NEAR = 1024
 
 
 def signed_form(piece: Piece) -> tuple[object, ...]:
@@ -94,7 +95,11 @@ class SegmentIntake:
         return elsewhere
 
     def _yield_to_segments(self, piece: Piece, older: list[Piece]) -> None:
-        own = dict(piece.readings())
+        first, last = piece.extent[:2]
+        older = [
+            o for o in older if len(o.segment) and first <= o.extent[1] and o.extent[0] <= last
+        ]
+        own = dict(piece.readings()) if older else {}
         repeated = set()
         for other in older:
             mine = other.gateway == piece.gateway
@@ -108,7 +113,8 @@ class SegmentIntake:
                 other.cut_out(same)
             else:
                 repeated |= same
-        piece.cut_out(repeated)
+        if repeated:
+            piece.cut_out(repeated)
 
     def _yield_to_grains(self, pieces: list[Piece]) -> None:
         """To readings that are whole grains here, and to those that this gateway has erased."""
@@ -143,18 +149,17 @@ class SegmentIntake:
         self, streams: Mapping[int, list[Piece]], gateways: Sequence[int]
     ) -> Iterator[tuple[int, list[Piece]]]:
         """A stream at a time, since an hour of passes leaves many small rows from the journal."""
-        lows = [min(piece.extent.first_seq for piece in own) for own in streams.values()]
-        highs = [max(piece.extent.last_seq for piece in own) for own in streams.values()]
+        spans = [(stream, *span) for stream, own in streams.items() for span in _spans(own)]
         rows = self._database.each(
             f"SELECT {PIECE}, w.id"
             " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) w (id, low, high),"
             " LATERAL (SELECT * FROM segments WHERE gateway = ANY ($4::int[]) AND stream = w.id"
             " AND last_seq >= w.low AND first_seq <= w.high OFFSET 0) s"
             " JOIN shapes h ON h.id = s.shape AND h.gateway = s.gateway ORDER BY w.id",
-            (list(streams), lows, highs, list(gateways)),
+            (*map(list, zip(*spans, strict=True)), list(gateways)),
         )
         for stream, group in groupby(rows, itemgetter(-1)):
-            yield stream, [Piece.of(row) for row in group]
+            yield stream, list({row[:2]: Piece.of(row) for row in group}.values())
 
     def _around(self, device: str, times: list[int]) -> Iterable[Piece]:
         """The segments of the boards of this name that span any of these times."""
@@ -190,6 +195,17 @@ class SegmentIntake:
         salt, _, _, *rest = piece.sealed
         names = (piece.gateway, piece.id, piece.shape_id, piece.seal, sorted(piece.hidden))
         return (*names, signature, salt, *rest, *piece.derived())
+
+
+def _spans(pieces: list[Piece]) -> list[list[int]]:
+    """Ranges of numbers that cover the pieces, and nothing much between them."""
+    spans: list[list[int]] = []
+    for first, last in sorted(piece.extent[:2] for piece in pieces):
+        if spans and first <= spans[-1][1] + _NEAR:
+            spans[-1][1] = max(spans[-1][1], last)
+        else:
+            spans.append([first, last])
+    return spans
 
 
 def _counted(piece: Piece) -> int:
