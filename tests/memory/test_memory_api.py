@@ -377,3 +377,23 @@ def test_a_scratch_memory_and_a_closed_one():
             use()
     with pytest.raises(ValueError, match="flush_interval"):
         SpatioTemporalMemoryConfig(flush_interval=-1)
+
+
+@pytest.mark.parametrize("before", [4, 49])
+def test_an_interrupt_just_after_a_commit_doubles_nothing(memory, monkeypatch, before):
+    """The first batch is committed as grains, and the tenth to the journal."""
+    for n in range(before):
+        memory.add(f"post {n}", n, 0)
+    database = memory._view.folder.database
+
+    def run(sql, values=(), run=database.run):
+        done = run(sql, values)
+        if sql == "COMMIT" or sql.startswith("INSERT INTO memory_journal"):
+            monkeypatch.undo()
+            raise KeyboardInterrupt
+        return done
+
+    with memory._view.lock, pytest.raises(KeyboardInterrupt):
+        monkeypatch.setattr(database, "run", run)
+        memory.add("last", 0, 0)
+    assert memory.store.count_observations() == before + 1

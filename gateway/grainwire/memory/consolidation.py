@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ..oms.errors import GrainError
 from ..oms.grain import Grain
 from ..oms.protection import Attempt
+from ..store.memory_filing import PAUSE_S
 from ..store.memory_index import Wanted
 from ..store.memory_rows import BODY, GIST, HIGHLIGHT, Entry
 from ..store.memory_tiers import Tiers
@@ -85,9 +87,10 @@ class Consolidation:
                     if row.grain.address not in latest and replica.has_sent(f"grain {row.id}"):
                         folder.writing.expire(row)
                         count += 1
-            if not batch:
+            if len(batch) < _REMOVALS_A_COMMIT:
                 return count
             after = max(batch)
+            time.sleep(PAUSE_S)
 
     def _digest(self, entries: list[Entry]) -> Digest:
         def mentions(word: str) -> int:

@@ -82,8 +82,10 @@ class Entities:
         look = Look(self._view)
         self._learn_names(look, sightings)
         with self._view.writing():
-            if self._jobs.finish(EXTRACT, list(batch)):  # else another program has done them
-                self._join(look, sightings, self._keep(look, sightings))
+            # Another program may have done some of them meanwhile.
+            ours = {batch[row_id].address for row_id in self._jobs.finish(EXTRACT, list(batch))}
+            sightings = [sighting for sighting in sightings if sighting.address in ours]
+            self._join(look, sightings, self._keep(look, sightings))
         return True
 
     def _sightings(self, named: Any, observations: list[Entry]) -> Iterator[Entry]:

@@ -85,6 +85,7 @@ class Working:
         try:
             (self._journal.append if journalled else self._journal.empty)(self.buffer)
         except (KeyboardInterrupt, SystemExit):  # it may have come just after the commit
+            self._journal.recover()
             writing = self._view.folder.writing
             self.buffer = [added for added in self.buffer if not writing.holds(added.grain)]
             raise

@@ -2,11 +2,13 @@
 
 import json
 import math
+import time
 
 from ..oms.grain import read_trusted
 from .database import Database
 from .memory_rows import HIGHLIGHT, NAMESPACE, PARTS, SEARCHED, Entry, entries_of, searched_text
 
+PAUSE_S = 0.03  # between the commits of a long job, for a gateway to take its turn
 _CURSOR = "memory_filed"
 _GRAINS_A_COMMIT = 4000
 _CANDIDATES = (
@@ -34,6 +36,8 @@ class Filing:
                 at = max(start, min(start + _GRAINS_A_COMMIT, last))
                 self._file(start, at)
                 database.set(_CURSOR, at)
+            if last - at > _GRAINS_A_COMMIT:
+                time.sleep(PAUSE_S)
         self._seen = last
 
     def _file(self, after: int, last: int) -> None:

@@ -52,8 +52,7 @@ class Journal:
                 ]
                 if held:
                     database.run("DELETE FROM memory_journal")
-                # An interrupt just after a commit leaves a batch in the caller's buffer too.
-                self._store(list({added.grain.address: added for added in (*held, *then)}.values()))
+                self._store([*held, *then])
         self._decoded = {}
 
     def recover(self) -> None:

@@ -81,15 +81,11 @@ class Vectors:
         """Unless the model has changed, or an entry gone, while they were being made."""
         rows = as_stored(vectors)
         with self._database.transaction():
-            sql = f"SELECT id FROM memory_jobs WHERE job = ? AND {AMONG}"
-            waiting = {i for (i,) in self._database.all(sql, (EMBED, json.dumps(ids)))}
-            chosen = [at for at, row_id in enumerate(ids) if row_id in waiting]
-            if chosen and self.model() == model:
+            if self.model() == model and (waiting := self.finish(EMBED, ids)):
                 self._database.run_many(
                     "INSERT OR REPLACE INTO memory_vectors VALUES (?, 0, ?, ?, ?)",
-                    [(ids[at], *rows[at]) for at in chosen],
+                    [(i, *row) for i, row in zip(ids, rows, strict=True) if i in waiting],
                 )
-                self.finish(EMBED, ids)
                 self._database.advance(_REVISION)
 
     def coarse(self, ids: Sequence[int]) -> list[Any]:
@@ -125,8 +121,9 @@ class Vectors:
             row[0]: entry_from(row[1:]) for row in self._database.all(sql, (EXTRACT, after, count))
         }
 
-    def finish(self, job: str, ids: Sequence[int]) -> int:
-        """Returns how many of them were still waiting."""
-        sql = f"DELETE FROM memory_jobs WHERE job = ? AND {AMONG}"
-        self._database.run(sql, (job, json.dumps(ids)))
-        return int(self._database.one("SELECT changes()"))
+    def finish(self, job: str, ids: Sequence[int]) -> set[int]:
+        """Inside a transaction. Returns those that were still waiting."""
+        where, values = f"FROM memory_jobs WHERE job = ? AND {AMONG}", (job, json.dumps(ids))
+        waiting = {row_id for (row_id,) in self._database.all(f"SELECT id {where}", values)}
+        self._database.run(f"DELETE {where}", values)
+        return waiting
