@@ -91,7 +91,7 @@ export async function show(view, route, signal) {
     );
   const inView = new IntersectionObserver(
     watched((chart, entry) => Object.assign(chart, { visible: entry.isIntersecting }).update()),
-    { rootMargin: "200px" },
+    { rootMargin: "100%" },
   );
   const resized = new ResizeObserver(watched((chart) => chart.plot.resize()));
 

@@ -35,13 +35,6 @@ async function bytesStep(title, about, held, before) {
 }
 
 function sealStep({ seal }) {
-  if (!seal && live.status?.gateway.is_hub) {
-    return step(
-      "The seal",
-      null,
-      el("p.muted", prose("`grainwire verify` checks every gateway's seals on the hub.")),
-    );
-  }
   if (!seal) {
     const when =
       "It is committed to disk. The gateway seals readings together: each hour, at 32,768 readings, and when it stops.";
