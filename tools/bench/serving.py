@@ -1,35 +1,27 @@
 """What HTTP costs a gateway: its memory with many boards, and its ingest under heavy readers."""
 
 import argparse
-import os
+import compileall
 import socket
 import statistics
-import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 
-import programs
-from processes import (
-    FIRMWARE,
-    ON_BOARD,
-    enrolled,
-    free_port,
-    on_micropython,
-    running,
-    start_gateway,
-)
+import grainwire
+from grainwire.store.folder import DataFolder
+from processes import enrolled, free_port, on_micropython, running, start_boards, start_gateway
 
 from . import Figure, report
+from .gateway import _resident
 
 _LIMIT_MB = 100
-_BOARDS_A_PROCESS = 25
 _ROUNDS = 5
 _HEAVY = ("readings?limit=5000", "grains?limit=1000", "series?observer=bme280-1&device=fast")
 _PAGE = ("status", "sensors", "series?observer=n&device=board-0&since=10m", "grains?limit=50")
@@ -38,11 +30,11 @@ _PAGE = ("status", "sensors", "series?observer=n&device=board-0&since=10m", "gra
 @contextmanager
 def _asking(port: int, paths: tuple[str, ...], pause_s: float) -> Iterator[None]:
     """A client for each path, which asks again and again; and a stream that nobody reads."""
-    done = threading.Event()
+    done, opener = threading.Event(), build_opener(ProxyHandler({}))
 
     def ask(path: str) -> None:
         while not done.wait(pause_s):
-            with urlopen(f"http://127.0.0.1:{port}/api/v1/{path}") as answer:
+            with opener.open(f"http://127.0.0.1:{port}/api/v1/{path}") as answer:
                 answer.read()
 
     clients = [threading.Thread(target=ask, args=(path,)) for path in paths]
@@ -62,43 +54,36 @@ def _asking(port: int, paths: tuple[str, ...], pause_s: float) -> Iterator[None]
 
 
 def _peak(gateway: psutil.Process, seconds: float) -> tuple[float, float]:
-    """Over its processes, in MB: the sum of their resident sizes, and the pages that they hold."""
-    summed, held = [], []
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    """In MB: with shared pages counted once, and as the sum of the processes' resident sizes."""
+    held, summed = [], []
+    for _ in range(max(1, round(2 * seconds))):
         time.sleep(0.5)
-        maps = [process.memory_maps() for process in (gateway, *gateway.children())]
-        summed.append(sum(region.rss for regions in maps for region in regions))
-        # The interpreter and its libraries are in memory once, however many processes map them.
-        own = sum(region.anonymous for regions in maps for region in regions)
-        files: dict[str, int] = {}
-        for region in (region for regions in maps for region in regions):
-            files[region.path] = max(files.get(region.path, 0), region.rss - region.anonymous)
-        held.append(own + sum(files.values()))
-    return max(summed) / 2**20, max(held) / 2**20
+        held.append(_resident(gateway))
+        summed.append(sum(one.memory_info().rss for one in (gateway, *gateway.children())) / 1e6)
+    return max(held), max(summed)
 
 
 def _memory(options: argparse.Namespace, data: Path) -> Iterator[Figure]:
+    compileall.compile_dir(Path(grainwire.__file__).parent, quiet=1)  # as an install does
     broker, port = free_port(), free_port()
     link = f"mqtt://127.0.0.1:{broker}"
-    configs = [str(enrolled(data, f"board-{number}", link)) for number in range(options.boards)]
-    command = [str(programs.require("micropython")), "-X", "heapsize=8M", str(ON_BOARD / "soak.py")]
+    configs = [enrolled(data, f"board-{number}", link) for number in range(options.boards)]
     with ExitStack() as stack:
         listeners = ("--listen", f"127.0.0.1:{broker}", "--http", f"127.0.0.1:{port}")
         gateway = psutil.Process(stack.enter_context(running(start_gateway(data, *listeners))).pid)
-        for at in range(0, len(configs), _BOARDS_A_PROCESS):
-            boards = [*command, "1000000", str(options.rate), *configs[at : at + _BOARDS_A_PROCESS]]
-            environment = os.environ | {"MICROPYPATH": str(FIRMWARE)}
-            stack.enter_context(running(subprocess.Popen(boards, env=environment)))
-        alone, _ = _peak(gateway, options.seconds)
+        for boards in start_boards(configs, 10**6, options.rate):
+            stack.enter_context(running(boards))
+        peaks = {f"{options.boards} boards, and no client": _peak(gateway, options.seconds)}
         with _asking(port, _PAGE, 1):
-            summed, held = _peak(gateway, options.seconds)
-    for what, size in (
-        (f"{options.boards} boards, and no client", alone),
-        ("With a page's queries, both processes, shared pages counted once", held),
-        ("The same, as the sum of their resident sizes", summed),
-    ):
-        yield Figure(what, f"{size:.0f} MB", f"{_LIMIT_MB} MB", size <= _LIMIT_MB)
+            peaks["With a page's queries each second"] = _peak(gateway, options.seconds)
+        with _asking(port, ("map", "goals"), 1):
+            peaks["After the map and the goals"] = _peak(gateway, options.seconds / 4)
+        with DataFolder(data) as folder:
+            stored = sum(totals.stored for totals in folder.boots.totals().values())
+    for what, (held, summed) in peaks.items():
+        value = f"{held:.0f} MB; the processes' resident sizes add up to {summed:.0f}"
+        yield Figure(what, value, f"{_LIMIT_MB} MB", held <= _LIMIT_MB)
+    yield Figure("Stored meanwhile", f"{stored:,} readings")
 
 
 def _ingest(options: argparse.Namespace, data: Path) -> Iterator[Figure]:
@@ -132,6 +117,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench serving", description=__doc__)
     parser.add_argument("--boards", type=int, default=200)
     parser.add_argument("--rate", type=int, default=5, help="readings a second a board")
-    parser.add_argument("--seconds", type=float, default=45, help="for each figure of memory")
+    parser.add_argument("--seconds", type=float, default=40, help="for each figure of memory")
     parser.add_argument("--readings", type=int, default=100_000, help="in each round of ingest")
     return report(partial(measure, parser.parse_args()))
