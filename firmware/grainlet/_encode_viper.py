@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any as object  # viper knows only its own type names
 
-    from ._viper import micropython, ptr8
+    from ._viper import micropython, ptr8, uint
 
 _LARGEST = 0x3FFFFFFF
 _SMALLEST = -0x3FFFFFFF
@@ -34,6 +34,15 @@ def put_part(buffer: object, at: int, plan: ptr8, index: int) -> int:
     if at + end - start > int(len(buffer)):
         raise ValueError(_SMALL)
     out = ptr8(buffer)
+    while start + 4 <= end:  # the loop's own steps cost more than a byte's copy
+        to = ptr8(uint(out) + uint(at))
+        part = ptr8(uint(plan) + uint(start))
+        to[0] = part[0]
+        to[1] = part[1]
+        to[2] = part[2]
+        to[3] = part[3]
+        at += 4
+        start += 4
     while start < end:
         out[at] = plan[start]
         at += 1
