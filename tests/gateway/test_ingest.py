@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grainwire.ingest import verification
+from grainwire.ingest import committer, verification
 from grainwire.ingest.frames import Entry
 from grainwire.ingest.reception import MAX_QUEUED_FRAMES
 from grainwire.ingest.replay import replay
+from grainwire.store import readings
 from grainwire.store.filter import Filter
 from grainwire.store.quarantine import KEPT_A_DEVICE
 from grainwire.store.verify import faults
@@ -304,6 +305,21 @@ def test_bare_grains_are_only_for_plain_devices(desk):
     desk.reception.receive_plain("other", bytes(100_000))
     assert desk.rejections() == {"bare grain from a device not enrolled as plain": 1}
     assert "100000 bytes" in desk.quarantined()[0].reason and whole(desk)
+
+
+def test_many_sensors_with_a_backlog_are_sealed_in_longer_segments(desk, monkeypatch):
+    monkeypatch.setattr(committer, "JOURNAL_READINGS", 40)
+    monkeypatch.setattr(committer, "_MANY_ROWS", 4)
+    monkeypatch.setattr(readings, "_ENTRIES_AT_ONCE", 50)
+    sensors = [reference.definition(f"n{number}", "counter") for number in range(4)]
+    held = []
+    for first in range(0, 192, 32):
+        desk.send(first, [(sensors[n % 4], n, [n]) for n in range(first, first + 32)])
+        held.append(desk.folder.readings.journal_size())
+    desk.count(192, 193)
+    assert held == [32, 64, 96, 0, 32, 64] and desk.folder.readings.journal_size() == 0
+    assert desk.values() == list(range(193))
+    assert list(faults(desk.folder, lambda _count: None)) == []
 
 
 def test_health_that_only_wavers_is_saved_once_a_minute(desk):

@@ -19,6 +19,8 @@ _RETRY_MS = 500
 _LOOK_INTERVAL_MS = 10_000
 _REJECTIONS_INTERVAL_MS = 60_000
 _MARK_INTERVAL_MS = 60_000
+_MANY_ROWS = 256
+_LONG_ROW = 8
 LAST_RUN = "last_run_ms"
 
 _log = logging.getLogger(__name__)
@@ -84,7 +86,9 @@ class Committer:
         self._report(None)
         self._has_waiting = has_waiting
         self._journal += ledger.journalled
-        if self._journal >= JOURNAL_READINGS:
+        # Many sensors' long rows are cheap to read, and sealed now they would make short segments.
+        crowded = _MANY_ROWS <= ledger.rows <= ledger.journalled // _LONG_ROW
+        if self._journal >= JOURNAL_READINGS * (3 if crowded else 1):
             self._compact()
 
     def _enter(

@@ -14,7 +14,7 @@ from .verification import Accepted, Refused
 class Ledger:
     def __init__(self, folder: DataFolder) -> None:
         self.folder = folder
-        self.journalled = 0
+        self.journalled = self.rows = 0  # readings, and the rows that hold them
         self.has_waiting = False
         self._lives: dict[tuple[bytes, bytes], list[Boot]] = {}
         self._saved: dict[int, dict[str, object]] = {}
@@ -83,6 +83,7 @@ class Ledger:
             self.folder.readings.append(self._boots[row], shape, stamp, segment)
             self.journalled += len(segment) if stamp else 0
             self.has_waiting |= stamp is None
+        self.rows += len(self._segments)
         self._segments.clear()
         self.folder.quarantine.add(self._refused)
         self._refused.clear()

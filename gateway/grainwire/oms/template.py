@@ -1,7 +1,6 @@
 """Grains that differ in a few values, written without encoding the rest each time."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgpack
@@ -24,16 +23,12 @@ class Template:
         pack = msgpack.Packer(buf_size=1024).pack
         values = {"time": times, **values}
         packed = {name: list(map(pack, values[name])) for name in set(self._holes)}
-        seconds = [(time // 1000).to_bytes(4, "big") for time in times]
-        rows = zip(seconds, *(packed[name] for name in self._holes), strict=True)
-        return list(map(self._format.__mod__, rows))
+        return list(self.join(header_seconds(times), packed))
 
-    def filler(self, names: Sequence[object]) -> tuple[bytes, Callable[[Any], Any]]:
-        """For one grain at a time: `layout % pick(row)`, where a row has a packed value a name.
-
-        The name None stands for the header's four bytes of seconds.
-        """
-        return self._format, itemgetter(*map(names.index, (None, *self._holes)))
+    def join(self, seconds: list[bytes], packed: Mapping[object, list[bytes]]) -> Iterator[bytes]:
+        """The same, from values that are packed already."""
+        rows = zip(seconds, *map(packed.__getitem__, self._holes), strict=True)
+        return map(self._format.__mod__, rows)
 
     def _lay_out(self, value: Any) -> bytes:
         if isinstance(value, Hole):
@@ -49,6 +44,10 @@ class Template:
         else:
             return _escape(packer.pack(value))
         return _escape(head) + b"".join(map(self._lay_out, items))
+
+
+def header_seconds(times: list[int]) -> list[bytes]:
+    return [(time // 1000).to_bytes(4, "big") for time in times]
 
 
 def _escape(data: bytes) -> bytes:

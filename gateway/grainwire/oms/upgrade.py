@@ -6,16 +6,17 @@ a version gives must never change: `shared_vectors/upgrades.json` holds them.
 
 import json
 from binascii import hexlify
+from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgpack
 
 from .errors import GrainwireError
 from .grain import flags_for
 from .shape import Shape
-from .template import Hole, Template
+from .template import Hole, Template, header_seconds
 
 VERSION = 1
 _TEXT_OF_64 = b"\xd9\x40"  # how MessagePack starts one
@@ -93,15 +94,6 @@ def upgrade(
     return _template(shape, stamp).fill(times, values | dict(enumerate(columns)))
 
 
-@lru_cache(maxsize=4096)
-def _fillers(shape: Shape, stamp: Stamp) -> tuple[Any, ...]:
-    slots = range(shape.width)
-    return (
-        *shape.template.filler((None, "time", *slots)),
-        *_template(shape, stamp).filler((None, "time", "source", "sequence", *slots)),
-    )
-
-
 def address_starts(
     shape: Shape,
     stamp: Stamp,
@@ -113,23 +105,21 @@ def address_starts(
 ) -> bytes:
     """For each reading, `size` bytes of the board grain's address and of the upgraded one's.
 
-    It hashes what `Shape.grains` and `upgrade` give, in one pass that keeps no grain.
+    It hashes what `Shape.grains` and `upgrade` give, but packs each value only once.
     """
-    board, board_order, standard, standard_order = _fillers(shape, stamp)
     pack = msgpack.Packer(buf_size=1024).pack
-    starts = []
-    rows = zip(sequences, created, times, *[map(pack, column) for column in columns], strict=True)
-    for row in rows:
-        own, time, values = row[1], row[2], row[3:]
-        when = ((own // 1000).to_bytes(4, "big"), pack(own))
-        source = sha256(board % board_order(when + values)).digest()
-        if time != own:
-            when = ((time // 1000).to_bytes(4, "big"), pack(time))
-        added = (_TEXT_OF_64 + hexlify(source), pack(str(row[0])))
-        upgraded = sha256(standard % standard_order(when + added + values)).digest()
-        starts.append(source[:size] + upgraded[:size])
-    return b"".join(starts)
+    packed: dict[object, list[bytes]] = {"time": list(map(pack, created))}
+    for slot, column in enumerate(columns):
+        packed[slot] = list(map(pack, column))
+    seconds = header_seconds(created)
+    sources = digests(shape.template.join(seconds, packed))
+    if times != created:
+        seconds, packed["time"] = header_seconds(times), list(map(pack, times))
+    packed["source"] = [_TEXT_OF_64 + hexlify(source) for source in sources]
+    packed["sequence"] = list(map(pack, map(str, sequences)))
+    upgrades = digests(_template(shape, stamp).join(seconds, packed))
+    return b"".join([a[:size] + b[:size] for a, b in zip(sources, upgrades, strict=True)])
 
 
-def digests(grains: list[bytes]) -> list[bytes]:
+def digests(grains: Iterable[bytes]) -> list[bytes]:
     return [sha256(grain).digest() for grain in grains]

@@ -21,9 +21,13 @@ from .series_index import note_segment
 JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of reading it
 TABLES = ("segments", "journal", "waiting")
 _SEGMENT_READINGS = 1024
+_ENTRIES_AT_ONCE = 80_000  # sorting takes 40 bytes of memory for each
 _COLUMNS = "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data"
 _OWNERS = (
     "SELECT shape, boot, stamp, json_group_array(id) FROM journal GROUP BY 1, 2, 3 ORDER BY min(id)"
+)
+_IDS = (
+    "SELECT shapes.id, stamps.id FROM shapes, stamps WHERE device = ? AND sample = ? AND text = ?"
 )
 _MARKS = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
 
@@ -37,10 +41,10 @@ def seal_digest(sealed: Sequence[object]) -> str:
     return hashlib.sha256(msgpack.packb(list(sealed))).hexdigest()
 
 
-def _values(segment: Segment) -> tuple[object, ...]:
+def _values(segment: Segment, *, to_keep: bool = True) -> tuple[object, ...]:
     numbers, times = segment.sequences, segment.times
     extent = (len(numbers), min(numbers), max(numbers), min(times), max(times))
-    return *extent, segment.prefixes, segment.to_bytes()
+    return *extent, segment.prefixes, segment.to_bytes(to_keep=to_keep)
 
 
 class Stored(NamedTuple):
@@ -62,10 +66,15 @@ class Readings:
     def append(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
         """Upgrade and keep readings. With no stamp they wait for their time."""
         segment.prefixes = segment.address_prefixes(shape, stamp)
-        owner = (self._shape_id(boot.device, shape), boot.row, stamp and self._stamp_id(stamp))
+        known = stamp and self._database.all(_IDS, (boot.device, shape.sample, stamp_text(stamp)))
+        shape_id, stamp_id = (
+            known[0]
+            if known
+            else (self._shape_id(boot.device, shape), stamp and self._stamp_id(stamp))
+        )
         table = "journal" if stamp else "waiting"
         sql = f"INSERT INTO {table} ({_COLUMNS}) VALUES ({_MARKS})"
-        self._database.run(sql, owner + _values(segment))
+        self._database.run(sql, (shape_id, boot.row, stamp_id, *_values(segment, to_keep=False)))
 
     def load(self, table: str, where: str, *values: object) -> Iterator[Stored]:
         sql = (
@@ -109,10 +118,17 @@ class Readings:
     def compact(self) -> None:
         """Turn the journal into indexed segments."""
         with self._database.transaction(), self._freed_pages_left():
-            entries = array("Q")
+            entries, seals = array("Q"), []
             for *owner, rows in self._database.all(_OWNERS):
                 for part in self._joined(rows):
-                    entries.extend(entries_of(self.seal(tuple(owner), part), part.prefixes))
+                    row_id, seal = self._file(owner, part)
+                    entries.extend(entries_of(row_id, part.prefixes))
+                    seals.append(seal)
+                    if len(entries) > _ENTRIES_AT_ONCE:
+                        self._addresses.add(entries.tolist())
+                        del entries[:]
+            if seals:
+                self._audit.append_many("seal", seals)
             self._database.run("DELETE FROM journal")
             self._addresses.add(entries.tolist())
 
@@ -135,12 +151,17 @@ class Readings:
 
         The salt goes when the segment does, so the chain then says nothing of its readings.
         """
+        row_id, seal = self._file(owner, segment)
+        self._audit.append("seal", *seal)
+        return row_id
+
+    def _file(self, owner: Sequence[object], segment: Segment) -> tuple[int, tuple[str, str]]:
+        """Returns its id, and the subject and detail of its audit entry."""
         sql = f"INSERT INTO segments (salt, {_COLUMNS}) VALUES (?, {_MARKS})"
         row_id = self._database.run(sql, (os.urandom(16), *owner, *_values(segment)))
         note_segment(self._database, row_id, segment)
         (sealed,) = self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,))
-        self._audit.append("seal", f"segment {row_id}", seal_digest(sealed))
-        return row_id
+        return row_id, (f"segment {row_id}", seal_digest(sealed))
 
     @contextmanager
     def _freed_pages_left(self) -> Iterator[None]:

@@ -16,6 +16,7 @@ from .database import DamagedError
 PREFIX = 4  # bytes kept of each address; a reading has two
 _PLAIN, _ZSTD = b"\x00", b"\x01"
 _WORTH_COMPRESSING = 200
+_WORTH_IT_FOR_A_WHILE = 1000
 _MAX_BYTES = 64 << 20
 
 
@@ -85,11 +86,13 @@ class Segment:
         numbers = (self.sequences, self.created, self.times)
         return address_starts(shape, stamp, PREFIX, *numbers, self.columns)
 
-    def to_bytes(self) -> bytes:
-        corrections = list(map(sub, self.times, self.created))
-        numbers = [_steps(self.sequences), _steps(self.created), _steps(corrections)]
+    def to_bytes(self, *, to_keep: bool = True) -> bytes:
+        corrections = [0] * len(self.times)
+        if self.times != self.created:
+            corrections = _steps(list(map(sub, self.times, self.created)))
+        numbers = [_steps(self.sequences), _steps(self.created), corrections]
         data: bytes = _codecs.packer.pack(numbers + self.columns)
-        if len(data) < _WORTH_COMPRESSING:
+        if len(data) < (_WORTH_COMPRESSING if to_keep else _WORTH_IT_FOR_A_WHILE):
             return _PLAIN + data
         return _ZSTD + _codecs.compressor.compress(data)
 
@@ -105,9 +108,11 @@ class Segment:
             created = list(accumulate(created))
             if len(corrections) != len(created):
                 raise ValueError("its columns differ in length")
-            times = list(map(add, created, accumulate(corrections)))
+            times = created.copy()
+            if corrections.count(0) != len(corrections):
+                times = list(map(add, created, accumulate(corrections)))
             return cls(list(accumulate(sequences)), created, times, columns, prefixes)
-        except (ValueError, TypeError, zstandard.ZstdError) as error:
+        except (ValueError, TypeError, AttributeError, zstandard.ZstdError) as error:
             raise DamagedError("a segment is damaged: `grainwire verify` says which") from error
 
 
