@@ -49,6 +49,7 @@ def start_mosquitto(folder: Path, port: int) -> "subprocess.Popen[bytes]":
 
 def start_gateway(data: Path, *options: str) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-m", "grainwire", "run", "--trust-clock", "--data", str(data)]
+    command += ["--http", "127.0.0.1:0"]  # on a free port, unless the options name one
     gateway = subprocess.Popen(
         [*command, *options], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import programs
 
+_SMALLEST, _LARGEST = 0.01, 10
+
 
 class Figure(NamedTuple):
     what: str
@@ -38,11 +40,16 @@ def report(measure: Callable[[Path], Iterable[Figure]]) -> int:
     return int(missed)
 
 
-def report_sized(measure: Callable[[Path, float], Iterable[Figure]], about: str | None) -> int:
-    """The `main` of a benchmark whose one option is its size."""
+def size_option(about: str | None) -> float:
+    """For a benchmark whose one option is its size."""
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--size", type=float, default=1, help="0.1 for a tenth of the readings")
-    size = parser.parse_args().size
-    if not size > 0:
-        parser.error("--size must be above 0")
+    size: float = parser.parse_args().size
+    if not _SMALLEST <= size <= _LARGEST:
+        parser.error(f"--size is from {_SMALLEST} to {_LARGEST}")
+    return size
+
+
+def report_sized(measure: Callable[[Path, float], Iterable[Figure]], about: str | None) -> int:
+    size = size_option(about)
     return report(lambda scratch: measure(scratch, size))

@@ -55,7 +55,7 @@ class _TimedGateway(Gateway):
 
 
 class Site:
-    """A gateway, and a workload's boards, which have met it and have the time."""
+    """A gateway, and a workload's boards, which have the time and have sent it their shapes."""
 
     def __init__(self, path: Path, workload: Workload, seed: int = 0) -> None:
         self.world = world = World(seed)
@@ -73,7 +73,10 @@ class Site:
                 [board.node.sensor(f"{k.name}-1", k.name, **k.keywords()) for k in workload.kinds]
             )
         world.run(500)
-        self.gateway.seconds = 0
+        self.record(workload.rounds(1))
+        self.drain()
+        self.gateway.seconds = self.recorded = 0
+        self._before = self._stored()
 
     def close(self) -> None:
         self.world.close()

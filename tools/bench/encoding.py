@@ -8,8 +8,9 @@ import cortex_m
 import programs
 from processes import FIRMWARE, ON_BOARD, on_micropython
 
-from . import Figure, report, skipped
+from . import Figure, report_sized, skipped
 
+_COUNT = 20_000
 _TARGETS = {"viper": 0.25, "bytecode": 0.6}
 _RUNTIMES = {
     "micropython": ("Unix, 64 bits", "{:.2f} µs"),
@@ -25,14 +26,16 @@ def _on_cortex_m(firmware: Path) -> str:
     return next((line for line in output.splitlines() if line.startswith("{")), output)
 
 
-def measure(_scratch: Path) -> Iterator[Figure]:
+def measure(_scratch: Path, size: float = 1) -> Iterator[Figure]:
     for runtime, (name, unit) in _RUNTIMES.items():
         program, emulated = programs.find(runtime), runtime.endswith(".elf")
         if not program or (emulated and not programs.find("qemu-system-arm")):
             yield skipped(name, "docs/development.md says what building and running it needs")
             continue
         results = json.loads(
-            _on_cortex_m(program) if emulated else on_micropython(runtime, "encoding.py")
+            _on_cortex_m(program)
+            if emulated
+            else on_micropython(runtime, "encoding.py", round(_COUNT * size))
         )
         peer, peer_bytes = results["json"]
         yield Figure(f"{name}: json.dumps", f"{unit.format(peer)}, {peer_bytes:.0f} bytes")
@@ -45,4 +48,4 @@ def measure(_scratch: Path) -> Iterator[Figure]:
 
 
 def main() -> int:
-    return report(measure)
+    return report_sized(measure, __doc__)

@@ -9,7 +9,7 @@ import programs
 from grainwire.demo.cable import Cable
 from processes import FIRMWARE, enrolled, free_port, on_micropython, running, start_gateway
 
-from . import Figure, report
+from . import Figure, report_sized, skipped
 
 LIMIT = 32 * 1024
 
@@ -36,12 +36,17 @@ def heaps(scratch: Path) -> dict[str, int]:
     return found
 
 
-def measure(scratch: Path) -> Iterator[Figure]:
-    for name, code in sorted(cortex_m.modules(FIRMWARE / "grainlet").items()):
-        yield Figure(name, f"{len(code):,} bytes")
+def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
+    """It has only one size."""
+    modules = sorted(cortex_m.modules(FIRMWARE / "grainlet").items())
+    sizes = (f"`{name.removesuffix('.mpy')}` {len(code):,}" for name, code in modules)
+    yield Figure("Bytes, compiled for the RP2040", ", ".join(sizes))
+    if not programs.find("micropython-32"):
+        yield skipped("The heap", "docs/development.md says what the 32-bit build needs")
+        return
     for name, held in heaps(scratch).items():
         yield Figure(f"heap, {name}", f"{held:,} bytes", f"{LIMIT:,}", held <= LIMIT)
 
 
 def main() -> int:
-    return report(measure)
+    return report_sized(measure, __doc__)

@@ -12,7 +12,8 @@ from ._site import Site
 from ._workloads import Workload
 
 _TARGET = 4
-_PEER_READINGS = 40_000  # fewer than ours, which favours them
+_SMALL_BATCH = 1000
+_PEER_READINGS = 32_000  # fewer than ours, which favours them
 _NO_INFLUXDB = "put InfluxDB 1's `influxd` on the PATH; Debian's package is influxdb"
 
 
@@ -43,10 +44,15 @@ def _compare(scratch: Path, workload: Workload, readings: int, backlog: bool) ->
         if remedy:
             yield skipped(peer, remedy)
             continue
-        theirs = run(scratch, plain, batch)
+        # Large batches slow some peers down, so each gets the better of two sizes.
+        theirs = 0.0
+        for own_batch in {batch, min(batch, _SMALL_BATCH)}:
+            folder = scratch / f"{peer} {own_batch}"
+            folder.mkdir()
+            theirs = max(theirs, run(folder, plain, own_batch))
         figure = Figure(peer, f"{theirs:,.0f} a second; grainwire {rate / theirs:.2f} times")
         if peer == "areev":
-            size = sum(path.stat().st_size for path in scratch.glob("areev.db*")) / len(plain)
+            size = sum(path.stat().st_size for path in folder.iterdir()) / len(plain)
             figure = figure._replace(value=f"{figure.value}; {size:.0f} bytes a reading at rest")
         judged = peer == "areev" and backlog
         yield (

@@ -7,12 +7,12 @@ from pathlib import Path
 from grainwire.demo.cable import Cable
 from processes import enrolled, free_port, on_micropython, running, start_gateway, start_mosquitto
 
-from . import Figure, report
+from . import Figure, report_sized
 
 _READINGS = 100_000
 
 
-def measure(scratch: Path) -> Iterator[Figure]:
+def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     data = scratch / "data"
     with ExitStack() as stack:
         theirs, own = free_port(), free_port()
@@ -25,11 +25,10 @@ def measure(scratch: Path) -> Iterator[Figure]:
             ("mosquitto", f"mqtt://127.0.0.1:{theirs}"),
             ("pty", f"serial:{ends[1]}"),
         ):
-            rate = int(
-                on_micropython("micropython", "stream.py", enrolled(data, name, link), _READINGS)
-            )
+            config, count = enrolled(data, name, link), round(_READINGS * size)
+            rate = int(on_micropython("micropython", "stream.py", config, count))
             yield Figure(name, f"{rate:,} readings a second", "10,000", rate >= 10_000)
 
 
 def main() -> int:
-    return report(measure)
+    return report_sized(measure, __doc__)

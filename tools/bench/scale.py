@@ -4,7 +4,6 @@ import random
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -67,7 +66,7 @@ def _lookups(folder: DataFolder) -> list[Task]:
         assert folder.lookup.grain(digest) == stored_grain
         return lambda: folder.lookup.grain(digest)
 
-    tasks = []
+    tasks: list[Task] = []
     for _ in range(_LOOKUPS // 2):
         (stored,) = folder.readings.load("segments", "s.id = ?", chance.randint(1, last))
         one = stored.segment.pick([chance.randrange(len(stored.segment))])
@@ -117,9 +116,7 @@ def _compare(small: Path, large: Path, span_ms: int) -> Iterator[Figure]:
 
 
 def _build(small: Path, large: Path, readings: int) -> None:
-    with closing(Site(small, _FLEET)) as site:
-        site.record(_FLEET.rounds(1))
-        site.drain()
+    Site(small, _FLEET).close()
     _grow(small, readings)
     shutil.copytree(small, large)
     _grow(large, 10 * readings)

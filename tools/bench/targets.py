@@ -1,17 +1,28 @@
-"""Every comparison in docs/performance.md."""
+"""Every comparison in docs/performance.md, one after the other."""
 
+import os
 import platform
+import sqlite3
+import time
+from functools import partial
 from importlib import import_module
 
-from bench import report
+from . import report, size_option
 
-_NAMES = ("encoding", "board", "wire", "ingest", "storage", "link", "footprint")
+_NAMES = (
+    *("encoding", "board", "wire", "ingest", "storage"),
+    *("scale", "gateway", "latency", "link", "footprint"),
+)
 
 
 def main() -> int:
-    print(f"{platform.machine()}, Python {platform.python_version()}")
+    size = size_option(__doc__)
+    versions = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+    print(f"{platform.machine()}, {os.cpu_count()} cores, {versions}")
     missed = 0
     for name in _NAMES:
         print(f"\n## {name}\n")
-        missed |= report(import_module(f"bench.{name}").measure)
+        started = time.monotonic()
+        missed |= report(partial(import_module(f"bench.{name}").measure, size=size))
+        print(f"\n{time.monotonic() - started:.0f} s, at a load of {os.getloadavg()[0]:.1f}")
     return missed

@@ -40,6 +40,7 @@ def _outage(scratch: Path, workload: Workload, readings: int) -> Figure:
     with closing(Site(scratch / workload.name, workload)) as site:
         seconds, millis = site.world.boards[0].call(lambda node: node.time())
         expected = _encoded(workload, readings, _EPOCH_2020_MS + 1000 * seconds + millis)
+        expected.update(original for original, _ in site.folder.lookup.pairs(Filter()))
         site.record_offline(workload.rounds(readings))
         files = [item for board in site.world.boards for item in board.flash.files.items()]
         spool = sum(len(content) for name, content in files if ".spool/" in name) / site.recorded
@@ -51,7 +52,7 @@ def _outage(scratch: Path, workload: Workload, readings: int) -> Figure:
         )
         stored = Counter(original for original, _ in site.folder.lookup.pairs(Filter()))
     wire = sent / site.recorded
-    whole = sum(map(len, stored.elements())) / site.recorded
+    whole = sum(map(len, stored.elements())) / stored.total()
     same = "the same grains" if stored == expected else "OTHER GRAINS"
     value = f"spool {spool:.1f}, wire {wire:.1f}, whole grain {whole:.0f}; {same}"
     if workload.kinds[0].channels:  # the target is for a reading of one value

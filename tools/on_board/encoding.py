@@ -14,7 +14,7 @@ import grainlet
 from grainlet._runtime import load
 
 EMULATED = sys.platform == "qemu"
-COUNT, ROUNDS = (500, 1) if EMULATED else (20000, 9)
+COUNT, ROUNDS = (500, 1) if EMULATED else (int(sys.argv[1]), 9)
 TIMER = 0x40000000  # control, then a value that counts down at 25 MHz: once in 40 instructions
 
 
