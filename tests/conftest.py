@@ -13,6 +13,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _no_real_data_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAINWIRE_DATA", str(tmp_path / "default-data"))
+    monkeypatch.delenv("GRAINWIRE_HUB", raising=False)
 
 
 @pytest.fixture
