@@ -134,6 +134,22 @@ def test_two_supersessions_while_apart_are_a_conflict_until_one_is_ended(fleet, 
     assert south.store.state(loser)["contradicted"]
 
 
+def test_one_grain_that_supersedes_both_rivals_ends_a_conflict(fleet, north, south):
+    old = fleet.store.put(goal(subject="*"))
+    for station in (north, south):
+        station.sync()
+    rivals = [s.store.supersede(old, goal(s.key, derived_from=[old])) for s in (north, south)]
+    for station in (north, south):
+        station.sync()
+    agreed = goal(derived_from=rivals)
+    for rival in rivals:
+        fleet.store.supersede(rival, agreed)
+    for station in (north, south):
+        outcome = station.sync()
+        assert (outcome.conflicts, outcome.refused) == ([], [])
+        assert list(station.store.blobs()) == list(fleet.store.blobs()) == [agreed]
+
+
 def test_statuses_set_apart_do_not_chase_each_other(fleet, north, south):
     held = fleet.store.put(goal(subject="*"))
     for station, status in ((north, "verified"), (south, "contested")):

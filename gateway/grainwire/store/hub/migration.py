@@ -4,7 +4,7 @@ import os
 
 from ..database import StoreError
 from .connection import HubDatabase
-from .keys import signing_key
+from .keys import HubKeys, signing_key
 from .schema import MIGRATIONS
 
 HUB = 0  # the number of the hub's own share
@@ -16,6 +16,11 @@ def prepare(database: HubDatabase, *, create: bool) -> None:
     version = _version(database)
     if version == 0 and not create:
         raise StoreError(f"{database.path} holds no hub yet: `grainwire sync` makes one")
+    if 0 < version < len(MIGRATIONS) and not HubKeys(database).is_owner:
+        raise StoreError(
+            f"the hub {database.path} is from an older grainwire:"
+            " its owner upgrades it by running `grainwire hub status`"
+        )
     if version < len(MIGRATIONS):
         with database.transaction():
             database.lock(SCHEMA_LOCK)  # two first syncs may come at once
