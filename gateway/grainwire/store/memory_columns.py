@@ -1,9 +1,10 @@
 """The searched entries as columns in memory, so that a filter applies to all before any is ranked.
 
-They are read at the first search, and only added to after that. The database has the last word on
-whether an entry is still there.
+Each is read when a search first needs it, and only added to after that. The database has the last
+word on whether an entry is still there.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,13 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _STEP = 8192
-_NAMES = ("kind", "frame", "layer", "label", "episode")
-_NUMBERS = {
-    "id": "i8",
-    "time": "f8",
-    "until": "f8",
-    "x": "f8",
-    "y": "f8",
-    "z": "f8",
-    "length": "f4",
-}
-_TYPES = _NUMBERS | dict.fromkeys(_NAMES, "i4") | {"gone": "?", "scale": "f4"}
+_LARGEST_ID = 2**62
+_NAMES = ("kind", "frame", "layer", "label", "episode")  # held as small numbers
+_BASIC = ("length",)
+_GROUPS = (("time", "until"), ("frame", "x", "y", "z"), ("kind", "label"), ("layer",), ("episode",))
+_GROUP_OF = {name: group for group in _GROUPS for name in group}
+_TYPES = {"id": "i8", "length": "f4", "gone": "?", "scale": "f4"}
+_TYPES |= {name: "i4" if name in _NAMES else "f8" for name in _GROUP_OF}
 
 
 class Columns:
@@ -37,6 +34,7 @@ class Columns:
         self._database = database
         self._vectors = vectors
         self._arrays = {name: np.zeros(0, kind) for name, kind in _TYPES.items()}
+        self._read_to: dict[tuple[str, ...], int] = {}  # the last id, for each group
         self._codes: dict[object, int] = {}
         self._coarse = np.zeros((0, 1), np.int8)
         self._vectors_seen: tuple[object, int, int] = (None, 0, 0)  # model, revision, size
@@ -46,6 +44,12 @@ class Columns:
         self.vector_count = 0
 
     def __getitem__(self, name: str) -> NDArray[Any]:
+        if (group := _GROUP_OF.get(name)) and self._read_to.get(group, 0) < self.last_id:
+            for ids, columns in self._read(group, self._read_to.get(group, 0), self.last_id):
+                self._put(group, self.rows_of(ids), columns)
+            for member in group:  # the last rows may have gone since their ids were read
+                self._make_room(member)
+            self._read_to[group] = self.last_id
         return self._arrays[name][: self.size]
 
     @property
@@ -58,16 +62,10 @@ class Columns:
         return self._vectors_seen[0]
 
     def read_new(self) -> None:
-        sql = f"SELECT {', '.join([*_NUMBERS, *_NAMES])} FROM memories NOT INDEXED"
-        sql += f" WHERE id > ? AND length IS NOT NULL ORDER BY id LIMIT {_STEP}"
-        while rows := self._database.all(sql, (self.last_id,)):
-            new = slice(self.size, self.size + len(rows))
-            if new.stop > len(self._arrays["id"]):
-                for array in self._arrays.values():
-                    array.resize(new.stop + new.stop // 8, refcheck=False)
-            for name, values in zip([*_NUMBERS, *_NAMES], zip(*rows, strict=True), strict=True):
-                self._arrays[name][new] = self._coded(values) if name in _NAMES else values
-            self.size, self.last_id = new.stop, rows[-1][0]
+        for ids, columns in self._read(_BASIC, self.last_id, _LARGEST_ID):
+            new = slice(self.size, self.size + len(ids))
+            self.size, self.last_id = new.stop, ids[-1]
+            self._put(("id", *_BASIC, "gone", "scale"), new, [ids, *columns, False, 0])
             self.total_length += float(self["length"][new].sum())
 
     def read_vectors(self) -> None:
@@ -113,8 +111,27 @@ class Columns:
             mask &= ~self._inside(wanted.away)
         return mask
 
+    def _read(self, names: tuple[str, ...], after: int, last: int) -> Iterator[tuple[Any, Any]]:
+        sql = f"SELECT id, {', '.join(names)} FROM memories NOT INDEXED"
+        sql += f" WHERE id > ? AND id <= ? AND length IS NOT NULL ORDER BY id LIMIT {_STEP}"
+        while rows := self._database.all(sql, (after, last)):
+            ids, *columns = zip(*rows, strict=True)
+            yield ids, columns
+            after = ids[-1]
+
+    def _put(self, names: tuple[str, ...], rows: Rows | slice, columns: list[Any]) -> None:
+        for name, values in zip(names, columns, strict=True):
+            self._make_room(name)
+            self._arrays[name][rows] = self._coded(values) if name in _NAMES else values
+
+    def _make_room(self, name: str) -> None:
+        if len(old := self._arrays[name]) < self.size:
+            self._arrays[name] = np.zeros(self.size + self.size // 4, old.dtype)
+            self._arrays[name][: len(old)] = old
+
     def _is(self, name: str, value: object) -> Mask:
-        found: Mask = self[name] == self._codes.get(value, -1)
+        column = self[name]  # first, since reading it gives out the codes
+        found: Mask = column == self._codes.get(value, -1)
         return found
 
     def _coded(self, values: tuple[object, ...]) -> list[int]:

@@ -90,7 +90,8 @@ class Vectors:
 
     def coarse(self, ids: Sequence[int]) -> list[Any]:
         """Rows of id, scale and bytes, for those that have a vector."""
-        sql = f"SELECT id, scale, coarse FROM memory_vectors WHERE {AMONG}"
+        sql = "SELECT v.id, scale, coarse FROM json_each(?)"
+        sql += " CROSS JOIN memory_vectors v ON v.id = value"
         return self._database.all(sql, (json.dumps(ids),))
 
     def exact(self, ids: Sequence[int]) -> dict[int, Vector]:
