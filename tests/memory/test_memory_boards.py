@@ -67,6 +67,8 @@ def test_a_fixed_sensor_answers_in_one_line_beside_the_text(board, memory):
     assert summary in memory.semantic_search("how warm is the boiler room temperature")
     assert "10 readings" in memory.temporal_query(time_before=ZERO + 9, layer="temperature")
     assert memory.spatial_query(40, 5) == "No observations found."
+    assert "bme280" in memory.spatial_query(4, 5, radius=0.5)
+    assert "bme280" not in memory.spatial_query(4, 5, z=0, radius=0.5)
     assert places(memory, "temperature sensor bme280") == [(4, 5)]
     assert memory.body_status() == "No body state data available."
     assert "24.99 °C (2min ago)" in memory.body_status(["temperature"])

@@ -83,9 +83,11 @@ def semantic_search(look: Look, given: Arguments, reply: Reply) -> Answer:
 
 
 def spatial_query(look: Look, given: Arguments, reply: Reply) -> Answer:
-    near = look.around(given["x"], given["y"], given["z"], given["radius"])
+    near = look.around(given["x"], given["y"], given["z"] or 0.0, given["radius"])
     wanted = replace(wanted_by(look, given), near=near)
-    reply.numbered(found := look.observed(wanted, "nearest", given["n_results"]))
+    reply.numbered(
+        found := look.observed(wanted, "nearest", given["n_results"], given["z"] is None)
+    )
     _archived(look, wanted, "nearest", given["n_results"] - len(found), reply)
     return reply.answer("No observations found.")
 
@@ -139,7 +141,9 @@ def get_current_context(look: Look, given: Arguments, reply: Reply) -> Answer:
         named = "" if look.frame == look.config.frame else f" (frame {look.frame})"
         reply.say(f"Position: ({x:.1f}, {y:.1f}){named}")
         wanted = Wanted(near=look.around(x, y, z, radius))
-        reply.by_layer(f"Nearby ({radius}m):", look.observed(wanted, "nearest", _IN_CONTEXT), False)
+        reply.by_layer(
+            f"Nearby ({radius}m):", look.observed(wanted, "nearest", _IN_CONTEXT, True), False
+        )
         reply.section("Area summaries:")
         for gist in look.entries(replace(wanted, kinds=(GIST,)), "newest", AREA_GISTS):
             reply.add(gist, "  - ")

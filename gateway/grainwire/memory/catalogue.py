@@ -94,7 +94,7 @@ def _ten(radius: float) -> list[_Entry]:
                 **_TIMES,
                 n_results=_count(),
             ),
-            FRAME | _SOURCES,
+            FRAME | _SOURCES | {"z": metres("Null when it is left out")},
         ),
         _Entry(
             answers.temporal_query,

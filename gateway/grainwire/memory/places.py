@@ -13,6 +13,7 @@ from .tool import Answer
 from .view import Look
 
 _SAME_PLACE_M = 2.0
+_SAME_SPOT_M = 1.0
 _MAX_PLACES = 5
 _RIVAL = 0.8  # of the best score, for evidence to count at all
 _EQUAL = 0.97  # of a place's best score, for evidence to move it
@@ -88,6 +89,9 @@ def _place(matches: list[Match], count: int) -> Place:
     evidence = _beside(matches[0], matches)[:count]
     top = evidence[0].score - (1 - _EQUAL) * abs(evidence[0].score)
     points = [match.entry.point for match in evidence if match.score >= top]
+    # Their mean, but never a midpoint at which nothing was seen.
+    groups = ([p for p in points if math.dist(p, seed) <= _SAME_SPOT_M] for seed in points[:_POOL])
+    points = max(groups, key=len)
     x, y, z = (sum(axis) / len(points) for axis in zip(*points, strict=True))
     reach = max(math.dist((x, y, z), m.entry.point) + m.entry.radius for m in evidence)
     radius = reach if len(evidence) > 1 else max(reach, 1.0)
@@ -159,7 +163,7 @@ def recall(look: Look, given: Arguments, reply: Reply) -> Answer:
     reply.say(f"About '{query}' — location ({x:.1f}, {y:.1f}), radius {radius:.1f}m{note}:")
     evidence = [match.entry for match in place.evidence]
     seen = [entry for entry in evidence if entry.kind not in (HIGHLIGHT, GIST, ENTITY)]
-    seen += look.observed(wanted, "nearest", 3 * count)
+    seen += look.observed(wanted, "nearest", 3 * count, True)
     reply.by_layer("Observations:", list({e.address: e for e in seen}.values())[: 3 * count], True)
     reply.section("Summaries:")
     summaries = [entry for entry in evidence if entry.kind in (HIGHLIGHT, GIST)]

@@ -128,16 +128,20 @@ class Look:
         with self.view.lock:
             return next(iter(self.view.index.entries(Wanted((kind,), **only), "newest", 1)), None)
 
-    def observed(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
+    def observed(
+        self, wanted: Wanted, order: Order, count: int, sensors_at_any_height: bool = False
+    ) -> list[Entry]:
         """Observations, and a share of sensors' readings."""
         texts = self.entries(wanted, order, count)
         with self.view.lock:
             if not self.placing.sensors:
                 return texts
+            asked = self._within(wanted)
+            if sensors_at_any_height:
+                column = self.frames.everywhere(wanted.near[0]._replace(axis=UP))
+                asked = replace(asked, near=column)
             room = _room_for_sensors(len(texts), count)
-            found = self.view.boards.entries(
-                self.placing.sensors, self._within(wanted), order, room
-            )
+            found = self.view.boards.entries(self.placing.sensors, asked, order, room)
         both = texts + [self.frames.moved(entry, self.frame) for entry in found]
         if count > 1:
             del both[count - len(found) : len(texts)]
