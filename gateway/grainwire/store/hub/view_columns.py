@@ -14,10 +14,11 @@ from ...oms.grain import Grain
 from ...oms.shape import Shape
 from ..segment import Segment
 from ..sensor import grain_placing, numbers, reading_of, slots
-from ..series import Bucket, cut
+from ..series import HOUR_MS, Bucket, cut
 
 SAMPLE = ("series", "numbers")
 _HOUR = struct.Struct("<Hqqiddd")  # a slot and a bucket
+_TYPES = ("<i8", "<i8", "<i4", "<f8", "<f8", "<f8")
 
 
 def hours(shape: Shape, segment: Segment) -> bytes:
@@ -34,7 +35,19 @@ def hours(shape: Shape, segment: Segment) -> bytes:
 
 
 def buckets_in(packed: bytes, slot: int) -> Iterator[Bucket]:
-    return (Bucket._make(row[1:]) for row in _HOUR.iter_unpack(packed) if row[0] == slot)
+    """One an hour, from the summaries of any number of segments."""
+    import numpy as np  # a gateway that only sends never loads it
+
+    rows = np.frombuffer(packed, [("slot", "<u2"), *zip(Bucket._fields, _TYPES, strict=True)])
+    if not len(rows := rows[rows["slot"] == slot]):
+        return iter(())
+    rows = rows[np.argsort(rows["first_ms"], kind="stable")]
+    _, starts = np.unique(rows["first_ms"] // HOUR_MS, return_index=True)
+    joins = (np.minimum, np.maximum, np.add) * 2
+    columns = (
+        join.reduceat(rows[name], starts) for join, name in zip(joins, Bucket._fields, strict=True)
+    )
+    return map(Bucket, *(column.tolist() for column in columns))
 
 
 def sample(grain: Grain, private: bool) -> dict[str, Any]:

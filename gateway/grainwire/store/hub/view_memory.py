@@ -1,10 +1,11 @@
 """The memory of the whole fleet."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..grains import links
 from ..memory_index import Area, Extent, Match, Model, Order, Query, Wanted
@@ -16,6 +17,7 @@ from .view_filing import gateway_of, start_of, unpacked
 from .view_ranking import Ranking
 from .view_robots import Robots
 from .view_samples import ended
+from .view_spread import Ordered, Spread, pushed_down
 from .view_tiers import HubTiers
 from .view_vectors import HubVectors
 from .view_where import Statement
@@ -23,11 +25,11 @@ from .view_where import Statement
 if TYPE_CHECKING:
     from .folder import HubFolder
 
-_ORDERS = {
-    "newest": "until DESC, id DESC",
-    "oldest": "until, id",
-    "added": "stored_ms DESC, id DESC",
-    "spread": "id",
+_ORDERS = {  # the keys, and whether they descend
+    "newest": (("until", "id"), True),
+    "oldest": (("until", "id"), False),
+    "added": (("stored_ms", "id"), True),
+    "spread": (("id",), False),
 }
 _A_CHECK = 1000  # entries whose standing one query settles
 _ALL = 2**40  # as a count
@@ -45,11 +47,12 @@ class HubMemory:
         has_pgvector = hub.database.one("SELECT to_regtype('vector') IS NOT NULL")
         self.vectors = self._vectors if hub.keys.is_owner and has_pgvector else None
         self.tiers = HubTiers(hub.database)
-        self._robots = Robots(hub.database)
+        self.refresh()
 
     def refresh(self) -> None:
         """Gateways file their entries as they sync."""
         self._robots = Robots(self._database)
+        self._spread = Spread(self._database)
 
     def entries(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
         with self._database.snapshot():
@@ -64,8 +67,12 @@ class HubMemory:
 
     def ranked(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
         with self._database.snapshot():
-            sql, values = self._ranking.statement(Statement(self._robots), query, wanted)
-            return [Match._make(row) for row in self._first(sql, values, count)] if sql else []
+            asked = self._ranking.query(Statement(self._robots), self._spread, query, wanted)
+            rows = self._first(asked, count) if asked else []
+        return [
+            Match(entry, score, vector and float(np.dot(vector, query.vector)), coverage)  # type: ignore[arg-type]
+            for entry, vector, coverage, score in rows
+        ]
 
     def extent(self, wanted: Wanted) -> Extent:
         statement = Statement(self._robots)
@@ -93,9 +100,10 @@ class HubMemory:
             row = self._hub.grains.find(entry.address)
             return row is not None and any(low <= named <= high for _, named in links(row.grain))
 
-        sql = "SELECT entry, id FROM memories WHERE cited @> $1::bigint[] ORDER BY id"
+        source = "FROM memories WHERE cited @> $1::bigint[]"
+        asked = Ordered("entry, id", source, ("id",), False, [[start_of(low)]])
         with self._database.snapshot():
-            return [row[0] for row in self._first(sql, [[start_of(low)]], count, cites, False)]
+            return [row[0] for row in self._first(asked, count, cites)]
 
     def model(self) -> Model | None:
         return self._vectors.model()
@@ -105,47 +113,34 @@ class HubMemory:
 
     def _listed(self, wanted: Wanted, order: Order, area: Area | None, count: int) -> list[Entry]:
         statement = Statement(self._robots)
-        sql = f"SELECT entry, id FROM memories WHERE {statement.where(wanted)}"
+        source = f"FROM memories WHERE {statement.where(wanted)}"
         if order == "spread":
             # A multiplicative hash, since a plain stride would fall in step with a patrol.
             share = statement.number(65537 * count / max(1, self.extent(wanted).size))
-            sql += f" AND (id / {PARTS} % 65537 * 40503 + id % {PARTS} * 977) % 65537 < {share}"
-        sql += f" ORDER BY {f'{statement.distance(area)}, id DESC' if area else _ORDERS[order]}"
-        if wanted.containing is None:
-            return [row[0] for row in self._first(sql, statement.values, count)]
-        part = wanted.containing.casefold()
-        rows = self._first(sql, statement.values, count, lambda e: part in e.text.casefold(), False)
-        return [row[0] for row in rows]
+            source += f" AND (id / {PARTS} % 65537 * 40503 + id % {PARTS} * 977) % 65537 < {share}"
+        keys, descending = ((statement.distance(area), "-id"), False) if area else _ORDERS[order]
+        asked = Ordered("entry, id", source, keys, descending, statement.values)
+        part = (wanted.containing or "").casefold()
+        keep = (lambda entry: part in entry.text.casefold()) if part else None
+        return [row[0] for row in self._first(asked, count, keep)]
 
     def _first(
-        self,
-        sql: str,
-        values: list[Any],
-        count: int,
-        keep: Callable[[Entry], bool] = bool,
-        limited: bool = True,
+        self, asked: Ordered, count: int, keep: Callable[[Entry], bool] | None = None
     ) -> list[tuple[Any, ...]]:
         """From rows of entry, id and more: `count` that stand, each once, without their ids."""
         if count < 1:
             return []
-        limit = 2 * count if limited and count < _ALL else None
+        limit = 2 * count if keep is None and count < _ALL else None
         while True:
             found: dict[object, tuple[Any, ...]] = {}
-            read = 0
-            with closing(self._rows(sql, values, limit)) as rows:  # type: ignore[type-var]
-                while len(found) < count and (step := list(islice(rows, _A_CHECK))):
-                    read += len(step)
-                    for entry, row_id, *rest in self._standing(step, keep):
-                        found.setdefault((entry.address, entry.key, row_id % PARTS), (entry, *rest))
+            rows, read = self._spread.rows(asked, limit), 0
+            while len(found) < count and (step := list(islice(rows, _A_CHECK))):
+                read += len(step)
+                for entry, row_id, *rest in self._standing(step, keep or bool):
+                    found.setdefault((entry.address, entry.key, row_id % PARTS), (entry, *rest))
             if len(found) >= count or limit is None or read < limit:
                 return list(found.values())[:count]
             limit *= 8
-
-    def _rows(self, sql: str, values: list[Any], limit: int | None) -> Iterator[Any]:
-        if limit is None:
-            yield from self._database.each(sql, values)
-        else:
-            yield from self._database.all(f"{sql} LIMIT {limit}", values)
 
     def _opened(self, packed: bytes, row_id: int) -> Entry:
         """Under the names that the fleet knows."""
@@ -178,13 +173,15 @@ class HubMemory:
 
     def _distinct(self, column: str, test: str) -> list[str]:
         """One step along an index for each value."""
-        sql = f"SELECT entry, id, {column} FROM memories WHERE {test}"
-        found, after = set(), ""
-        step = f"{sql} AND {column} > $1 ORDER BY {column} LIMIT 1"
-        first = f"{sql} AND {column} = $1 AND gateway = g.id LIMIT 1"
-        each = f"SELECT m.* FROM gateways g, LATERAL ({first}) m"
-        while rows := self._database.all(step, (after,)):
-            if self._robots.is_shared(after := rows[0][2]):
-                rows = self._database.all(each, (after,))
-            found |= {getattr(self._opened(*row[:2]), column) for row in rows}
+        database, found = self._database, set()
+        with database.snapshot(), pushed_down(database, self._spread.elsewhere):
+            for part in self._spread.parts:
+                sql, after = f"SELECT entry, id, {column} FROM memories WHERE {test} AND {part}", ""
+                step = f"{sql} AND {column} > $1 ORDER BY {column} LIMIT 1"
+                first = f"{sql} AND {column} = $1 AND gateway = g.id LIMIT 1"
+                while rows := database.all(step, (after,)):
+                    if self._robots.is_shared(after := rows[0][2]):
+                        each = f"SELECT m.* FROM gateways g, LATERAL ({first}) m"
+                        rows = database.all(each, (after,))
+                    found |= {getattr(self._opened(*row[:2]), column) for row in rows}
         return sorted(found)

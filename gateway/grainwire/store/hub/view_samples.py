@@ -12,6 +12,7 @@ from ..series import HOUR_MS, Bucket, Run
 from .grain_rows import indexable
 from .migration import HUB
 from .view_names import AT, DeviceNames, bare, gateway_names
+from .view_spread import pushed_down, streamed
 
 if TYPE_CHECKING:
     from .folder import HubFolder
@@ -89,7 +90,8 @@ class Samples:
             return
         order = "time_ms DESC, id DESC" if newest else "time_ms, id"
         sql = f"SELECT time_ms, blob {_AMONG} ORDER BY {order}"
-        rows = self._database.each(sql, (*self._among(held), since, until))
+        among = self._among(held)
+        rows = streamed(self._database, among[0], self._database.each(sql, (*among, since, until)))
         for _, same_time in groupby(rows, itemgetter(0)):
             for _, blob in dict.fromkeys(same_time):
                 if reading := reading_of(read_trusted(blob)):
@@ -128,10 +130,12 @@ class Samples:
     def _in_share(self, gateway: int, changes: int) -> list[Held]:
         read_at, known = self._shares.get(gateway, (None, []))
         if read_at != changes:
+            with pushed_down(self._database, [gateway]):
+                rows = self._database.all(_SERIES, (gateway,))
             described = {one.series: one.stay[:5] for one in known}
             known = [
                 Held(gateway, series, Stay._make([*about, first_ms, last_ms]))
-                for series, first_ms, last_ms in self._database.all(_SERIES, (gateway,))
+                for series, first_ms, last_ms in rows
                 if (about := described.get(series) or self._describe(gateway, series, first_ms))
             ]
             known.sort(key=lambda one: one.stay.first_ms)

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing
 from hashlib import sha256
 from itertools import islice, starmap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...oms.grain import read_trusted
 from ...oms.shape import shape_of
@@ -39,6 +39,7 @@ from .view_names import AT, DeviceNames, bare, gateway_names
 from .view_robots import Robots, note_robot
 from .view_samples import Samples, renamed
 from .view_schema import BRIEF
+from .view_spread import pushed_down, streamed
 
 if TYPE_CHECKING:
     from .folder import HubFolder
@@ -240,7 +241,9 @@ class HubSource:
         )
         where = "s.gateway = $1 AND s.id = ANY ($2::bigint[]) AND s.last_ms >= $3"
         for gateway, devices in by_gateway.items():
-            if not (last := dict(self._database.all(sql, (gateway, list(devices))))):
+            with pushed_down(self._database, [gateway]):
+                last = dict(self._database.all(sql, (gateway, list(devices))))
+            if not last:
                 continue
             for piece in self._hub.readings.pieces(where, gateway, list(last), min(last.values())):
                 _, _, shape_, stamp, segment = piece.stored(last_of(piece.counted()))
@@ -256,3 +259,6 @@ class _LookupAmong(HubLookup):
 
     def gateways_by_shape(self, wanted: Filter) -> dict[int, int]:
         return self._among
+
+    def _rows(self, wanted: Filter, order: str) -> Iterator[Any]:
+        return streamed(self._hub, list(self._among.values()), super()._rows(wanted, order))
