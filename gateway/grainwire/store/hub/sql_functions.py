@@ -56,6 +56,8 @@ FUNCTIONS = f"""
                 'IMPORT FOREIGN SCHEMA %I LIMIT TO ({", ".join(SHARED)}) FROM SERVER %I INTO %I',
                 share, 'grainwire_' || server, share
             );
+            -- A search wants only its best few, and each comes with its vector.
+            EXECUTE format('ALTER FOREIGN TABLE %I.memories OPTIONS (fetch_size ''40'')', share);
         END IF;
         FOREACH parent IN ARRAY '{{{",".join(SHARED)}}}'::text[] LOOP
             IF server IS NULL THEN
