@@ -59,7 +59,8 @@ def sensor_statistics(look: Look, given: Arguments, reply: Reply) -> Answer:
 
 
 def _sensors_called(sensors: list[Sensor], name: str, device: str | None) -> list[Sensor]:
-    here = [sensor for sensor in sensors if device in (None, sensor.device)]
+    # On a hub, `boiler` means `boiler@north` and `boiler@south`.
+    here = [s for s in sensors if device in (None, s.device, (s.device or "").partition("@")[0])]
     words = set(words_in(name))
     found = (
         [s for s in here if name in (s.observer_id, sensor_name(s))]
