@@ -19,16 +19,19 @@ from .trial import Trial
 _DONE = "answer"
 _RESULT_CHARACTERS = 2500
 _ROLE = """You are a robot. You answer questions by looking things up in your memory with tools.
-It is now {now:%Y-%m-%d %H:%M} UTC. Your tools:
+It is now {now} UTC. Your tools:
 {tools}"""
 _CHOOSE = """Question: {question}
 Which tool helps most? Reply with JSON: {{"thought": one short sentence, "tool": its name}}."""
 _ENOUGH = f' If the results so far settle the question, the tool is "{_DONE}".'
 _FILL = """Give the arguments of {tool} as JSON. Leave out all that the question does not call for.
 {parameters}"""
-_ANSWER = """Question: {question}
-Answer it from the results above, in as few words as will do. If they do not say, reply:
-No information available."""
+_ANSWER = """It is now {now} UTC. You are a robot, and looked these up in your memory.
+
+{results}
+
+Question: {question}
+Answer in as few words as will do. If the results do not say, reply: No information available."""
 
 
 class Step(NamedTuple):
@@ -36,6 +39,10 @@ class Step(NamedTuple):
     tool: str
     arguments: dict[str, Any]
     result: str
+
+    def __str__(self) -> str:
+        shown = self.result[:_RESULT_CHARACTERS]
+        return f"Result of {self.tool} {json.dumps(self.arguments)}:\n{shown}"
 
 
 @dataclass
@@ -73,7 +80,8 @@ class ReactAgent:
         functions = [definition["function"] for definition in memory.get_tool_definitions()]
         self._tools = {f["name"]: f for f in functions if trial.ablation.allows(f["name"])}
         listing = "\n".join(f"- {name}: {f['description']}" for name, f in self._tools.items())
-        self._role = _ROLE.format(now=datetime.fromtimestamp(now, timezone.utc), tools=listing)
+        self._now = f"{datetime.fromtimestamp(now, timezone.utc):%Y-%m-%d %H:%M}"
+        self._role = _ROLE.format(now=self._now, tools=listing)
 
     def run(self, question: str) -> Run:
         """A model that fails costs this question, and not the whole evaluation."""
@@ -83,7 +91,10 @@ class ReactAgent:
             for _ in range(self._most_steps):
                 if not self._act(question, history, run):
                     break
-            run.answer = self._llm.chat([*history, _user(_ANSWER.format(question=question))])
+            # Asked afresh: after turns of JSON, a small model answers with more JSON.
+            results = "\n\n".join(map(str, run.steps))
+            request = _ANSWER.format(now=self._now, results=results, question=question)
+            run.answer = self._llm.chat([_user(request)])
         except ModelError as error:
             run.error = str(error)
         run.seconds = time.perf_counter() - started
@@ -108,9 +119,8 @@ class ReactAgent:
         arguments = self._decide(history, turn, parameters)
         if any((step.tool, step.arguments) == (tool, arguments) for step in run.steps):
             return False
-        result = run.call(self._memory, str(choice.get("thought", "")), tool, arguments)
-        said = f"Result of {tool} {json.dumps(arguments)}:\n{result[:_RESULT_CHARACTERS]}"
-        history += [*turn[:2], _user(said)]
+        run.call(self._memory, str(choice.get("thought", "")), tool, arguments)
+        history += [*turn[:2], _user(str(run.steps[-1]))]
         return True
 
     def _decide(
