@@ -164,6 +164,9 @@ def test_a_gateway_writes_only_its_own_entries_and_verify_checks_them(fleet, nor
     assert fleet.faults() == [f"south: the memory's words for {address} are not those of its grain"]
     south.sql(f"UPDATE {south.member.schema}.memories SET x = 9")
     assert "is not what its grain says" in fleet.faults()[0]
+    south.sql(f"UPDATE {south.member.schema}.memories SET entry = 'torn'")
+    with reading(fleet.url) as hub:
+        assert "`grainwire verify` says which" in hub.dispatch_tool_call("temporal_query")
 
 
 def test_vectors_follow_a_gateway_s_change_of_model(fleet, north):
@@ -196,6 +199,10 @@ def test_the_owner_embeds_what_gateways_did_not_and_may_change_the_model(fleet, 
     memory_at(fleet.url, None, wider).close()
     with reading(url, wider) as hub:
         assert texts(hub, "semantic_search", query="spill")[0] == "a puddle"
+    fleet.sql("DELETE FROM grainwire.models WHERE gateway = 0")
+    north.sync()
+    with reading(url, WordEmbedder()) as hub:
+        assert texts(hub, "semantic_search", query="spill")[0] == "a puddle"
 
 
 def test_a_caller_s_own_vectors_arrive(fleet, north):
@@ -214,6 +221,9 @@ def test_without_pgvector_words_still_find(fleet, north):
     with memory_at(fleet.url, None, WordEmbedder()) as hub:
         said = hub.semantic_search("couch")
     assert "a couch" in said and "by words only" in said
+    fleet.sql("CREATE EXTENSION vector")
+    with reading(fleet.url, WordEmbedder()) as hub:
+        assert texts(hub, "semantic_search", query="sofa") == ["a couch"]
 
 
 def test_writing_to_the_hub_s_memory_is_refused_in_one_line(fleet, north):

@@ -7,6 +7,7 @@ from typing import Any
 import msgpack
 
 from ...oms.grain import Grain
+from ..database import DamagedError
 from ..grains import links
 from ..memory_rows import PARTS, SEARCHED, Entry, entries_of, searched_text, words_in
 from ..replica_batch import Put
@@ -27,7 +28,10 @@ _TINY = 1e-50  # PostgreSQL refuses a product that underflows
 
 
 def unpacked(entry: bytes) -> Entry:
-    return Entry._make(msgpack.unpackb(entry))
+    try:
+        return Entry._make(msgpack.unpackb(entry))
+    except (ValueError, TypeError) as error:
+        raise DamagedError("a memory is damaged: `grainwire verify` says which") from error
 
 
 def gateway_of(row_id: int) -> int:
