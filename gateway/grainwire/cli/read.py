@@ -49,7 +49,9 @@ def get(options: Namespace) -> None:
 
 
 def note_unknown_device(folder: DataFolder, name: str | None) -> None:
-    if name is not None and name not in {device.name for device in folder.devices.all()}:
+    if name is None or (folder.is_hub and "@" in name and folder.series.sensors(name)):
+        return
+    if name not in {device.name for device in folder.devices.all()}:
         print(f"no device is named {brief(name)}", file=sys.stderr)
 
 
