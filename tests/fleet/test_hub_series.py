@@ -4,11 +4,14 @@ import random
 
 import pytest
 
+from grainwire.oms.shape import split
 from grainwire.status import status
 from grainwire.store import series
 from grainwire.store.hub.servers import add_server
 from grainwire.store.hub.url import HubUrl
+from grainwire.store.hub.view_columns import buckets_in, hours
 from grainwire.store.opening import open_hub
+from grainwire.store.segment import Segment
 from support.desk import OFFSET
 from support.fleet_views import AIR, DOOR, IMU, Board, host_reading, reader_url
 from support.memories import addresses, fact
@@ -44,7 +47,8 @@ def furnish(station):
         seconds = range(first * 40, (first + 300) * 40, 40)
         board.record([(AIR, s, chance.randrange(-500, 3000)) for s in seconds])
         board.record([(IMU, seconds[-1] + n, n, -n) for n in range(1, 20)])
-        board.record([(DOOR, seconds[-1] + 30, "open")])
+        states = enumerate(["open", "2", "nan", "2", "shut"], 30)
+        board.record([(DOOR, seconds[-1] + n, state) for n, state in states])
         station.sync()
         board.place(pose=f"{first},2,0")
     for n in range(40):
@@ -174,3 +178,13 @@ def test_a_seal_is_checked_against_the_chain_of_its_gateway(fleet, north, south)
     fleet.sql("UPDATE grainwire.grains SET stored_ms = 1")
     fleet.sql("UPDATE grainwire.audit SET time_ms = 1 WHERE kind = 'seal'")
     assert not fleet.hub.seals.of(first).intact and not fleet.hub.seals.of(reading).intact
+
+
+def test_summaries_of_readings_that_are_out_of_order():
+    shape = split(host_reading(0, 0))[0]
+    times = [7_200_000, 5, 3_600_000, 9, 7]
+    segment = Segment([*range(5)], times, times, [["1", "2", "off", "2", "-3"]])
+    assert list(buckets_in(hours(shape, segment), 0)) == [
+        (5, 9, 3, -3, 2, 1),
+        (7_200_000, 7_200_000, 1, 1, 1, 1),
+    ]

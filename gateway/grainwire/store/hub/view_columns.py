@@ -6,15 +6,18 @@ It lies in the same row as its source, so it goes wherever that goes.
 import json
 import math
 import struct
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from operator import mul
 from typing import Any
 
 from ...oms.grain import Grain
 from ...oms.shape import Shape
 from ..segment import Segment
 from ..sensor import grain_placing, numbers, reading_of, slots
-from ..series import HOUR_MS, Bucket, cut
+from ..series import HOUR_MS, Bucket
 
 SAMPLE = ("series", "numbers")
 _HOUR = struct.Struct("<Hqqiddd")  # a slot and a bucket
@@ -23,15 +26,30 @@ _TYPES = ("<i8", "<i8", "<i4", "<f8", "<f8", "<f8")
 
 def hours(shape: Shape, segment: Segment) -> bytes:
     """Each channel's numbers, summarised by the hour."""
-    packed = []
-    for slot in slots(shape).values():
-        run, at = numbers(segment.times, segment.columns[slot]), 0
-        for bucket in cut(run):
-            # `sum` differs between versions of Python, and `verify` compares these bytes.
-            total = math.fsum(run[1][at : at + bucket.size])
-            packed.append(_HOUR.pack(slot, *bucket[:-1], total))
-            at += bucket.size
+    if segment.times != sorted(segment.times):
+        segment = segment.pick(sorted(range(len(segment)), key=segment.times.__getitem__))
+    times, packed, at = segment.times, [], 0
+    while at < len(times):
+        hour = slice(at, bisect_left(times, (times[at] // HOUR_MS + 1) * HOUR_MS, at))
+        for slot in slots(shape).values():
+            if summary := _summary(times[hour], segment.columns[slot][hour]):
+                packed.append(_HOUR.pack(slot, *summary))
+        at = hour.stop
     return b"".join(packed)
+
+
+def _summary(times: list[int], texts: list[str]) -> Bucket | None:
+    """A sensor repeats its values, so each is parsed once: this runs for every reading sent."""
+    counts = Counter(texts)
+    _, values = numbers([0] * len(counts), list(counts))
+    terms: Iterable[float] = map(mul, values, counts.values())
+    if len(values) < len(counts):
+        times, values = numbers(times, texts)
+        terms = values
+    if not values:
+        return None
+    # `sum` differs between versions of Python, and `verify` compares these bytes.
+    return Bucket(times[0], times[-1], len(times), min(values), max(values), math.fsum(terms))
 
 
 def buckets_in(packed: bytes, slot: int) -> Iterator[Bucket]:
