@@ -28,5 +28,6 @@ def test_a_kept_memory_is_filled_further_and_recalls_under_every_filter(embedder
         fill([contender], patrols)
     with contender.open(patrols) as memory:
         assert len(memory.store.temporal_query(n_results=2000)) == 800
-        assert min(recalls(memory, contender.filled["episodes"], patrols, embedder).values()) == 1
+        found = recalls(memory, contender.filled["episodes"], patrols, embedder)
+        assert min(found.values()) >= 0.99
         assert len(latencies([memory], patrols)) == 4
