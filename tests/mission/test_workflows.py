@@ -292,3 +292,14 @@ def test_names_that_clash_never_run_the_wrong_function(robot):
     robot.workflow("watch", [door.look], edges=[("look", "look", "open", 3)])
     assert robot.run("enter") and robot.run("watch")
     assert opened == [door]
+
+
+def test_another_robots_workflow_does_not_take_over_a_trigger(robots):
+    steps = Steps("grasp fling")
+    arm, other = robots(steps=steps), robots("other")
+    other.workflow("pick", ["grasp"])
+    goal = arm.goal("Pick", workflow=arm.workflow("pick", ["grasp"]))
+    other.workflow("pick", ["fling"])
+    assert goal.run() and arm.run("pick") and arm.goal("Again", workflow="pick").run()
+    assert steps.done == ["grasp"] * 3
+    assert [workflow.steps for workflow in arm.workflows("pick")] == [["grasp"], ["fling"]]

@@ -43,7 +43,7 @@ def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:
         [goal_named(folder, g) for g in several(terms.get(n))] for n in ("parents", "after")
     )
     workflows, rollbacks = (
-        [workflow_named(folder, one).address for one in several(terms.get(name))]
+        [workflow_named(folder, one, log.name).address for one in several(terms.get(name))]
         for name in ("workflow", "rollback")
     )
     priority, device = terms.get("priority"), terms.get("device")

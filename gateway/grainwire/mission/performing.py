@@ -96,7 +96,7 @@ class Performer:
     def run_alone(self, named: object, state: Mapping[str, Any]) -> Run:
         """One that was cut off goes on, in the version and with the state that it had."""
         with self._log.reading() as folder:
-            workflow = workflow_named(folder, named)
+            workflow = workflow_named(folder, named, self._log.name)
             lineage = folder.guard.lineage(folder.writing.row(workflow.address))
         versions = [row.grain.address for row in lineage]
         with self.alone(f"{self._log.name} {versions[0]}"):

@@ -130,8 +130,10 @@ class Robot:
         return defined
 
     def workflows(self, trigger: str | None = None) -> list[Workflow]:
+        """Those in force, in the order in which `run` prefers them."""
+        trigger = trigger and checked_text("a trigger", trigger)
         with self._log.reading() as folder:
-            return workflows.with_trigger(folder, trigger and checked_text("a trigger", trigger))
+            return workflows.with_trigger(folder, trigger, self.name)
 
     def run(self, workflow: object, /, **state: Any) -> Run:
         """Run or resume a workflow, by its trigger, that serves no goal."""

@@ -40,6 +40,9 @@ class Workflow:
     def __repr__(self) -> str:
         return f"<Workflow {self}: {', '.join(self.steps)}>"
 
+    def is_for(self, robot: str | None) -> bool:
+        return self.fields.get("subject", robot) == robot
+
     def function_name(self, folder: DataFolder, step: str) -> str:
         """The tool that the step is bound to, or else the step's own name."""
         bound = addresses_in(map_in(self.fields, "bindings").get(step))
@@ -188,7 +191,7 @@ def define(
     new = log.sign(fields)
     Route(Workflow(new))
     with log.writing() as folder:
-        known = with_trigger(folder, fields["trigger"])
+        known = [w for w in with_trigger(folder, fields["trigger"]) if w.is_for(log.name)]
         for old in known:
             if all(old.fields.get(name) == new.fields.get(name) for name in ("steps", *_DEFINING)):
                 return old
@@ -205,22 +208,28 @@ def _edge_fields(edge: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
     return dict(zip(Edge._fields, (getattr(end, "__name__", end) for end in edge), strict=False))
 
 
-def with_trigger(folder: DataFolder, trigger: str | None) -> list[Workflow]:
-    """Those in force: the most important first, and among equals the newest."""
+def with_trigger(
+    folder: DataFolder, trigger: str | None, robot: str | None = None
+) -> list[Workflow]:
+    """Those in force: the most important first, and among equals the newest.
+
+    For a robot, those of other robots come last, since one may arrive with any delegation.
+    """
     found = map(Workflow, grains(folder, Filter(type="workflow"), newest=True))
     chosen = [workflow for workflow in found if trigger in (None, workflow.trigger)]
 
-    def importance(workflow: Workflow) -> float:
+    def rank(workflow: Workflow) -> tuple[bool, float]:
         stated = workflow.fields.get("importance")
-        return stated if isinstance(stated, float) else _IMPORTANCE
+        importance = stated if isinstance(stated, float) else _IMPORTANCE
+        return robot is None or workflow.is_for(robot), importance
 
-    return sorted(chosen, key=importance, reverse=True)
+    return sorted(chosen, key=rank, reverse=True)
 
 
-def workflow_named(folder: DataFolder, named: object) -> Workflow:
+def workflow_named(folder: DataFolder, named: object, robot: str | None = None) -> Workflow:
     """By itself, its trigger or its address. A superseded one stands for its successor."""
     if isinstance(named, str):
-        if found := with_trigger(folder, checked_text("a trigger", named)):
+        if found := with_trigger(folder, checked_text("a trigger", named), robot):
             return found[0]
         try:
             resolve(folder, named)
