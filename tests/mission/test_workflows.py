@@ -303,3 +303,21 @@ def test_another_robots_workflow_does_not_take_over_a_trigger(robots):
     assert goal.run() and arm.run("pick") and arm.goal("Again", workflow="pick").run()
     assert steps.done == ["grasp"] * 3
     assert [workflow.steps for workflow in arm.workflows("pick")] == [["grasp"], ["fling"]]
+
+
+def test_a_step_keeps_its_defaults_and_one_that_needs_more_is_refused_at_once(robot):
+    got = []
+
+    def drive(speed=0.5):
+        got.append(speed)
+
+    def look(step=None):
+        got.append(step.name)
+
+    def move(x, y):
+        pass
+
+    with pytest.raises(GrainwireError, match="'move' must take one"):
+        robot.run(robot.workflow("far", [drive, move]))
+    assert robot.run(robot.workflow("near", [drive, look]))
+    assert got == [0.5, "look"]

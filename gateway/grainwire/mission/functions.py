@@ -21,13 +21,26 @@ def by_name(things: Iterable[object]) -> Named:
     return found
 
 
-def call(function: Callable[..., Any], step: object) -> Any:
+def _takes(function: Callable[..., Any], count: int) -> bool:
     try:
-        inspect.signature(function).bind(step)
-    except (TypeError, ValueError):
-        value = function()
-    else:
-        value = function(step)
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in that does not say
+        return count == 0
+    return True
+
+
+def _wants_the_step(function: Callable[..., Any]) -> bool:
+    """A parameter with a default, such as `speed=0.5`, is not for it."""
+    if not _takes(function, 1):
+        return False
+    first = next(iter(inspect.signature(function).parameters.values()))
+    return first.default is first.empty or first.name == "step"
+
+
+def call(function: Callable[..., Any], step: object) -> Any:
+    value = function(step) if _wants_the_step(function) else function()
     if inspect.isawaitable(value):
         raise GrainwireError("it returned something to await, which is never done")
     return value
@@ -66,5 +79,7 @@ class Functions:
                 raise GrainwireError(
                     f"the step {brief(name)} must be a plain function, that returns"
                 )
+            if not (_takes(function, 0) or _takes(function, 1)):
+                raise GrainwireError(f"the step {brief(name)} must take one `Step`, or nothing")
             found[step] = function
         return found
