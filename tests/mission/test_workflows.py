@@ -321,3 +321,19 @@ def test_a_step_keeps_its_defaults_and_one_that_needs_more_is_refused_at_once(ro
         robot.run(robot.workflow("far", [drive, move]))
     assert robot.run(robot.workflow("near", [drive, look]))
     assert got == [0.5, "look"]
+
+
+def test_like_workflows_keep_the_functions_that_each_was_made_with(robot):
+    visited = []
+
+    def going_to(place):
+        def move():
+            visited.append(place)
+
+        return robot.workflow("go", [move])
+
+    tour, home = robot.goal("Tour"), going_to("home")
+    for place in "AB":
+        tour.subgoal(f"Go to {place}", workflow=going_to(place))
+    assert tour.run() and robot.run(home)
+    assert visited == ["A", "B", "home"]

@@ -9,6 +9,7 @@ from ..store.folder import DataFolder
 from .workflows import Route, Workflow
 
 Named = dict[str, Callable[..., Any]]
+_Listing = tuple[str | None, ...]
 
 
 def by_name(things: Iterable[object]) -> Named:
@@ -46,13 +47,18 @@ def call(function: Callable[..., Any], step: object) -> Any:
     return value
 
 
+def _listing(workflow: Workflow, goal: str | None) -> _Listing:
+    """Not its address, since a robot that takes over runs another's copy."""
+    return goal, workflow.trigger, *workflow.steps
+
+
 class Functions:
     """Conditions are kept apart, so that asking one never moves the robot by a clash of names."""
 
     def __init__(self) -> None:
         self.steps: Named = {}
         self.conditions: Named = {}
-        self._listed: dict[str, Named] = {}  # by a workflow's address
+        self._listed: dict[_Listing, Named] = {}
 
     def add_steps(self, steps: object) -> None:
         """A mapping of names to functions, or an object or module that has them."""
@@ -62,14 +68,17 @@ class Functions:
             steps = {name: getattr(steps, name) for name in fixed}
         self.steps.update({name: one for name, one in steps.items() if callable(one)})
 
-    def add_listed(self, workflow: Workflow, steps: Named) -> None:
-        """A workflow keeps its own, whatever another calls by the same name."""
-        self._listed[workflow.address] = steps
-        self.steps.update(steps)
+    def add_listed(self, workflow: object, goal: str | None = None) -> None:
+        """A workflow keeps its own, and so does a goal, whatever else has the same names."""
+        if isinstance(workflow, Workflow) and workflow.functions:
+            self._listed[_listing(workflow, goal)] = workflow.functions
+            self.steps.update({} if goal else workflow.functions)
 
-    def steps_of(self, folder: DataFolder, workflow: Workflow) -> Named:
+    def steps_of(self, folder: DataFolder, workflow: Workflow, goal: str | None) -> Named:
         """Refuses a workflow that could not be run to its end."""
-        known, found = self.steps | self._listed.get(workflow.address, {}), {}
+        known, found = dict(self.steps), {}
+        for owner in (None, goal):
+            known |= self._listed.get(_listing(workflow, owner), {})
         for step in Route(workflow).ahead():
             name = workflow.function_name(folder, step)
             function = known.get(name) or known.get(step)

@@ -58,7 +58,7 @@ class Performer:
         allowed = set(list_in(goal.terms, "authorized_tools", str))
         for address in (*found, *addresses_in(goal.terms.get("rollback_on_failure"))):
             workflow = workflow_named(goal.folder, address)
-            self.functions.steps_of(goal.folder, workflow)
+            self.functions.steps_of(goal.folder, workflow, goal.address)
             names = {workflow.function_name(goal.folder, step) for step in workflow.steps}
             if allowed and (others := names - allowed):
                 raise GrainwireError(f"{goal} does not authorise the step {min(others)}")
@@ -103,7 +103,7 @@ class Performer:
             with self._log.writing():
                 run = next((r for r in runs.unfinished(self._log) if r.workflow in versions), None)
                 if run is None:
-                    self.functions.steps_of(folder, workflow)
+                    self.functions.steps_of(folder, workflow, None)
                     run = runs.start(self._log, workflow, None, WORK, state)
             return self._go(run, lambda: True)
 

@@ -78,6 +78,8 @@ class Robot:
         """Set a goal. After a restart, the same call gives the one of the mission under way."""
         with self._log.writing():
             self._declared.add(address := declare(self._log, description, terms, self._declared))
+        for workflow in (*several(terms.get("workflow")), *several(terms.get("rollback"))):
+            self._performer.functions.add_listed(workflow, address)
         return Goal(self, self._pursuit, address)
 
     def find(self, address: object) -> Goal:
@@ -125,7 +127,8 @@ class Robot:
         own = by_name(steps)
         deciding = by_name(e[2] for e in listed or () if isinstance(e, tuple | list) and len(e) > 2)
         defined = workflows.define(self._log, trigger, steps, listed, retries)
-        self._performer.functions.add_listed(defined, own)
+        defined.functions = own
+        self._performer.functions.add_listed(defined)
         self._performer.functions.conditions |= deciding
         return defined
 
@@ -137,6 +140,7 @@ class Robot:
 
     def run(self, workflow: object, /, **state: Any) -> Run:
         """Run or resume a workflow, by its trigger, that serves no goal."""
+        self._performer.functions.add_listed(workflow)
         return self._performer.run_alone(workflow, state)
 
     def checkpoint(

@@ -42,7 +42,7 @@ class Runner:
     ) -> None:
         self._log, self._run, self._workflow = log, run, workflow
         with log.reading() as folder:
-            self._steps = functions.steps_of(folder, workflow)
+            self._steps = functions.steps_of(folder, workflow, run.goal)
         self._conditions = functions.conditions
         self._devices, self._goal = devices, goal
         self._route = Route(workflow)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ class Workflow:
     def __init__(self, grain: Grain) -> None:
         fields = self.fields = grain.fields
         self.address = grain.address
+        self.functions: dict[str, Callable[..., Any]] = {}  # those that it was defined with
         self.trigger = text_in(fields, "trigger")
         self.steps: list[str] = list_in(fields, "nodes", str) or list_in(fields, "steps", str)
         if kind(grain) == "tool":  # a rollback may name a single call
