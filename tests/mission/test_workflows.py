@@ -337,3 +337,19 @@ def test_like_workflows_keep_the_functions_that_each_was_made_with(robot):
         tour.subgoal(f"Go to {place}", workflow=going_to(place))
     assert tour.run() and robot.run(home)
     assert visited == ["A", "B", "home"]
+
+
+@pytest.mark.parametrize("weight", [None, float("nan"), "error"])
+def test_a_returned_value_that_cannot_be_compared_takes_no_branch(robots, weight):
+    steps = Steps("weigh slowly quickly", weigh=[{"weight": weight}])
+    robot = robots(steps=steps)
+    edges = [("weigh", "slowly", "weight > 5"), ("weigh", "quickly")]
+    assert "unknown" in robot.run(robot.workflow("lift", list(steps), edges=edges)).error
+    assert steps.done == ["weigh"]
+
+
+def test_a_result_that_nearly_fills_a_grain_does_not_lose_its_step(robots):
+    steps = Steps("scan lift", scan=["x" * 1_048_200])
+    robot = robots(steps=steps)
+    assert robot.run(robot.workflow("look", list(steps)))
+    assert steps.done == ["scan", "lift"]

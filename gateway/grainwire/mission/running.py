@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..oms.errors import GrainError, GrainwireError
+from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
 from ..store.wall_clock import now_ms
 from . import checkpoints, runs
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _HISTORY = 100  # tries that a checkpoint lists; the run's own records have them all
 _MAX_TEXT = 2000
+_MAX_BYTES = 1_000_000  # which leaves room in a grain for the rest of the record
 
 _logger = logging.getLogger(__name__)
 
@@ -131,12 +132,12 @@ class Runner:
             value = self._storable(value)
             if value is False and not true:
                 raise GrainwireError("it returned False")
-            self._log.sign({"type": "state", "context": step.state})
+            self._as_stored(step.state)
             return {"content": value, "is_error": False}, self._route.choose(due, true)
         except Exception as error:
             try:
-                self._log.sign({"type": "state", "context": step.state})
-            except GrainError:
+                self._as_stored(step.state)
+            except GrainwireError:
                 step.state = self._run.state
             if not isinstance(error, GrainwireError):
                 _logger.warning("the step %s failed", step.name, exc_info=error)
@@ -158,7 +159,11 @@ class Runner:
             return condition.lower() in texts
         criteria = criteria_of(condition)
         if isinstance(value, Mapping) and criteria[0].metric in value:
-            return all(one.is_met_by(value[one.metric]) for one in criteria)
+            got = value[criteria[0].metric]
+            met = [one.is_met_by(got) for one in criteria]
+            if None in met:
+                raise GrainwireError(f"unknown: {condition} ({brief(got)} cannot be compared)")
+            return all(met)
         began = self._run.began_ms if self._run.began_ms <= now_ms() else self._log.opened_ms
         verdict = step.judged(criteria, Start(began), 0)
         if verdict.state == "unknown":  # neither way is safe to take
@@ -168,10 +173,16 @@ class Runner:
     def _storable(self, value: Any) -> Any:
         """As a resumed run will read it back. What no grain can hold is kept as its text."""
         try:
-            fields = {"type": "state", "context": {"value": "" if value is None else value}}
-            return self._log.sign(fields).fields["context"]["value"]
-        except GrainError:
+            return self._as_stored({"value": "" if value is None else value})["value"]
+        except GrainwireError:
             return ascii(value)[:_MAX_TEXT]
+
+    def _as_stored(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """What could not be recorded after a step would have it run again and again."""
+        grain = self._log.sign({"type": "state", "context": values})
+        if len(grain.data) > _MAX_BYTES:
+            raise GrainwireError(f"a run's state holds {_MAX_BYTES} bytes: put the rest in content")
+        return context_of(grain.fields)
 
     def _save(self, step: Step, plan: list[str], done: list[dict[str, Any]]) -> None:
         with self._log.writing() as folder:
