@@ -176,3 +176,12 @@ def test_cited_readings_must_be_fresh_and_a_failure_cites_the_latest(shop, robot
     bad = address(encode(shop.report("torque", 9.0)))
     goal.fail("stripped")
     assert goal.evidence == [bad]
+
+
+def test_the_hosts_texts_are_judged_like_its_numbers(shop, robot):
+    goal = robot.goal("Grip", until=["gripper.state == closed", "plc.mode != stop", "tip == dry"])
+    shop.report("force", (1.0, 2.0), channels=("tip", "palm"))
+    robot.observe("gripper", {"state": "closed"})
+    robot.observe("plc", {"mode": "auto", "cycle": 7})
+    robot.observe("tip", "dry")
+    assert goal.check(), str(goal.check())

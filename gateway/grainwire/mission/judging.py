@@ -131,7 +131,7 @@ class Judge:
 
     def _sources(self, now: int) -> dict[Metric, int]:
         """Each metric, and the time before which its readings are stale."""
-        sensors = sensor_groups(self._folder)
+        sensors = sensor_groups(self._folder, (one.metric for one in self._criteria))
         sources: dict[Metric, int] = {}
         for one in self._criteria:
             try:

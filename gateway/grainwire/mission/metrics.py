@@ -1,6 +1,6 @@
 """From a metric's name to one sensor, and to those of its readings that count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ..store.folder import DataFolder
 from ..store.lookup import Found
 from ..store.sensor import Sensor
 from .observations import HOST, Observation
-from .records import context_of
+from .records import context_of, grains, text_in
 
 AHEAD_MS = 2000  # how far a board's clock may lead the host's
 
@@ -43,11 +43,27 @@ class Metric(NamedTuple):
         return same_sensor and self.namespace in (None, namespace)
 
 
-def sensor_groups(folder: DataFolder) -> list[list[Sensor]]:
+def sensor_groups(folder: DataFolder, metrics: Iterable[str]) -> list[list[Sensor]]:
     """First the host's and the enrolled boards', then those whose readings only came in a file."""
     sensors = folder.series.sensors()
+    named = {name for metric in metrics for name in (metric, metric.rpartition(".")[0]) if name}
+    for name in sorted(named - {sensor.observer_id for sensor in sensors if sensor.device}):
+        sensors += _on_the_host(folder, name)
     own = {None, *(device.name for device in folder.devices.all() if device.revoked_ms is None)}
     return [[sensor for sensor in sensors if sensor.device in own], sensors]
+
+
+def _on_the_host(folder: DataFolder, name: str) -> list[Sensor]:
+    """As it last reported, since the store's list has only the host's numbers."""
+    with closing(
+        grains(folder, Filter(type="observation", observer_id=name), newest=True)
+    ) as every:
+        last = next(map(Observation.of, every), None)
+    if last is None or last.device or not last.texts():
+        return []
+    namespace = text_in(last.fields, "namespace") or "shared"
+    sensor = Sensor(None, name, last.unit, "", name, namespace, None, tuple(last.texts()))
+    return [] if namespace.startswith("gw:") else [sensor]  # those are the memory's own words
 
 
 def find_metric(
@@ -66,7 +82,7 @@ def find_metric(
             if not any(channel in s.channels for s, _ in fitting):
                 channel = name if name in sensor.channels else _needs_channel(sensor)
             return Metric(sensor.device, sensor.observer_id, channel, ns, device is not None)
-    return Metric(device, name, "", ns, True)  # no reading yet, or a host's sensor of text
+    return Metric(device, name, "", ns, True)  # no reading yet
 
 
 def _fitting(near: list[Sensor], name: str) -> list[tuple[Sensor, str]]:
