@@ -185,3 +185,13 @@ def test_the_hosts_texts_are_judged_like_its_numbers(shop, robot):
     robot.observe("plc", {"mode": "auto", "cycle": 7})
     robot.observe("tip", "dry")
     assert goal.check(), str(goal.check())
+
+
+def test_a_reading_in_another_unit_is_unknown(shop, robot):
+    goal = robot.goal(
+        "Fasten", until={"metric": "torque", "operator": "gte", "threshold": 4.8, "unit": "Nm"}
+    )
+    shop.report("torque", 5.0, unit="Ncm")
+    assert str(goal.check()) == "unknown: torque >= 4.8 (its latest reading is in Ncm, not Nm)"
+    shop.report("torque", 5.0, unit="Nm")
+    assert goal.check()

@@ -29,6 +29,7 @@ class Criterion(NamedTuple):
     window_ms: int | None = None
     measurement_ns: str | None = None
     device: str | None = None
+    unit: str | None = None
 
     def __str__(self) -> str:
         return f"{self.metric} {_SIGNS[self.operator]} {self.threshold}"
@@ -92,7 +93,7 @@ def _comparison(metric: str, name: str, text: str) -> Criterion:
 def _from_fields(fields: object) -> Criterion:
     if not isinstance(fields, Mapping):
         raise GrainwireError(f"a criterion is text or a mapping, not {brief(fields)}")
-    for name in fields.keys() - Criterion._fields:  # others, such as a unit, only describe it
+    for name in fields.keys() - Criterion._fields:  # others only describe it
         if meant := get_close_matches(str(name), Criterion._fields, 1, 0.75):
             raise GrainwireError(f"a criterion has no {brief(name)}: did you mean {meant[0]}?")
     one = Criterion._make(plain(fields.get(name)) for name in Criterion._fields)
@@ -108,6 +109,6 @@ def _from_fields(fields: object) -> Criterion:
     window = exact(1 if one.window_ms is None else one.window_ms)
     if window is None or not 0 < window < 2**62:
         raise GrainwireError(f"window_ms is a number above 0, not {brief(one.window_ms)}")
-    if not all(isinstance(name, str | None) for name in (one.measurement_ns, one.device)):
-        raise GrainwireError("a criterion's measurement_ns and device are text")
+    if not all(isinstance(name, str | None) for name in (one.measurement_ns, one.device, one.unit)):
+        raise GrainwireError("a criterion's measurement_ns, device and unit are text")
     return one._replace(window_ms=one.window_ms and int(window))

@@ -160,6 +160,8 @@ class Judge:
             return Finding(one, None, f"no reading{place} {span}")
         if not reading.is_dated:
             return Finding(one, None, "the time of its latest reading is unknown")
+        if one.unit and reading.unit and one.unit != reading.unit:
+            return Finding(one, None, f"its latest reading is in {reading.unit}, not {one.unit}")
         value = metric.value_in(reading)
         if (met := one.is_met_by(value)) is None:
             return Finding(one, None, f"its latest value, {brief(value)}, cannot be compared")
