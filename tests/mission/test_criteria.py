@@ -1,6 +1,6 @@
 import pytest
 
-from grainwire import address, encode
+from grainwire import GrainwireError, address, encode
 from support.memories import denied
 from support.workshop import plain, plain_goal
 
@@ -195,3 +195,13 @@ def test_a_reading_in_another_unit_is_unknown(shop, robot):
     assert str(goal.check()) == "unknown: torque >= 4.8 (its latest reading is in Ncm, not Nm)"
     shop.report("torque", 5.0, unit="Nm")
     assert goal.check()
+
+
+def test_what_the_host_observes_comes_back_as_it_was_given(robot):
+    goal = robot.goal("Fasten", until="4.6 <= torque <= 4.8")
+    robot.observe("torque", pytest.importorskip("numpy").float32(4.8))
+    assert goal.check()
+    for code in ("0012345", "123456789012345678901"):
+        assert robot.observe("scanner", code).value == code
+    with pytest.raises(GrainwireError, match="'unit'"):
+        robot.observe("shelf", {"aisle": 2, "unit": 3})

@@ -31,6 +31,8 @@ def plain(value: Any, depth: int = 0) -> Any:
         return {key: plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
+    if getattr(value, "dtype", None) == "float32" and getattr(value, "shape", None) == ():
+        return float(str(value))  # 4.8, where widening gives 4.800000190734863
     return value.tolist() if hasattr(value, "tolist") else value
 
 

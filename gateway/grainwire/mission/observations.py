@@ -1,5 +1,6 @@
 """What sensors saw, on boards and on the host: reading it, recording it and fusing it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from .logbook import Logbook, checked_text, plain
 from .records import context_of, grains, list_in, load, provenance, resolve, text_in
 
 HOST = "gw:host"  # in the context of a host's observation: the DID of its store
+_CODE = re.compile(r"0\d+|\d{16,}")  # such as a barcode, which a float would change
 
 
 class Observation(NamedTuple):
@@ -68,7 +70,7 @@ class Observation(NamedTuple):
 
 def _number_or_text(text: object) -> object:
     number = exact(text)
-    return text if number is None else float(number)
+    return text if number is None or _CODE.fullmatch(str(text)) else float(number)
 
 
 def _as_text(value: object) -> str:
@@ -91,8 +93,8 @@ def observe(
 ) -> Observation:
     value = plain(value)
     channels = value if isinstance(value, Mapping) else {}
-    if any(str(name).startswith("gw:") for name in channels):
-        raise GrainwireError("a channel's name cannot start with gw:")
+    if any(name in ("", "unit") or str(name).startswith("gw:") for name in channels):
+        raise GrainwireError("a channel's name cannot be empty or 'unit', or start with gw:")
     for digest in digests_in(more):
         if log.folder.content.size(digest) is None:
             raise NotFoundError(f"the content {SCHEME}{digest} is not in this store: put it again")
