@@ -3,6 +3,8 @@ import pytest
 from grainwire import GrainwireError, SigningKey, Store, encode
 from grainwire.exchange import container
 from grainwire.exchange.records import Blob, Entry
+from grainwire.memory.tool import dispatch
+from grainwire.mission.tools import tools
 from grainwire.store import backup, retention
 from grainwire.store.folder import DataFolder
 from support.memories import denied
@@ -130,3 +132,18 @@ def test_a_changed_rule_arrives_as_it_stands(robot, robots, site):
     assert robots().rules() == robot.rules()
     with Store(site.data) as other, denied():
         other.delete(robot.rules()[0].address)
+
+
+def test_a_mistyped_limit_stops_only_the_questions_on_its_metric(robot, store, site):
+    robot.rule("Gently", limit="force <= 50")
+    mistyped = [{"metric": "speed", "operator": "<", "threshold": 1}]
+    store.put(constraint("Slowly", "locked", criteria_structured=mistyped))
+    assert robot.permits(force=20)
+    with pytest.raises(GrainwireError, match="an operator is one of"):
+        robot.permits(speed=0.5)
+    with DataFolder(site.data) as folder:
+        for shown in (
+            site.cli("rule", "list"),
+            dispatch(tools(folder), "list_safety_rules", {}).text,
+        ):
+            assert "Gently (force <= 50)" in shown and "Slowly (its limit is not valid" in shown

@@ -31,7 +31,8 @@ def show(options: Namespace) -> None:
     with existing_folder(options) as folder:
         found = rules.list_rules(folder)
     rows = [
-        (r["address"][:SHORT], r["mode"], r["subject"], r["relation"], r["text"]) for r in found
+        (r["address"][:SHORT], r["mode"], r["subject"], r["relation"], rules.with_limits(r))
+        for r in found
     ]
     if options.json:
         print(to_json(found, indent=2))

@@ -191,7 +191,7 @@ class Robot:
 
     def permits(self, **values: object) -> bool:
         """Are these values within the limits of all this robot's rules?"""
-        return not rules.forbidding(self._log, values)
+        return rules.permits(self._log, values)
 
     def observe(
         self,

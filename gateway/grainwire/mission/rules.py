@@ -12,6 +12,7 @@ from ..store.mission_goals import signer_of
 from ..store.wall_clock import now_ms
 from .criteria import Written, criteria_of
 from .delegation import checked_did
+from .judging import several
 from .logbook import Logbook, checked_text
 from .records import list_in, related, resolve, text_in
 
@@ -91,8 +92,7 @@ def lay_down(
 ) -> Rule:
     """The same rule again is the one that is there."""
     with log.writing() as folder:
-        named = [changed_by] if isinstance(changed_by, str) else changed_by
-        dids = sorted({checked_did(folder, did) for did in named})
+        dids = sorted({checked_did(folder, did) for did in several(changed_by)})
         if {log.did, folder.keys.gateway_did} & set(dids):
             raise GrainwireError("a robot cannot be the one who may change its own safety rule")
         policy = {"mode": "delegated" if dids else "locked", "scope": "lineage"}
@@ -120,9 +120,9 @@ def change_rule(
         old = folder.guard.lineage(folder.writing.row(resolve(folder, rule)))[-1].grain
         if old.address not in (row.grain.address for row in folder.guard.rules(now_ms())):
             raise GrainwireError(f"{old.address} is not a rule in force")
-        kept = ("subject", "relation", "namespace", "invalidation_policy", "criteria_structured")
-        fields = _claim(text, limit) | {name: old.fields.get(name) for name in kept[:-1]}
-        fields[kept[-1]] = fields[kept[-1]] or old.fields.get(kept[-1])
+        kept = ["subject", "relation", "namespace", "invalidation_policy"]
+        kept += [] if limit else ["criteria_structured"]
+        fields = _claim(text, limit) | {name: old.fields.get(name) for name in kept}
         new = log.write(fields | {"derived_from": [old.address]}, old.address, key)
         return _rule(folder, folder.writing.row(new.address), now_ms())
 
@@ -139,15 +139,21 @@ def _claim(text: str, limit: Written | Iterable[Written] | None) -> dict[str, An
     }
 
 
-def forbidding(log: Logbook, values: Mapping[str, object]) -> list[Rule]:
-    """The rules for this robot with a limit that one of the values does not meet."""
+def permits(log: Logbook, values: Mapping[str, object]) -> bool:
+    """A limit that is not valid cannot be removed, so it stops only the questions on its metric."""
     with log.reading() as folder:
         rules = [rule for rule, _ in _protected(folder)]  # even a false rival can only tighten
     own = [r for r in rules if not log.is_named or r.subject in (log.name, log.did, EVERYONE)]
-    limits = [(rule, limit) for rule in own for limit in criteria_of(rule.limits)]
-    if unknown := values.keys() - {limit.metric for _, limit in limits}:
+    limits = criteria_of(one for r in own for one in r.limits if text_in(one, "metric") in values)
+    if unknown := values.keys() - {limit.metric for limit in limits}:
         raise GrainwireError(f"no rule in force has a limit on {min(unknown)}")
-    broken = (
-        r for r, one in limits if one.metric in values and not one.is_met_by(values[one.metric])
-    )
-    return list({rule.address: rule for rule in broken}.values())
+    return all(limit.is_met_by(values[limit.metric]) for limit in limits)
+
+
+def with_limits(rule: Mapping[str, Any]) -> str:
+    """The words of one from `list_rules`, and what `permits` holds a robot to."""
+    try:
+        limits = " and ".join(map(str, criteria_of(rule["limits"])))
+    except GrainwireError as error:
+        limits = f"its limit is not valid: {error}"
+    return f"{rule['text']} ({limits})" if limits else str(rule["text"])

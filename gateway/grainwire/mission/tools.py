@@ -11,7 +11,7 @@ from .drawing import as_text, one_line
 from .goals import STATES, goal_named, list_goals
 from .logbook import Logbook
 from .records import SHORT
-from .rules import list_rules
+from .rules import list_rules, with_limits
 from .tracing import trace
 
 _BUDGET = 6000  # characters in one answer
@@ -66,7 +66,8 @@ class _Answers:
         found = list_rules(self._folder)
         lines = [
             one_line(
-                f"[{r['address'][:SHORT]}] {r['mode']}: {r['subject']} {r['relation']}: {r['text']}"
+                f"[{r['address'][:SHORT]}] {r['mode']}: {r['subject']} {r['relation']}: "
+                + with_limits(r)
             )
             for r in found
         ]
