@@ -218,7 +218,10 @@ def test_a_suspension_or_a_deadline_stops_a_run_between_steps(robots):
         step.goal.suspend("a person came in")
 
     work = robot.workflow("work", [a, "b"])
-    goal, late = robot.goal("Pick", workflow=work), robot.goal("Late", workflow=work, deadline=1)
+    goal, late = (
+        robot.goal("Pick", workflow=work),
+        robot.goal("Late", workflow=work, deadline=10**12),
+    )
     assert not goal.run() and not late.run() and steps.done == []
     goal.resume()
     assert goal.run() and steps.done == ["b"]

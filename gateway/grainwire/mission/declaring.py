@@ -11,7 +11,7 @@ from .criteria import Written, criteria_of
 from .delegation import checked_did
 from .goals import WAITING, StoredGoal, goal_named, stored_goals
 from .judging import several
-from .logbook import Logbook, checked_text
+from .logbook import Logbook, checked_text, checked_time
 from .performing import rollbacks_due
 from .records import provenance, related
 from .workflows import workflow_named
@@ -74,7 +74,7 @@ def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:
         "depends_on": [goal.address for goal in after] or None,
         "related_to": links or None,
         "rollback_on_failure": rollbacks or None,
-        "deadline": terms.get("deadline"),
+        "deadline": checked_time("a deadline", terms.get("deadline")),
         "evidence_required": terms.get("evidence_required"),
     } | ({} if receiver is None else delegating(log, receiver, parents))
 

@@ -4,8 +4,10 @@ import threading
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
+from ..oms.compaction import epoch_ms
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain, encode, read_trusted
@@ -19,6 +21,24 @@ def checked_text(what: str, text: object) -> str:
     if not (isinstance(text, str) and text.strip()):
         raise GrainwireError(f"{what} is text that is not empty, not {brief(text)}")
     return unicodedata.normalize("NFC", text)
+
+
+def _checked_key(key: object) -> SigningKey:
+    if not isinstance(key, SigningKey):  # never shown, since it may be the key's own text
+        raise GrainwireError("a key is a SigningKey: read a file with SigningKey.from_pem")
+    return key
+
+
+def checked_time(what: str, moment: object) -> int | None:
+    """Epoch milliseconds. Seconds, or a length of time, would silently mean 1970."""
+    if isinstance(moment, datetime):
+        return epoch_ms(moment)
+    if moment is None:
+        return None
+    earliest = min(10**11, now_ms() // 2)  # 1973, unless this host's clock is before that too
+    if isinstance(moment, int | float) and earliest < moment < 10**14:
+        return int(moment)
+    raise GrainwireError(f"{what} is a datetime or epoch milliseconds, not {brief(moment)}")
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -45,7 +65,7 @@ class Logbook:
         namespace: str = NAMESPACE,
     ) -> None:
         self.folder = folder
-        self.key = key or folder.keys.gateway
+        self.key = _checked_key(key or folder.keys.gateway)
         self.did = self.key.did
         self.is_named = name is not None
         self.name = self.did if name is None else checked_text("a robot's name", name)
@@ -82,7 +102,7 @@ class Logbook:
 
     def sign(self, fields: Mapping[str, Any], key: SigningKey | None = None) -> Grain:
         """A field that is None is left out."""
-        key = key or self.key
+        key = _checked_key(key or self.key)
         usual = {"created_at": now_ms(), "namespace": self.namespace, "author_did": key.did}
         return read_trusted(encode(usual | plain(fields), key=key))._replace(signer=key.did)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..exchange import container, content, importing, states
+from ..exchange.kinds import Kind, kind_of
 from ..exchange.records import Blob
 from ..oms.errors import GrainError, GrainwireError
 from ..oms.grain import Grain, parents
@@ -35,6 +36,8 @@ def read_parcel(log: Logbook, path: Path) -> list[str]:
     """Nothing is stored unless its signer is one to listen to. Returns its topmost goals."""
     refusals: list[str] = []
     with log.alone() as folder, path.open("rb") as file:
+        if kind_of(file) in (Kind.JSON, Kind.TABLE):
+            raise GrainwireError(f"{path} is not a signed .mg file, as a goal's export is")
         signer = importing.check(file, folder.settings.documents(), lambda _count: None).signer
         blobs = (record for record in importing.records(file) if isinstance(record, Blob))
         grains = (folder.writing.read(blob.data, loose=True) for blob in blobs)

@@ -6,9 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..oms.compaction import epoch_ms
 from ..oms.did import SigningKey
-from ..oms.errors import GrainwireError
+from ..oms.errors import GrainwireError, brief
 from ..store.folder import DataFolder
 from ..store.mission_goals import OPEN
 from . import checkpoints, observations, rules, workflows
@@ -21,7 +20,7 @@ from .functions import by_name
 from .goal import Goal
 from .goals import StoredGoal, goal_named, stored_goals
 from .judging import Devices, several
-from .logbook import NAMESPACE, Logbook, checked_text
+from .logbook import NAMESPACE, Logbook, checked_text, checked_time
 from .observations import Observation
 from .performing import Performer
 from .pursuit import Pursuit
@@ -120,10 +119,12 @@ class Robot:
         steps: Sequence[Any],
         *,
         edges: Iterable[Sequence[Any] | Mapping[str, Any]] | None = None,
-        retries: Mapping[str, int] | None = None,
+        retries: Mapping[Any, int] | None = None,
     ) -> Workflow:
         """Steps are names or functions. An edge is (from, to[, condition[, max_cycles]])."""
-        listed = None if edges is None else list(edges)
+        if isinstance(steps, str) or not isinstance(steps, Iterable):
+            raise GrainwireError(f"a workflow's steps are a list, not {brief(steps)}")
+        steps, listed = list(steps), None if edges is None else list(edges)
         own = by_name(steps)
         deciding = by_name(e[2] for e in listed or () if isinstance(e, tuple | list) and len(e) > 2)
         defined = workflows.define(self._log, trigger, steps, listed, retries)
@@ -216,7 +217,7 @@ class Robot:
 
     def capture(self, sync_group: str, since: datetime | int | None = None) -> list[Observation]:
         """All that boards and the host observed in a sync group, oldest first."""
-        since_ms = epoch_ms(since) if isinstance(since, datetime) else since
+        since_ms = checked_time("`since`", since or None)
         with self._log.reading() as folder:
             return observations.captured(folder, sync_group, since_ms)
 

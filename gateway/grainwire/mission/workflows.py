@@ -174,19 +174,22 @@ def define(
     trigger: str,
     steps: Sequence[str],
     edges: Iterable[Sequence[Any] | Mapping[str, Any]] | None,
-    retries: Mapping[str, int] | None,
+    retries: Mapping[Any, int] | None,
 ) -> Workflow:
     """The same definition is the one that is there. Another for its trigger supersedes ours."""
-    if isinstance(steps, str):
-        raise GrainwireError(f"a workflow's steps are a list, not {brief(steps)}")
-    names = [checked_text("a step's name", getattr(step, "__name__", step)) for step in steps]
+    if not isinstance(retries, Mapping | None):
+        raise GrainwireError(
+            f"retries map steps to numbers, such as {{'grasp': 2}}, not {brief(retries)}"
+        )
+    names = list(map(_step_name, steps))
+    retries = {_step_name(step): count for step, count in (retries or {}).items()}
     fields: dict[str, Any] = {"type": "workflow", "trigger": checked_text("a trigger", trigger)}
     if edges is None and len(set(names)) < len(names):
         fields["steps"] = names  # only the list form can repeat a step
     else:
         pairs = pairwise(names) if edges is None else edges
         fields |= {"nodes": names, "edges": list(map(_edge_fields, pairs))}
-    if stray := set(retries or ()) - set(names):
+    if stray := set(retries) - set(names):
         raise GrainwireError(f"{brief(min(stray))} has retries, but is not one of the steps")
     fields |= {"retries": retries or None, "importance": _IMPORTANCE, "subject": log.name}
     new = log.sign(fields)
@@ -199,6 +202,10 @@ def define(
         ours = (w for w in known if w.fields.get("subject") == log.name)
         older = next((w.address for w in ours if w.fields.get("author_did") == log.did), None)
         return Workflow(log.write(fields | {"derived_from": older and [older]}, older))
+
+
+def _step_name(step: object) -> str:
+    return checked_text("a step's name", getattr(step, "__name__", step))
 
 
 def _edge_fields(edge: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
