@@ -170,3 +170,10 @@ def test_the_demo(site, monkeypatch):
 def test_the_worked_example_is_the_demos_own_program():
     source = (ROOT / "gateway/grainwire/demo/mission_robot.py").read_text()
     assert source in (ROOT / "docs/mission-demo.md").read_text()
+
+
+def test_waiting_by_command_keeps_the_reason_and_the_evidence(run, robot):
+    goal = robot.goal("Fasten", until="torque == 5")
+    seen = [robot.observe("torque", 5).address, robot.observe("eye", "flush").address]
+    run("goal", "satisfy", goal.address, "--wait", 5, "--reason", "by hand", "--evidence", seen[1])
+    assert (goal.state, goal.reason, goal.evidence) == ("satisfied", "by hand", seen)

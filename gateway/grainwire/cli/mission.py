@@ -17,6 +17,7 @@ from ..mission.robot import Robot
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from ..store.folder import DataFolder
+from ..store.mission_goals import OPEN
 from ..store.wall_clock import now_ms
 from .options import data_path, existing_folder, local_folder, required_folder
 from .output import print_table, printable, to_json
@@ -41,8 +42,7 @@ def logbook(options: Namespace) -> Iterator[Logbook]:
 def _robot(options: Namespace) -> Robot:
     if "goal" in options:
         local_folder(options).close()
-    name, device = getattr(options, "robot", None), _devices(getattr(options, "device", []))
-    return Robot(data_path(options), name, key=key_of(options), device=device)
+    return Robot(data_path(options), options.robot, key=key_of(options))
 
 
 def _devices(given: list[str]) -> Devices:
@@ -109,26 +109,21 @@ def check(options: Namespace) -> int:
     return 0 if verdict else 1
 
 
-def satisfy(options: Namespace) -> None:
-    with _robot(options) as robot:
-        goal = robot.find(options.goal)
-        if options.wait and goal.state == "active":
-            goal.wait(options.wait)
-            if goal.state == "satisfied":
-                print(goal.current)
-                return
-        goal.satisfy(options.evidence, reason=options.reason)
-        print(goal.current)
-
-
 def _change(options: Namespace, state: str) -> None:
     local_folder(options).close()
+    devices, evidence = _devices(getattr(options, "device", [])), getattr(options, "evidence", [])
     with logbook(options) as log:
-        if state == "failed":
-            transitions.fail(log, options.goal, options.reason, options.evidence, None)
-        else:
-            transitions.change(log, options.goal, state, options.reason)
-        print(goal_named(log.folder, options.goal).current)
+        goal = goal_named(log.folder, options.goal)
+        may_wait = getattr(options, "wait", None) and goal.state in OPEN
+        if not may_wait or not transitions.satisfy_when_met(
+            log, goal.address, devices, options.wait, options.reason, evidence
+        ):
+            transitions.ask_for(log, goal.address, state, options.reason, evidence, devices)
+        print(goal_named(log.folder, goal.address).current)
+
+
+def satisfy(options: Namespace) -> None:
+    _change(options, "satisfied")
 
 
 def fail(options: Namespace) -> None:

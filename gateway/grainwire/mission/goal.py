@@ -91,7 +91,7 @@ class Goal:
 
     def wait(self, timeout: float = 10) -> Verdict:
         """Satisfy it as soon as its criteria are met, with those readings as the evidence."""
-        return self._pursuit.wait(self.address, timeout)
+        return transitions.satisfy_when_met(self._log, self.address, self._pursuit.devices, timeout)
 
     def run(self, timeout: float = 10) -> bool:
         """Do or resume all that it takes. `timeout` is for each goal's criteria to be met."""

@@ -10,7 +10,7 @@ from ..store.wall_clock import now_ms
 from . import runs, transitions
 from .delegation import check_may_act, is_own
 from .goals import StoredGoal, goal_named, stored_goals
-from .judging import Devices, Verdict, wait
+from .judging import Devices
 from .logbook import Logbook
 from .performing import BusyError, Performer, rollbacks_due
 
@@ -129,25 +129,6 @@ class Pursuit:
                     lock.unlink()
         return self.goal(address).state == "satisfied"
 
-    def wait(self, address: str, timeout: float) -> Verdict:
-        """Satisfies the goal once its criteria are met."""
-        with self.log.writing():
-            self.begin(address)
-            goal = self.goal(address)
-            if goal.state in ("failed", "withdrawn"):
-                return Verdict((), f"it is {goal.state}")
-            if goal.state != "active" or goal.waits_for() or not goal.criteria():
-                return goal.verdict(self.devices, self.log.opened_ms)
-            check_may_act(self.log, goal, does_the_work=True)
-            judge = goal.judge(self.devices, self.log.opened_ms)
-        verdict = wait(self.log, judge, timeout, lambda: self.goal(address).state == "active")
-        with self.log.writing():
-            if (state := self.goal(address).state) not in ("active", "satisfied"):
-                return Verdict((), f"it is {state}")
-            if verdict and state == "active":
-                transitions.change(self.log, address, "satisfied", str(verdict), verdict.evidence)
-        return verdict
-
     def roll_back_if_able(self, address: str) -> None:
         """Otherwise it stays due, for the program that has the functions or is running the goal."""
         with self.log.reading():
@@ -184,7 +165,7 @@ class Pursuit:
             return
         try:
             if criteria:
-                verdict = self.wait(address, timeout)
+                verdict = transitions.satisfy_when_met(self.log, address, self.devices, timeout)
                 if verdict.state == "unmet" and done:
                     self._fail(address, str(verdict), *verdict.evidence, *done)
             elif evidence := [child.current for child in self.children(address)] + done:

@@ -88,12 +88,7 @@ class _Answers:
 
     def update(self, asked: dict[str, Any]) -> Answer:
         log, evidence = Logbook(self._folder), asked["evidence"] or ()
-        if asked["state"] == "satisfied":
-            transitions.satisfy(log, asked["goal"], evidence, None, asked["reason"])
-        elif asked["state"] == "failed":
-            transitions.fail(log, asked["goal"], asked["reason"], evidence, None)
-        else:
-            transitions.change(log, asked["goal"], asked["state"], asked["reason"], evidence)
+        transitions.ask_for(log, asked["goal"], asked["state"], asked["reason"], evidence)
         return self._shown(asked["goal"])
 
     def _shown(self, address: str) -> Answer:

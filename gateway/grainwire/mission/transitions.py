@@ -10,7 +10,7 @@ from ..store.mission_goals import TRANSITIONS
 from ..store.wall_clock import now_ms
 from .delegation import check_may_act, is_own
 from .goals import StoredGoal, goal_named
-from .judging import Devices
+from .judging import Devices, Verdict, wait
 from .logbook import Logbook
 from .observations import Observation
 from .records import kind, load, provenance, resolve
@@ -92,6 +92,53 @@ def satisfy(
                 raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, f"{goal} {needs}")
             cited = [child.current for child in children]
         change(log, address, "satisfied", reason, cited)
+
+
+def satisfy_when_met(
+    log: Logbook,
+    address: str,
+    devices: Devices,
+    timeout: float,
+    reason: str | None = None,
+    evidence: Iterable[object] = (),
+) -> Verdict:
+    def state() -> str:
+        with log.reading() as folder:
+            return goal_named(folder, address).state
+
+    with log.writing() as folder:
+        wake(log, goal_named(folder, address))
+        goal = goal_named(folder, address)
+        if goal.state in ("failed", "withdrawn"):
+            return Verdict((), f"it is {goal.state}")
+        if goal.state != "active" or goal.waits_for() or not goal.criteria():
+            return goal.verdict(devices, log.opened_ms)
+        check_may_act(log, goal, does_the_work=True)
+        judge, cited = goal.judge(devices, log.opened_ms), [_evidence(goal, e) for e in evidence]
+    verdict = wait(log, judge, timeout, lambda: state() == "active")
+    with log.writing():
+        if (now := state()) not in ("active", "satisfied"):
+            return Verdict((), f"it is {now}")
+        if verdict and now == "active":
+            change(log, address, "satisfied", reason or str(verdict), verdict.evidence + cited)
+    return verdict
+
+
+def ask_for(
+    log: Logbook,
+    address: str,
+    state: str,
+    reason: str | None,
+    evidence: Iterable[object],
+    devices: Devices = None,
+) -> None:
+    """Any state by its name, as an operator or a model asks for it."""
+    if state == "satisfied":
+        satisfy(log, address, evidence, devices, reason)
+    elif state == "failed":
+        fail(log, address, reason, evidence, devices)
+    else:
+        change(log, address, state, reason, evidence)
 
 
 def _evidence(goal: StoredGoal, named: object) -> str:
