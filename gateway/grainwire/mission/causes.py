@@ -11,7 +11,7 @@ from .checkpoints import task_of
 from .goals import StoredGoal, goal_at
 from .observations import Observation
 from .records import citing, context_of, kind, list_in, related, text_in
-from .runs import Run, is_start, runs_of
+from .runs import StoredRun, is_start, runs_of
 from .workflows import Workflow
 
 _MAX_SUMMARY = 240
@@ -32,7 +32,7 @@ def causes(folder: DataFolder, grain: Grain) -> Iterator[Cause]:
     if row and (
         start := next(filter(lambda r: is_start(r.grain), folder.guard.lineage(row)), None)
     ):
-        yield from _of_run(folder, Run(folder, start))
+        yield from _of_run(folder, StoredRun(folder, start))
         return
     is_upgraded = "gw:device" in context_of(fields) and kind(grain) == "observation"
     for address in parents(fields):
@@ -88,7 +88,7 @@ def _of_goal(goal: StoredGoal) -> Iterator[Cause]:
     yield from (Cause("was", address, False) for address in reversed(goal.addresses[:-1]))
 
 
-def _of_run(folder: DataFolder, run: Run) -> Iterator[Cause]:
+def _of_run(folder: DataFolder, run: StoredRun) -> Iterator[Cause]:
     yield Cause("workflow", run.workflow, False)
     records = run.records(folder)
     answered = {call for grain in records for call in parents(grain.fields)}

@@ -3,9 +3,12 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ..oms.errors import GrainwireError, brief
 from ..store.folder import DataFolder
+from ..store.mission_goals import addresses_in
+from .records import load, map_in, text_in
 from .workflows import Route, Workflow
 
 Named = dict[str, Callable[..., Any]]
@@ -47,6 +50,13 @@ def call(function: Callable[..., Any], step: object) -> Any:
     return value
 
 
+def function_name(folder: DataFolder, workflow: Workflow, step: str) -> str:
+    """The tool that the step is bound to, or else the step's own name."""
+    bound = addresses_in(map_in(workflow.fields, "bindings").get(step))
+    tool = load(folder, bound[0]) if bound else None
+    return (tool and text_in(tool.fields, "tool_name")) or step
+
+
 def _listing(workflow: Workflow, goal: str | None) -> _Listing:
     """Not its address, since a robot that takes over runs another's copy."""
     return goal, workflow.trigger, *workflow.steps
@@ -58,6 +68,7 @@ class Functions:
     def __init__(self) -> None:
         self.steps: Named = {}
         self.conditions: Named = {}
+        self.made_with: WeakKeyDictionary[Workflow, Named] = WeakKeyDictionary()
         self._listed: dict[_Listing, Named] = {}
 
     def add_steps(self, steps: object) -> None:
@@ -70,9 +81,9 @@ class Functions:
 
     def add_listed(self, workflow: object, goal: str | None = None) -> None:
         """A workflow keeps its own, and so does a goal, whatever else has the same names."""
-        if isinstance(workflow, Workflow) and workflow.functions:
-            self._listed[_listing(workflow, goal)] = workflow.functions
-            self.steps.update({} if goal else workflow.functions)
+        if isinstance(workflow, Workflow) and (steps := self.made_with.get(workflow)):
+            self._listed[_listing(workflow, goal)] = steps
+            self.steps.update({} if goal else steps)
 
     def steps_of(self, folder: DataFolder, workflow: Workflow, goal: str | None) -> Named:
         """Refuses a workflow that could not be run to its end."""
@@ -80,7 +91,7 @@ class Functions:
         for owner in (None, goal):
             known |= self._listed.get(_listing(workflow, owner), {})
         for step in Route(workflow).ahead():
-            name = workflow.function_name(folder, step)
+            name = function_name(folder, workflow, step)
             function = known.get(name) or known.get(step)
             if function is None:
                 raise GrainwireError(f"{workflow} needs a function for its step {brief(name)}")

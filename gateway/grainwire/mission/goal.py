@@ -61,6 +61,7 @@ class Goal:
 
     @property
     def current(self) -> str:
+        """The address of its latest version."""
         return self._pursuit.goal(self.address).current
 
     @property
@@ -80,7 +81,7 @@ class Goal:
 
     def subgoal(self, description: str, **terms: "Unpack[Terms]") -> "Goal":
         """As `Robot.goal`, with this goal as its first parent."""
-        terms["parents"] = [self, *several(terms.get("parents"))]
+        terms["parents"] = several(self, terms.get("parents"))
         return self._robot.goal(description, **terms)
 
     def check(self, device: Devices = None) -> Verdict:
@@ -98,14 +99,14 @@ class Goal:
         return self._pursuit.run(self.address, timeout)
 
     def satisfy(self, *evidence: object, reason: str | None = None) -> None:
-        cited = [one for given in evidence for one in several(given)]
-        transitions.satisfy(self._log, self.address, cited, self._pursuit.devices, reason)
+        transitions.satisfy(
+            self._log, self.address, several(*evidence), self._pursuit.devices, reason
+        )
 
     def fail(self, reason: str, *evidence: object) -> None:
         """Its rollback runs now if this robot has the steps, and is due until one does."""
-        cited = [one for given in evidence for one in several(given)]
         why = checked_text("a reason", reason)
-        transitions.fail(self._log, self.address, why, cited, self._pursuit.devices)
+        transitions.fail(self._log, self.address, why, several(*evidence), self._pursuit.devices)
         self._pursuit.roll_back_if_able(self.address)
 
     def suspend(self, reason: str | None = None) -> None:

@@ -57,14 +57,16 @@ class Verdict(NamedTuple):
         return {"state": self.state, "findings": findings, "evidence": self.evidence}
 
 
-def several(given: object) -> list[Any]:
-    """One thing, many or none, as a list. A verdict stands for its readings."""
-    if given is None:
-        return []
-    if isinstance(given, Verdict):
-        return given.evidence
-    is_one = isinstance(given, str | Mapping) or hasattr(given, "address")
-    return list(given) if isinstance(given, Iterable) and not is_one else [given]
+def several(*arguments: object) -> list[Any]:
+    """Each is one thing, many or none. A verdict stands for its readings."""
+    found: list[Any] = []
+    for given in (one for one in arguments if one is not None):
+        is_one = isinstance(given, str | bytes | Mapping) or hasattr(given, "address")
+        if isinstance(given, Verdict):
+            found += given.evidence
+        else:
+            found += given if isinstance(given, Iterable) and not is_one else [given]
+    return found
 
 
 def on_devices(criteria: list[Criterion], *choices: Devices) -> list[Criterion]:

@@ -11,13 +11,13 @@ from filelock import FileLock, Timeout
 from ..oms.errors import GrainwireError, brief
 from ..store.mission_goals import addresses_in
 from . import checkpoints, runs
-from .functions import Functions
+from .functions import Functions, function_name
 from .goals import StoredGoal, goal_named
 from .judging import Devices
 from .logbook import Logbook
 from .records import kind, list_in, load, related
 from .running import Runner
-from .runs import ROLLBACK, WORK, Run, runs_of
+from .runs import ROLLBACK, WORK, Run, StoredRun, runs_of
 from .workflows import Workflow, workflow_named
 
 if TYPE_CHECKING:
@@ -59,14 +59,14 @@ class Performer:
         for address in (*found, *addresses_in(goal.terms.get("rollback_on_failure"))):
             workflow = workflow_named(goal.folder, address)
             self.functions.steps_of(goal.folder, workflow, goal.address)
-            names = {workflow.function_name(goal.folder, step) for step in workflow.steps}
+            names = {function_name(goal.folder, workflow, step) for step in workflow.steps}
             if allowed and (others := names - allowed):
                 raise GrainwireError(f"{goal} does not authorise the step {min(others)}")
         return found
 
     def runs(
         self, address: str, workflows: list[str], purpose: str, may_go_on: Callable[[], bool]
-    ) -> Iterator[Run]:
+    ) -> Iterator[StoredRun]:
         """Each in turn, as far as it gets. A new one starts with the goal's latest state."""
         for place, named in enumerate(workflows):
             with self._log.writing() as folder:
@@ -105,9 +105,10 @@ class Performer:
                 if run is None:
                     self.functions.steps_of(folder, workflow, None)
                     run = runs.start(self._log, workflow, None, WORK, state)
-            return self._go(run, lambda: True)
+            self._go(run, lambda: True)
+        return Run(run.address, run.ok, run.error, run.results, run.state)
 
-    def _go(self, run: Run, may_go_on: Callable[[], bool]) -> Run:
+    def _go(self, run: StoredRun, may_go_on: Callable[[], bool]) -> StoredRun:
         with self._log.reading() as folder:
             workflow = Workflow(folder.writing.row(run.workflow).grain)
         goal = self._handle(run.goal) if run.goal else None

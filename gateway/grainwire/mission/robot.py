@@ -56,12 +56,13 @@ class Robot:
             raise GrainwireError("a robot works on a data folder of its own, not on a hub")
         self._log = Logbook(DataFolder(Path(path).expanduser()), name, key, namespace)
         self._performer = Performer(self._log, device, self.find)
+        self._functions = self._performer.functions
         self._pursuit = Pursuit(self._log, device, self._performer)
         self._declared: set[str] = set()
         self.name, self.did = self._log.name, self._log.did
         self.content = Attachments(self._log)
         if steps is not None:
-            self._performer.functions.add_steps(steps)
+            self._functions.add_steps(steps)
 
     def close(self) -> None:
         with self._log.alone() as folder:
@@ -77,8 +78,8 @@ class Robot:
         """Set a goal. After a restart, the same call gives the one of the mission under way."""
         with self._log.writing():
             self._declared.add(address := declare(self._log, description, terms, self._declared))
-        for workflow in (*several(terms.get("workflow")), *several(terms.get("rollback"))):
-            self._performer.functions.add_listed(workflow, address)
+        for workflow in several(terms.get("workflow"), terms.get("rollback")):
+            self._functions.add_listed(workflow, address)
         return Goal(self, self._pursuit, address)
 
     def find(self, address: object) -> Goal:
@@ -105,12 +106,12 @@ class Robot:
 
     def step(self, function: Function) -> Function:
         """A decorator: the function does the step of its name."""
-        self._performer.functions.add_steps(by_name([function]))
+        self._functions.add_steps(by_name([function]))
         return function
 
     def condition(self, function: Function) -> Function:
         """A decorator: the function decides the edges whose condition is its name."""
-        self._performer.functions.conditions |= by_name([function])
+        self._functions.conditions |= by_name([function])
         return function
 
     def workflow(
@@ -128,9 +129,9 @@ class Robot:
         own = by_name(steps)
         deciding = by_name(e[2] for e in listed or () if isinstance(e, tuple | list) and len(e) > 2)
         defined = workflows.define(self._log, trigger, steps, listed, retries)
-        defined.functions = own
-        self._performer.functions.add_listed(defined)
-        self._performer.functions.conditions |= deciding
+        self._functions.made_with[defined] = own
+        self._functions.add_listed(defined)
+        self._functions.conditions |= deciding
         return defined
 
     def workflows(self, trigger: str | None = None) -> list[Workflow]:
@@ -141,7 +142,7 @@ class Robot:
 
     def run(self, workflow: object, /, **state: Any) -> Run:
         """Run or resume a workflow, by its trigger, that serves no goal."""
-        self._performer.functions.add_listed(workflow)
+        self._functions.add_listed(workflow)
         return self._performer.run_alone(workflow, state)
 
     def checkpoint(

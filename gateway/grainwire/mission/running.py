@@ -17,8 +17,8 @@ from .judging import Devices, Verdict
 from .logbook import Logbook
 from .metrics import Start
 from .records import context_of, kind, list_in, provenance
-from .runs import Run
-from .step import Step
+from .runs import Run, StoredRun
+from .step import Step, Witness
 from .workflows import Route, Workflow
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Runner:
     def __init__(
         self,
         log: Logbook,
-        run: Run,
+        run: StoredRun,
         workflow: Workflow,
         functions: Functions,
         devices: Devices,
@@ -95,14 +95,15 @@ class Runner:
             "context": context,
         }
         begun = self._log.write(both | {"tool_phase": "call", "input": {}})
-        step = self._step(name, begun)
+        witness = Witness(self._log, self._devices, self._run.goal)
+        step = self._step(name, begun.fields["tool_call_id"], witness)
         began = time.monotonic()
-        outcome, edges = self._outcome(due, step)
+        outcome, edges = self._outcome(due, step, witness)
         outcome |= {
             "tool_phase": "result",
             "derived_from": [begun.address],
             "duration_ms": round((time.monotonic() - began) * 1000),
-            "provenance_chain": provenance("observed", *dict.fromkeys(step.cited)) or None,
+            "provenance_chain": provenance("observed", *dict.fromkeys(witness.cited)) or None,
             "context": context | {"edges": edges},
         }
         failed = outcome["is_error"]
@@ -112,23 +113,25 @@ class Runner:
             self._save(step, plan, [{"step": name, "ok": not failed}])
         self._replay(result)
 
-    def _step(self, name: str, begun: Grain) -> Step:
-        step = Step(
-            self._log,
-            self._devices,
-            Start(now_ms()),
-            lambda step: self._save(step, self._route.ahead(), []),
+    def _step(self, name: str, key: str, witness: Witness) -> Step:
+        return Step(
+            name=name,
+            state=copy.deepcopy(self._run.state),
+            results=copy.deepcopy(self._run.results),
+            attempt=self._failures + 1,
+            interrupted=self._interruptions,
+            key=key,
+            goal=self._goal,
+            _witness=witness,
+            _save=lambda step: self._save(step, self._route.ahead(), []),
         )
-        step.name, step.goal, step.key = name, self._goal, begun.fields["tool_call_id"]
-        step.state, step.results = copy.deepcopy((self._run.state, self._run.results))
-        step.attempt, step.interrupted = self._failures + 1, self._interruptions
-        return step
 
-    def _outcome(self, due: int, step: Step) -> tuple[dict[str, Any], list[int]]:
+    def _outcome(self, due: int, step: Step, witness: Witness) -> tuple[dict[str, Any], list[int]]:
         try:
             value = call(self._steps[step.name], step)
             value = bool(value) if isinstance(value, Verdict | Run) else value
-            true = [cond for cond in self._route.conditions(due) if self._holds(cond, value, step)]
+            conditions = self._route.conditions(due)
+            true = [one for one in conditions if self._holds(one, value, step, witness)]
             value = self._storable(value)
             if value is False and not true:
                 raise GrainwireError("it returned False")
@@ -146,7 +149,7 @@ class Runner:
             failure = {"error": text, "error_type": type(error).__name__}
             return failure | {"content": "", "is_error": True}, []
 
-    def _holds(self, condition: str, value: Any, step: Step) -> bool:
+    def _holds(self, condition: str, value: Any, step: Step, witness: Witness) -> bool:
         """By the function of that name, by what the step returned, or by the latest readings."""
         if condition in self._conditions:
             step.results[step.name] = value
@@ -165,7 +168,7 @@ class Runner:
                 raise GrainwireError(f"unknown: {condition} ({brief(got)} cannot be compared)")
             return all(met)
         began = self._run.began_ms if self._run.began_ms <= now_ms() else self._log.opened_ms
-        verdict = step.judged(criteria, Start(began), 0)
+        verdict = witness.judge(criteria, Start(began), 0)
         if verdict.state == "unknown":  # neither way is safe to take
             raise GrainwireError(str(verdict))
         return bool(verdict)

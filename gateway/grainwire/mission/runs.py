@@ -6,6 +6,7 @@ for the call, on the disk before the step begins, and one for its result.
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ..oms.errors import GrainwireError
@@ -30,9 +31,24 @@ def is_start(grain: Grain) -> bool:
     return kind(grain) == "event" and grain.fields.get("relation") == RUNS
 
 
+@dataclass(frozen=True, repr=False)
 class Run:
-    """True once it has ended well."""
+    """What `Robot.run` returns. True if it ended well."""
 
+    address: str
+    ok: bool
+    error: str | None
+    results: dict[str, Any]
+    state: dict[str, Any]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return f"<Run {'done' if self.ok else self.error}>"
+
+
+class StoredRun:
     def __init__(self, folder: DataFolder, start: Row) -> None:
         context = context_of(start.grain.fields)
         if context.get("gw:version") != _VERSION:
@@ -52,12 +68,6 @@ class Run:
         self.error = text_in(outcome, "error")
         self.results: dict[str, Any] = {}
 
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        return f"<Run {'done' if self.ok else self.error or 'not finished'}>"
-
     def records(self, folder: DataFolder) -> list[Grain]:
         """Its calls, results and checkpoints, in the order in which they came about."""
         found = [row.grain for row in citing(folder, self.address)]
@@ -76,16 +86,18 @@ def _place(grain: Grain) -> tuple[int, ...]:
     return *(number if type(number) is int else 0 for number in numbers), phase
 
 
-def runs_of(goal: StoredGoal) -> list[Run]:
+def runs_of(goal: StoredGoal) -> list[StoredRun]:
     starts = (row for row in citing(goal.folder, *goal.addresses) if is_start(row.grain))
-    return [run for run in (Run(goal.folder, row) for row in starts) if run.goal in goal.addresses]
+    return [
+        run for run in (StoredRun(goal.folder, row) for row in starts) if run.goal in goal.addresses
+    ]
 
 
-def unfinished(log: Logbook) -> list[Run]:
+def unfinished(log: Logbook) -> list[StoredRun]:
     """This robot's runs that serve no goal."""
     wanted = Filter(type="event", subject=log.name, relation=RUNS)
     starts = (log.folder.writing.row(grain.address) for grain in list(grains(log.folder, wanted)))
-    return [run for run in (Run(log.folder, row) for row in starts) if run.goal is None]
+    return [run for run in (StoredRun(log.folder, row) for row in starts) if run.goal is None]
 
 
 def start(
@@ -94,7 +106,7 @@ def start(
     goal: StoredGoal | None,
     purpose: str,
     state: Mapping[str, Any],
-) -> Run:
+) -> StoredRun:
     fields = {
         "type": "event",
         "subject": log.name,
@@ -107,10 +119,10 @@ def start(
         "session_id": os.urandom(8).hex(),  # two runs in one millisecond are two runs
     }
     with log.writing() as folder:
-        return Run(folder, folder.writing.row(log.write(fields).address))
+        return StoredRun(folder, folder.writing.row(log.write(fields).address))
 
 
-def finish(log: Logbook, run: Run, error: str | None, last: str | None) -> None:
+def finish(log: Logbook, run: StoredRun, error: str | None, last: str | None) -> None:
     fields = {
         "type": "event",
         "subject": log.name,

@@ -1,9 +1,11 @@
 """What a step's function is given."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..oms.errors import GrainwireError
+from ..store.wall_clock import now_ms
 from .criteria import Criterion, Written, criteria_of
 from .goals import goal_named
 from .judging import Devices, Judge, Verdict, on_devices, several, wait
@@ -15,8 +17,31 @@ if TYPE_CHECKING:
     from .goal import Goal
 
 
+class Witness:
+    """Judges for one try of a step, and keeps the addresses of what it rests on."""
+
+    def __init__(self, log: Logbook, devices: Devices, goal: str | None) -> None:
+        self._log, self._devices, self._goal = log, devices, goal
+        self.start = Start(now_ms())
+        self.cited: list[str] = []
+
+    def cite(self, grains: Iterable[object]) -> None:
+        with self._log.reading() as folder:
+            self.cited += [resolve(folder, grain) for grain in grains]
+
+    def judge(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
+        with self._log.reading() as folder:
+            if self._goal:
+                criteria = goal_named(folder, self._goal).placed(criteria, self._devices)
+            judge = Judge(folder, on_devices(criteria, self._devices), start)
+        verdict = wait(self._log, judge, timeout)
+        self.cited += verdict.evidence
+        return verdict
+
+
+@dataclass(kw_only=True, eq=False)
 class Step:
-    """One try of one step.
+    """One try of one step, made by a `Robot`.
 
     `state` belongs to the run, and is saved after each try. `results` has what the earlier steps
     returned. `attempt` counts from 1. `interrupted` says that this same try began before and was
@@ -30,15 +55,8 @@ class Step:
     interrupted: int
     key: str
     goal: "Goal | None"
-
-    def __init__(
-        self, log: Logbook, devices: Devices, start: Start, save: Callable[["Step"], None]
-    ) -> None:
-        self._log = log
-        self._devices = devices
-        self._start = start
-        self._save = save
-        self.cited: list[str] = []
+    _witness: Witness = field(repr=False)
+    _save: Callable[["Step"], None] = field(repr=False)
 
     def checkpoint(self, **changes: Any) -> None:
         """Change `state` and save it now, for a step that is cut off later to find."""
@@ -47,8 +65,7 @@ class Step:
 
     def cite(self, *grains: object) -> None:
         """Name what this step rests on, for its trace."""
-        with self._log.reading() as folder:
-            self.cited += [resolve(folder, grain) for given in grains for grain in several(given)]
+        self._witness.cite(several(*grains))
 
     def check(self, criteria: Written | Iterable[Written]) -> Verdict:
         """Judge the latest readings since this step began, and cite them."""
@@ -56,18 +73,9 @@ class Step:
 
     def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Verdict:
         """The same, but for up to `timeout` seconds until they are met."""
-        return self.judged(criteria_of(criteria), self._start, timeout)
+        return self._witness.judge(criteria_of(criteria), self._witness.start, timeout)
 
     def require(self, criteria: Written | Iterable[Written], timeout: float = 10) -> None:
         """Wait, and fail the step unless they are met."""
         if not (verdict := self.wait(criteria, timeout)):
             raise GrainwireError(str(verdict))
-
-    def judged(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
-        with self._log.reading() as folder:
-            if self.goal:
-                criteria = goal_named(folder, self.goal).placed(criteria, self._devices)
-            judge = Judge(folder, on_devices(criteria, self._devices), start)
-        verdict = wait(self._log, judge, timeout)
-        self.cited += verdict.evidence
-        return verdict

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,9 +10,8 @@ from ..oms.errors import GrainwireError, NotFoundError, brief
 from ..oms.grain import Grain
 from ..store.filter import Filter
 from ..store.folder import DataFolder
-from ..store.mission_goals import addresses_in
 from .logbook import Logbook, checked_text
-from .records import SHORT, grains, kind, list_in, load, map_in, resolve, text_in
+from .records import SHORT, grains, kind, list_in, map_in, resolve, text_in
 
 _IMPORTANCE = 0.7
 _DEFINING = ("trigger", "nodes", "edges", "retries")
@@ -29,7 +28,6 @@ class Workflow:
     def __init__(self, grain: Grain) -> None:
         fields = self.fields = grain.fields
         self.address = grain.address
-        self.functions: dict[str, Callable[..., Any]] = {}  # those that it was defined with
         self.trigger = text_in(fields, "trigger")
         self.steps: list[str] = list_in(fields, "nodes", str) or list_in(fields, "steps", str)
         if kind(grain) == "tool":  # a rollback may name a single call
@@ -40,15 +38,6 @@ class Workflow:
 
     def __repr__(self) -> str:
         return f"<Workflow {self}: {', '.join(self.steps)}>"
-
-    def is_for(self, robot: str | None) -> bool:
-        return self.fields.get("subject", robot) == robot
-
-    def function_name(self, folder: DataFolder, step: str) -> str:
-        """The tool that the step is bound to, or else the step's own name."""
-        bound = addresses_in(map_in(self.fields, "bindings").get(step))
-        tool = load(folder, bound[0]) if bound else None
-        return (tool and text_in(tool.fields, "tool_name")) or step
 
 
 class Route:
@@ -195,7 +184,7 @@ def define(
     new = log.sign(fields)
     Route(Workflow(new))
     with log.writing() as folder:
-        known = [w for w in with_trigger(folder, fields["trigger"]) if w.is_for(log.name)]
+        known = [w for w in with_trigger(folder, fields["trigger"]) if _is_for(w, log.name)]
         for old in known:
             if all(old.fields.get(name) == new.fields.get(name) for name in ("steps", *_DEFINING)):
                 return old
@@ -216,6 +205,10 @@ def _edge_fields(edge: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
     return dict(zip(Edge._fields, (getattr(end, "__name__", end) for end in edge), strict=False))
 
 
+def _is_for(workflow: Workflow, robot: str) -> bool:
+    return workflow.fields.get("subject", robot) in (robot, "*")
+
+
 def with_trigger(
     folder: DataFolder, trigger: str | None, robot: str | None = None
 ) -> list[Workflow]:
@@ -229,7 +222,7 @@ def with_trigger(
     def rank(workflow: Workflow) -> tuple[bool, float]:
         stated = workflow.fields.get("importance")
         importance = stated if isinstance(stated, float) else _IMPORTANCE
-        return robot is None or workflow.is_for(robot), importance
+        return robot is None or _is_for(workflow, robot), importance
 
     return sorted(chosen, key=rank, reverse=True)
 
