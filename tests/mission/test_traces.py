@@ -9,6 +9,7 @@ from grainwire.memory.tool import dispatch
 from grainwire.mission.tools import tools
 from grainwire.mission.tracing import walk
 from grainwire.store.folder import DataFolder
+from support import served
 from support.needs import ROOT, program
 from support.workshop import plain, plain_goal
 
@@ -151,7 +152,10 @@ def test_delegation_by_command(run, robot, robots, site):
 
 def test_the_demo(site, monkeypatch):
     monkeypatch.setenv("GRAINWIRE_MICROPYTHON", program("micropython"))
-    said = site.cli("demo", "mission")
+    demo = site.start(*site.command("demo", "mission", "--http", "127.0.0.1:0"))
+    with served.client(served.address_in(demo.expect("see it at"))) as page:
+        assert page.get("/healthz").json() == {"status": "ok", "gateway": True}
+    said = demo.finish()
     for words in ("under MicroPython", "resuming grasp", "rolling back", "ERR_INVALIDATION_DENIED"):
         assert words in said
     goals = json.loads(site.cli("goal", "list", "--json"))

@@ -169,5 +169,6 @@ def trust(options: Namespace) -> None:
 
 def demo(options: Namespace) -> None:
     from ..demo.mission import show
+    from .http import page
 
-    show(options.data)
+    show(options.data, page(options))

@@ -1,5 +1,6 @@
 """The mission demo: a pick-and-place through a kill, a failed step and a refused change of rule."""
 
+import shlex
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from ..mission.tracing import trace, walk
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from ..provision.enrol import enrol, new_device
-from ..service import Settings, in_background
+from ..service import Link, Settings, in_background
 from ..store.filter import Filter
 from ..store.folder import DataFolder
 from ..store.verify import faults
@@ -35,14 +36,14 @@ Process = subprocess.Popen[str]
 _PATIENCE_S = 90
 
 
-def show(data: Path | None) -> None:
+def show(data: Path | None, page: Callable[[Path], Link] | None) -> None:
     """With `data`, the store is kept there, and the export in it."""
     if data and data.is_dir() and any(data.iterdir()):
         raise GrainwireError(f"{data} is not empty: the demo keeps its store only in a new folder")
     with tempfile.TemporaryDirectory(prefix="grainwire-demo-") as name:
         scratch = Path(name)
         with DataFolder(data or scratch / "data") as folder:
-            with _boards(folder, scratch) as arm:
+            with _boards(folder, scratch, [page(folder.path)] if page else []) as arm:
                 _lay_down_the_rule(folder)
                 _pick_and_place(folder, arm, scratch / "world.json")
             failed = list_goals(folder, "failed")
@@ -50,10 +51,13 @@ def show(data: Path | None) -> None:
                 raise GrainwireError("the mission did not go as planned: see `grainwire goal list`")
             _explain(folder, failed[0]["address"])
             _hand_over(folder, (data or scratch) / "mission.mg", scratch / "empty")
+    where = shlex.quote(str(data)) if data else "DIR"
+    first = "" if data else "run this again with `--data DIR`, and then "
+    print(f"To see the goals and their traces, {first}run `grainwire serve --data {where}`.")
 
 
 @contextmanager
-def _boards(folder: DataFolder, scratch: Path) -> Iterator[Arm]:
+def _boards(folder: DataFolder, scratch: Path, servers: list[Link]) -> Iterator[Arm]:
     shutil.copy(Path(__file__).with_name("mission_board.py"), scratch)
     shutil.copytree(Path(grainlet.__file__).parent, scratch / "grainlet")
     arm, found = Arm(scratch / "world.json"), find_micropython()
@@ -63,7 +67,9 @@ def _boards(folder: DataFolder, scratch: Path) -> Iterator[Arm]:
         cable = stack.enter_context(closing(Cable()))
         listen = Endpoint("127.0.0.1", 0)
         settings = Settings(folder.path, listen=listen, serial=[cable.ends[0]], trust_clock=True)
-        broker = stack.enter_context(in_background(settings))[0].split()[-1]
+        broker = stack.enter_context(in_background(settings, servers))[0].split()[-1]
+        for server in servers:
+            print(f"While it runs, see it at {server.describe()}", flush=True)
         boards = []
         for name, link in (("wrist", f"serial:{cable.ends[1]}"), ("base", broker)):
             enrol(folder, new_device(name, link), scratch / f"{name}.json", {})
