@@ -39,7 +39,7 @@ class Metric(NamedTuple):
 
     def is_read_by(self, reading: Observation) -> bool:
         namespace = reading.fields.get("namespace", "shared")
-        same_sensor = (reading.device, reading.sensor) == self[:2]
+        same_sensor = (reading.device, reading.sensor) == (_at_home(self.device), self.observer_id)
         return same_sensor and self.namespace in (None, namespace)
 
 
@@ -50,7 +50,7 @@ def sensor_groups(folder: DataFolder, metrics: Iterable[str]) -> list[list[Senso
     for name in sorted(named - {sensor.observer_id for sensor in sensors if sensor.device}):
         sensors += _on_the_host(folder, name)
     own = {None, *(device.name for device in folder.devices.all() if device.revoked_ms is None)}
-    return [[sensor for sensor in sensors if sensor.device in own], sensors]
+    return [[sensor for sensor in sensors if _at_home(sensor.device) in own], sensors]
 
 
 def _on_the_host(folder: DataFolder, name: str) -> list[Sensor]:
@@ -70,7 +70,7 @@ def find_metric(
     groups: list[list[Sensor]], name: str, device: str | None, ns: str | None
 ) -> Metric:
     for sensors in groups:
-        near = [s for s in sensors if device in (None, s.device)]
+        near = [s for s in sensors if device in (None, s.device, _at_home(s.device))]
         near = [s for s in near if ns in (None, s.namespace) or s.observer_id == name]
         if fitting := _fitting(near, name):
             fitting = [(s, channel) for s, channel in fitting if s.namespace == ns] or fitting
@@ -83,6 +83,11 @@ def find_metric(
                 channel = name if name in sensor.channels else _needs_channel(sensor)
             return Metric(sensor.device, sensor.observer_id, channel, ns, device is not None)
     return Metric(device, name, "", ns, True)  # no reading yet
+
+
+def _at_home(device: str | None) -> str | None:
+    """A hub calls one of several `boiler@north`, and a gateway's host `@north`."""
+    return (device or "").partition("@")[0] or None
 
 
 def _fitting(near: list[Sensor], name: str) -> list[tuple[Sensor, str]]:
