@@ -166,6 +166,6 @@ def main() -> int:
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--segment", type=int, default=1024, help="readings in each")
     parser.add_argument("--gateways", type=int, default=20)
-    parser.add_argument("--observations", type=int, default=100_000)
+    parser.add_argument("--observations", type=int, default=20_000)
     parser.add_argument("--data-server", action="store_true", help="keep the shares on one")
     return report(partial(measure, parser.parse_args()))
