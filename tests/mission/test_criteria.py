@@ -205,3 +205,14 @@ def test_what_the_host_observes_comes_back_as_it_was_given(robot):
         assert robot.observe("scanner", code).value == code
     with pytest.raises(GrainwireError, match="'unit'"):
         robot.observe("shelf", {"aisle": 2, "unit": 3})
+
+
+def test_a_clock_that_goes_back_under_an_open_robot_does_not_blind_it(shop, robot):
+    goal = robot.goal("Fasten", until="torque == 5")
+    robot.observe("torque", 5)
+    shop.set_host_clock(-3_600_000)
+    assert goal.check().state == "unknown"
+    shop.pass_time(100)
+    fresh = robot.observe("torque", 5)
+    shop.pass_time(100)
+    assert goal.check().evidence == [fresh.address]

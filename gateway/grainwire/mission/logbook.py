@@ -70,10 +70,16 @@ class Logbook:
         self.is_named = name is not None
         self.name = self.did if name is None else checked_text("a robot's name", name)
         self.namespace = checked_text("a namespace", namespace)
-        self.opened_ms = now_ms()
+        self._opened_ms = now_ms()
         self.goal_changes = 0
         self._lock = threading.RLock()
         self._is_writing = False
+
+    @property
+    def opened_ms(self) -> int:
+        """When this was opened, or first saw that the clock had gone back to before then."""
+        self._opened_ms = min(self._opened_ms, now_ms())
+        return self._opened_ms
 
     @contextmanager
     def reading(self) -> Iterator[DataFolder]:
