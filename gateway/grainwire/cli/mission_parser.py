@@ -8,9 +8,13 @@ from .arguments import command, count, group, seconds
 _STATES = ["open", "active", "suspended", "satisfied", "failed", "withdrawn"]
 
 
+def _signed(add: Any) -> None:
+    add("--key", metavar="FILE", type=Path, help="to sign with (default: this store's own key)")
+
+
 def _as_robot(add: Any) -> None:
     add("--robot", metavar="NAME", help="the robot that it is for")
-    add("--key", metavar="FILE", type=Path, help="to sign with (default: this store's own key)")
+    _signed(add)
 
 
 def _on_goal(actions: Any, name: str, handler: str, summary: str, example: str = "") -> Any:
@@ -52,7 +56,7 @@ def _add_goal_commands(commands: Any) -> None:
         add("--evidence", metavar="ADDRESS", **many, help="a grain that shows it; may be repeated")
     for add in adds:
         add("--reason", metavar="TEXT", help="why")
-        add("--key", metavar="FILE", type=Path, help="to sign with (default: this store's own key)")
+        _signed(add)
     _add_delegation_commands(actions)
 
 

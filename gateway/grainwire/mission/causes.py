@@ -11,7 +11,7 @@ from .checkpoints import task_of
 from .goals import StoredGoal, goal_at
 from .observations import Observation
 from .records import citing, context_of, kind, list_in, related, text_in
-from .runs import StoredRun, is_start, runs_of
+from .runs import ROLLBACK, StoredRun, is_start, runs_of
 from .workflows import Workflow
 
 _MAX_SUMMARY = 240
@@ -67,7 +67,7 @@ def _of_goal(goal: StoredGoal) -> Iterator[Cause]:
     children.sort(key=lambda child: child.state != "failed")
     yield from (Cause("sub-goal", child.current) for child in children)
     for run in runs:
-        yield Cause("rollback" if run.purpose == "rollback" else "run", run.end or run.address)
+        yield Cause("rollback" if run.purpose == ROLLBACK else "run", run.end or run.address)
     own = {run.address for run in runs}
     for grain in (row.grain for row in citing(goal.folder, *goal.addresses)):
         if kind(grain) in ("state", "tool") and grain.fields.get("run_id") not in own:

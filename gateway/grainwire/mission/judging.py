@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
@@ -111,12 +112,10 @@ class Judge:
                     break
         arrived.reverse()
         arrived.sort(key=lambda pair: pair[0].time_ms)
-        for place, (reading, metric) in enumerate(arrived, 1):
+        for (reading, metric), after in zip_longest(arrived, arrived[1:]):
             self._latest[metric] = reading
-            following = arrived[place] if place < len(arrived) else None
             # The channels of one sensor move together, and so do the readings of one moment.
-            is_midway = following and following[0].time_ms == reading.time_ms
-            is_midway = is_midway and following and following[1] != metric
+            is_midway = after and after[0].time_ms == reading.time_ms and after[1] != metric
             if reading.time_ms >= first_ms and not is_midway and (verdict := self._verdict(now)):
                 return verdict
         return self._verdict(now)

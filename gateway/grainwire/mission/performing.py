@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from ..oms.errors import GrainwireError, brief
+from ..store.content import beside_the_keys
 from ..store.mission_goals import addresses_in
 from . import checkpoints, runs
 from .functions import Functions, function_name
@@ -118,8 +119,7 @@ class Performer:
     @contextmanager
     def alone(self, task: str) -> Iterator[Path]:
         """The system frees a dead process's lock, which tells cut off from under way."""
-        keys = self._log.folder.keys.folder
-        locks = keys.with_name(keys.name.removesuffix("keys") + "runs")
+        locks = beside_the_keys(self._log.folder, "runs")
         locks.mkdir(mode=0o700, exist_ok=True)
         lock = FileLock(locks / hashlib.sha256(task.encode()).hexdigest()[:24], mode=0o600)
         try:

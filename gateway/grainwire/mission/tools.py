@@ -17,7 +17,7 @@ from .tracing import trace
 _BUDGET = 6000  # characters in one answer
 _GOAL = parameter("string", "The goal's address, or its first 8 or more digits.")
 _DEVICE = parameter("string", "The board to judge on, if the goal names none.")
-_ADDRESSES = {"items": {"type": "string"}}
+_OF_TEXTS = {"items": {"type": "string"}}
 
 
 def goal_line(goal: dict[str, Any]) -> str:
@@ -139,10 +139,10 @@ def tools(folder: DataFolder) -> list[Tool]:
             schema(
                 "description",
                 description=parameter("string", "What is to be achieved."),
-                criteria=parameter("array", "Such as '4.8 <= torque <= 5.2'.", **_ADDRESSES),
+                criteria=parameter("array", "Such as '4.8 <= torque <= 5.2'.", **_OF_TEXTS),
                 priority=parameter("integer", "1 is the most urgent.", minimum=1, maximum=5),
-                parents=parameter("array", "Addresses of the goals that it serves.", **_ADDRESSES),
-                depends_on=parameter("array", "Addresses of goals to satisfy first.", **_ADDRESSES),
+                parents=parameter("array", "Addresses of the goals that it serves.", **_OF_TEXTS),
+                depends_on=parameter("array", "Addresses of goals to satisfy first.", **_OF_TEXTS),
                 robot=parameter("string", "The name of the robot that is to do it."),
             ),
             answers.add,
@@ -156,7 +156,7 @@ def tools(folder: DataFolder) -> list[Tool]:
                 goal=_GOAL,
                 state=parameter("string", "The new state.", enum=list(STATES[:4])),
                 reason=parameter("string", "Why."),
-                evidence=parameter("array", "Addresses of grains that show it.", **_ADDRESSES),
+                evidence=parameter("array", "Addresses of grains that show it.", **_OF_TEXTS),
             ),
             answers.update,
             writes=True,

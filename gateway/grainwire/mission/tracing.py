@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from ..oms.grain import Grain, parents
-from ..store.content import digests_in
+from ..store.content import SCHEME, digests_in
 from ..store.folder import DataFolder
 from ..store.mission_goals import addresses_in, signer_of
 from .causes import Cause, causes, purposes, summary
@@ -59,7 +59,7 @@ class _Tracer:
         if cause.role == "board":
             node["bytes"] = grain.data.hex()
         if digests := digests_in(grain.fields):
-            node["content"] = [f"cas://sha256:{digest}" for digest in sorted(digests)]
+            node["content"] = [SCHEME + digest for digest in sorted(digests)]
         if cause.is_followed and address in self._grains:
             node["repeated"] = True
         elif cause.is_followed:

@@ -14,7 +14,7 @@ from .logbook import Logbook, checked_text
 from .records import SHORT, grains, kind, list_in, map_in, resolve, text_in
 
 _IMPORTANCE = 0.7
-_DEFINING = ("trigger", "nodes", "edges", "retries")
+_DEFINING = ("steps", "nodes", "edges", "retries")
 
 
 class Edge(NamedTuple):
@@ -186,7 +186,7 @@ def define(
     with log.writing() as folder:
         known = [w for w in with_trigger(folder, fields["trigger"]) if _is_for(w, log.name)]
         for old in known:
-            if all(old.fields.get(name) == new.fields.get(name) for name in ("steps", *_DEFINING)):
+            if all(old.fields.get(name) == new.fields.get(name) for name in _DEFINING):
                 return old
         ours = (w for w in known if w.fields.get("subject") == log.name)
         older = next((w.address for w in ours if w.fields.get("author_did") == log.did), None)

@@ -54,11 +54,16 @@ def _compare(found: str, digest: str) -> None:
         raise GrainError("ERR_INTEGRITY", f"the content {SCHEME}{digest} is damaged")
 
 
+def beside_the_keys(folder: "DataFolder", name: str) -> Path:
+    """A folder of the store's own. For a bare database file, it bears that file's name too."""
+    keys = folder.keys.folder
+    return keys.with_name(keys.name.removesuffix("keys") + name)
+
+
 class Content:
     def __init__(self, folder: "DataFolder") -> None:
         self._folder = folder
-        keys = folder.keys.folder
-        self._root = keys.with_name(keys.name.removesuffix("keys") + "content")
+        self._root = beside_the_keys(folder, "content")
 
     def put(
         self,
