@@ -55,3 +55,20 @@ def plain_goal(description="Fasten", key=None, **fields):
 
 class PowerCutError(BaseException):
     """Nothing catches it, as with a kill."""
+
+
+class Steps(dict):
+    """Functions that note their calls. A step's script is what it returns or raises, in turn."""
+
+    def __init__(self, names, **scripts):
+        self.done = []
+        self.scripts = {name: iter(script) for name, script in scripts.items()}
+        super().__init__(dict.fromkeys(names.split(), self._do))
+
+    def _do(self, step):
+        self.done.append(step.name + "!" * step.interrupted)
+        step.state["count"] = step.state.get("count", 0) + 1
+        outcome = next(self.scripts.get(step.name, iter(())), None)
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
