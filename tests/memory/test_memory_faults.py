@@ -282,6 +282,13 @@ def test_a_stray_key_is_ignored_aloud_but_not_in_a_programs_own_call(memory):
         memory.spatial_query(1, 1, reason="curious")
 
 
+def test_a_model_that_invents_a_layer_is_told_the_real_ones(memory):
+    memory.add("cone", 1, 1, layer_name="vlm")
+    assert memory.dispatch_tool_call("temporal_query", {"layer": "room"}).endswith("such as: vlm)")
+    assert "no layer" not in memory.dispatch_tool_call("temporal_query", {"layer": "vlm"})
+    assert memory.temporal_query(layer="room") == "No observations found."
+
+
 def test_time_zero_is_as_given_and_today_starts_at_midnight(memory):
     zero = memory.add("epoch", 0, 0, timestamp=0)
     memory.add("last night", 0, 0, timestamp=START - 10 * 3600 - 1)

@@ -7,6 +7,7 @@ from typing import Any
 from ..oms.errors import brief
 from ..store.memory_index import Area, Order, Wanted
 from ..store.memory_rows import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
+from .boards import is_called
 from .gists import JOINT
 from .nodes import detail_of, numbers_in
 from .placing import ALL
@@ -20,6 +21,7 @@ Arguments = dict[str, Any]
 SHORT_ADDRESS = re.compile(r"[\s\[<(#]*(?:sha256:)?([0-9a-f]{8,64})[\s\]>).,…]*")
 _IN_CONTEXT = 10
 AREA_GISTS = 5
+_SAMPLED, _LAYERS_NAMED = 500, 12
 _NARROW_M = 2.0
 _ECHOES = 3  # highlights are fetched so many times over, since some echo a stored observation
 
@@ -51,6 +53,20 @@ def wanted_by(look: Look, given: Arguments, *kinds: str) -> Wanted:
         _near(look, given),
         containing=given.get("name"),
     )
+
+
+def note_unknown_layer(look: Look, layer: str) -> None:
+    """Small models invent layers, and cannot act on a bare "nothing found"."""
+    with look.view.lock:
+        sensors = [placed.stay.sensor for placed in look.placing.sensors]
+        if any(is_called(sensor, layer) for sensor in sensors) or any(
+            look.entries(Wanted((kind,), layer), "newest", 1) for kind in SEARCHED
+        ):
+            return
+        known = {e.layer for e in look.entries(Wanted(SEARCHED), "newest", _SAMPLED) if e.layer}
+        known |= {*look.view.index.body_layers(), *(sensor.observer_type for sensor in sensors)}
+    names = ", ".join(sorted(known)[:_LAYERS_NAMED]) or "none"
+    look.notes.append(f"There is no layer {brief(layer)}. Omit it, or use one such as: {names}")
 
 
 def _near(look: Look, given: Arguments) -> tuple[Area, ...]:

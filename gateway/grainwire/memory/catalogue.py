@@ -234,8 +234,10 @@ def _tool(view: View, entry: _Entry, extra: bool) -> Tool:
         if frame and not any(f in look.frames.related(frame) for f in look.known_frames()):
             known = ", ".join(look.known_frames()[:20]) or "none"
             look.notes.append(f"Nothing is in that frame. The frames are: {known}")
-        if ignored := given[IGNORED]:
+        if ignored := given.get(IGNORED):
             look.notes.append(f"ignored {', '.join(map(brief, ignored[:3]))}")
+        if IGNORED in given and given.get("layer"):
+            answers.note_unknown_layer(look, given["layer"])
         if given.get("n_results", 0) > MAX_RESULTS:
             given["n_results"] = MAX_RESULTS
             look.notes.append(f"At most {MAX_RESULTS} results are returned")

@@ -67,7 +67,7 @@ class Tool:
         """`unlisted` are properties that it accepts and does not advertise.
 
         If they include IGNORED, `call` lists there the keys that are nothing like a parameter,
-        and does not refuse them.
+        and does not refuse them. Only a model's call has that key.
         """
         self.name = name
         self.description = description
@@ -80,8 +80,8 @@ class Tool:
     def run(self, arguments: object) -> Answer:
         """For a program's own call: it raises, and ignores nothing."""
         given = coerce(self._accepted, arguments)
-        if given.get(IGNORED):
-            raise _unknown(given[IGNORED][0], self.parameters["properties"])
+        if ignored := given.pop(IGNORED, None):
+            raise _unknown(ignored[0], self.parameters["properties"])
         return self._answer(given)
 
     def call(self, arguments: object = None) -> Answer:
