@@ -143,6 +143,24 @@ def test_a_rare_event_keeps_its_place_and_time_through_archiving(tmp_path, clock
         assert "[battery] battery at 71% (1.1h ago)" in memory.body_status()
 
 
+def test_a_long_captions_news_a_spike_and_an_identifier_survive_archiving(memory, clock):
+    caption = "Tall shelving holds many cardboard boxes under bright lights. " * 9
+    memory.start_episode("round")
+    for n in range(40):
+        memory.add(caption + "There is an oil spill." * (n == 3), n / 4, 0, source_type="cam")
+        memory.add(f"methane {9000 if n == 7 else 400 + n} ppm", n / 4, 0, layer_name="gas")
+        memory.add(f"scanned pallet P{1000 + n}", n, 50)
+    memory.end_episode()
+    clock.now += 4000
+    assert memory.maintenance() == 120
+    assert places(memory, "oil spill") == [(0.8, 0)]
+    assert places(memory, "9000") == [(1.8, 0)]
+    assert [places(memory, f"P{1000 + n}") for n in range(40)] == [[(n, 50)] for n in range(40)]
+    assert "oil spill" in memory.temporal_query(source_type="cam")
+    memory.add("fresh", 0, 0)
+    assert "Older ones are archived" in memory.temporal_query(order="oldest", n_results=1)
+
+
 def test_entities_have_their_own_place_and_count(tmp_path, clock):
     with memory_at(tmp_path / "m.db", clock, llm=Spotter("forklift", "ladder")) as memory:
         for lap in range(12):

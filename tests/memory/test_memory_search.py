@@ -84,7 +84,9 @@ def test_a_slow_model_holds_up_no_add(tmp_path):
 
     embedder.fails, answer = stall, llm.extract_entities
     llm.extract_entities = lambda texts: stall() or answer(texts)
-    with memory_at(tmp_path / "m.db", None, embedder, llm, flush_interval=0.01) as memory:
+    with memory_at(
+        tmp_path / "m.db", None, embedder, llm, flush_interval=0.01, model_patience=99
+    ) as memory:
         for _ in range(50):
             memory.add("a sofa", 0, 0)
         assert called.acquire(timeout=30) and called.acquire(timeout=30)
@@ -235,3 +237,31 @@ def test_the_shortlist_changes_no_result(tmp_path, monkeypatch, spread):
             assert cosines[rows] == pytest.approx(np.sort(cosines)[::-1][:10], abs=2e-5)
         assert memory._view.index._ranking._shortlist._covered.all()
         assert memory._view.index._ranking._shortlist._index.ntotal == 3000
+
+
+def test_a_model_that_hangs_holds_up_no_question(tmp_path):
+    embedder, llm, go_on = WordEmbedder(), Spotter("sofa"), threading.Event()
+    embedder.fails = llm.extract_entities = llm.summarize = lambda _: go_on.wait(150)
+    settings = {"model_patience": 0.05, "llm_timeout": 0.2}
+    try:
+        with memory_at(tmp_path / "m.db", None, embedder, llm, **settings) as memory:
+            episode = memory.start_episode("tour")
+            for _ in range(50):
+                memory.add("a sofa", 0, 0)
+            assert memory.entity_query().startswith("No entities found.")
+            assert best(memory, "sofa") == ["a sofa"]
+            memory.end_episode()
+            assert memory.store.get_episode(episode).gist == "a sofa (50x)"
+    finally:
+        go_on.set()
+    with memory_at(tmp_path / "m.db", None, WordEmbedder(), Spotter("sofa")) as memory:
+        memory.save()
+        assert "[seen 50x] sofa" in memory.entity_query()
+
+
+def test_an_entity_is_where_its_name_stands_as_a_phrase(tmp_path):
+    with memory_at(tmp_path / "m.db", llm=Spotter("red chair")) as memory:
+        memory.add("two red chairs", 0, 0)
+        memory.add("a red box near a blue chair", 70, 0)
+        memory.save()
+        assert [entity.coordinates[0] for entity in memory.store.query_entities()] == [0]

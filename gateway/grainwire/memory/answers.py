@@ -117,7 +117,20 @@ def temporal_query(look: Look, given: Arguments, reply: Reply) -> Answer:
 
 def _archived(look: Look, wanted: Wanted, order: Order, room: int, reply: Reply) -> None:
     """What is left of archived observations: gists, and highlights where they say more of where."""
-    if room < 1 or wanted.label:
+    if room < 1:
+        gists = replace(wanted, kinds=(GIST,), label=None)
+        oldest = (
+            look.entries(gists, order, 1) if order == "oldest" and reply.data["results"] else []
+        )
+        if (
+            oldest
+            and oldest[0].time < reply.data["results"][0]["time"]
+            and look.is_archived(oldest[0])
+        ):
+            first = shown(reply.data["results"][0]["time"])
+            look.notes.append(
+                f"Older ones are archived: ask with a time_before earlier than {first}"
+            )
         return
     notes = look.entries(replace(wanted, kinds=(HIGHLIGHT,)), order, _ECHOES * room)
     gists = [] if order == "nearest" else look.entries(replace(wanted, kinds=(GIST,)), order, room)
@@ -206,7 +219,8 @@ def search_gists(look: Look, given: Arguments, reply: Reply) -> Answer:
 
 
 def entity_query(look: Look, given: Arguments, reply: Reply) -> Answer:
-    look.view.settle_entities()
+    if not look.view.settle_entities():
+        look.notes.append("The language model has not looked at the latest observations yet")
     look.view.refresh()
     reply.numbered(look.entries(wanted_by(look, given, ENTITY), "newest", given["n_results"]))
     return reply.answer("No entities found.")

@@ -29,7 +29,8 @@ class Background:
         self._delay_s = view.config.flush_interval * _EARLY
         self._committing = Chore(self._commit, _RETRY_S)
         self._embedding = Chore(view.embedder.catch_up)
-        self._extraction = Chore(self.settle_entities)
+        self._extraction = Chore(self._run_extraction)
+        self._progress = threading.Condition()
         self._extracted_at = time.monotonic()
         self._due = self._done = 0  # extractions
 
@@ -42,11 +43,11 @@ class Background:
         ):
             self._call_extraction()
 
-    def settle_entities(self) -> None:
-        """Whoever asks for entities waits for an extraction that is due."""
-        if self._extract and (due := self._due) > self._done:
-            self._extract()
-            self._done = due
+    def settle_entities(self) -> bool:
+        """Whoever asks for entities waits a while for an extraction that is due."""
+        due, patience = self._due, min(self._view.config.model_patience, _LONGEST_WAIT_S)
+        with self._progress:
+            return self._progress.wait_for(lambda: self._done >= due, patience)
 
     def stop(self) -> None:
         for chore in (self._committing, self._extraction, self._embedding):
@@ -63,6 +64,16 @@ class Background:
                     self._call_extraction()
                 else:
                     self._committing.after(max(self._delay_s, _SHORTEST_POLL_S))
+
+    def _run_extraction(self) -> None:
+        due = self._due
+        try:
+            if self._extract:
+                self._extract()
+        finally:
+            with self._progress:
+                self._done = due
+                self._progress.notify_all()
 
     def _call_extraction(self) -> None:
         self._working.flushes, self._extracted_at = 0, time.monotonic()

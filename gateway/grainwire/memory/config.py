@@ -43,6 +43,8 @@ class SpatioTemporalMemoryConfig:
     near_radius: float = 5.0  # for `near_x` and `near_y` with no `spatial_radius`
     text_weight: float = 0.4  # the share of a search's score that is words; the rest is meaning
     min_similarity: float | None = None  # for `locate`; None suits it to the model
+    model_patience: float = 10.0  # how long a question waits for a model
+    llm_timeout: float = 180.0  # for one call of the language model
     answer_budget: int = 6000  # characters
     cite_addresses: bool = True
 

@@ -4,17 +4,20 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from ..store.memory_index import MemoryIndex, Model
 from ..store.memory_vectors import Vector, unit
+from .deadlines import Deadlines
 from .embeddings import EmbeddingProvider, NullEmbeddingProvider, as_vectors
 
 _log = logging.getLogger(__name__)
 
 _A_CALL = 64
+_TEXTS_A_PATIENCE = 4
 _A_COMMIT = 1024
 _COMMIT_S = 1.0
 _SAME_MODEL = 0.995  # the cosine between a stored vector and the same text's now
@@ -36,6 +39,7 @@ class Embedder:
         index: MemoryIndex,
         lock: threading.RLock,
         owns_vectors: bool,
+        patience_s: float,
     ) -> None:
         self._provider = None if isinstance(provider, NullEmbeddingProvider) else provider
         self._index = index
@@ -43,6 +47,8 @@ class Embedder:
         self._lock = lock
         self._calling = threading.RLock()  # a provider need not be safe for threads
         self._may_replace = owns_vectors
+        self._patience_s = min(patience_s, threading.TIMEOUT_MAX)
+        self._deadlines = Deadlines() if owns_vectors else None  # a reader starts no thread
         self._judged: tuple[Model | None, bool] | None = None
         self._refused: set[int] = set()
         self._accepted = "test"  # a text that the model has embedded
@@ -53,11 +59,12 @@ class Embedder:
 
     def embed(self, texts: list[str]) -> Vector | None:
         """Rows of length 1, or None if the model fails."""
-        if self._provider is None:
+        if (provider := self._provider) is None:
             return None
         try:
             with self._calling:
-                vectors = as_vectors(self._provider.embed(texts), len(texts))
+                answer = self._timed(lambda: provider.embed(texts), len(texts))
+            vectors = as_vectors(answer, len(texts))
         except Exception as error:
             trouble = f"the embedding model failed: {str(error)[:120] or type(error).__name__}"
             if trouble != self.trouble:
@@ -69,8 +76,14 @@ class Embedder:
 
     def query(self, text: str, patience_s: float) -> Vector | None:
         """The text's vector, once the stored ones have caught up. None if it is of no use."""
-        if (vectors := self.embed([text])) is None:
+        if not self._calling.acquire(timeout=self._patience_s):
+            self.trouble = "the embedding model is busy"
             return None
+        try:
+            if (vectors := self.embed([text])) is None:
+                return None
+        finally:
+            self._calling.release()
         self.trouble = None
         model = self._model(vectors.shape[1])
         if model:
@@ -140,6 +153,10 @@ class Embedder:
                 stored = self._vectors.adopt(name, dim, afresh=not same)
         self._may_replace = False  # once, so that two programs do not undo each other's work
         return stored, True
+
+    def _timed(self, call: Callable[[], Vector], texts: int) -> Vector:
+        seconds = self._patience_s * (1 + (texts - 1) / _TEXTS_A_PATIENCE)
+        return self._deadlines.call(call, seconds) if self._deadlines else call()
 
     def _is_up(self) -> bool:
         return self.embed([self._accepted]) is not None

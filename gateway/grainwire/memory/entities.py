@@ -21,7 +21,7 @@ from .nodes import EdgeType
 from .placing import ALL
 from .records import Records
 from .tool import ArgumentError
-from .view import Look, View, telling_words
+from .view import COMMON_WORDS, Look, View, telling_words
 
 _log = logging.getLogger(__name__)
 
@@ -116,6 +116,8 @@ class Entities:
         found = [
             e for e, count in zip(observations, counts, strict=True) if 0 < count == len(words)
         ]
+        # "A red box near a blue chair" has the words of "red chair".
+        found = [entry for entry in found if _has_phrase(entry.text, words)] or found
         index = named.get("observation_index")
         # A model that points at a text with none of the words is trusted only if no text has them.
         if type(index) is int and 0 <= index < len(counts) and (counts[index] or not found):
@@ -211,6 +213,12 @@ class Entities:
             wanted = Wanted((EDGE,), one, edge.label, containing=other)
             if not self._view.index.entries(wanted, "newest", 1):
                 self._view.folder.writing.add_new(self._records.grain(edge))
+
+
+def _has_phrase(text: str, words: tuple[str, ...]) -> bool:
+    own = [word for word in words_in(text) if word in words or word not in COMMON_WORDS]
+    starts = range(len(own) - len(words) + 1)
+    return any(all(map(is_form_of, words, own[start:])) for start in starts)
 
 
 def edge_entry(source: str, target: str, kind: EdgeType, time: float) -> Entry:

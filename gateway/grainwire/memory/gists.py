@@ -1,6 +1,8 @@
 """What a gist keeps of its observations, chosen with no model: the statements that stand out."""
 
 import math
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -18,6 +20,8 @@ COMMON_FROM = 300
 _SAME_PLACE_M = 1.5
 _HIGHLIGHT_CHARACTERS = 400
 _GIST_CHARACTERS = 600
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
+_SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|\n")
 _NUMBER_WEIGHT = 0.05  # a new number is seldom news
 
 
@@ -67,10 +71,10 @@ class Digest:
         self._rare: set[str] = set()
         for word, count in counts.items():
             seen, weight = (
-                (max(count, mentions(word)), 1.0) if word.isalpha() else (count, _NUMBER_WEIGHT)
+                (max(count, mentions(word)), 1.0) if _is_name(word) else (count, _NUMBER_WEIGHT)
             )
             self._news[word] = math.log(1 + COMMON_FROM / seen) ** 3 * weight
-            if word.isalpha() and seen < _RARE_BELOW:
+            if _is_name(word) and seen < _RARE_BELOW:
                 self._rare.add(word)
 
     def highlights(self, observations: Sequence[Entry]) -> list[Entry]:
@@ -81,16 +85,39 @@ class Digest:
         left = _statements(observations)[::-1]  # of equals, the latest
         chosen: list[Entry] = []
         told: set[str] = set()
-        keeps_all = len(left) <= _USUAL_HIGHLIGHTS
+        kept = set(left) if len(left) <= _USUAL_HIGHLIGHTS else _extremes(left)
         while len(chosen) < PARTS - 1:
             has_room = len(chosen) < _USUAL_HIGHLIGHTS
-            choices = [s for s in left if keeps_all or self._is_worth(s, told, has_room)]
+            choices = [s for s in left if s in kept or self._is_worth(s, told, has_room)]
             if not (choices := choices or (left if not chosen else [])):
                 break
             left.remove(best := max(choices, key=lambda statement: self._adds(statement, told)))
-            told |= self._words[best.text]
-            chosen.append(best._replace(text=_clipped(best.text, _HIGHLIGHT_CHARACTERS)))
+            chosen.append(best._replace(text=self._excerpt(best.text, told)))
+            told |= self._words[best.text].intersection(words_in(chosen[-1].text))
         return chosen
+
+    def _excerpt(self, text: str, told: set[str]) -> str:
+        """Of a long text, the sentences that say most, in their order."""
+        if len(text) <= _HIGHLIGHT_CHARACTERS:
+            return text
+        parts = [
+            part
+            for sentence in _SENTENCE_END.split(text)
+            for part in textwrap.wrap(sentence, _HIGHLIGHT_CHARACTERS // 2)
+        ]
+
+        def news(at: int) -> float:
+            words = set(words_in(parts[at])) - told
+            return max((self._news.get(word, 0) for word in words), default=0)
+
+        room, places = _HIGHLIGHT_CHARACTERS, []
+        for at in sorted(range(len(parts)), key=news, reverse=True):
+            if len(parts[at]) + 3 <= room:
+                places.append(at)
+                room -= len(parts[at]) + 3
+        return " ".join(
+            parts[at] if at == 0 or at - 1 in places else f"… {parts[at]}" for at in sorted(places)
+        )
 
     def _is_worth(self, statement: Entry, told: set[str], has_room: bool) -> bool:
         """A rare thing is worth keeping at each of its places, and a common one once."""
@@ -98,13 +125,13 @@ class Digest:
         rare = words & self._rare
         if rare - told or (rare and statement.label != BODY):
             return True
-        return has_room and any(map(str.isalpha, words - told))
+        return has_room and any(map(_is_name, words - told))
 
     def _adds(self, statement: Entry, told: set[str]) -> float:
         words = self._words[statement.text]
         news = sum(self._news[word] for word in sorted(words - told))
         # The same thing at another place is worth a little.
-        again = sum(self._news[word] for word in sorted(words) if word.isalpha()) / 100
+        again = sum(self._news[word] for word in sorted(words) if _is_name(word)) / 100
         return (news + again) / math.sqrt(len(words) + 4) / (2 if statement.label == BODY else 1)
 
 
@@ -153,5 +180,21 @@ def merged(entries: Sequence[Entry]) -> Entry:
     )
 
 
-def _clipped(text: str, longest: int) -> str:
-    return text if len(text) <= longest else text[: longest - 1] + "…"
+def _is_name(word: str) -> bool:
+    """P1012 is, and 72C is not."""
+    return word[0].isalpha()
+
+
+def _extremes(statements: list[Entry]) -> set[Entry]:
+    """Of several that differ only in their numbers, those with the lowest and the highest."""
+    patterns: dict[object, list[tuple[list[float], Entry]]] = {}
+    for statement in statements:
+        numbers = list(map(float, _NUMBER.findall(statement.text)))
+        pattern = (statement.layer, *_NUMBER.split(statement.text))
+        patterns.setdefault(pattern, []).append((numbers, statement))
+    found = set()
+    for alike in patterns.values():
+        for column in zip(*(numbers for numbers, _ in alike), strict=True):
+            if min(column) < max(column):
+                found |= {alike[column.index(pick(column))][1] for pick in (min, max)}
+    return found

@@ -15,6 +15,7 @@ from . import checks
 from .background import Background
 from .config import SpatioTemporalMemoryConfig
 from .consolidation import Consolidation
+from .deadlines import TimedClient
 from .embeddings import EmbeddingProvider
 from .entities import Entities
 from .episodes import Episodes
@@ -50,11 +51,15 @@ class SpatioTemporalMemory(Surveying):
             place, embedding_provider, config, get_current_time, llm_client is not None
         )
         view, records = self._view, self._records
-        llm_client = None if view.folder.is_hub else llm_client  # it only serves writing
-        self._has_llm = llm_client is not None
+        self._has_llm = llm_client is not None and not view.folder.is_hub  # it only serves writing
+        llm = (
+            TimedClient(llm_client, view.config.llm_timeout)
+            if llm_client is not None and self._has_llm
+            else None
+        )
         self._episodes = Episodes(view, records)
-        self._entities = Entities(view, records, llm_client)
-        self._consolidation = Consolidation(view, records, llm_client)
+        self._entities = Entities(view, records, llm)
+        self._consolidation = Consolidation(view, records, llm)
         extract = self._entities.extract if self._has_llm else None
         self._background = Background(view, self._working, extract)
         view.settle_entities = self._background.settle_entities

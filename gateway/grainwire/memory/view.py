@@ -57,12 +57,12 @@ class View:
         self.now = now
         self.lock = threading.RLock()
         self.index = open_index(folder)
-        self.embedder = Embedder(provider, self.index, self.lock, writes)
+        self.embedder = Embedder(provider, self.index, self.lock, writes, config.model_patience)
         self.patience_s = math.inf if writes else _READER_PATIENCE_S
         self.boards = Boards(folder.series)
         self.board_search = BoardSearch(folder.series)
         self.flush: Callable[[], None] = lambda: None
-        self.settle_entities: Callable[[], None] = lambda: None  # not under the lock
+        self.settle_entities: Callable[[], bool] = lambda: True  # not under the lock
         self.last_seen: Fix | None = None  # of what this program added
         self.last_pose: Fix | None = None
         self.has_home = False  # whether anything is known to be in the configured frame
