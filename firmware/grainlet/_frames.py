@@ -58,9 +58,9 @@ class Frames:
         end = len(ack) - _TAG
         if end < _ACK_BODY or end & 7 != 4 or differs(self._ack_tag.tag(ack, end), ack, end, _TAG):
             return None
-        version, kind, flags, device, boot, echo, sync, run_boot, until = unpack_from(
-            ">BBB8s8sQ17s8sQ", ack
-        )
-        if version != 1 or kind != _ACK or device != self._device or boot != self._outbox.ring.boot:
+        # Compared in place, since each field that is unpacked is an allocation.
+        foreign = differs(self._device, ack, 3, 8) | differs(self._outbox.ring.boot, ack, 11, 8)
+        if foreign or ack[0] != 1 or ack[1] != _ACK:
             return None
-        return flags, echo, sync, run_boot, until, ack[_ACK_BODY:end]
+        echo, sync, run_boot, until = unpack_from(">Q17s8sQ", ack, 19)
+        return ack[2], echo, sync, run_boot, until, ack[_ACK_BODY:end] if end > _ACK_BODY else b""

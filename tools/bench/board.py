@@ -20,7 +20,7 @@ from . import Figure, _workloads, report_sized, skipped
 
 _TIME, _BYTES = 0.5, 0.05
 # How many readings, and how many a second. The last pace gives each a frame and an ack of its own.
-_PACES = {"Flat out": (20_000, 0), "100 a second": (500, 100), "1 a second": (5, 1)}
+_PACES = {"Flat out": (20_000, 0), "100 a second": (1000, 100), "1 a second": (10, 1)}
 
 
 def _umqtt() -> Path | None:
