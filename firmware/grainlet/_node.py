@@ -107,7 +107,7 @@ class Node:
         session = self._session
         started = ring.now()
         gap = (started - self._polled) & TICKS
-        if session.calm and gap < _CALM_MS and 2 * ring.used <= ring.capacity and not session.hurry:
+        if ring.used < session.calm_below and gap < _CALM_MS and not session.hurry:
             return
         self._polled = started
         session.elapse(gap)

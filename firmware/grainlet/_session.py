@@ -44,6 +44,7 @@ _HEARTBEAT_MS = const(20000)
 _ASK_TIME_MS = const(2000)  # the heartbeat of a board that has no time yet
 _FIRST_PAUSE_MS = const(250)
 _FULL_FRAME = const(160)  # readings, roughly
+_CALM_SLOTS = const(48)  # 16 readings
 _LONG_FLIGHT = const(16)
 _RESEND = const(1)
 
@@ -55,7 +56,8 @@ class Session:
         self._outbox = outbox
         self.sync = sync
         self.hurry = self.greeted = False
-        self.calm = False  # nothing to do but wait for the gateway's next commit
+        # While the ring holds fewer slots than this, there is only a commit to wait for.
+        self.calm_below = 0
         self.reconnects = self.bad_acks = 0
         self.last_error: str | None = None
         self.is_open = self._failed = self._asking = self._urgent = False
@@ -90,7 +92,7 @@ class Session:
 
     def step(self) -> bool:
         """Do one piece of work. False when there is none."""
-        self.calm = False
+        self.calm_below = 0
         try:
             worked = self._step()
         except (OSError, ValueError, MemoryError) as error:
@@ -100,7 +102,8 @@ class Session:
         return worked
 
     def close(self) -> None:
-        self.is_open = self.greeted = self.calm = self._asking = False
+        self.is_open = self.greeted = self._asking = False
+        self.calm_below = 0
         self._outbox.rewind()
         self._link.close()
 
@@ -161,7 +164,8 @@ class Session:
         quiet = self._idle_ms >= (_HEARTBEAT_MS if self.sync[0] else _ASK_TIME_MS)
         if quiet or (urgent and outbox.flight and not self._urgent):
             return self._send(READINGS, BODY, urgent)
-        self.calm = linger_ms == _LONG_LINGER_MS
+        if linger_ms == _LONG_LINGER_MS:
+            self.calm_below = min(ring.used + _CALM_SLOTS, ring.capacity // 2)
         return False
 
     def _send(self, kind: int, end: int, urgent: bool) -> bool:
