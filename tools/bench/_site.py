@@ -30,6 +30,7 @@ class _TimedGateway(Gateway):
     def __init__(self, world: World, path: Path) -> None:
         super().__init__(world, path, on_disk=True)
         self.seconds = 0.0
+        self.commits = 0  # of readings
         self._upkeep = Upkeep(self.folder, 0)
 
     def receive(self, frame: bytes, reply: Reply) -> None:
@@ -40,7 +41,9 @@ class _TimedGateway(Gateway):
 
     def tick(self) -> None:
         with self._timed():
+            before = self.disk.commits
             super().tick()
+            self.commits += self.disk.commits > before
             self._upkeep.step(self._world.now_ms, None)
 
     def seal(self) -> None:
@@ -100,6 +103,7 @@ class Site:
             board.link.refusing = True
         self.record(rounds, poll_every)
         for board in self.world.boards:
+            board.poll()  # else the next is a rare poll, in which the other boards stand still
             board.call(lambda node: node.close())
             board.call(lambda node: node._session.retry_now())
             board.link.refusing = False

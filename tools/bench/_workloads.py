@@ -84,8 +84,8 @@ def poses() -> Workload | None:
     return _replay("Poses, 7 channels", 1, [_POSE], [float(line[0]) for line in lines], values)
 
 
-def fleet(boards: int = 200, sensors: int = 4, period_ms: int = 1000) -> Workload:
-    """Each value takes a random walk of its own."""
+def fleet(boards: int = 200, sensors: int = 4, period_ms: int = 1005) -> Workload:
+    """Each value takes a random walk. A period just over a second gives each round its commit."""
 
     def endless() -> Iterator[Round]:
         chance = random.Random(0)

@@ -22,11 +22,11 @@ def _ours(path: Path, workload: Workload, readings: int, backlog: bool) -> tuple
     with closing(Site(path, workload)) as site:
         if backlog:
             site.record_offline(workload.rounds(readings), poll_every=25)
-        commits = site.gateway.disk.commits
+        commits = site.gateway.commits
         if not backlog:
             site.record(workload.rounds(readings))
         site.drain()
-        commits = site.gateway.disk.commits - commits
+        commits = site.gateway.commits - commits
         return site.recorded / site.gateway.seconds, site.recorded // commits
 
 

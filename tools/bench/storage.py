@@ -17,6 +17,7 @@ _AT_REST = 48
 _WRITTEN = 1 / 20
 _GRAIN = 130
 _POLL_EVERY = 20  # rounds. Sealing joins a sensor's commits, so their size leaves no trace at rest
+_IDLE_HOURS = 2
 _SEALS = 2 * 32_768 + 1000  # the journal is sealed twice while writes are counted
 
 
@@ -49,12 +50,12 @@ def _written(site: Site, workload: Workload, readings: int, backlog: bool) -> tu
     """Bytes a reading, and readings a commit."""
     if backlog:
         site.record_offline(workload.rounds(readings), _POLL_EVERY)
-    before, commits = bytes_written(), site.gateway.disk.commits
+    before, commits = bytes_written(), site.gateway.commits
     if not backlog:
         site.record(workload.rounds(readings))
     site.drain()
     site.folder.database.run("PRAGMA wal_checkpoint")
-    commits = site.gateway.disk.commits - commits
+    commits = site.gateway.commits - commits
     return (bytes_written() - before) / site.recorded, round(site.recorded / commits)
 
 
@@ -67,6 +68,17 @@ def _written_by_peer(database: sqlite3.Connection, batch: int) -> float:
     return (bytes_written() - before) / (commits * batch)
 
 
+def _written_when_idle(path: Path) -> Figure:
+    """Once the last readings are sealed: with heartbeats, and the rounds of retention."""
+    with closing(Site(path, _workloads.fleet(10), seed=9)) as site:
+        before = bytes_written()
+        site.world.run(_IDLE_HOURS * 3_600_000, step_ms=500)
+        written = bytes_written() - before
+        heard = min(len(board.link.acks) for board in site.world.boards)
+    value = f"{written} bytes in {_IDLE_HOURS} hours, with {heard} heartbeats a board"
+    return Figure("Written: idle", value, "none", not written)
+
+
 def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     million = round(1_000_000 * size)
     if office := _workloads.office(boards=9):
@@ -74,6 +86,7 @@ def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     else:
         yield skipped("Real readings", _workloads.NO_DATA)
     yield _at_rest(scratch / "fleet", _workloads.fleet(), million)
+    yield _written_when_idle(scratch / "fleet")
     cases = [
         ("100 a second from one board", _workloads.fleet(1, 4, 40), False),
         ("100 a second from 100 boards", _workloads.fleet(100, 1), False),
