@@ -1,4 +1,4 @@
-"""Other ways to keep the same readings. Each commits durably, and returns readings a second."""
+"""Other ways to keep the same readings. Each commits durably, and returns the time taken."""
 
 import json
 import os
@@ -19,6 +19,7 @@ import programs
 from processes import free_port, listens, running, start_mosquitto
 from simulator.world import START_MS
 
+from ._stopwatch import Stopwatch
 from ._workloads import Kind, Workload
 
 _WAIT_S = 60
@@ -55,7 +56,7 @@ def _fields(reading: Plain) -> dict[str, Any]:
     }
 
 
-def areev_rate(folder: Path, readings: Sequence[Plain], batch: int) -> float:
+def into_areev(folder: Path, readings: Sequence[Plain], batch: int) -> Stopwatch:
     import areev
 
     batches = [
@@ -63,10 +64,10 @@ def areev_rate(folder: Path, readings: Sequence[Plain], batch: int) -> float:
         for part in _batches(readings, batch)
     ]
     store = areev.Areev(str(folder / "areev.db"), index_text=False, telemetry="off")
-    started = time.perf_counter()
-    for text in batches:
-        store.add_batch(text)
-    return len(readings) / (time.perf_counter() - started)
+    with Stopwatch() as watch:
+        for text in batches:
+            store.add_batch(text)
+    return watch
 
 
 def durable_sqlite(path: Path) -> sqlite3.Connection:
@@ -76,7 +77,7 @@ def durable_sqlite(path: Path) -> sqlite3.Connection:
     return database
 
 
-def script_rate(folder: Path, readings: Sequence[Plain], batch: int) -> float:
+def into_script(folder: Path, readings: Sequence[Plain], batch: int) -> Stopwatch:
     """What people write themselves: paho at QoS 0, `json.loads`, and a row with one index."""
     port = free_port()
     rows: list[tuple[Any, ...]] = []
@@ -89,7 +90,7 @@ def script_rate(folder: Path, readings: Sequence[Plain], batch: int) -> float:
     client, sender = (paho.Client(CallbackAPIVersion.VERSION2) for _ in range(2))
     client.on_message = on_message
     client.on_subscribe = lambda *answer: subscribed.append(answer)
-    elapsed = 0.0
+    watch, receiving = Stopwatch(), Stopwatch()
     with running(start_mosquitto(folder, port)), closing(durable_sqlite(folder / "own.db")) as db:
         db.execute("CREATE TABLE readings (sensor TEXT, time_ms INTEGER, value REAL)")
         db.execute("CREATE INDEX by_sensor ON readings (sensor, time_ms)")
@@ -102,19 +103,17 @@ def script_rate(folder: Path, readings: Sequence[Plain], batch: int) -> float:
             for few in _batches(part, 200):  # more at once, and the broker may drop some
                 for reading in few:
                     sender.publish(f"sensors/{reading.board}", json.dumps(_fields(reading)))
-                started = time.thread_time()  # waiting for the broker is not the script's cost
                 wanted, deadline = len(rows) + len(few), time.monotonic() + _WAIT_S
-                while len(rows) < wanted:
-                    client.loop()
-                    if time.monotonic() > deadline:
-                        sys.exit("mosquitto dropped messages")
-                elapsed += time.thread_time() - started
-            started = time.perf_counter()
-            with db:
+                with receiving:
+                    while len(rows) < wanted:
+                        client.loop()
+                        if time.monotonic() > deadline:
+                            sys.exit("mosquitto dropped messages")
+            with watch, db:
                 db.executemany("INSERT INTO readings VALUES (?, ?, ?)", rows)
             rows.clear()
-            elapsed += time.perf_counter() - started
-    return len(readings) / elapsed
+    watch.seconds += receiving.processor_s  # waiting for the broker is not the script's cost
+    return watch
 
 
 def _start_influxdb(folder: Path, port: int) -> "subprocess.Popen[bytes]":
@@ -135,7 +134,7 @@ def _start_influxdb(folder: Path, port: int) -> "subprocess.Popen[bytes]":
     )
 
 
-def influxdb_rate(folder: Path, readings: Sequence[Plain], batch: int) -> float:
+def into_influxdb(folder: Path, readings: Sequence[Plain], batch: int) -> Stopwatch:
     """InfluxDB 1, which syncs its log before it answers a write."""
     bodies = [
         "\n".join(f"{r.kind.name},board={r.board} value={r.value} {r.time_ms}" for r in part)
@@ -157,7 +156,7 @@ def influxdb_rate(folder: Path, readings: Sequence[Plain], batch: int) -> float:
 
             post("/query?q=CREATE+DATABASE+bench")
             post("/write?db=bench&precision=ms", f"warm value=0 {START_MS}")
-            started = time.perf_counter()
-            for body in bodies:
-                post("/write?db=bench&precision=ms", body)
-            return len(readings) / (time.perf_counter() - started)
+            with Stopwatch() as watch:
+                for body in bodies:
+                    post("/write?db=bench&precision=ms", body)
+            return watch

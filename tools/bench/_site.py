@@ -1,8 +1,6 @@
 """Real firmware and the real ingest, on a real disk, with virtual time and no sockets."""
 
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
@@ -13,6 +11,7 @@ from simulator import firmware
 from simulator.gateway import Gateway
 from simulator.world import World
 
+from ._stopwatch import Stopwatch
 from ._workloads import Round, Workload
 
 _TRIP_MS = 2
@@ -29,32 +28,25 @@ class _TimedGateway(Gateway):
 
     def __init__(self, world: World, path: Path) -> None:
         super().__init__(world, path, on_disk=True)
-        self.seconds = 0.0
+        self.watch = Stopwatch()
         self.commits = 0  # of readings
         self._upkeep = Upkeep(self.folder, 0)
 
     def receive(self, frame: bytes, reply: Reply) -> None:
         assert self.reception
-        started = time.perf_counter()
-        self.reception.receive(frame, reply)
-        self.seconds += time.perf_counter() - started
+        with self.watch:
+            self.reception.receive(frame, reply)
 
     def tick(self) -> None:
-        with self._timed():
+        with self.watch:
             before = self.disk.commits
             super().tick()
             self.commits += self.disk.commits > before
             self._upkeep.step(self._world.now_ms, None)
 
     def seal(self) -> None:
-        with self._timed():
+        with self.watch:
             self._upkeep.seal()
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - started
 
 
 class Site:
@@ -78,7 +70,7 @@ class Site:
         world.run(500)
         self.record(workload.rounds(1))
         self.drain()
-        self.gateway.seconds = self.recorded = 0
+        self.gateway.watch, self.recorded = Stopwatch(), 0
         self._before = self._stored()
 
     def close(self) -> None:

@@ -9,16 +9,20 @@ import programs
 
 from . import Figure, _peers, _workloads, report_sized, skipped
 from ._site import Site
+from ._stopwatch import Stopwatch
 from ._workloads import Workload
 
 _TARGET = 4
 _SMALL_BATCH = 1000
 _PEER_READINGS = 32_000  # fewer than ours, which favours them
+_NO_BROKER = "put mosquitto on the PATH"
 _NO_INFLUXDB = "put InfluxDB 1's `influxd` on the PATH; Debian's package is influxdb"
 
 
-def _ours(path: Path, workload: Workload, readings: int, backlog: bool) -> tuple[float, int]:
-    """Readings a second of the gateway's time, and readings a commit."""
+def _ours(
+    path: Path, workload: Workload, readings: int, backlog: bool
+) -> tuple[Stopwatch, int, int]:
+    """The gateway's time, the readings, and the commits."""
     with closing(Site(path, workload)) as site:
         if backlog:
             site.record_offline(workload.rounds(readings), poll_every=25)
@@ -26,38 +30,45 @@ def _ours(path: Path, workload: Workload, readings: int, backlog: bool) -> tuple
         if not backlog:
             site.record(workload.rounds(readings))
         site.drain()
-        commits = site.gateway.commits - commits
-        return site.recorded / site.gateway.seconds, site.recorded // commits
+        return site.gateway.watch, site.recorded, site.gateway.commits - commits
 
 
 def _compare(scratch: Path, workload: Workload, readings: int, backlog: bool) -> Iterator[Figure]:
     name = f"{workload.name}, {'a backlog' if backlog else 'live'}"
     scratch /= name
-    rate, batch = _ours(scratch / "data", workload, readings, backlog)
-    yield Figure(name, f"{rate:,.0f} a second, {batch:,} a commit")
+    ours, count, commits = _ours(scratch / "data", workload, readings, backlog)
+    rate, batch, processor_us = (
+        count / ours.seconds,
+        count // commits,
+        1e6 * ours.processor_s / count,
+    )
+    yield Figure(
+        name, f"{rate:,.0f} a second, {batch:,} a commit; {processor_us:.1f} µs of processor"
+    )
     plain = _peers.plain_readings(workload, min(readings, _PEER_READINGS))
     for peer, run, remedy in (
-        ("areev", _peers.areev_rate, not find_spec("areev") and "`pip install areev`"),
-        ("paho and SQLite", _peers.script_rate, not programs.find("mosquitto") and "no mosquitto"),
-        ("InfluxDB", _peers.influxdb_rate, not programs.find("influxd") and _NO_INFLUXDB),
+        ("areev", _peers.into_areev, not find_spec("areev") and "`pip install areev`"),
+        ("paho and SQLite", _peers.into_script, not programs.find("mosquitto") and _NO_BROKER),
+        ("InfluxDB", _peers.into_influxdb, not programs.find("influxd") and _NO_INFLUXDB),
     ):
         if remedy:
             yield skipped(peer, remedy)
             continue
-        # Large batches slow some peers down, so each gets the better of two sizes.
-        theirs = 0.0
+        watches = []  # large batches slow some peers down, so each gets the better of two sizes
         for own_batch in {batch, min(batch, _SMALL_BATCH)}:
             folder = scratch / f"{peer} {own_batch}"
             folder.mkdir()
-            theirs = max(theirs, run(folder, plain, own_batch))
-        figure = Figure(peer, f"{theirs:,.0f} a second; grainwire {rate / theirs:.2f} times")
-        if peer == "areev":
-            size = sum(path.stat().st_size for path in folder.iterdir()) / len(plain)
-            figure = figure._replace(value=f"{figure.value}; {size:.0f} bytes a reading at rest")
-        judged = peer == "areev" and backlog
-        yield (
-            figure._replace(target=str(_TARGET), met=rate >= _TARGET * theirs) if judged else figure
-        )
+            watches.append(run(folder, plain, own_batch))
+        theirs = len(plain) / min(watch.seconds for watch in watches)
+        value = f"{theirs:,.0f} a second: grainwire {rate / theirs:.2f} times"
+        if peer != "areev":
+            yield Figure(peer, value)
+            continue
+        its_us = 1e6 * min(watch.processor_s for watch in watches) / len(plain)
+        size = sum(path.stat().st_size for path in folder.iterdir()) / len(plain)
+        value += f"; {its_us:.1f} µs of processor: {its_us / processor_us:.2f} times"
+        target = (str(_TARGET), rate >= _TARGET * theirs) if backlog else ("", True)
+        yield Figure(peer, f"{value}; {size:.0f} bytes a reading at rest", *target)
 
 
 def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
