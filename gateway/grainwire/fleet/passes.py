@@ -18,7 +18,7 @@ from .upward import send
 if TYPE_CHECKING:
     from ..store.hub.view_sending import VectorSending
 
-_BATCH_BYTES = 2 << 20  # some 180,000 readings, which are held decoded while they are sent
+_BATCH_BYTES = 2 << 20  # some 180,000 readings
 
 
 @dataclass

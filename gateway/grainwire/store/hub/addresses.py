@@ -2,7 +2,7 @@
 
 As on a gateway, an entry is four bytes of an address and a segment's id, in a tree whose full
 nodes hand their entries down. Here a chunk is not sorted, since the server searches it whole, and
-a large batch goes straight to the level that suits it. Each share has a tree of its own.
+a large batch passes over the first level. Each share has a tree of its own.
 """
 
 import struct
@@ -38,10 +38,8 @@ def _node(entry: int, bits: int) -> int:
 
 
 def add(share: Share, entries: bytes, level: int = 0) -> None:
-    while level + 1 < len(_LEVEL_BITS) and (
-        len(entries) // _ENTRY >> _LEVEL_BITS[level + 1] >= _CHUNK_ENTRIES
-    ):
-        level += 1
+    if len(entries) // _ENTRY >> _LEVEL_BITS[1] >= _CHUNK_ENTRIES:
+        level = max(level, 1)
     bits, table = _LEVEL_BITS[level], f"{share.schema}.address_chunks"
     chunks = dict(_chunks(entries, bits))
     sql = f"SELECT node, sum(count) FROM {table} WHERE node = ANY ($1::int[]) GROUP BY node"

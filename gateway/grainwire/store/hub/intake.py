@@ -83,7 +83,7 @@ class Intake:
         for seal, sealed in batch.segments:
             piece = Piece(self._share.id, 0, 0, seal, set(), sealed)
             try:
-                piece.check()
+                piece.prepare()
             except DamagedError as error:
                 _log.warning("not sent: %s", error)
                 continue

@@ -64,7 +64,7 @@ class SegmentIntake:
                 self._yield_to_segments(piece, older)
             given_up -= sum(map(_counted, older))
             replaced += [piece.id for piece in older if piece.amended]
-            remnants += [piece for piece in older if piece.amended and len(piece.segment)]
+            remnants += [piece for piece in older if piece.amended and piece.size]
         self._yield_to_grains(pieces)
         self._replace(replaced, remnants)
         for piece in pieces:
@@ -96,9 +96,7 @@ class SegmentIntake:
 
     def _yield_to_segments(self, piece: Piece, older: list[Piece]) -> None:
         first, last = piece.extent[:2]
-        older = [
-            o for o in older if len(o.segment) and first <= o.extent[1] and o.extent[0] <= last
-        ]
+        older = [o for o in older if o.size and first <= o.extent[1] and o.extent[0] <= last]
         own = dict(piece.readings()) if older else {}
         repeated = set()
         for other in older:
@@ -119,7 +117,7 @@ class SegmentIntake:
     def _yield_to_grains(self, pieces: list[Piece]) -> None:
         """To readings that are whole grains here, and to those that this gateway has erased."""
         database, share = self._database, self._share
-        pieces = [piece for piece in pieces if len(piece.segment)]
+        pieces = [piece for piece in pieces if piece.size]
         names = {id(piece): parse_stamp(piece.sealed.stamp).device for piece in pieces}
         if not names:
             return
@@ -184,8 +182,8 @@ class SegmentIntake:
 
     def _insert(self, pieces: list[Piece]) -> None:
         share = self._share
-        share.excuse(piece.seal for piece in pieces if piece.seal and not len(piece.segment))
-        kept = [piece for piece in pieces if len(piece.segment)]
+        share.excuse(piece.seal for piece in pieces if piece.seal and not piece.size)
+        kept = [piece for piece in pieces if piece.size]
         share.make_periods("segments", (piece.extent.last_ms for piece in kept))
         self._database.copy(f"{share.schema}.segments", _COLUMNS, map(self._row, kept))
 
@@ -209,7 +207,7 @@ def _spans(pieces: list[Piece]) -> list[list[int]]:
 
 
 def _counted(piece: Piece) -> int:
-    return len(piece.segment) - len(piece.hidden)
+    return piece.size - len(piece.hidden)
 
 
 def _numbers_of(piece: Piece, digests: set[bytes]) -> dict[int, bytes]:

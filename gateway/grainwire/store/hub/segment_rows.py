@@ -78,6 +78,7 @@ class Piece:
     hidden: set[int]
     sealed: Sealed
     amended: bool = field(default=False, init=False)  # so that its seal no longer covers it
+    _prepared: tuple[Any, ...] = field(default=(), init=False)
 
     @classmethod
     def of(cls, row: Any) -> "Piece":
@@ -105,8 +106,12 @@ class Piece:
         name = self.sealed.device + self.boot.partition("-")[0].encode() + self.sealed.sample
         return int.from_bytes(hashlib.sha256(name).digest()[:8], "big", signed=True)
 
-    def check(self) -> None:
-        """Raises unless `derived` and `readings` can be had."""
+    @property
+    def size(self) -> int:
+        return len(self.sealed.prefixes) // _PAIR
+
+    def prepare(self) -> None:
+        """Work out its columns, and let the decoded readings go: a batch of those is large."""
         try:
             whole, shape = self.segment, shape_of(self.sealed.sample)
             sizes = {len(whole.prefixes) / _PAIR, len(whole.times), *map(len, whole.columns)}
@@ -115,6 +120,8 @@ class Piece:
             sound = False
         if not (sound and len(whole) and self.extent.first_ms >= 0 and self.extent.last_ms < 2**47):
             raise DamagedError("a segment is damaged: `grainwire verify` says which")
+        self._prepared = self.derived()
+        del self.segment
 
     def readings(self) -> list[tuple[int, bytes]]:
         """Each one's number, and the starts of its two addresses."""
@@ -148,6 +155,8 @@ class Piece:
 
     def derived(self, *, packed: bool = True) -> tuple[Any, ...]:
         """The columns of `DERIVED`."""
+        if self._prepared and packed and not (self.amended or self.hidden):
+            return self._prepared
         counted = self.counted()
         cells = [
             _joined(counted.columns[slot.name] if isinstance(slot, Hole) else [slot] * len(counted))  # type: ignore[call-overload]
