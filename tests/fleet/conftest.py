@@ -39,8 +39,3 @@ def north(fleet):
 @pytest.fixture
 def south(fleet):
     return fleet.gateway("south")
-
-
-@pytest.fixture(autouse=True)
-def _no_real_hub(monkeypatch):
-    monkeypatch.delenv("GRAINWIRE_HUB", raising=False)
