@@ -212,9 +212,11 @@ def test_fixed_transforms_relate_frames(memory):
     memory.set_transform("bench", "annex", 5, 0)
     (found,) = results(memory, "spatial_query", x=10, y=6, radius=0.1)
     assert (found["frame"], found["position"]) == ("map", pytest.approx([10, 6, 0]))
+    memory.add("mallet", 1, 0, frame="bench", layer_name="tools", timestamp=0)
+    assert memory.current_position == pytest.approx([10, 6, 0])
     assert places(memory, "door", frame="annex") == [(0, 10)]
     memory.set_transform("map", "annex", orientation=(1, 0, 0, 1))  # a correction, on its side
-    assert texts(memory, "temporal_query", near_x=6, near_y=0, spatial_radius=0.1) == ["vice"]
+    assert texts(memory, "temporal_query", near_x=6, near_y=0, spatial_radius=0.1)[0] == "vice"
     with pytest.raises(ValueError, match="related already"):
         memory.set_transform("bench", "map")
 

@@ -109,6 +109,13 @@ def test_locate_gives_both_chargers_though_one_was_seen_far_more(memory):
     ]
 
 
+def test_a_common_word_counts_where_it_is_a_label(memory):
+    for x, text in enumerate(["rack A", "rack B", "IT room", "room 101", "a can of paint"]):
+        memory.add(text, x * 10, 0)
+    assert [places(memory, name) for name in ("rack A", "IT room")] == [[(0, 0)], [(20, 0)]]
+    assert places(memory, "where did I see the paint?") == [(40, 0)]
+
+
 def test_what_was_never_seen_is_not_located(memory, clock):
     patrol(memory, clock)
     assert memory.locate("giraffe") == "Could not locate: no matching memories found."

@@ -10,6 +10,7 @@ from ..store.series import Series
 from .boards import Boards, candidates, described, distance, span_of
 from .placing import Placed
 from .poses import milliseconds
+from .wording import is_form_of
 
 _LOOKED_BACK = 2000  # readings of a sensor of words
 _LEAST_COVERAGE = 1 / 3
@@ -81,17 +82,6 @@ class BoardSearch:
 @lru_cache(maxsize=4096)
 def _words(text: str) -> frozenset[str]:
     return frozenset(words_in(text))
-
-
-def is_form_of(word: str, other: str) -> bool:
-    """Whether they differ only by an ending."""
-    if word == other or word[:3] != other[:3]:
-        return word == other
-    short, long = sorted((word, other), key=len)
-    shared = next((at for at, letter in enumerate(short) if letter != long[at]), len(short))
-    if shared < 5:
-        return long[shared:] in ("s", "es", "ed", "ing") and short[shared:] in ("", "e")
-    return len(long) - shared <= 3 and not long[shared:].isdigit()
 
 
 def _among(words: tuple[str, ...], text: str) -> set[str]:

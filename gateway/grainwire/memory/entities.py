@@ -14,14 +14,14 @@ from ..store.memory_index import Area, Wanted
 from ..store.memory_rows import EDGE, ENTITY, Entry, words_in
 from ..store.memory_vectors import EXTRACT, Vector, Vectors
 from . import checks
-from .board_search import is_form_of
 from .gists import merged
 from .models import LLMClient
 from .nodes import EdgeType
 from .placing import ALL
 from .records import Records
 from .tool import ArgumentError
-from .view import COMMON_WORDS, Look, View, telling_words
+from .view import Look, View
+from .wording import COMMON_WORDS, is_form_of, telling_words
 
 _log = logging.getLogger(__name__)
 
@@ -160,7 +160,10 @@ class Entities:
     def _is_same(self, one: str, other: str) -> bool:
         if one.casefold() == other.casefold() or telling_words(one) == telling_words(other) != ():
             return True
-        numbers = [{w for w in words_in(name) if not w.isalpha()} for name in (one, other)]
+        numbers = [
+            {w for w in telling_words(name) if not w.isalpha() or len(w) == 1}
+            for name in (one, other)
+        ]
         if all(numbers) and numbers[0] != numbers[1]:  # dock 1 is not dock 2
             return False
         vectors = [self._names[name] for name in (one, other) if name in self._names]

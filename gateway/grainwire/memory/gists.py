@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..store.memory_rows import BODY, PARTS, Entry, words_in
-from .view import COMMON_WORDS
+from .wording import uncommon_words
 
 JOINT = " | "
 MAX_SOURCES = 200
@@ -62,7 +62,7 @@ class Digest:
         texts = Counter[str]()
         for entry in observations:
             texts[entry.text] += entry.size
-        self._words = {text: frozenset(words_in(text)) - COMMON_WORDS for text in texts}
+        self._words = {text: frozenset(uncommon_words(text)) for text in texts}
         counts = Counter[str]()
         for text, times in texts.items():
             for word in self._words[text]:

@@ -162,8 +162,12 @@ class SpatioTemporalMemory(Surveying):
 
     @property
     def current_position(self) -> Array | None:
-        place = Look(self._view, flush=False).position()
-        return np.array(place[1]) if place else None
+        """In the configured frame, if the robot's is related to it."""
+        look = Look(self._view, flush=False)
+        if (place := look.position()) is None:
+            return None
+        way = look.frames.related(look.config.frame).get(place[0])
+        return np.array(way.apply(place[1]) if way else place[1])
 
     def get_recent(self, n: int | None = None) -> list[ObservationNode]:
         """The last that this object was given, oldest first."""

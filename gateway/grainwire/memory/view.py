@@ -10,7 +10,7 @@ from typing import Any
 from ..oms.errors import GrainwireError
 from ..oms.grain import Grain
 from ..store.memory_index import UP, Area, Match, Order, Point, Query, Wanted
-from ..store.memory_rows import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry, words_in
+from ..store.memory_rows import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry
 from ..store.memory_tables import open_index
 from ..store.memory_vectors import Vector
 from .board_search import BoardSearch
@@ -20,25 +20,14 @@ from .embedder import Embedder
 from .embeddings import EmbeddingProvider
 from .nodes import detail_of, numbers_in
 from .placing import Placing
+from .wording import telling_words
 
 Fix = tuple[float, str, Point]  # a time, a frame and a point in it
 
 NOTED = "note"  # the source type of what a model asked to be remembered
-_MAX_WORDS = 32
 _LOOKED_BACK = 20
 _READER_PATIENCE_S = 2.0
 _RECENCY_POOL = 5  # times the results asked for, among which recency may reorder
-COMMON_WORDS = frozenset(
-    """a about all also am an and any are as at be been being but by can could d did do does for
-    from had has have he her hers him his how i if in into is it its ll m me my of on or our re s
-    she should so some t than that the their them then there these they this those to us ve was we
-    were what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
-)
-
-
-def telling_words(text: str) -> tuple[str, ...]:
-    words = dict.fromkeys(word for word in words_in(text) if len(word) < 100)
-    return tuple([word for word in words if word not in COMMON_WORDS] or words)[:_MAX_WORDS]
 
 
 class View:
