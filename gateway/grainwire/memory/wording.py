@@ -9,10 +9,11 @@ _LONGEST_WORD = 100
 # The A of "rack A", and the IT of "IT room".
 _LABEL = re.compile(r"(?<=\w )[A-HJ-Z]\b|\b[A-Z]{2,}\b|(?<=\w )[a-z](?=\W{0,3}$)")
 COMMON_WORDS = frozenset(
-    """a about all also am an and any are as at be been being but by can could d did do does for
-    from had has have he her hers him his how i if in into is it its ll m me my of on or our re s
-    see seen she should so some t than that the their them then there these they this those to us ve was we
-    were what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
+    """a about all also am an and any are as at be been being but by can could d did do does
+    for from had has have he her hers him his how i if in into is it its ll m me my of on or
+    our re s see seen she should so some t than that the their them then there these they
+    this those to us ve was we were what when where which who whom whose why will with would
+    you your""".split()  # noqa: SIM905
 )
 
 
