@@ -14,7 +14,7 @@ from .memory_vectors import AMONG, Vector, Vectors, planes
 from .memory_where import COLUMNS, entry_from
 from .memory_words import Scores, Words
 
-_COARSE_ERROR = 0.0025  # several standard deviations of a cosine that is taken at 8 bits
+_COARSE_ERROR = 0.004  # five standard deviations of the gap between two cosines taken at 8 bits
 _MAX_REFINED = 200  # beyond the number asked for
 UNEMBEDDED = 0.6  # the similarity credited to an entry that has all the words and no vector yet
 _SHORTLIST = 1000
