@@ -118,9 +118,9 @@ def temporal_query(look: Look, given: Arguments, reply: Reply) -> Answer:
 def _archived(look: Look, wanted: Wanted, order: Order, room: int, reply: Reply) -> None:
     """What is left of archived observations: gists, and highlights where they say more of where."""
     if room < 1:
-        gists = replace(wanted, kinds=(GIST,), label=None)
+        summaries = replace(wanted, kinds=(GIST,), label=None)
         oldest = (
-            look.entries(gists, order, 1) if order == "oldest" and reply.data["results"] else []
+            look.entries(summaries, order, 1) if order == "oldest" and reply.data["results"] else []
         )
         if (
             oldest
