@@ -9,7 +9,7 @@ from .schemas import SCHEMAS, named
 
 _ABOUT = (
     "A token is needed for every write, and for every request when the server listens beyond"
-    " loopback. `grainwire token` prints it. Times in answers are Unix milliseconds."
+    " loopback. `grainwire token` prints it. Times are Unix milliseconds, or ISO 8601."
 )
 _REFUSALS = {
     "400": "A parameter or the body is not valid",
