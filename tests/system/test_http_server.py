@@ -140,7 +140,8 @@ def test_serve_alone_with_a_token_from_the_environment(site):
     with client(address_in(server.expect("ready")), "t" * 16) as api:
         assert api.get("/healthz").json() == {"status": "ok", "gateway": False}
         assert api.get(STATUS).json()["advice"][0]["topic"] == "gateway"
-    assert server.stop().endswith("stopped\n")
+        with api.stream("GET", "/api/v1/stream"):
+            assert server.stop().splitlines()[1:] == ["stopped"]
 
 
 def test_on_a_terminal_the_demo_serves_every_view_until_it_is_interrupted(site):

@@ -92,6 +92,7 @@ class HttpCompanion:
             self._listener.close()
 
     def _watch(self) -> None:
+        failures = 0
         while not self._stopping.is_set():
             if not select.select([self._listener], [], [], 0.1)[0]:
                 continue
@@ -99,8 +100,10 @@ class HttpCompanion:
                 trouble: object = self._answer()
             except OSError as error:
                 trouble = error
+            failures = failures + 1 if trouble else 0
             if trouble and not self._stopping.is_set():
                 _log.warning("the HTTP process ended (%s); the next request starts it", trouble)
+            if failures > 1:
                 with suppress(OSError):  # else a process that cannot start is tried for ever
                     self._listener.accept()[0].close()
                 self._stopping.wait(1)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import signal
 import socket
 import time
 from collections.abc import Iterator
@@ -43,8 +44,20 @@ class _Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """They stay the caller's."""
+        """Beside a gateway they are the gateway's. Alone, they end the server at its next tick."""
+        if self._idle_s is None:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, self._stop)
         yield
+
+    def _stop(self, *_: object) -> None:
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.should_exit:  # a stream never ends by itself
+            for connection in list(self.server_state.connections):
+                connection.transport.abort()
+        await super().shutdown(sockets)
 
     async def on_tick(self, counter: int) -> bool:
         state = self.server_state
