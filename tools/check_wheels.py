@@ -8,16 +8,17 @@ from importlib.metadata import requires
 from packaging.requirements import Requirement
 
 _GLIBC_MINOR = 35  # Ubuntu 22.04, which JetPack 6 is
-_EXTRAS = ("embeddings", "fleet", "mcap", "tables")  # those that run on a gateway
+_EXTRAS = ("embeddings", "mcap", "tables")  # those that run on a gateway
 
 
-def _applies(wanted: Requirement, extra: str) -> bool:
-    return not wanted.marker or wanted.marker.evaluate({"extra": extra, "python_version": "3.10"})
+def _applies(wanted: Requirement) -> bool:
+    settings = ({"extra": extra, "python_version": "3.10"} for extra in _EXTRAS)
+    return not wanted.marker or any(map(wanted.marker.evaluate, settings))
 
 
 def main() -> int:
     wanted = [Requirement(line) for line in requires("grainwire") or ()]
-    names = [str(r).partition(";")[0] for r in wanted if any(_applies(r, extra) for extra in _EXTRAS)]
+    names = [str(r).partition(";")[0] for r in wanted if _applies(r)]
     platforms = [
         "manylinux2014",
         *(f"manylinux_2_{minor}" for minor in range(17, _GLIBC_MINOR + 1)),

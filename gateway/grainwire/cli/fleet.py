@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..oms.errors import GrainwireError
 from ..store.folder import DataFolder
-from ..store.opening import is_hub_url, open_hub, require_driver
+from ..store.opening import is_hub_url, open_hub
 from .options import data_path, required_folder
 from .output import Progress, printable
 
@@ -102,7 +102,6 @@ def _url(given: str | None) -> str:
         raise GrainwireError(
             "name the hub as postgresql://USER@HOST:PORT/DATABASE, here or in GRAINWIRE_HUB"
         )
-    require_driver()
     return url
 
 

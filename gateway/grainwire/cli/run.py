@@ -3,7 +3,6 @@
 import logging
 import signal
 from argparse import Namespace
-from importlib import import_module
 
 from ..links.address import Endpoint, parse_broker, parse_endpoint
 from ..oms.errors import GrainwireError
@@ -62,7 +61,9 @@ def demo(options: Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options.data = options.data and data_path(options)
     if options.which == "mission":
-        import_module(".mission", __package__).demo(options)
+        from . import mission
+
+        mission.demo(options)
     else:
         from ..demo.show import show
 

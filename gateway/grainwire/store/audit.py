@@ -12,7 +12,7 @@ from .keys import Keys
 from .wall_clock import now_ms
 
 _HEAD = "audit_head"
-_SIGNED = b"grainwire audit "
+SIGNED = b"grainwire audit "
 
 
 class Entry(NamedTuple):
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     detail: str
 
 
-def _link(previous: bytes, entry: Entry) -> bytes:
+def link_hash(previous: bytes, entry: Entry) -> bytes:
     return hashlib.sha256(previous + json.dumps(entry, default=repr).encode()).digest()
 
 
@@ -42,7 +42,7 @@ class Audit:
         """An entry for each subject and detail."""
         (seq, digest), time_ms, rows = self._last(), now_ms(), []
         for number, (subject, detail) in enumerate(changes, seq + 1):
-            # What `_link` hashes, written out because that is several times as quick.
+            # What `link_hash` hashes, written out because that is several times as quick.
             text = f"[{number}, {time_ms}, {_quoted(kind)}, {_quoted(subject)}, {_quoted(detail)}]"
             digest = hashlib.sha256(digest + text.encode()).digest()
             rows.append((number, time_ms, kind, subject, detail, digest))
@@ -71,11 +71,11 @@ class Audit:
         sql = "SELECT * FROM audit WHERE seq >= ? ORDER BY seq"
         for *fields, digest, signature in self._database.each(sql, (seq,)):
             found = found or Entry(*fields)
-            holds &= _link(previous, Entry(*fields)) == digest
+            holds &= link_hash(previous, Entry(*fields)) == digest
             previous = digest
             if signature is not None:
                 key = public_keys(self._keys.gateway_did, {})[0]
-                return found, signature, holds and verifies(key, signature, _SIGNED + digest)
+                return found, signature, holds and verifies(key, signature, SIGNED + digest)
         return found, None, False
 
     def faults(self, did: str | None) -> Iterator[str]:
@@ -87,10 +87,10 @@ class Audit:
             key = key or public_keys(did or self._keys.gateway_did, {})[0]
             if entry.seq != seq + 1:
                 yield f"audit entries {seq + 1} to {entry.seq - 1} are missing"
-            elif _link(previous, entry) != digest:
+            elif link_hash(previous, entry) != digest:
                 yield f"audit entry {entry.seq} ({entry.subject}) was changed or moved"
             elif signature is not None and not (
-                isinstance(signature, bytes) and verifies(key, signature, _SIGNED + digest)
+                isinstance(signature, bytes) and verifies(key, signature, SIGNED + digest)
             ):
                 yield f"audit entry {entry.seq} is not signed by this gateway's key"
                 return
@@ -104,6 +104,6 @@ class Audit:
 
     def _sign(self) -> None:
         seq, digest = self._last()
-        signature = self._keys.gateway.signature(_SIGNED + digest)
+        signature = self._keys.gateway.signature(SIGNED + digest)
         self._database.run("UPDATE audit SET signature = ? WHERE seq = ?", (signature, seq))
         self._database.set(_HEAD, seq)

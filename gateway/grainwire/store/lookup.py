@@ -18,7 +18,7 @@ from .segment import PREFIX
 
 _DIGEST = 32
 _BATCH = 64  # grains built at a time: a query with a limit stops early
-_KEYS = {"namespace": "ns", "subject": "s", "relation": "r", "frame_id": "fid"}
+CONSTANT_KEYS = {"namespace": "ns", "subject": "s", "relation": "r", "frame_id": "fid"}
 _SLOT_KEYS = {"object": "o", "sync_group": "sg"}
 
 
@@ -99,7 +99,7 @@ class Lookup:
                     yield from zip(part.originals(stored.shape), upgraded, strict=True)
 
     def count(self, wanted: Filter) -> int:
-        since, until = _span(wanted)
+        since, until = span_of(wanted)
         by_shape_alone = not (wanted.tags or wanted.exact().keys() & _SLOT_KEYS)
         total = 0
         for table, row_id, first_ms, last_ms, count in self._rows(wanted, "3"):
@@ -121,18 +121,22 @@ class Lookup:
             (wanted.device, wanted.observer_id, wanted.observer_type),
         )
         constants = {
-            key: v for name, key in _KEYS.items() if (v := getattr(wanted, name)) is not None
+            key: v
+            for name, key in CONSTANT_KEYS.items()
+            if (v := getattr(wanted, name)) is not None
         }
         if wanted.sync_group is not None:
             constants["sg"] = wanted.sync_group
         return [
-            row_id for row_id, sample in rows if not constants or _has(shape_of(sample), constants)
+            row_id
+            for row_id, sample in rows
+            if not constants or has_constants(shape_of(sample), constants)
         ]
 
     def _rows(self, wanted: Filter, order: str) -> Iterator[Any]:
         select = "SELECT '{0}', id, first_ms, last_ms, count FROM {0}"
         select += " WHERE last_ms >= ?1 AND first_ms < ?2"
-        values: list[object] = [*_span(wanted)]
+        values: list[object] = [*span_of(wanted)]
         if wanted.exact().items() - {("type", "observation")} or wanted.user_id is not None:
             select += " AND shape IN (SELECT value FROM json_each(?3))"
             values.append(json.dumps(self.shapes(wanted)))
@@ -142,20 +146,20 @@ class Lookup:
     def _holders(self, digest: bytes) -> Iterator[tuple[Stored, int, bytes]]:
         for segment_id in self._addresses.segments_with(digest):
             for stored in self._readings.load("segments", "s.id = ?", segment_id):
-                yield from _matches(stored, digest)
+                yield from holders_in(stored, digest)
         for table in ("journal", "waiting"):
             for stored in self._readings.load(table, "instr(prefixes, ?)", digest[:PREFIX]):
-                yield from _matches(stored, digest)
+                yield from holders_in(stored, digest)
 
 
-def _span(wanted: Filter) -> tuple[int, int]:
+def span_of(wanted: Filter) -> tuple[int, int]:
     """A reading counts as known from its own time."""
     known_until = None if wanted.as_of_ms is None else wanted.as_of_ms + 1
     until = min(end for end in (2**62, wanted.until_ms, known_until) if end is not None)
     return -(2**62) if wanted.since_ms is None else wanted.since_ms, until
 
 
-def _has(shape: Shape, constants: dict[str, str]) -> bool:
+def has_constants(shape: Shape, constants: dict[str, str]) -> bool:
     payload = {"ns": "shared"} | shape.payload
     held = ((payload.get(key), value) for key, value in constants.items())
     return all(own == value or isinstance(own, Hole) for own, value in held)  # a slot may
@@ -166,7 +170,7 @@ def _chosen(stored: Stored, wanted: Filter) -> list[int]:
     payload, segment = stored.shape.payload, stored.segment
     if not set(wanted.tags) <= {*stored.stamp.tags, *payload.get("tags", ())}:
         return []
-    since, until = _span(wanted)
+    since, until = span_of(wanted)
     chosen = [index for index, time in enumerate(segment.times) if since <= time < until]
     for name, key in _SLOT_KEYS.items():
         if (text := getattr(wanted, name)) is not None and (slot := payload.get(key)) != text:
@@ -185,7 +189,7 @@ def _in_order(stored: Stored, chosen: list[int], newest: bool) -> Iterator[Found
         yield from map(Found, part.times, repeat(stored.boot), part.sequences, grains)
 
 
-def _matches(stored: Stored, digest: bytes) -> Iterator[tuple[Stored, int, bytes]]:
+def holders_in(stored: Stored, digest: bytes) -> Iterator[tuple[Stored, int, bytes]]:
     at = -1
     while (at := stored.segment.prefixes.find(digest[:PREFIX], at + 1)) >= 0:
         index, place = divmod(at, 2 * PREFIX)

@@ -2,11 +2,9 @@
 
 import os
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from ..oms.errors import GrainwireError
 from .folder import DataFolder
 
 if TYPE_CHECKING:
@@ -27,7 +25,6 @@ def open_folder(place: Place) -> DataFolder:
 
 
 def open_hub(url: Place, *, create: bool = True) -> "HubFolder":
-    require_driver()
     from .hub.folder import HubFolder
 
     return HubFolder(os.fspath(url), create=create)
@@ -35,10 +32,3 @@ def open_hub(url: Place, *, create: bool = True) -> "HubFolder":
 
 def as_hub(folder: DataFolder) -> "HubFolder | None":
     return cast("HubFolder", folder) if getattr(folder, "is_hub", False) else None
-
-
-def require_driver() -> None:
-    if find_spec("psycopg") is None:
-        raise GrainwireError(
-            'a hub needs the fleet extra: run pip install ".[fleet]" in Grainwire\'s folder'
-        )

@@ -1,6 +1,6 @@
 """The tables. `docs/storage.md` explains the layout."""
 
-from . import boots_schema, memory_schema, mission_schema, replica_schema, series_schema
+from . import boots_schema, memory_schema, replica_schema, series_schema
 
 APPLICATION_ID = 0x47524E57  # "GRNW"
 
@@ -131,7 +131,6 @@ MIGRATIONS = (
     CREATE TABLE rejections (reason TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;
     {series_schema.TABLES};
     {memory_schema.TABLES};
-    {mission_schema.TABLES};
     {replica_schema.TABLES};
     """,
 )

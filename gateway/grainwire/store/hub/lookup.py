@@ -6,7 +6,7 @@ from typing import Any
 from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
 from ..filter import Filter
-from ..lookup import _KEYS, Lookup, _has, _matches, _span
+from ..lookup import CONSTANT_KEYS, Lookup, has_constants, holders_in, span_of
 from ..readings import Readings, Stored
 from ..segment import PREFIX
 from . import addresses
@@ -68,18 +68,20 @@ class HubLookup(Lookup):
             meant = DeviceNames(self._hub, wanted.device).devices(wanted.device)
             rows = [row for row in rows if row[3] in meant]
         constants = {
-            key: v for name, key in _KEYS.items() if (v := getattr(wanted, name)) is not None
+            key: v
+            for name, key in CONSTANT_KEYS.items()
+            if (v := getattr(wanted, name)) is not None
         }
         return {
             row_id: gateway
             for row_id, gateway, sample, _ in rows
-            if not constants or _has(shape_of(sample), constants)
+            if not constants or has_constants(shape_of(sample), constants)
         }
 
     def _rows(self, wanted: Filter, order: str) -> Iterator[Any]:
         sql = "SELECT gateway, id, first_ms, last_ms, count FROM segments"
         sql += " WHERE last_ms >= $1::bigint AND first_ms < $2::bigint AND count > 0"
-        values: list[object] = [*(max(-(2**62), min(end, 2**62)) for end in _span(wanted))]
+        values: list[object] = [*(max(-(2**62), min(end, 2**62)) for end in span_of(wanted))]
         if wanted.exact().items() - {("type", "observation")} or wanted.user_id is not None:
             if not (shapes := self.gateways_by_shape(wanted)):
                 return
@@ -93,7 +95,7 @@ class HubLookup(Lookup):
     def _holders(self, digest: bytes) -> Iterator[tuple[Stored, int, bytes]]:
         for place in sorted(addresses.segments_with(self._hub, digest)):
             for piece in self._pieces.pieces("s.gateway = $1 AND s.id = $2", *place):
-                yield from _matches(piece.stored(piece.segment), digest)
+                yield from holders_in(piece.stored(piece.segment), digest)
         unsealed = "s.seal IS NULL AND position($1::bytea IN s.prefixes) > 0"
         for piece in self._pieces.pieces(unsealed, digest[:PREFIX]):
-            yield from _matches(piece.stored(piece.segment), digest)
+            yield from holders_in(piece.stored(piece.segment), digest)

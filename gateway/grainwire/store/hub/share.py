@@ -10,14 +10,13 @@ from dataclasses import astuple, dataclass, fields
 from datetime import date, timedelta
 
 from ...oms.did import SigningKey
-from ..audit import Entry
+from ..audit import SIGNED, Entry
 from ..replica_batch import Erased, Link
 from ..wall_clock import now_ms
 from .connection import HubDatabase
 from .keys import statement
 from .members import Member
 
-SIGNED = b"grainwire audit "
 _DAY_MS = 86_400_000
 _ABSENCE = "gateway change holder entry kind subject address time_ms device signature"
 

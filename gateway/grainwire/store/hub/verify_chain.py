@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from ...oms.did import PublicKey, verifies
-from ..audit import Entry, _link
+from ..audit import SIGNED, Entry, link_hash
 from ..replica_batch import CHANGES, ERASURES
 from .connection import HubDatabase
-from .share import SIGNED
 
 
 def chain_faults(database: HubDatabase, gateway: int, key: PublicKey) -> Iterator[str]:
@@ -23,7 +22,7 @@ def chain_faults(database: HubDatabase, gateway: int, key: PublicKey) -> Iterato
             is_first = (entry.seq, previous) == (1, b"")
             if not (is_first or database.one(earlier, (gateway, entry.seq - 1, previous, number))):
                 yield f"the audit entry before {entry.seq} is missing"
-        if _link(previous, entry) != digest:
+        if link_hash(previous, entry) != digest:
             yield f"audit entry {entry.seq} ({entry.subject}) was changed or moved"
         elif signature is not None and not verifies(key, signature, SIGNED + digest):
             yield f"audit entry {entry.seq} is not signed by this gateway's key"

@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING
 
 from ...oms.did import public_keys, verifies
-from ..audit import Entry, _link
+from ..audit import SIGNED, Entry, link_hash
 from ..grains import fingerprint
 from ..readings import seal_digest
 from ..seals import Seal, Seals
 from .keys import statement
 from .segment_intake import signed_form
-from .share import SIGNED
 
 if TYPE_CHECKING:
     from .folder import HubFolder
@@ -75,7 +74,7 @@ class HubSeals(Seals):
         ):
             if before != head or (head == previous and digest != start):
                 continue
-            if (head := _link(before, Entry(*fields))) != digest:
+            if (head := link_hash(before, Entry(*fields))) != digest:
                 break
             if signature is not None:
                 return head, signature

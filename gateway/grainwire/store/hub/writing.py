@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 from ...oms.errors import GrainwireError, NotFoundError
-from ..audit import Audit, Entry, _link
+from ..audit import Audit, Entry, link_hash
 from ..content import SCHEME, Content
 from ..erasure import Erasure
 from ..removal import Removal
@@ -61,7 +61,7 @@ class HubAudit(Audit):
         with self.writing():
             entry, previous = Entry(self.next_seq(), now_ms(), kind, subject, detail), self._head[1]
             self._links.append(
-                Link(entry, previous, digest := _link(previous, entry), None, origin)
+                Link(entry, previous, digest := link_hash(previous, entry), None, origin)
             )
             self._head = (entry.seq, digest)
         return digest

@@ -1,3 +1,0 @@
-"""The tables of missions and their content."""
-
-TABLES = ""
