@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .memory.config import SpatioTemporalMemoryConfig
     from .memory.graph import MemoryStore
     from .memory.memory import SpatioTemporalMemory
-    from .memory.models import LLMClient, ModelError
+    from .memory.models.language import LLMClient, ModelError
     from .memory.nodes import Edge, EdgeType, EntityNode, EpisodeNode, GistNode, ObservationNode
     from .mission.goal import Goal
     from .mission.robot import Robot
@@ -72,14 +72,14 @@ _HOMES = {
     "SpatioTemporalMemory": ".memory.memory",
     "SpatioTemporalMemoryConfig": ".memory.config",
     "MemoryStore": ".memory.graph",
-    "LLMClient": ".memory.models",
+    "LLMClient": ".memory.models.language",
     "ObservationNode": ".memory.nodes",
     "EpisodeNode": ".memory.nodes",
     "GistNode": ".memory.nodes",
     "EntityNode": ".memory.nodes",
     "Edge": ".memory.nodes",
     "EdgeType": ".memory.nodes",
-    "ModelError": ".memory.models",
+    "ModelError": ".memory.models.language",
     "__version__": "grainlet",
 }
 

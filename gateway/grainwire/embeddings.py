@@ -7,7 +7,7 @@ from .memory.embeddings import (
     NullEmbeddingProvider,
     SentenceTransformerProvider,
 )
-from .memory.models_served import OllamaEmbeddingProvider, OpenAIEmbeddingProvider
+from .memory.models.served import OllamaEmbeddingProvider, OpenAIEmbeddingProvider
 
 __all__ = [
     "CallableEmbeddingProvider",

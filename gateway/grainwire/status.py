@@ -9,7 +9,7 @@ from .store.boots import Totals
 from .store.devices import Device
 from .store.folder import DataFolder
 from .store.opening import as_hub
-from .store.replica import Replica, conflicts
+from .store.replica.state import Replica, conflicts
 from .store.wall_clock import now_ms
 
 _ONLINE_MS = 45_000  # a board that polls speaks every 20 s

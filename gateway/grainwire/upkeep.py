@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .oms.errors import GrainwireError
 from .store.folder import DataFolder
-from .store.memory_journal import Journal
+from .store.memory.journal import Journal
 from .store.retention import apply_rules
 
 _SEAL_INTERVAL_MS = 3_600_000

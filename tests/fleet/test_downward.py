@@ -4,7 +4,7 @@ import pytest
 
 from grainwire import Robot, SigningKey, address, encode
 from grainwire.oms.errors import GrainwireError
-from grainwire.store.replica import Replica
+from grainwire.store.replica.state import Replica
 from grainwire.store.wall_clock import now_ms
 from support import reference
 from support.memories import addresses, fact, fields

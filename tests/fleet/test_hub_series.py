@@ -6,12 +6,12 @@ import pytest
 
 from grainwire.oms.shape import split
 from grainwire.status import status
-from grainwire.store import series
 from grainwire.store.hub.servers import add_server
 from grainwire.store.hub.url import HubUrl
-from grainwire.store.hub.view_columns import buckets_in, hours
+from grainwire.store.hub.views.columns import buckets_in, hours
 from grainwire.store.opening import open_hub
 from grainwire.store.segment import Segment
+from grainwire.store.series import reader as series
 from support.desk import OFFSET
 from support.fleet_views import AIR, DOOR, IMU, Board, host_reading, reader_url
 from support.memories import addresses, fact

@@ -6,11 +6,12 @@ import pytest
 
 from grainwire import Store, decode
 from grainwire.fleet.passes import Replication
-from grainwire.store import replica_outbox, retention
+from grainwire.store import retention
 from grainwire.store.filter import Filter
 from grainwire.store.folder import DataFolder
 from grainwire.store.hub import addresses as index
 from grainwire.store.opening import open_hub
+from grainwire.store.replica import outbox as replica_outbox
 from support import reference
 from support.desk import OFFSET
 from support.memories import addresses, fact

@@ -2,7 +2,7 @@ import pytest
 
 from grainwire.advice import for_device, for_gateway
 from grainwire.serve.http.gaps import gaps
-from grainwire.store.series import Bucket
+from grainwire.store.series.reader import Bucket
 
 HEALTHY = {
     **dict.fromkeys(("lost", "quarantined", "waiting", "restarts"), 0),

@@ -5,7 +5,7 @@ import pytest
 from grainwire.serve.outlet import contacts, home_assistant, watch
 from grainwire.serve.outlet.messages import identifier
 from grainwire.serve.outlet.rule import rule_of
-from grainwire.store.sensor import Reading, Sensor
+from grainwire.store.series.sensor import Reading, Sensor
 from grainwire.store.wall_clock import now_ms
 from support.memories import fact
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from grainwire import Store, encode
-from grainwire.store import series
 from grainwire.store.retention import prune
+from grainwire.store.series import reader as series
 from support.desk import COUNTER, OFFSET, Desk
 
 HOUR = 3_600_000

@@ -9,8 +9,8 @@ import pytest
 
 from grainwire import Store
 from grainwire.memory.reader import MemoryReader
-from grainwire.store import memory_ranking
-from grainwire.store.memory_index import UP, Area, Query, Wanted
+from grainwire.store.memory import ranking as memory_ranking
+from grainwire.store.memory.index import UP, Area, Query, Wanted
 from support.robot import START, Clock, Spotter, WordEmbedder, memory_at, results, texts
 
 ROOM = ("a worn sofa", "a puddle of water", "stack of crates", "fire door")

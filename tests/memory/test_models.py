@@ -21,9 +21,11 @@ from grainwire.embeddings import (
     OpenAIEmbeddingProvider,
     SentenceTransformerProvider,
 )
-from grainwire.memory import models, models_endpoint, models_onnx
 from grainwire.memory.embeddings import MINILM
-from grainwire.memory.models_named import client_named, embedder_named
+from grainwire.memory.models import endpoint as models_endpoint
+from grainwire.memory.models import language as models
+from grainwire.memory.models import onnx as models_onnx
+from grainwire.memory.models.named import client_named, embedder_named
 from support.model_server import ModelServer
 
 CLIENTS = pytest.mark.parametrize("client", [OllamaLLMClient, OpenAILLMClient])

@@ -21,11 +21,11 @@ from grainwire.store.devices import Device
 from grainwire.store.folder import DataFolder
 from grainwire.store.hub.servers import add_server
 from grainwire.store.hub.url import HubUrl
-from grainwire.store.memory_index import UP, Area, MemoryIndex, Query, Wanted
-from grainwire.store.memory_tables import open_index
+from grainwire.store.memory.index import UP, Area, MemoryIndex, Query, Wanted
+from grainwire.store.memory.tables import open_index
 from grainwire.store.opening import open_hub
 from grainwire.store.segment import PREFIX, Segment
-from grainwire.store.series import Series
+from grainwire.store.series.reader import Series
 from postgres import Postgres
 
 from . import Figure, report

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from grainwire import GrainwireError
-from grainwire.memory.models_named import client_named, embedder_named
-from grainwire.memory.models_served import ChatClient
+from grainwire.memory.models.named import client_named, embedder_named
+from grainwire.memory.models.served import ChatClient
 
 from . import locomo, replay, report, scenes, walk
 from .options import build_parser

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from grainwire import GrainwireError
 from grainwire.consolidation import ModelError
-from grainwire.memory.models import json_objects
-from grainwire.memory.models_served import Message
+from grainwire.memory.models.language import json_objects
+from grainwire.memory.models.served import Message
 
 from .trial import Trial
 

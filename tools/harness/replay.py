@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from grainwire.consolidation import ModelError
-from grainwire.memory.models_served import ChatClient
+from grainwire.memory.models.served import ChatClient
 
 from .agent import ReactAgent
 from .recording import Query, Recording

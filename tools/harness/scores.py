@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from grainwire.consolidation import ModelError
-from grainwire.memory.models import json_objects
-from grainwire.memory.models_served import ChatClient
+from grainwire.memory.models.language import json_objects
+from grainwire.memory.models.served import ChatClient
 
 _ARTICLES = ("a", "an", "the")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from grainwire import GrainwireError
 from grainwire.embeddings import EmbeddingProvider
-from grainwire.memory.models_served import ChatClient
+from grainwire.memory.models.served import ChatClient
 
 _SPATIAL = ("spatial_query", "locate", "recall")
 

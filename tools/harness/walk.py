@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from grainwire.memory.models_served import ChatClient
+from grainwire.memory.models.served import ChatClient
 
 from .agent import ReactAgent, Run
 from .body import Body

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..oms.did import public_keys
 from ..oms.errors import GrainwireError, brief
-from ..store import replica
 from ..store.files import write_private
 from ..store.folder import DataFolder
 from ..store.opening import as_hub, open_hub
+from ..store.replica import state as replica
 from ..store.times import format_time
 from .options import data_place, local_folder, required_folder, secret
 from .output import print_table, printable, to_json

@@ -10,7 +10,7 @@ from ..oms.errors import GrainwireError, brief
 from ..store import backup, retention
 from ..store.folder import GATEWAY_LOCK, DataFolder, locate
 from ..store.opening import open_folder
-from ..store.replica import Replica
+from ..store.replica.state import Replica
 from ..store.settings import YEAR_MS
 from ..store.times import format_time
 from ..store.wall_clock import now_ms

@@ -7,7 +7,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 from importlib.util import find_spec
 
-from ..memory.models_named import embedder_named
+from ..memory.models.named import embedder_named
 from ..memory.tool import Answer
 from ..oms.errors import GrainwireError
 from ..serve.catalogue import Catalogue, embedder_for

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from ..oms.shape import Shape
 from ..store.folder import DataFolder
-from ..store.sensor import number, sensor_of, slots
-from ..store.series import HOUR_MS
+from ..store.series.reader import HOUR_MS
+from ..store.series.sensor import number, sensor_of, slots
 from .choices import Notes
 
 Item = tuple[int, str]  # a time, and the value: a list in JSON where the shape has several

@@ -13,7 +13,7 @@ from ..store.grains import Row, State
 from ..store.guard import denied, refusal
 from ..store.hub.migration import HUB
 from ..store.mission_goals import check_transition
-from ..store.replica import Refusal, Replica
+from ..store.replica.state import Refusal, Replica
 from ..store.wall_clock import now_ms
 from .parcel import Parcel, Version
 

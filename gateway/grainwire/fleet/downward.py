@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from ..oms.errors import GrainError
 from ..oms.fields import standard_type
-from ..store.addressees import EVERYONE, addressee
 from ..store.database import StoreError
 from ..store.folder import DataFolder
 from ..store.grains import Row
@@ -13,8 +12,9 @@ from ..store.hub.folder import HubFolder
 from ..store.hub.members import Member
 from ..store.hub.migration import HUB
 from ..store.hub.news import Absence, Change
-from ..store.replica import Replica, Standing
-from ..store.replica_outbox import Outbox
+from ..store.replica.addressees import EVERYONE, addressee
+from ..store.replica.outbox import Outbox
+from ..store.replica.state import Replica, Standing
 from .arrival import Arrival
 from .parcel import fetch
 

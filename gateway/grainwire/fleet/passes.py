@@ -9,14 +9,14 @@ from ..oms.errors import GrainwireError
 from ..store.database import StoreError
 from ..store.folder import DataFolder
 from ..store.hub.folder import HubFolder
-from ..store.replica import Conflict, Refusal, Replica, Standing
-from ..store.replica_outbox import Outbox
+from ..store.replica.outbox import Outbox
+from ..store.replica.state import Conflict, Refusal, Replica, Standing
 from . import moving
 from .downward import Downward
 from .upward import send
 
 if TYPE_CHECKING:
-    from ..store.hub.view_sending import VectorSending
+    from ..store.hub.views.sending import VectorSending
 
 _BATCH_BYTES = 2 << 20  # some 180,000 readings
 
@@ -90,7 +90,7 @@ class Replication:
 
     @cached_property
     def _vectors(self) -> "VectorSending":
-        from ..store.hub.view_sending import VectorSending  # it brings numpy
+        from ..store.hub.views.sending import VectorSending  # it brings numpy
 
         return VectorSending(self._folder, self._share)
 

@@ -6,8 +6,8 @@ from ..store.folder import DataFolder
 from ..store.hub.folder import HubFolder
 from ..store.hub.intake import Intake, Taken
 from ..store.hub.share import Share
-from ..store.replica import Replica, Standing
-from ..store.replica_outbox import Outbox
+from ..store.replica.outbox import Outbox
+from ..store.replica.state import Replica, Standing
 from ..store.wall_clock import now_ms
 
 _HEARTBEAT_MS = 30_000

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..oms.errors import brief
-from ..store.memory_index import Area, Order, Wanted
-from ..store.memory_rows import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
+from ..store.memory.index import Area, Order, Wanted
+from ..store.memory.rows import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
 from .boards import is_called
 from .gists import JOINT
 from .nodes import detail_of, numbers_in

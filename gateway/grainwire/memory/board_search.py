@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ..store.memory_index import Match, Wanted
-from ..store.memory_rows import words_in
-from ..store.sensor import Reading, Sensor
-from ..store.series import Series
+from ..store.memory.index import Match, Wanted
+from ..store.memory.rows import words_in
+from ..store.series.reader import Series
+from ..store.series.sensor import Reading, Sensor
 from .boards import Boards, candidates, described, distance, span_of
 from .placing import Placed
 from .poses import milliseconds

@@ -7,10 +7,10 @@ from contextlib import closing
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from ..store.memory_index import Area, Order, Point, Wanted
-from ..store.memory_rows import Entry
-from ..store.sensor import Reading, Sensor
-from ..store.series import Series
+from ..store.memory.index import Area, Order, Point, Wanted
+from ..store.memory.rows import Entry
+from ..store.series.reader import Series
+from ..store.series.sensor import Reading, Sensor
 from .placing import Placed
 from .poses import milliseconds
 from .times import shown

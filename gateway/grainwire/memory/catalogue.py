@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..oms.errors import brief
-from ..store.memory_rows import FARTHEST
+from ..store.memory.rows import FARTHEST
 from . import answers, extras, places
 from .config import SMALLEST_BUDGET
 from .reply import Reply

@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from ..store.memory_index import Wanted
-from ..store.memory_rows import ENTITY, GIST, OBSERVATION, SEARCHED, Entry
+from ..store.memory.index import Wanted
+from ..store.memory.rows import ENTITY, GIST, OBSERVATION, SEARCHED, Entry
 from .boards import READING, candidates
 from .view import Look
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..oms.compaction import epoch_ms
 from ..oms.errors import brief
-from ..store.memory_index import Point
-from ..store.memory_rows import FARTHEST
+from ..store.memory.index import Point
+from ..store.memory.rows import FARTHEST
 from .tool import ArgumentError
 
 MAX_TEXT = 200_000  # characters

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from ..store.memory_rows import DEFAULT_FRAME
+from ..store.memory.rows import DEFAULT_FRAME
 from .tool import ArgumentError
 
 SMALLEST_BUDGET = 200

@@ -11,15 +11,15 @@ import numpy as np
 from ..oms.errors import GrainError
 from ..oms.grain import Grain
 from ..oms.protection import Attempt
-from ..store.memory_filing import PAUSE_S
-from ..store.memory_index import Wanted
-from ..store.memory_rows import BODY, GIST, HIGHLIGHT, Entry
-from ..store.memory_tiers import Tiers
-from ..store.replica import Replica
+from ..store.memory.filing import PAUSE_S
+from ..store.memory.index import Wanted
+from ..store.memory.rows import BODY, GIST, HIGHLIGHT, Entry
+from ..store.memory.tiers import Tiers
+from ..store.replica.state import Replica
 from ..store.wall_clock import now_ms
 from . import checks
 from .gists import COMMON_FROM, Digest, gist_text, merged, pieces
-from .models import LLMClient
+from .models.language import LLMClient
 from .placing import ALL
 from .records import Records, trace_of
 from .view import NOTED, Look, View

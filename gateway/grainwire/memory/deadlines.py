@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from .models import LLMClient, ModelError
+from .models.language import LLMClient, ModelError
 
 T = TypeVar("T")
 

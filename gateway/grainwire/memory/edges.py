@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ..oms.grain import Grain, parents
 from ..store.grains import CITES, DERIVES
-from ..store.memory_index import Wanted
-from ..store.memory_rows import EDGE, ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of
+from ..store.memory.index import Wanted
+from ..store.memory.rows import EDGE, ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of
 from .answers import SHORT_ADDRESS
 from .nodes import Edge, EdgeType, detail_of
 from .placing import ALL

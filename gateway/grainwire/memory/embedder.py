@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..store.memory_index import MemoryIndex, Model
-from ..store.memory_vectors import Vector, unit
+from ..store.memory.index import MemoryIndex, Model
+from ..store.memory.vectors import Vector, unit
 from .deadlines import Deadlines
 from .embeddings import EmbeddingProvider, NullEmbeddingProvider, as_vectors
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from .models import ModelError
+from .models.language import ModelError
 
 Vectors = NDArray[np.float32]
 
@@ -80,7 +80,7 @@ class MiniLMProvider:
     """
 
     def __init__(self, model: str | Path = MINILM, threads: int | None = None) -> None:
-        from .models_onnx import SentenceEncoder
+        from .models.onnx import SentenceEncoder
 
         self._encoder = SentenceEncoder(model, threads)
         self.name = f"onnx:{self._encoder.digest}"
@@ -103,7 +103,7 @@ class SentenceTransformerProvider:
     """
 
     def __init__(self, model_name: str = _MINILM_NAMES[0]) -> None:
-        from .models_onnx import is_installed
+        from .models.onnx import is_installed
 
         self._provider: MiniLMProvider | CallableEmbeddingProvider
         if model_name in _MINILM_NAMES and is_installed():
@@ -118,7 +118,7 @@ class SentenceTransformerProvider:
 
 
 def _with_pytorch(model_name: str) -> CallableEmbeddingProvider:
-    from .models_onnx import INSTALL, MissingPackageError
+    from .models.onnx import INSTALL, MissingPackageError
 
     try:
         from sentence_transformers import SentenceTransformer

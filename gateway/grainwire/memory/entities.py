@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from ..store.memory_index import Area, Wanted
-from ..store.memory_rows import EDGE, ENTITY, Entry, words_in
-from ..store.memory_vectors import EXTRACT, Vector, Vectors
+from ..store.memory.index import Area, Wanted
+from ..store.memory.rows import EDGE, ENTITY, Entry, words_in
+from ..store.memory.vectors import EXTRACT, Vector, Vectors
 from . import checks
 from .gists import merged
-from .models import LLMClient
+from .models.language import LLMClient
 from .nodes import EdgeType
 from .placing import ALL
 from .records import Records

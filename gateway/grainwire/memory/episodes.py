@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from ..oms.errors import brief
-from ..store.memory_index import Wanted
-from ..store.memory_rows import EPISODE, GIST, Entry
-from ..store.memory_tiers import Tiers
+from ..store.memory.index import Wanted
+from ..store.memory.rows import EPISODE, GIST, Entry
+from ..store.memory.tiers import Tiers
 from .nodes import EpisodeStatus, detail_of
 from .placing import ALL
 from .records import Records

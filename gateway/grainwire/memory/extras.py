@@ -6,8 +6,8 @@ from typing import Any
 
 from ..oms.errors import brief
 from ..oms.grain import Grain, parents, read_trusted
-from ..store.memory_rows import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
-from ..store.sensor import Sensor, reading_of
+from ..store.memory.rows import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
+from ..store.series.sensor import Sensor, reading_of
 from .answers import SHORT_ADDRESS, Arguments, wanted_by
 from .boards import READING, described, is_called, sensor_name
 from .poses import milliseconds

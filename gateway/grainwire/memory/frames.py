@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..oms.errors import brief
-from ..store.memory_index import Area, Point
-from ..store.memory_rows import Entry
+from ..store.memory.index import Area, Point
+from ..store.memory.rows import Entry
 from .checks import number
 from .nodes import Array, numbers_in
 from .tool import ArgumentError

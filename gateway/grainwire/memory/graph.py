@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..oms.grain import read_trusted
-from ..store.memory_index import Wanted
-from ..store.memory_rows import (
+from ..store.memory.index import Wanted
+from ..store.memory.rows import (
     BODY,
     ENTITY,
     EPISODE,

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..oms.grain import parents, read_trusted
-from ..store.memory_index import Query, Wanted
-from ..store.memory_rows import (
+from ..store.memory.index import Query, Wanted
+from ..store.memory.rows import (
     ENTITY,
     GIST,
     HIGHLIGHT,
@@ -15,8 +15,8 @@ from ..store.memory_rows import (
     SEARCHED,
     Entry,
 )
-from ..store.memory_tiers import Tiers
-from ..store.memory_vectors import unit
+from ..store.memory.tiers import Tiers
+from ..store.memory.vectors import unit
 from . import checks, nodes
 from .answers import gists_matching
 from .nodes import EntityNode, GistNode, ObservationNode, Tier

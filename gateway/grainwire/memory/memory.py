@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..store.memory_index import Point
-from ..store.memory_rows import BODY, ENTITY, Entry, entries_of
+from ..store.memory.index import Point
+from ..store.memory.rows import BODY, ENTITY, Entry, entries_of
 from . import checks
 from .background import Background
 from .config import SpatioTemporalMemoryConfig
@@ -20,7 +20,7 @@ from .embeddings import EmbeddingProvider
 from .entities import Entities
 from .episodes import Episodes
 from .graph import MemoryStore
-from .models import LLMClient
+from .models.language import LLMClient
 from .nodes import Array, EpisodeStatus, ObservationNode, Tier, observation_node
 from .surveying import Surveying
 from .tool import Tool

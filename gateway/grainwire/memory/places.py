@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..store.memory_index import UP, Area, Match, Point, Wanted
-from ..store.memory_rows import BODY, ENTITY, GIST, HIGHLIGHT, OBSERVATION, Entry
+from ..store.memory.index import UP, Area, Match, Point, Wanted
+from ..store.memory.rows import BODY, ENTITY, GIST, HIGHLIGHT, OBSERVATION, Entry
 from .answers import AREA_GISTS, Arguments, wanted_by
 from .reply import Line, Reply
 from .tool import Answer

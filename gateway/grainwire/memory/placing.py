@@ -4,10 +4,10 @@ import math
 from functools import cached_property
 from typing import NamedTuple
 
-from ..store.memory_index import MemoryIndex, Point, Wanted
-from ..store.memory_rows import DEFAULT_FRAME, MOUNT, POSES, TRANSFORM, Entry, point_of
-from ..store.sensor import Stay
-from ..store.series import Series
+from ..store.memory.index import MemoryIndex, Point, Wanted
+from ..store.memory.rows import DEFAULT_FRAME, MOUNT, POSES, TRANSFORM, Entry, point_of
+from ..store.series.reader import Series
+from ..store.series.sensor import Stay
 from .config import SpatioTemporalMemoryConfig
 from .frames import Frames
 from .poses import SensorTrack, StoredTrack, Track

@@ -12,10 +12,10 @@ from itertools import islice, product
 import numpy as np
 
 from ..oms.grain import read_trusted
-from ..store.memory_index import Area, MemoryIndex, Point, Wanted
-from ..store.memory_rows import DEFAULT_FRAME, POSES, POSES_SPAN, Entry
-from ..store.sensor import Sensor
-from ..store.series import Series
+from ..store.memory.index import Area, MemoryIndex, Point, Wanted
+from ..store.memory.rows import DEFAULT_FRAME, POSES, POSES_SPAN, Entry
+from ..store.series.reader import Series
+from ..store.series.sensor import Sensor
 from .frames import LEVEL, quaternion, rotated
 from .nodes import Array
 

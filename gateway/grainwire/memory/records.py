@@ -1,4 +1,4 @@
-"""The memory's grains. `store/memory_rows.py` reads them back as entries."""
+"""The memory's grains. `store/memory/rows.py` reads them back as entries."""
 
 import itertools
 import secrets
@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..oms.grain import Grain, encode, made, parents, read_trusted
-from ..store.memory_index import Point
-from ..store.memory_rows import (
+from ..store.memory.index import Point
+from ..store.memory.rows import (
     ENTITY,
     EPISODE,
     GIST,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ..store.memory_rows import ENTITY, EPISODE, GIST, HIGHLIGHT, Entry
+from ..store.memory.rows import ENTITY, EPISODE, GIST, HIGHLIGHT, Entry
 from .times import shown
 from .tool import Answer
 from .view import Look

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..oms.errors import brief
-from ..store.memory_index import Point
-from ..store.memory_rows import FARTHEST, MOUNT, TRANSFORM, Entry
+from ..store.memory.index import Point
+from ..store.memory.rows import FARTHEST, MOUNT, TRANSFORM, Entry
 from . import checks
 from .config import SpatioTemporalMemoryConfig
 from .embeddings import EmbeddingProvider

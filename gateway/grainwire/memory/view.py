@@ -9,10 +9,10 @@ from typing import Any
 
 from ..oms.errors import GrainwireError
 from ..oms.grain import Grain
-from ..store.memory_index import UP, Area, Match, Order, Point, Query, Wanted
-from ..store.memory_rows import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry
-from ..store.memory_tables import open_index
-from ..store.memory_vectors import Vector
+from ..store.memory.index import UP, Area, Match, Order, Point, Query, Wanted
+from ..store.memory.rows import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry
+from ..store.memory.tables import open_index
+from ..store.memory.vectors import Vector
 from .board_search import BoardSearch
 from .boards import Boards, is_called
 from .config import SpatioTemporalMemoryConfig

@@ -2,7 +2,7 @@
 
 import re
 
-from ..store.memory_rows import words_in
+from ..store.memory.rows import words_in
 
 _MAX_WORDS = 32
 _LONGEST_WORD = 100

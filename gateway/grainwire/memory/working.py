@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..oms.grain import Grain
-from ..store.memory_journal import Added, Journal
-from ..store.memory_rows import BODY, POSES_SPAN
-from ..store.memory_vectors import Vector, as_stored, unit
+from ..store.memory.journal import Added, Journal
+from ..store.memory.rows import BODY, POSES_SPAN
+from ..store.memory.vectors import Vector, as_stored, unit
 from .nodes import Array
 from .poses import stretches
 from .records import Records

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..store.memory_index import Point
-from ..store.memory_rows import ENTITY, OBSERVATION
+from ..store.memory.index import Point
+from ..store.memory.rows import ENTITY, OBSERVATION
 from .catalogue import FRAME, metres, text
 from .reply import Reply, head_of
 from .tool import Answer, ArgumentError, Tool, schema

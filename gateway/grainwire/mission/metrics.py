@@ -9,7 +9,7 @@ from ..oms.grain import read_trusted
 from ..store.filter import Filter
 from ..store.folder import DataFolder
 from ..store.lookup import Found
-from ..store.sensor import Sensor
+from ..store.series.sensor import Sensor
 from .observations import HOST, Observation
 from .records import context_of, grains, text_in
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from ..memory.embeddings import EmbeddingProvider, MiniLMProvider
 from ..memory.memory import SpatioTemporalMemory
-from ..memory.models import ModelError
+from ..memory.models.language import ModelError
 from ..memory.reader import MemoryReader
 from ..memory.tool import Answer, Tool, dispatch
 from ..mission.tools import tools as mission_tools

@@ -18,7 +18,7 @@ from .filter import EXACT, Filter
 from .folder import DataFolder
 from .grains import STATUSES, State
 from .opening import open_folder
-from .replica import conflicts
+from .replica.state import conflicts
 
 Fields = dict[str, Any]
 

@@ -10,7 +10,7 @@ from ..oms.grain import Grain, parents, read_trusted
 from .audit import Audit
 from .database import Database
 from .filter import EXACT, columns, tags
-from .series_index import note_grain
+from .series.index import note_grain
 from .vault import Vault
 
 STATUSES = ("unverified", "verified", "contested", "retracted")

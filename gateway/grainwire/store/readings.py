@@ -16,7 +16,7 @@ from .audit import Audit
 from .boots import Boot
 from .database import Database
 from .segment import Segment
-from .series_index import note_segment
+from .series.index import note_segment
 
 JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of reading it
 TABLES = ("segments", "journal", "waiting")

@@ -7,8 +7,8 @@ from ..oms.upgrade import digests
 from .addresses import entries_of
 from .readings import Stored
 from .segment import PREFIX
-from .sensor import numbers, sensor_of, slots
-from .series import HOUR_MS, cut
+from .series.reader import HOUR_MS, cut
+from .series.sensor import numbers, sensor_of, slots
 
 if TYPE_CHECKING:
     from .folder import DataFolder

@@ -12,7 +12,7 @@ from ..oms.protection import Attempt
 from .filter import Filter
 from .folder import DataFolder
 from .mission_needs import is_needed
-from .replica import Replica
+from .replica.state import Replica
 from .settings import YEAR_MS
 
 _GRAINS_A_STEP = 200

@@ -1,6 +1,9 @@
 """The tables. `docs/storage.md` explains the layout."""
 
-from . import boots_schema, memory_schema, replica_schema, series_schema
+from . import boots_schema
+from .memory import schema as memory_schema
+from .replica import schema as replica_schema
+from .series import schema as series_schema
 
 APPLICATION_ID = 0x47524E57  # "GRNW"
 

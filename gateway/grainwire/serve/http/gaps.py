@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...store.series import Bucket
+from ...store.series.reader import Bucket
 
 _TIMES_THE_USUAL = 2.5
 _NEIGHBOURS = 7

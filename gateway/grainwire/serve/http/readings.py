@@ -2,8 +2,8 @@
 
 from ...oms.errors import NotFoundError, brief
 from ...oms.grain import Grain
-from ...store.sensor import Reading, Sensor, reading_of
-from ...store.series import Bucket
+from ...store.series.reader import Bucket
+from ...store.series.sensor import Reading, Sensor, reading_of
 from ..outlet.messages import reading_message
 from .gaps import gaps
 from .grains import CURSOR, ORDER

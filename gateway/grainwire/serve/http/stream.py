@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from ...store.feed import Feed
 from ...store.folder import DataFolder
-from ...store.sensor import Sensor
+from ...store.series.feed import Feed
+from ...store.series.sensor import Sensor
 from .operation import API, DEVICE, OBSERVER, Json, Operation, Refusal, choice, json_text
 from .readings import record
 from .workers import Workers

@@ -7,7 +7,7 @@ from ...control import live_state
 from ...oms.grain import read_trusted
 from ...store.boots import IMPORTED
 from ...store.folder import DataFolder
-from ...store.sensor import Reading
+from ...store.series.sensor import Reading
 from ...store.wall_clock import now_ms
 
 _LOOK_S = 1

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...store.sensor import Sensor
+from ...store.series.sensor import Sensor
 
 # Home Assistant refuses a device class whose unit does not suit it. These units name theirs.
 _BY_UNIT = {

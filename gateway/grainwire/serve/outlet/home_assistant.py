@@ -7,7 +7,7 @@ from typing import Any
 
 from grainlet import __version__
 
-from ...store.sensor import Reading, number
+from ...store.series.sensor import Reading, number
 from ...store.wall_clock import now_ms
 from .contacts import Contacts
 from .entities import entity

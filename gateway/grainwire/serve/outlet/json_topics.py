@@ -4,7 +4,7 @@ import json
 from collections import deque
 
 from ...store.folder import DataFolder
-from ...store.sensor import Reading
+from ...store.series.sensor import Reading
 from .contacts import news
 from .messages import HOST, reading_message, topic_level
 from .publisher import Publisher

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from ...oms.errors import GrainwireError, brief
-from ...store.sensor import Reading
+from ...store.series.sensor import Reading
 from ...store.times import format_time
 
 HOST = "host"  # stands for the device of the host's own sensors

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...oms.errors import GrainwireError, brief
-from ...store.sensor import Sensor
+from ...store.series.sensor import Sensor
 from ...store.times import duration_ms
 from .messages import HOST, checked_topic
 

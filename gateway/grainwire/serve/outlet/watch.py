@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...store.sensor import Reading, Sensor
+from ...store.series.sensor import Reading, Sensor
 from ...store.times import format_time
 from ...store.wall_clock import now_ms
 from .contacts import Contacts

@@ -8,7 +8,7 @@ from typing import Any
 from ...oms.shape import shape_of
 from ..boots import Boot
 from ..devices import Device
-from ..replica_batch import Sealed
+from ..replica.batch import Sealed
 from .connection import HubDatabase
 from .grain_rows import indexable
 from .segment_rows import channels, shown

@@ -8,7 +8,7 @@ from ..finding import Finding
 from ..grains import Row
 from .copies import COPY
 from .grain_rows import PRIVATE, indexable, search_for
-from .view_names import AT, DeviceNames, without_gateway
+from .views.names import AT, DeviceNames, without_gateway
 
 if TYPE_CHECKING:
     from .folder import HubFolder

@@ -22,13 +22,13 @@ from .migration import FRONT, prepare
 from .news import News
 from .share import Share
 from .url import HubUrl
-from .view_feed import HubFeed
-from .view_seals import HubSeals
-from .view_series import HubSeries
+from .views.feed import HubFeed
+from .views.seals import HubSeals
+from .views.series import HubSeries
 from .writing import HubAudit, HubErasure, HubRemoval, NoContent
 
 if TYPE_CHECKING:
-    from .view_memory import HubMemory
+    from .views.memory import HubMemory
 
 
 class NotOnHubError(GrainwireError, AttributeError):
@@ -88,7 +88,7 @@ class HubFolder(DataFolder):
         return HubFeed(self)
 
     def memory_index(self) -> "HubMemory":
-        from .view_memory import HubMemory  # it brings numpy
+        from .views.memory import HubMemory  # it brings numpy
 
         return HubMemory(self)
 

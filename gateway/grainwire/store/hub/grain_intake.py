@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..grains import fingerprint
-from ..replica_batch import Erased, Put, StoredState, Trace
-from . import view_filing
+from ..replica.batch import Erased, Put, StoredState, Trace
 from .grain_rows import FOUND_BY
 from .segment_intake import SegmentIntake
 from .share import Share
+from .views import filing as view_filing
 
 _STATE = ", ".join(StoredState._fields)
 _COLUMNS = (

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...oms.grain import Grain
-from ..addressees import addressee
 from ..filter import EXACT
 from ..finding import words_of
 from ..grains import CITES, DERIVES, indexed, links
+from ..replica.addressees import addressee
 from .segment_rows import shown
-from .view_columns import SAMPLE, sample
+from .views.columns import SAMPLE, sample
 
 FOUND_BY = (*EXACT, "tags", "derives", "cites", "addressee", "words", "reading", *SAMPLE)
 PRIVATE = "private"

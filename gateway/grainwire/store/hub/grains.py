@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...oms.grain import Grain
 from ..grains import DERIVES, Grains, Row, State, fingerprint
-from ..replica_batch import Put, StoredState
+from ..replica.batch import Put, StoredState
 from .copies import COPY, Copy
 from .grain_intake import GrainIntake
 from .grain_rows import found_by, labels

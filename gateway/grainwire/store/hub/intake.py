@@ -4,13 +4,13 @@ import logging
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..database import DamagedError
-from ..replica_batch import CHANGES, Batch, JournalMark
+from ..replica.batch import CHANGES, Batch, JournalMark
 from .grain_intake import GrainIntake
 from .grain_rows import found_by, labels
 from .segment_intake import SegmentIntake
 from .segment_rows import Piece
 from .share import Share
-from .view_series import note_stays
+from .views.series import note_stays
 
 if TYPE_CHECKING:
     from .folder import HubFolder

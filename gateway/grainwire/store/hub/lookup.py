@@ -13,7 +13,7 @@ from . import addresses
 from .connection import HubDatabase
 from .grain_rows import indexable
 from .segment_rows import PIECE, Piece
-from .view_names import AT, DeviceNames, bare
+from .views.names import AT, DeviceNames, bare
 
 _PIECES = (
     f"SELECT {PIECE}, g.did FROM segments s JOIN gateways g ON g.id = s.gateway"

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..replica import Conflict
-from ..replica_batch import ERASURES
+from ..replica.batch import ERASURES
+from ..replica.state import Conflict
 from .grain_rows import indexable
 from .members import Member
 from .migration import HUB

@@ -4,9 +4,9 @@ A gateway's *share* is one partition of each large table, in a schema of its own
 data server. Its role may write there alone. The small tables stay here, behind row security.
 """
 
-from . import view_schema
 from .sql_functions import FUNCTIONS
 from .sql_views import VIEWS
+from .views import schema as view_schema
 
 OWN_ROWS = ("devices", "boots", "shapes", "labels", "reports", "handovers", "stays", "models")
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from ...oms.upgrade import parse_stamp
 from ..readings import seal_digest
-from ..replica_batch import Trace
+from ..replica.batch import Trace
 from ..segment import PREFIX
 from . import addresses
 from .segment_rows import DERIVED, PIECE, Piece

@@ -12,9 +12,9 @@ from ...oms.template import Hole
 from ...oms.upgrade import parse_stamp
 from ..database import DamagedError
 from ..readings import Stored
-from ..replica_batch import Sealed
+from ..replica.batch import Sealed
 from ..segment import PREFIX, Segment
-from .view_columns import hours
+from .views.columns import hours
 
 SEPARATOR = "\x1f"
 _UNSHOWN = str.maketrans("\0\x1f", "\ufffd\ufffd")

@@ -11,7 +11,7 @@ from datetime import date, timedelta
 
 from ...oms.did import SigningKey
 from ..audit import SIGNED, Entry
-from ..replica_batch import Erased, Link
+from ..replica.batch import Erased, Link
 from ..wall_clock import now_ms
 from .connection import HubDatabase
 from .keys import statement

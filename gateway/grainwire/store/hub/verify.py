@@ -11,7 +11,7 @@ from ...oms.errors import GrainwireError
 from ...oms.upgrade import parse_stamp
 from ..grains import fingerprint
 from ..readings import seal_digest
-from ..replica_batch import CHANGES, ERASURES, StoredState
+from ..replica.batch import CHANGES, ERASURES, StoredState
 from . import addresses
 from .catalogue import shape_columns
 from .copies import COPY, DAMAGE
@@ -23,7 +23,7 @@ from .migration import HUB
 from .segment_intake import signed_form
 from .segment_rows import DERIVED, PIECE, Piece
 from .verify_chain import chain_faults
-from .view_verify import memory_faults
+from .views.verify import memory_faults
 
 _UNCHANGED = fingerprint(*StoredState())
 _PLAIN = [name for name in FOUND_BY if name not in ("words", "reading")]

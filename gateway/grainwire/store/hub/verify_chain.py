@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...oms.did import PublicKey, verifies
 from ..audit import SIGNED, Entry, link_hash
-from ..replica_batch import CHANGES, ERASURES
+from ..replica.batch import CHANGES, ERASURES
 from .connection import HubDatabase
 
 

@@ -10,7 +10,7 @@ from ..audit import Audit, Entry, link_hash
 from ..content import SCHEME, Content
 from ..erasure import Erasure
 from ..removal import Removal
-from ..replica_batch import Link
+from ..replica.batch import Link
 from ..wall_clock import now_ms
 from .migration import HUB
 from .share import Share

@@ -1,0 +1,168 @@
+"""What a memory asks of a language model. `grainwire.consolidation` is the public face."""
+
+import json
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol, runtime_checkable
+
+from ...oms.errors import GrainwireError
+
+PROMPT_CHARACTERS = 6000  # of observations in one request: within a context of 4,096 tokens
+MOST_CHARACTERS = 4000  # of an answer that is kept
+MOST_ENTITIES = 50  # from one request
+
+_SUMMARIZE = (
+    "Summarize the notes above in a few plain sentences. Keep names, places, times, numbers and "
+    "anything unusual. Use only facts from the notes."
+)
+_SYNTHESIZE = _SUMMARIZE + " Each note starts with the sense that it came from, in brackets."
+_ENTITIES = (
+    "List the objects, people and landmarks that the lines below name, each once. Answer with a "
+    'JSON array and nothing else. Each item has "name", "entity_type" (one word), "confidence" '
+    '(0 to 1) and "observation_index" (the number of the line that names it).'
+)
+_THOUGHTS = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+
+
+class ModelError(GrainwireError):
+    """A model could not be loaded or reached, was too slow, or gave an answer of no use."""
+
+
+@runtime_checkable
+class LLMClient(Protocol):
+    """Writes a memory's gists, and finds the entities in its observations."""
+
+    def summarize(self, texts: list[str]) -> str: ...
+
+    def synthesize(self, layer_texts: dict[str, list[str]]) -> str: ...
+
+    def extract_entities(self, texts: list[str]) -> list[dict[str, Any]]:
+        """Each has `name`, `entity_type` and `confidence`, and may have `observation_index`."""
+
+
+class PromptedClient(ABC):
+    """An `LLMClient` made of one call that answers a prompt."""
+
+    @abstractmethod
+    def _complete(self, prompt: str) -> str: ...
+
+    def summarize(self, texts: list[str]) -> str:
+        return self._condense(_SUMMARIZE, texts)
+
+    def synthesize(self, layer_texts: dict[str, list[str]]) -> str:
+        lines = [f"[{layer}] {text}" for layer, texts in layer_texts.items() for text in texts]
+        return self._condense(_SYNTHESIZE, lines)
+
+    def extract_entities(self, texts: list[str]) -> list[dict[str, Any]]:
+        """`observation_index` counts from 0 in `texts`, and is there when the model gave one."""
+        entities: list[dict[str, Any]] = []
+        first = 0
+        for lines in _pages(texts):
+            numbered = "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1))
+            answer = without_thoughts(self._complete(f"{_ENTITIES}\n\n{numbered}"))
+            entities += _entities(answer, range(first, first + len(lines)))[:MOST_ENTITIES]
+            first += len(lines)
+        return entities
+
+    def _condense(self, task: str, texts: list[str]) -> str:
+        """What does not fit one request is summarised in parts, and then the parts are."""
+        parts = []
+        for lines in _pages(list(dict.fromkeys(texts))):
+            notes = "\n- ".join(["Notes:", *lines])
+            answer = without_thoughts(self._complete(f"{notes}\n\n{task}"))
+            if not answer:
+                raise ModelError("the language model gave an empty summary")
+            parts.append(answer[:MOST_CHARACTERS])
+        return self._condense(_SUMMARIZE, parts) if len(parts) > 1 else "".join(parts)
+
+
+class InferenceLLMClient(PromptedClient):
+    """A function as a language model.
+
+    It is given a dict of `query` (chat messages), `temperature`, `max_new_tokens` and `stream`,
+    and returns one whose `output` is the text.
+    """
+
+    def __init__(
+        self,
+        inference_fn: Callable[[dict[str, Any]], Mapping[str, Any] | None],
+        temperature: float = 0.3,
+        max_new_tokens: int = 500,
+    ) -> None:
+        self._infer = inference_fn
+        self._settings = {"temperature": temperature, "max_new_tokens": max_new_tokens}
+
+    def _complete(self, prompt: str) -> str:
+        query = [{"role": "user", "content": prompt}]
+        result = self._infer({"query": query, **self._settings, "stream": False})
+        output = result.get("output") if isinstance(result, Mapping) else None
+        if not isinstance(output, str):
+            raise ModelError("the inference function gave no text under 'output'")
+        return output
+
+
+def without_thoughts(answer: str) -> str:
+    """An answer without what a reasoning model wrote for itself, even if that was cut short."""
+    return _THOUGHTS.sub("", answer).strip()
+
+
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
+    """The whole JSON objects in a model's prose, fenced code or cut-off array."""
+    decoder, end = json.JSONDecoder(), 0
+    text = text[: MOST_CHARACTERS * 4]
+    while (start := text.find("{", end)) >= 0:
+        try:
+            found, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            end = start + 1
+        else:
+            yield found
+
+
+def _pages(texts: list[str]) -> Iterator[list[str]]:
+    """The texts as single lines, in groups that fit a request. A full group has at least three."""
+    page: list[str] = []
+    size = 0
+    for text in texts:
+        line = " ".join(text.split())[: PROMPT_CHARACTERS // 3 - 6]
+        if size + len(line) + 6 > PROMPT_CHARACTERS:
+            yield page
+            page, size = [], 0
+        page.append(line)
+        size += len(line) + 6
+    if page:
+        yield page
+
+
+def _entities(answer: str, indexes: range) -> list[dict[str, Any]]:
+    entities = []
+    for found in json_objects(answer):
+        # Some models wrap the array, as in {"entities": [...]}.
+        wrapped = [item for value in found.values() if isinstance(value, list) for item in value]
+        for item in [found] if "name" in found else wrapped:
+            if isinstance(item, dict) and isinstance(item.get("name"), str):
+                entities.append(_entity(item, indexes))
+    return [entity for entity in entities if entity["name"]]
+
+
+def _entity(item: dict[str, Any], indexes: range) -> dict[str, Any]:
+    kind, line = item.get("entity_type", item.get("type")), _number(item.get("observation_index"))
+    confidence = _number(item.get("confidence"))
+    entity = {
+        "name": " ".join(item["name"].split())[:200],
+        "entity_type": kind.strip()[:50] or None if isinstance(kind, str) else None,
+        "confidence": 1.0 if confidence is None else min(1.0, max(0.0, confidence)),
+    }
+    if line is not None and 1 <= line <= len(indexes):
+        entity["observation_index"] = indexes[int(line) - 1]
+    return entity
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None

@@ -1,0 +1,1 @@
+"""Series, the live feed and the memory's index, on a hub."""

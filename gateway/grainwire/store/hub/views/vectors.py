@@ -1,0 +1,115 @@
+"""The entries' vectors on the hub. Each is marked with its model, and only one model's are used.
+
+That is the one with which the hub's owner has embedded, or else the one that most vectors are from.
+"""
+
+import json
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from ...memory.index import Model
+from ...memory.vectors import Vector
+from ..connection import HubDatabase
+from ..migration import HUB
+from .filing import gateway_of, unpacked
+
+
+def tag_of(model: Model) -> str:
+    return json.dumps([model.name, model.dim])
+
+
+def array_text(vector: Vector) -> str:
+    """PostgreSQL refuses a number that is too small for a real."""
+    numbers = np.where(np.abs(vector) < 1e-20, 0, vector).tolist()
+    return "{" + ("%.7g," * len(numbers) % tuple(numbers))[:-1] + "}"
+
+
+class HubVectors:
+    def __init__(self, database: HubDatabase) -> None:
+        self._database = database
+
+    def model(self) -> Model | None:
+        """None without pgvector too."""
+        rows = self._database.all(
+            "SELECT model, max(generation) FROM models WHERE to_regtype('vector') IS NOT NULL"
+            " GROUP BY model ORDER BY bool_or(gateway = $1) DESC, sum(vectors) DESC, model LIMIT 1",
+            (HUB,),
+        )
+        return Model._make([*json.loads(rows[0][0]), rows[0][1]]) if rows else None
+
+    def sample(self) -> tuple[str, Vector] | None:
+        if (model := self.model()) is None:
+            return None
+        sql = "SELECT entry, embedding FROM memories WHERE model = $1 AND NOT supplied LIMIT 8"
+        for entry, embedding in self._database.all(sql, (tag_of(model),)):
+            if any(embedding):
+                return unpacked(entry).text, np.array(embedding, np.float32)
+        return None
+
+    def adopt(self, name: str | None, dim: int, *, afresh: bool) -> Model:
+        """Make this the fleet's model. With `afresh`, vectors under its name are thrown away."""
+        database, old = self._database, self.model()
+        model = Model(name, dim, old.generation + afresh if old else 0)
+        with database.transaction():
+            if afresh:
+                drop_vectors(database, "memories", model)
+            elif old:
+                sql = "UPDATE memories SET model = $1 WHERE model = $2"
+                database.run(sql, (tag_of(model), tag_of(old)))
+            save_model(database, HUB, model, 0)
+        return self.model() or model
+
+    def unembedded(self, after: int, count: int) -> list[tuple[int, str]]:
+        """Those with no vector of the fleet's model."""
+        if (model := self.model()) is None:
+            return []
+        sql = (
+            f"SELECT id, entry FROM memories WHERE {lacking('$1')} AND id > $2 ORDER BY id LIMIT $3"
+        )
+        rows = self._database.all(sql, (tag_of(model), after, count))
+        return [(row_id, unpacked(entry).text) for row_id, entry in rows]
+
+    def keep(self, model: Model, ids: Sequence[int], vectors: Vector) -> None:
+        """Unless the fleet's model has changed while they were being made."""
+        for gateway in sorted({gateway_of(row_id) for row_id in ids}):
+            with self._database.transaction():
+                self._database.lock(gateway)
+                if self.model() == model:
+                    own = {
+                        i: v for i, v in zip(ids, vectors, strict=True) if gateway_of(i) == gateway
+                    }
+                    put_vectors(self._database, gateway, model, own, ())
+
+
+def lacking(mark: str) -> str:
+    """Unlike <>, it can use the index."""
+    return f"(model < {mark} OR model > {mark})"
+
+
+def save_model(database: HubDatabase, gateway: int, model: Model, more: int) -> None:
+    database.run(
+        "INSERT INTO models VALUES ($1, $2, $3, $4) ON CONFLICT (gateway) DO UPDATE SET"
+        " model = $2, generation = $3, vectors = $4 + CASE WHEN models.model = $2"
+        " AND models.generation = $3 THEN models.vectors ELSE 0 END",
+        (gateway, tag_of(model), model.generation, more),
+    )
+
+
+def drop_vectors(database: HubDatabase, table: str, model: Model) -> None:
+    sql = f"UPDATE {table} SET model = '', embedding = NULL WHERE model = $1"
+    database.run(sql, (tag_of(model),))
+
+
+def put_vectors(
+    database: HubDatabase,
+    gateway: int,
+    model: Model,
+    vectors: dict[int, Vector],
+    supplied: Container[int],
+) -> None:
+    database.run_many(
+        f"UPDATE grainwire_{gateway}.memories SET model = $1, embedding = $2::real[], supplied = $3"
+        " WHERE id = $4::bigint",
+        [(tag_of(model), array_text(v), i in supplied, i) for i, v in vectors.items()],
+    )

@@ -1,0 +1,116 @@
+"""All that the memory's tools ask of a database, beside `folder.series`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from .rows import OBSERVATION, Entry
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Point = tuple[float, float, float]
+Order = Literal["newest", "oldest", "nearest", "added", "spread"]
+
+UP: Point = (0.0, 0.0, 1.0)
+
+
+class Area(NamedTuple):
+    """A ball; or with an `axis`, a column along it that has no ends."""
+
+    frame: str
+    centre: Point
+    radius: float  # may be infinite
+    axis: Point | None = None  # of length 1
+
+    def distance(self, point: Sequence[float]) -> float:
+        offset = [a - b for a, b in zip(point, self.centre, strict=True)]
+        if self.axis:
+            along = sum(a * b for a, b in zip(offset, self.axis, strict=True))
+            offset = [a - along * b for a, b in zip(offset, self.axis, strict=True)]
+        return math.hypot(*offset)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Each field that is set narrows it. Times include both ends."""
+
+    kinds: tuple[str, ...] = (OBSERVATION,)
+    layer: str | None = None
+    label: str | None = None
+    not_label: str | None = None
+    episode: str | None = None
+    after: float | None = None  # an entry's `until` is not before it
+    before: float | None = None  # an entry's `time` is not after it
+    near: tuple[Area, ...] = ()  # in one of them, each of a different frame
+    reach: bool = False  # whether an entry's own radius is added to those of `near`
+    away: tuple[Area, ...] = ()  # in none of them
+    key: str | None = None
+    address: str | None = None
+    containing: str | None = None  # in its text, whatever the case
+
+
+class Query(NamedTuple):
+    words: tuple[str, ...]  # any may match, by its stem
+    vector: "NDArray[np.float32] | None" = None  # of length 1
+    text_weight: float = 1.0  # the rest of a score is similarity
+
+
+class Match(NamedTuple):
+    entry: Entry
+    score: float  # text_weight * coverage, a little less for long texts, + the rest * similarity
+    similarity: float | None  # cosine; None without both vectors
+    coverage: (
+        float  # from 0 to 1: the share of the query's words that it has, rare ones weighing more
+    )
+
+
+class Extent(NamedTuple):
+    size: int
+    first: float | None
+    last: float | None
+
+
+class Model(NamedTuple):
+    """The model that the stored vectors come from."""
+
+    name: str | None  # None while they were all supplied by the caller
+    dim: int
+    generation: int  # changes whenever the vectors are thrown away
+
+
+class MemoryIndex(Protocol):
+    """Entries come from `memory_rows.entries_of`, and go when their grain goes or ends."""
+
+    def refresh(self) -> None:
+        """Take in the grains stored since the last call. Quick when there are none."""
+
+    def entries(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
+        """`newest` and `oldest` go by `until`, and `nearest` by the distance within `wanted.near`.
+
+        `added` is the last stored first, and `spread` an even sample.
+        """
+
+    def ranked(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
+        """Best first, and the newest of equals. With no vector, only what has one of the words."""
+
+    def extent(self, wanted: Wanted) -> Extent: ...
+
+    def frames(self) -> list[str]:
+        """Those that any entry has."""
+
+    def body_layers(self) -> list[str]:
+        """The layers of observations labelled `memory_rows.BODY`."""
+
+    def grains(self, prefix: str) -> list[bytes]:
+        """A few public grains or readings whose address starts with these 8 to 64 hex digits."""
+
+    def citing(self, prefix: str, count: int) -> list[Entry]:
+        """Entries whose grain names an address that starts so. No highlights."""
+
+    def model(self) -> Model | None: ...
+
+    def sample(self) -> "tuple[str, NDArray[np.float32]] | None":
+        """A text that the model embedded, with its vector, by which to recognise the model."""

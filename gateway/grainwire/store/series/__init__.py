@@ -1,0 +1,1 @@
+"""Sensors' readings as numbers over time."""
