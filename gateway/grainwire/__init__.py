@@ -1,6 +1,7 @@
 """The gateway that turns boards' readings into a memory of OMS grains.
 
-The names here are the public interface. Every submodule is private.
+The public interface is the names here, and the modules `config`, `consolidation`, `embeddings` and
+`types`, which mirror eMEM's. Every other submodule is private.
 """
 
 from importlib import import_module
