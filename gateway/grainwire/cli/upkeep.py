@@ -63,15 +63,8 @@ def list_quarantine(options: Namespace) -> None:
     with local_folder(options) as folder:
         names = {device.id: device.name for device in folder.devices.all()}
         entries = [
-            {
-                "time": held.time_ms and format_time(held.time_ms),
-                "device": names[held.device],
-                "boot": folder.boots.get(held.boot).label,
-                "seq": held.seq,
-                "code": held.code,
-                "reason": held.reason,
-                "bytes": held.grain,
-            }
+            {"time": held.time_ms and format_time(held.time_ms)}
+            | held.shown(names[held.device], folder.boots.get(held.boot).label)
             for _, held in folder.quarantine.entries(_device_id(folder, options.device))
         ]
     if options.json:

@@ -20,6 +20,11 @@ class Held(NamedTuple):
     reason: str
     grain: bytes
 
+    def shown(self, device: str, boot: str) -> dict[str, object]:
+        """For people, given the names of its device and its boot."""
+        place = {"device": device, "boot": boot, "seq": self.seq}
+        return place | {"code": self.code, "reason": self.reason, "bytes": self.grain}
+
 
 _COLUMNS = ", ".join(Held._fields)
 

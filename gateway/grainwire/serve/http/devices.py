@@ -47,15 +47,8 @@ def _quarantine(call: Call) -> Json:
                 causes[names[held.device], held.code, held.reason] += 1
                 newest.append(held)
         entries = [
-            {
-                "time_ms": held.time_ms,
-                "device": names[held.device],
-                "boot": folder.boots.get(held.boot).label,
-                "seq": held.seq,
-                "code": held.code,
-                "reason": held.reason,
-                "bytes": held.grain,
-            }
+            {"time_ms": held.time_ms}
+            | held.shown(names[held.device], folder.boots.get(held.boot).label)
             for held in reversed(newest)
         ]
     reasons = [
