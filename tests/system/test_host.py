@@ -26,10 +26,8 @@ def test_the_unit_is_valid_and_hardened(site):
         "install-service", "--root", site.path, "--serial", "/dev/ttyACM*", "--broker", site.url
     )
     unit = site.path / "etc/systemd/system/grainwire.service"
-    assert (
-        f'{site.path}/a \\"data\\" folder, 100%% $$HOME" "--serial=/dev/ttyACM*"'
-        in unit.read_text()
-    )
+    assert f'{site.path}/a \\"data\\" folder, 100%% $$HOME" "--' in unit.read_text()
+    assert f'"--broker={site.url}" "--serial=/dev/ttyACM*"' in unit.read_text()
     assert (
         '"2e8a", ENV{ID_MM_DEVICE_IGNORE}="1"'
         in (site.path / "etc/udev/rules.d/70-grainwire.rules").read_text()

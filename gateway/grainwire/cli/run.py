@@ -58,7 +58,8 @@ def run(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job starts deaf to SIGINT
+        signal.signal(number, signal.default_int_handler)
     options.data = options.data and data_path(options)
     if options.which == "mission":
         from . import mission
