@@ -8,7 +8,7 @@ from ..replica.batch import Erased, Put, StoredState, Trace
 from .grain_rows import FOUND_BY
 from .segment_intake import SegmentIntake
 from .share import Share
-from .views import filing as view_filing
+from .views import filing
 
 _STATE = ", ".join(StoredState._fields)
 _COLUMNS = (
@@ -46,7 +46,7 @@ class GrainIntake:
             sql = f"UPDATE {share.schema}.absences SET address = NULL, device = NULL"
             self._database.run(f"{sql} WHERE address = ANY ($1)", ([t.address for t in traces],))
         ids = [row[1] for row in rows]
-        view_filing.file(self._database, share.id, ids, puts)
+        filing.file(self._database, share.id, ids, puts)
         return ids
 
     def change(
@@ -69,7 +69,7 @@ class GrainIntake:
                 row_id = self._duplicate(row_id)
             updates.append((row_id, origin, new))
         over = (row_id for row_id, _, new in updates if new.ended_ms is not None or new.is_source)
-        view_filing.forget(self._database, self._share.schema, over)
+        filing.forget(self._database, self._share.schema, over)
         self._database.run_many(
             f"UPDATE {self._table} SET state = $4, successor = $5, ended_ms = $6, is_source = $7,"
             " change = $2, signature = $3 WHERE id = $1 AND origin = $8",
@@ -106,7 +106,7 @@ class GrainIntake:
             " RETURNING id, origin, audited_as, key_id, address, time_ms, device",
             (list(values),),
         )
-        view_filing.forget(self._database, schema, (row[0] for row in rows))
+        filing.forget(self._database, schema, (row[0] for row in rows))
         return [
             Erased(origin, subject, kind, None if key_id else Trace(*trace))
             for _, origin, subject, key_id, *trace in rows

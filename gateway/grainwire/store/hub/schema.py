@@ -6,7 +6,7 @@ data server. Its role may write there alone. The small tables stay here, behind 
 
 from .sql_functions import FUNCTIONS
 from .sql_views import VIEWS
-from .views import schema as view_schema
+from .views import schema as views
 
 OWN_ROWS = ("devices", "boots", "shapes", "labels", "reports", "handovers", "stays", "models")
 
@@ -144,6 +144,6 @@ _POLICIES = "".join(
 
 # Step n takes a hub from version n to n + 1. A released step never changes.
 MIGRATIONS = (
-    f"CREATE SCHEMA grainwire; {_CATALOGUE} {view_schema.CATALOGUE} {_SHARES} {view_schema.SHARES}"
+    f"CREATE SCHEMA grainwire; {_CATALOGUE} {views.CATALOGUE} {_SHARES} {views.SHARES}"
     f" {FUNCTIONS} {_POLICIES} {VIEWS}",
 )

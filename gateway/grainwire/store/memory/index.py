@@ -82,7 +82,7 @@ class Model(NamedTuple):
 
 
 class MemoryIndex(Protocol):
-    """Entries come from `memory_rows.entries_of`, and go when their grain goes or ends."""
+    """Entries come from `rows.entries_of`, and go when their grain goes or ends."""
 
     def refresh(self) -> None:
         """Take in the grains stored since the last call. Quick when there are none."""
@@ -102,7 +102,7 @@ class MemoryIndex(Protocol):
         """Those that any entry has."""
 
     def body_layers(self) -> list[str]:
-        """The layers of observations labelled `memory_rows.BODY`."""
+        """The layers of observations labelled `rows.BODY`."""
 
     def grains(self, prefix: str) -> list[bytes]:
         """A few public grains or readings whose address starts with these 8 to 64 hex digits."""
