@@ -48,7 +48,7 @@ def status(folder: DataFolder) -> dict[str, Any]:
 
 def _replication(folder: DataFolder) -> dict[str, Any]:
     found: dict[str, Any] = {"conflicts": [one.as_fields() for one in conflicts(folder)]}
-    if not as_hub(folder) and (replica := Replica(folder)).standing():
+    if not folder.is_hub and (replica := Replica(folder)).standing():
         found["hub"] = {"unsent_entries": replica.backlog(), "refused": len(replica.refusals())}
     return found
 
@@ -64,8 +64,8 @@ def _device(
         "health": parse_health(boot.health if boot else None),
         "port": None,
     }
-    revoked = device.revoked_ms is not None and device.link != "file"  # a file has no key
-    is_board = device.link not in (None, "file")  # the others send no heartbeat
+    revoked = device.revoked_ms is not None and not device.imported  # a file has no key
+    is_board = not (device.plain or device.imported)  # the others send no heartbeat
     recent = heard is not None and now_ms() - heard["seen_ms"] < _ONLINE_MS
     return {
         "name": device.name,

@@ -7,6 +7,7 @@ from ..mission import rules
 from ..mission.logbook import Logbook
 from ..mission.records import SHORT
 from ..store.folder import DataFolder
+from ..store.replica.addressees import EVERYONE
 from .mission import key_of
 from .options import data_path, existing_folder, local_folder
 from .output import print_table, to_json
@@ -15,7 +16,7 @@ from .output import print_table, to_json
 def add(options: Namespace) -> None:
     key = key_of(options)
     with DataFolder(data_path(options)) as folder:
-        subject = options.robot or rules.EVERYONE
+        subject = options.robot or EVERYONE
         terms = (options.limit, options.changed_by, options.reason, key)
         print(rules.lay_down(Logbook(folder), options.text, subject, *terms).address)
 

@@ -10,6 +10,7 @@ from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
 from ..store.folder import DataFolder
 from ..store.mission_goals import OPEN
+from ..store.replica.addressees import EVERYONE
 from . import checkpoints, observations, rules, workflows
 from .attachments import Attachments
 from .checkpoints import Checkpoint
@@ -173,7 +174,7 @@ class Robot:
         key: SigningKey | None = None,
     ) -> Rule:
         """A safety rule that only the DIDs in `changed_by` can change: by default, nobody."""
-        subject = self.name if self._log.is_named else rules.EVERYONE
+        subject = self.name if self._log.is_named else EVERYONE
         return rules.lay_down(self._log, text, subject, limit, changed_by, reason, key)
 
     def change_rule(

@@ -9,6 +9,7 @@ from ..oms.protection import authorised, binds, mode_at, policy_of
 from ..store.folder import DataFolder
 from ..store.grains import Row
 from ..store.mission_goals import signer_of
+from ..store.replica.addressees import EVERYONE
 from ..store.wall_clock import now_ms
 from .criteria import Written, criteria_of
 from .delegation import checked_did
@@ -16,7 +17,6 @@ from .judging import several
 from .logbook import Logbook, checked_text
 from .records import list_in, related, resolve, text_in
 
-EVERYONE = "*"
 _NAMESPACE = "robotics:safety"
 
 

@@ -73,6 +73,10 @@ class Database:
             for row in self._connection.execute(sql, values):  # noqa: UP028  # closing is left to the cursor
                 yield row
 
+    def last_id(self, table: str) -> int:
+        """The highest id that an AUTOINCREMENT table has given, even if its row is gone."""
+        return self.one("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)) or 0
+
     def setting(self, name: str) -> Any:
         return self.one("SELECT value FROM settings WHERE name = ?", (name,))
 

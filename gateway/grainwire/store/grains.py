@@ -135,7 +135,7 @@ class Grains:
     def insert_many(self, grains: Sequence[Grain], key_id: str | None, stored_ms: int) -> range:
         """None of them may be stored already. Returns their rows' ids."""
         database, rows, tagged, linked, worded, recorded = self._database, [], [], [], [], []
-        first = (database.one("SELECT seq FROM sqlite_sequence WHERE name = 'grains'") or 0) + 1
+        first = database.last_id("grains") + 1
         for row_id, grain in enumerate(grains, first):
             blob = self._vault.seal(key_id, grain.data) if key_id else grain.data
             values, own_tags, words = indexed(grain, key_id is not None)

@@ -31,4 +31,4 @@ def open_hub(url: Place, *, create: bool = True) -> "HubFolder":
 
 
 def as_hub(folder: DataFolder) -> "HubFolder | None":
-    return cast("HubFolder", folder) if getattr(folder, "is_hub", False) else None
+    return cast("HubFolder", folder) if folder.is_hub else None

@@ -62,7 +62,7 @@ class Removal:
         database = self._folder.database
         with database.snapshot():
             kept = {row_id for (row_id,) in database.each("SELECT id FROM segments")}
-            newest = database.one("SELECT seq FROM sqlite_sequence WHERE name = 'segments'") or 0
+            newest = database.last_id("segments")
         after: int | None = 0
         while after is not None:
             with database.transaction():

@@ -7,10 +7,10 @@ from .filter import EXACT
 from .folder import DataFolder
 from .grains import fingerprint, indexed, links
 from .readings import SEALED, seal_digest
+from .replica.batch import CHANGES
 from .settings import AUDITED
 
 _REMOVALS = "('delete', 'erase', 'expire')"
-_CHANGES = ("supersede", "contradict", "state")
 
 
 def history_faults(folder: DataFolder, did: str | None) -> Iterator[str]:
@@ -24,7 +24,7 @@ def history_faults(folder: DataFolder, did: str | None) -> Iterator[str]:
     for row_id, address, stored_ms, key_id, blob, *state in database.each(sql):
         subject = f"grain {row_id}"
         where = f"{subject} ({address.hex() if isinstance(address, bytes) else address})"
-        recorded = audit.latest(subject, *_CHANGES) or fingerprint(None, None, None, 0)
+        recorded = audit.latest(subject, *CHANGES) or fingerprint(None, None, None, 0)
         if audit.latest(subject, "put", "delete", "erase", "expire") != fingerprint(
             stored_ms, key_id, blob
         ):

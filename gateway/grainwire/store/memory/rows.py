@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...oms.grain import Grain
-from ..series.sensor import reading_of
+from ..series.sensor import MEMORY_NAMESPACE, reading_of
 
-NAMESPACE = "gw:memory"
+NAMESPACE = MEMORY_NAMESPACE
 VERSION = 1  # of the `gw:` context of the memory's grains
 DEFAULT_FRAME = "map"
 BODY = "interoception"  # the source type of body state

@@ -9,8 +9,6 @@ from .source import last_of
 if TYPE_CHECKING:
     from ..folder import DataFolder
 
-_SEALED = "SELECT seq FROM sqlite_sequence WHERE name = 'segments'"
-
 
 class Feed:
     def __init__(self, folder: "DataFolder") -> None:
@@ -19,7 +17,7 @@ class Feed:
         with database.snapshot():
             # For each table, the last row that has been seen.
             self._after = {
-                "segments": database.one(_SEALED) or 0,
+                "segments": database.last_id("segments"),
                 "journal": database.one("SELECT max(id) FROM journal") or 0,
                 "grains": database.one("SELECT max(id) FROM grains") or 0,
             }
@@ -36,11 +34,11 @@ class Feed:
         found: list[Reading] = []
         database = self._folder.database
         with database.snapshot():
-            if (database.one(_SEALED) or 0) > self._after["segments"]:
+            if (sealed := database.last_id("segments")) > self._after["segments"]:
                 self._after["journal"] = 0  # sealing empties it, and its ids start again
                 if not self._read("segments", found, limit, last_only):
                     return found
-                self._after["segments"] = database.one(_SEALED)
+                self._after["segments"] = sealed
             if self._read("journal", found, limit, last_only):
                 self._read_grains(found, limit)
         return found

@@ -12,7 +12,7 @@ from ...oms.upgrade import Stamp
 from ..filter import tags
 from ..segment import Segment
 
-_MEMORY_NAMESPACE = "gw:memory"  # its observations are words about places
+MEMORY_NAMESPACE = "gw:memory"  # its observations are words about places
 _LARGEST = 1e290  # so that no sum overflows
 
 
@@ -163,7 +163,7 @@ def reading_of(grain: Grain) -> Reading | None:
     fields = grain.fields
     if fields["type"] != "observation" or not _text(fields, "observer_id"):
         return None
-    if fields.get("namespace") == _MEMORY_NAMESPACE:
+    if fields.get("namespace") == MEMORY_NAMESPACE:
         return None
     context = _context(fields)
     device = _text(context, "gw:device") or None

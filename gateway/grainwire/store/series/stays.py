@@ -19,7 +19,7 @@ class Stays:
     def all(self) -> list[Stay]:
         """Inside a snapshot."""
         database = self._database
-        sealed = database.one("SELECT seq FROM sqlite_sequence WHERE name = 'segments'") or 0
+        sealed = database.last_id("segments")
         if sealed != self._sealed:
             self._sealed, self._journal = sealed, 0
             sql = f"SELECT name, sample, placing, first_ms, last_ms FROM stays {_NAMED}"
