@@ -10,6 +10,7 @@ sensor = node.sensor("heap", "memory", unit="B", decimals=0)
 shown = None
 
 while True:
+    gc.collect()
     sensor.record(gc.mem_free())
     for _ in range(100):
         node.poll()

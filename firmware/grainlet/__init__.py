@@ -4,7 +4,7 @@ Each name loads its module on first use, so a board holds only the code that it 
 """
 
 # First, so that later imports do not nest deeper than a small stack allows.
-from ._runtime import load as _load
+from ._runtime import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Node", "Observation", "Reader", "Sensor", "SyncGroup", "Writer", "address", "selftest"]
 
-_HOMES = "node observation reader sensor sync_group writer sha256 selftest"
+_HOMES = "node observation reader node sync_group writer sha256 selftest"
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(name)
-    module = _load("_" + _HOMES.split()[__all__.index(name)])
+    module = load("_" + _HOMES.split()[__all__.index(name)])
     globals()[name] = found = getattr(module, name)
     return found

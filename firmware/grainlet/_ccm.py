@@ -1,68 +1,70 @@
-"""AES-CCM (RFC 3610) in place, with a 16-byte tag. It allocates nothing."""
+"""Seals and opens DTLS records with AES-CCM (RFC 3610, 6655), in whole calls to the runtime's AES.
+
+The work is done in the caller's buffer. It holds two blocks that begin the checksum, and from
+`TEXT_AT` the text, with room for 16 bytes after it.
+"""
 
 from struct import pack_into
 
-from ._runtime import port
-from ._sha256 import differs
+from ._runtime import const, load, own, quickest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._sha256 import Bytes
+
+RECORD_AT = const(11)  # so that a record's header and its nonce end where the text begins
+_LENGTH_AT = const(22)
+TEXT_AT = const(32)
+OVERHEAD = const(37)
+_NONCE_AT = const(5)  # in a counter block, after the flags and the salt
+_CHECKSUM_FLAGS = const(0x7A)  # a header follows, the tag has 16 bytes, and a length has 3
+
+_aes_module = load(own("aes"))  # where there is no AES, this says so at the start
+_tags_differ = quickest("_entries").differs
 
 
 class Ccm:
-    def __init__(self, key: bytes) -> None:
-        self._encrypt = port("aes").encryptor(key)
-        self._counter = bytearray(16)
-        self._mac = bytearray(16)
-        self._block = bytearray(16)
-        self._stream = bytearray(16)
+    def __init__(self, key: bytes, salt: bytes) -> None:
+        self._aes = _aes_module.Aes(key)
+        self._counter = bytearray(b"\x02" + salt + bytes(11))
+        self._tag = bytearray(16)
 
-    def seal(self, nonce: bytearray, header: bytearray, data: bytearray, at: int, end: int) -> None:
-        """Encrypt `data[at:end]`, and put the tag after it."""
-        self._run(nonce, header, data, at, end, True)
-        pack_into("16s", data, end, self._mac)
+    def seal(self, work: memoryview, header: bytearray, text: "Bytes") -> int:
+        """Leaves the record at `RECORD_AT`, and returns its end. Its nonce is its number."""
+        number = header[3:11]
+        pack_into("8s", self._counter, _NONCE_AT, number)
+        end = self._checksum(work, header, text)
+        work[16:TEXT_AT] = work[end - 16 : end]
+        end = TEXT_AT + len(text)
+        work[TEXT_AT:end] = text
+        self._aes.crypt(self._counter, work[16:end])
+        work[end : end + 16] = work[16:TEXT_AT]
+        pack_into("11s", work, RECORD_AT, header)
+        pack_into(">H8s", work, _LENGTH_AT, end - 8, number)  # from the nonce to the tag's end
+        return end + 16
 
-    def open(self, nonce: bytearray, header: bytearray, data: bytearray, at: int, end: int) -> bool:
-        """Decrypt `data[at:end]`. Use it only if the tag after it was right."""
-        self._run(nonce, header, data, at, end, False)
-        return not differs(self._mac, data, end, 16)
+    def open(self, work: memoryview, record: bytes) -> bytes | None:
+        """The text, if the tag is right."""
+        end = TEXT_AT + len(record) - OVERHEAD
+        pack_into("8s", self._counter, _NONCE_AT, record[13:21])
+        work[16:TEXT_AT] = memoryview(record)[-16:]
+        work[TEXT_AT:end] = memoryview(record)[21:-16]
+        self._aes.crypt(self._counter, work[16:end])
+        self._tag[:] = work[16:TEXT_AT]
+        text = bytes(work[TEXT_AT:end])
+        end = self._checksum(work, record, text)
+        return None if _tags_differ(self._tag, work, end - 16, 16) else text
 
-    def _run(
-        self, nonce: bytearray, header: bytearray, data: bytearray, at: int, end: int, seal: bool
-    ) -> None:
-        encrypt = self._encrypt
-        counter = self._counter
-        mac = self._mac
-        block = self._block
-        stream = self._stream
-        flags = 14 - len(nonce)  # the size of the length field, less one
-
-        pack_into(">B15s", block, 0, 0x78 | flags, nonce)
-        pack_into(">H", block, 14, end - at)
-        encrypt(block, mac)
-        index = 2
-        pack_into("16s", block, 0, mac)
-        block[1] ^= len(header)
-        for byte in range(len(header)):
-            if index == 16:
-                encrypt(block, mac)
-                pack_into("16s", block, 0, mac)
-                index = 0
-            block[index] ^= header[byte]
-            index += 1
-        encrypt(block, mac)
-
-        pack_into(">B15s", counter, 0, flags, nonce)
-        number = 0
-        while at < end:
-            number += 1
-            pack_into(">H", counter, 14, number)
-            encrypt(counter, stream)
-            pack_into("16s", block, 0, mac)
-            for index in range(min(16, end - at)):
-                byte = data[at]
-                data[at] = other = byte ^ stream[index]
-                block[index] ^= byte if seal else other
-                at += 1
-            encrypt(block, mac)
-        pack_into(">H", counter, 14, 0)
-        encrypt(counter, stream)
-        for index in range(16):
-            mac[index] ^= stream[index]
+    def _checksum(self, work: memoryview, header: bytes | bytearray, text: "Bytes") -> int:
+        """Returns the end of the last block, which is the checksum."""
+        end = len(text)
+        pack_into(">14sH", work, 0, self._counter, end)
+        work[0] = _CHECKSUM_FLAGS
+        pack_into(">H8s", work, 16, 13, header[3:11])
+        pack_into(">3sHB", work, 26, header, end, 0)
+        end += TEXT_AT
+        work[TEXT_AT:end] = text
+        pack_into("16s", work, end, b"")
+        end = end + 15 & ~15
+        self._aes.chain(work[:end])
+        return end

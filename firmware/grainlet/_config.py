@@ -17,7 +17,9 @@ _NUMBERS = ("version", "key_number", "ring", "ram_ms", "spool_kb", "baud")
 def read_config(path: str, options: "dict[str, Any]") -> "dict[str, Any]":
     try:
         with open(path, "rb") as file:
-            data = file.read(8192)
+            data = file.read(1024)  # a read takes all the heap that it asks for, in one piece
+            if len(data) == 1024:
+                data += file.read(7168)
     except OSError as error:
         raise OSError(error.errno, "cannot read " + path + ": `grainwire device add` writes it")
     try:

@@ -3,64 +3,139 @@
 from struct import pack_into, unpack_from
 
 from . import __version__
-from ._runtime import const, system
-from ._sha256 import ENGINES, Hmac, derive, differs, engine_name
+from ._runtime import IDLE, WORKED, const, quickest, system
+from ._sha256 import ENGINES, Hmac, derive, engine_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
     from ._outbox import Outbox
 
 MAX_FRAME = const(1024)
-BODY = const(70)
-BODY_END = const(992)
+TAG = const(32)
 READINGS = const(1)
 SHAPE = const(2)
+_PROTOCOL = const(1)
 _ACK = const(0x81)
-_ACK_BODY = const(60)
-_TAG = const(32)
+_RESEND = const(1)  # an ack's flag
+
+# Where the fields start. Up to the sync, every message has them, in either direction.
+_KIND_AT = const(1)
+_FLAGS_AT = const(2)
+_SENDER_AT = const(3)  # the device, and its boot
+_UPTIME_AT = const(19)
+_SYNC_AT = const(27)
+_COMMON_END = const(44)
+# A frame goes on with the size of its health, the health, and a body.
+_HEAP_AT = const(45)
+_PENDING_AT = const(49)  # and the faults
+_REFUSED_AT = const(57)
+_FAILURES_AT = const(61)  # of the link, and of the spool
+_ABOUT_AT = const(65)  # the reset cause, the SHA-256 engine and the version
+BODY = const(70)
+RUN_AT = const(78)  # in a body of readings, after the oldest number held
+# An ack goes on with a run's boot, the number below which it is settled, and shapes' ids.
+_UNTIL_AT = const(52)
+_WANTED_AT = const(60)
+
+PUNCTUAL_MS = const(100)  # a frame that leaves longer after its uptime cannot ask for the time
+_EARLY_MS = const(20)
+_LOW_HEAP = const(16384)  # twice the figure at which the gateway warns
+
+_differs = quickest("_entries").differs
 
 
 class Frames:
-    def __init__(self, buffer: bytearray, device: bytes, key: bytes, outbox: "Outbox") -> None:
+    def __init__(
+        self, buffer: bytearray, device: bytes, key: bytes, outbox: "Outbox", reset_cause: int
+    ) -> None:
         self.buffer = buffer
-        self._device = device
+        self.uptime = 0  # in the frame that was sealed last
+        self._view = memoryview(buffer)
         self._outbox = outbox
+        self._sender = device + outbox.ring.boot
         self._frame_tag = Hmac(derive(key, b"grainlet frame"))
         self._ack_tag = Hmac(derive(key, b"grainlet ack"))
-        self._about = bytes(
-            [system.reset_cause(), ENGINES.index(engine_name())]
-            + [int(part) for part in __version__.split(".")]
-        )
-        self._free_heap = 0
+        self._block_ms = 0  # how long a block of the last tag took, with the pauses between polls
+        buffer[0] = _PROTOCOL
+        buffer[_SENDER_AT:_UPTIME_AT] = self._sender
+        buffer[_COMMON_END] = BODY - _HEAP_AT
+        about = [reset_cause, ENGINES.index(engine_name())]
+        buffer[_ABOUT_AT:BODY] = bytes(about + [int(part) for part in __version__.split(".")])
 
-    def measure_heap(self) -> None:
-        """It walks the whole heap, so it is not done for every frame."""
-        self._free_heap = min(system.free_heap(), 0x3FFFFFFF)
+    def measuring_heap(self) -> "Iterator[int]":
+        """Each step walks the whole heap. Garbage counts as used, unless it would look short."""
+        free = system.free_heap()
+        if 0 < free < _LOW_HEAP:
+            yield WORKED
+            system.collect()
+            yield WORKED
+            free = system.free_heap()
+        pack_into(">I", self.buffer, _HEAP_AT, min(free, 0x3FFFFFFF))
 
-    def seal(self, kind: int, urgent: bool, end: int, sync: bytes, reconnects: int) -> int:
-        """Put header and tag around the body in `buffer[BODY:end]`. Returns the uptime sent."""
+    def put_header(self, kind: int, urgent: bool, sync: bytes) -> None:
+        pack_into(">BB", self.buffer, _KIND_AT, kind, urgent)
+        pack_into("17s", self.buffer, _SYNC_AT, sync)
+
+    def put_health(self, reconnects: int) -> None:
         outbox = self._outbox
-        ring = outbox.ring
         out = self.buffer
-        uptime = ring.uptime()
-        pack_into(">BBB8s8sQ17s", out, 0, 1, kind, urgent, self._device, ring.boot, uptime, sync)
-        pack_into(">BII", out, 44, 25, self._free_heap, outbox.pending())
-        pack_into(">II", out, 53, ring.faults & 0x3FFFFFFF, ring.refused & 0x3FFFFFFF)
-        pack_into(">HH5s", out, 61, reconnects & 0xFFFF, outbox.spool_errors & 0xFFFF, self._about)
-        pack_into("32s", out, end, self._frame_tag.tag(out, end))
-        return uptime
+        pack_into(">II", out, _PENDING_AT, outbox.pending(), outbox.ring.faults & 0x3FFFFFFF)
+        pack_into(">I", out, _REFUSED_AT, outbox.ring.refused & 0x3FFFFFFF)
+        pack_into(">HH", out, _FAILURES_AT, reconnects & 0xFFFF, outbox.spool_errors & 0xFFFF)
 
-    def open_ack(self, ack: bytes) -> "tuple[int, int, bytes, bytes, int, bytes] | None":
-        """Flags, echoed uptime, sync, the run's boot, its next number, and the shapes wanted.
+    def sealing(self, end: int) -> "Iterable[int]":
+        """Put the uptime before the body in `buffer[BODY:end]`, and the tag after it."""
+        if self._tagging(end, 0):
+            return self._sealing_slowly(end)
+        pack_into("32s", self.buffer, end, self._frame_tag.tag)
+        return ()
 
-        None unless the ack is authentic and meant for this boot.
+    def _tagging(self, end: int, ahead_ms: int) -> "Iterable[int]":
+        self.uptime = self._outbox.ring.uptime() + ahead_ms
+        pack_into(">Q", self.buffer, _UPTIME_AT, self.uptime)
+        return self._frame_tag.tagging(self._view[:end])
+
+    def _sealing_slowly(self, end: int) -> "Iterator[int]":
+        """A tag that takes several polls would make its frame late, and so the board's time.
+
+        The frame gets the uptime at which it should be ready, and does not leave before then.
         """
-        end = len(ack) - _TAG
-        if end < _ACK_BODY or end & 7 != 4 or differs(self._ack_tag.tag(ack, end), ack, end, _TAG):
+        uptime = self._outbox.ring.uptime
+        blocks = (end + 8) // 64 + 2
+        for _ in range(3):  # again, if the polls have become quicker
+            began = uptime()
+            yield from self._tagging(end, max(0, self._block_ms * blocks - _EARLY_MS))
+            yield WORKED
+            self._block_ms = (uptime() - began) // blocks
+            if self.uptime - uptime() < PUNCTUAL_MS:
+                break
+        while uptime() < self.uptime:
+            yield IDLE
+        pack_into("32s", self.buffer, end, self._frame_tag.tag)
+
+    def checking(self, ack: bytes) -> "Iterable[int] | None":
+        """The steps to take before `open_ack`. None if it is no ack for this boot."""
+        end = len(ack) - TAG
+        if (
+            end < _WANTED_AT
+            or (end - _WANTED_AT) % 8
+            or _differs(self._sender, ack, _SENDER_AT, 16)
+        ):
             return None
-        # Compared in place, since each field that is unpacked is an allocation.
-        foreign = differs(self._device, ack, 3, 8) | differs(self._outbox.ring.boot, ack, 11, 8)
-        if foreign or ack[0] != 1 or ack[1] != _ACK:
+        if ack[0] != _PROTOCOL or ack[_KIND_AT] != _ACK:
             return None
-        echo, sync, run_boot, until = unpack_from(">Q17s8sQ", ack, 19)
-        return ack[2], echo, sync, run_boot, until, ack[_ACK_BODY:end] if end > _ACK_BODY else b""
+        return self._ack_tag.tagging(memoryview(ack)[:end])
+
+    def open_ack(self, ack: bytes) -> bool:
+        """Whether it is authentic. If so, its fields become attributes."""
+        if _differs(self._ack_tag.tag, ack, len(ack) - TAG, TAG):
+            return False
+        self.resend = ack[_FLAGS_AT] & _RESEND
+        self.echo: int = unpack_from(">Q", ack, _UPTIME_AT)[0]
+        self.sync = ack[_SYNC_AT:_COMMON_END]
+        self.run_boot = ack[_COMMON_END:_UNTIL_AT]
+        self.until: int = unpack_from(">Q", ack, _UNTIL_AT)[0]
+        self.wanted = ack[_WANTED_AT:-TAG]
+        return True

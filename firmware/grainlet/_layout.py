@@ -2,8 +2,8 @@
 
 from struct import pack_into
 
-from ._pack import MAX_GRAIN, packed
-from ._runtime import borrow, system
+from ._pack import MAX_GRAIN, checked_text, packed
+from ._runtime import borrow
 from ._sha256 import digest
 
 TYPE_CHECKING = False
@@ -16,21 +16,12 @@ if TYPE_CHECKING:
 _MAX_GROUP = 48  # a name of 37 bytes, a dash and ten digits
 
 
-def checked_text(what: str, value: object) -> bytes:
-    if not isinstance(value, str) or not value or value[0] == "\ufeff":
-        raise ValueError(what + " must be text that is not empty and has no byte-order mark")
-    data = system.utf8(value)
-    if len(data) > MAX_GRAIN:
-        raise ValueError(what + " is too long for a grain of 512 bytes")
-    return data
-
-
 def _float64(value: float) -> bytes:
     item = bytearray(9)
-    if 1.0 + 1e-12 > 1.0:
+    if value == 1 or 1.0 + 1e-12 > 1.0:
         pack_into(">Bd", item, 0, 0xCB, value + 0.0)
     else:  # single precision: 0.9 is really 0.89999998, so take six decimals as meant
-        borrow("_wide").put_ratio(item, 0, round(value * 1_000_000), 1_000_000)
+        borrow("_wide").put_ratio(item, round(value * 1_000_000), 1_000_000)
     return bytes(item)
 
 

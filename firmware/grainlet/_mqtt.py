@@ -4,7 +4,7 @@ from binascii import hexlify
 from struct import pack, pack_into
 
 from ._frames import MAX_FRAME
-from ._runtime import const, port
+from ._runtime import IDLE, const, load, own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 _KEEP_ALIVE_S = const(900)  # frames are the sign of life; this only lets the broker tidy up
 _MAX_PACKET = const(224)  # longer ones are no acks, and are skipped
-_MAX_READS = const(8)
+_MAX_MQTT_READS = const(8)
+_SEGMENT = const(100)  # what the network stack holds for a write, besides its bytes
+_PING = b"\xc0\x00"
+_PONG = const(0xD0)
 
 
 def _text(data: bytes) -> bytes:
@@ -26,8 +29,9 @@ def _packet(kind: int, body: bytes) -> bytes:
 
 class Link:
     max_pause_ms = 10000
+    worked = IDLE
 
-    def __init__(self, config: "dict[str, Any]", _boot: object) -> None:
+    def __init__(self, config: "dict[str, Any]", _nonce: bytes) -> None:
         scheme, _, place = config["link"].rstrip("/").partition("://")
         host, _, number = place.partition(":")
         if scheme not in ("mqtt", "mqtts") or not host or not (number or "0").isdigit():
@@ -36,7 +40,7 @@ class Link:
         if secure and not (config.get("pin") or config.get("ca")):
             raise ValueError("an mqtts link needs a pin or a ca in the configuration")
         number = int(number or (8883 if secure else 1883))
-        self._stream = port("net").Stream(config, host, number, secure)
+        self._stream = load(own("net")).Stream(config, host, number, secure)
         self.connect_ms = 20000 if config.get("wifi") or secure else 6000
 
         topic = b"grainwire/" + config["name"].encode()
@@ -47,7 +51,7 @@ class Link:
         connect += _text(b"glet-" + hexlify(config["device"])) + b"".join(login)
         subscribe = b"\x00\x01" + _text(topic + b"/down") + b"\x00"
         self._greeting = _packet(0x10, connect) + _packet(0x82, subscribe)
-        self._out = bytearray(max(3 + len(self._topic) + MAX_FRAME, len(self._greeting)))
+        self._out = bytearray(max(5 + len(self._topic) + MAX_FRAME, len(self._greeting)))
         self._in = bytearray(_MAX_PACKET)
         self._chunk = bytearray(128)
         self._reset()
@@ -55,6 +59,9 @@ class Link:
     def _reset(self) -> None:
         self._subscribed = False
         self._sent = self._queued = self._taken = self._read = 0
+        # Where the stream has a window: the bytes that it may still hold, and how many of them
+        # the answer to the ping on its way will clear.
+        self._unconfirmed = self._pinged = 0
         # The packet being read: its first byte, its length, and the bytes still to come.
         self._kind = self._length = self._shift = 0
         self._left = -1
@@ -70,7 +77,15 @@ class Link:
         self._stream.close()
 
     def ready(self) -> bool:
-        return self._subscribed and self._sent == self._queued
+        full = 0 < self._stream.window < self._unconfirmed + MAX_FRAME
+        return self._subscribed and self._sent == self._queued and not full
+
+    def lost(self) -> None:
+        pass
+
+    def trouble(self) -> str | None:
+        found: str | None = self._stream.wifi and self._stream.wifi.trouble()
+        return found
 
     def send(self, frame: bytearray, length: int) -> None:
         out = self._out
@@ -84,13 +99,25 @@ class Link:
             pack_into(">BBB", out, 0, 0x30, remaining & 127 | 128, remaining >> 7)
         pack_into(self._layout, out, 3, self._topic, frame)  # all of it: a slice would allocate
         self._queued = at + length
+        if self._stream.window:
+            self._unconfirmed += self._queued + _SEGMENT
+            self._ping_if_due()
         self._write()
+
+    def _ping_if_due(self) -> None:
+        """The answer to a ping shows that the broker has all that went before it."""
+        if not self._pinged and 2 * self._unconfirmed > self._stream.window:
+            if self._sent == self._queued:
+                self._sent = self._queued = 0
+            self._out[self._queued : self._queued + 2] = _PING
+            self._queued += 2
+            self._pinged = self._unconfirmed
 
     def receive(self) -> bytes | None:
         if not self._stream.connected():
             return None
         self._write()
-        for _ in range(_MAX_READS):
+        for _ in range(_MAX_MQTT_READS):
             if self._taken == self._read:
                 self._taken = 0
                 self._read = self._stream.readinto(self._chunk)
@@ -139,6 +166,10 @@ class Link:
         body = self._in
         self._kind = 0
         self._left = -1
+        if kind == _PONG:
+            self._unconfirmed -= self._pinged
+            self._pinged = 0
+            self._ping_if_due()
         if not 2 <= length <= _MAX_PACKET:
             return None
         if kind == 0x20 and body[1]:
@@ -149,5 +180,5 @@ class Link:
                 raise OSError("the broker refused the subscription")
             self._subscribed = True
         if kind & 0xF6 == 0x30:
-            return bytes(memoryview(body)[2 + (body[0] << 8 | body[1]) : length])
+            return bytes(memoryview(body)[2 + (body[0] << 8 | body[1]) : length]) or None
         return None

@@ -2,12 +2,11 @@
 
 from struct import unpack_from
 
-from ._boot import Boot
-from ._frames import BODY, BODY_END, MAX_FRAME, Frames
+from ._frames import MAX_FRAME, Frames
 from ._outbox import Outbox
 from ._pack import MAX_GRAIN
-from ._ring import TICKS, WHOLE_GRAIN, Ring
-from ._runtime import borrow, const, load, system
+from ._ring import MIXED, WHOLE_GRAIN, Ring
+from ._runtime import BRIEF, MOVED, TICKS, borrow, const, give_back, load, system
 from ._sensor import Sensor
 from ._session import Session
 from ._sha256 import engine_name, use_engine
@@ -16,9 +15,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_CALM_MS = const(50)  # while a commit is awaited, polling more often than this finds nothing
+# A step does not start unless so much of the budget is left. On a Pico a full frame takes 9 ms
+# and a piece of a hash in bytecode 3, and either may set off a collection of the heap, of 7 more.
+_STEP_MS = const(13)
+_BRIEF_STEP_MS = const(7)
 _RARE_POLL_MS = const(200)
+_SLOW_POLL_MS = const(250)
 _SPOOL_RETRY_MS = const(1000)
+
+_ticks_ms = system.ticks_ms
 
 
 class Node:
@@ -31,25 +36,26 @@ class Node:
         path = str(path)
         config = borrow("_config").read_config(path, settings)
         use_engine(config["sha256"])
-        stem = path[:-5] if path.endswith(".json") else path
-        self._boot = boot = Boot(stem, config["device"], config["key"])
-        self._ring = ring = Ring(config["ring"], boot.id, boot.first, boot.uptime, boot.sync)
+        self._stem = path[:-5] if path.endswith(".json") else path
+        self._device = config["device"]
+        boot = borrow("_boot").Boot(self._stem, config["device"], config["key"])
+        self._ring = ring = Ring(config["ring"], boot.id, boot.first, boot.uptime(), boot.sync)
         ring.faults = boot.faults
         buffer = bytearray(MAX_FRAME)
-        spool = None
-        if config["spool_kb"]:
-            spool = load("_spool").Spool(
-                stem + ".spool", config["spool_kb"], buffer, BODY + 8, BODY_END
-            )
-        self._outbox = outbox = Outbox(ring, spool)
-        link = load("_mqtt" if config["link"][:4] == "mqtt" else "_serial").Link(config, boot)
-        frames = Frames(buffer, config["device"], config["key"], outbox)
+        self._outbox = outbox = Outbox(ring, buffer)
+        self._spool_kb = config["spool_kb"]
+        # Its code is loaded at the first need, which a board on a good link never has. From source,
+        # that would take too long and too much memory.
+        if self._spool_kb and (boot.has_spooled() or not MOVED):
+            self._open_spool()
+        link = load("_mqtt" if config["link"][:4] == "mqtt" else "_serial").Link(config, boot.nonce)
+        frames = Frames(buffer, config["device"], config["key"], outbox, boot.reset_cause)
         self._session = Session(link, frames, outbox, boot.sync)
         self._ram_ms = config["ram_ms"]
         self._session.hurry = self._ram_ms < 3000  # a group commit would keep readings too long
-        self._polled = ring.now()
-        self._spool_pause_ms = 0
+        self._polled = self._gap = self._spool_pause_ms = 0
         self._spool_error: str | None = None
+        give_back()
 
     def sensor(self, observer_id: str, observer_type: str, **keywords: "Any") -> Sensor:
         """A sensor to record with. Takes the keywords of `Observation`."""
@@ -70,7 +76,7 @@ class Node:
         grain = bytes(grain[:length])
         if len(grain) > MAX_GRAIN:
             raise ValueError("a lightweight grain has at most 512 bytes")
-        return self._ring.push(WHOLE_GRAIN << 8 | 3 + len(grain) // 4, grain, b"", None)
+        return self._ring.push_grain(MIXED | WHOLE_GRAIN << 8 | 3 + len(grain) // 4, grain)
 
     @property
     def pending(self) -> int:
@@ -79,13 +85,13 @@ class Node:
 
     @property
     def connected(self) -> bool:
-        return self._session.greeted
+        return self._session.connected()
 
     def status(self) -> "dict[str, Any]":
         """Counters since the start, and the latest trouble."""
         session = self._session
         return {
-            "connected": session.greeted,
+            "connected": session.connected(),
             "pending": self.pending,
             "faults": self._ring.faults,
             "refused": self._ring.refused,
@@ -93,7 +99,7 @@ class Node:
             "bad_acks": session.bad_acks,
             "spool_errors": self._outbox.spool_errors,
             "sha256": engine_name(),
-            "error": session.last_error or self._spool_error or self._ring.last_fault,
+            "error": session.error() or self._spool_error or self._ring.last_fault,
         }
 
     def time(self) -> tuple[int, int] | None:
@@ -102,27 +108,48 @@ class Node:
         return divmod(self._ring.uptime() + offset - 1577836800000, 1000) if known else None
 
     def poll(self, budget_ms: int = 20) -> None:
-        """Send, read acks, reconnect and spool. No new step starts after `budget_ms`."""
-        ring = self._ring
+        """Send, read acks, reconnect and spool, for about `budget_ms` at most."""
         session = self._session
-        started = ring.now()
-        gap = (started - self._polled) & TICKS
-        if ring.used < session.calm_below and gap < _CALM_MS and not session.hurry:
-            return
-        self._polled = started
-        session.elapse(gap)
-        self._spool_pause_ms = max(0, self._spool_pause_ms - gap)
+        crowded = self._ring.used >= session.calm_below
+        if crowded or (_ticks_ms() - self._polled) & TICKS >= session.calm_ms:
+            self._work(session, budget_ms)
+
+    def _work(self, session: Session, budget_ms: int) -> None:
+        self._polled = _ticks_ms()
+        gap = session.elapse()
+        give_back()
+        if self._spool_pause_ms:
+            self._spool_pause_ms = max(0, self._spool_pause_ms - gap)
+        if gap >= _SLOW_POLL_MS and engine_name() == "bytecode":
+            budget_ms = max(budget_ms, self._share(gap))
+        self._gap = gap
         while True:
             worked = session.step()
-            late = (ring.now() - started) & TICKS >= budget_ms
-            if not worked or late:
+            if not (worked and self._has_time(worked, budget_ms)):
                 worked = self._spill_if_due()
-            # A rare poll spends its budget on a handshake, which would else take many of them.
-            patient = gap >= _RARE_POLL_MS and session.is_open and not session.greeted
-            if not (worked or patient) or (ring.now() - started) & TICKS >= budget_ms:
-                return
-            if not worked:
-                system.sleep_ms(1)
+                # A rare poll spends its budget on a handshake, which would else take many of them.
+                patient = gap >= _RARE_POLL_MS and session.connecting()
+                if not ((worked or patient) and self._has_time(worked, budget_ms)):
+                    return
+                if not worked:
+                    system.sleep_ms(1)
+
+    def _share(self, gap: int) -> int:
+        """What hashing in bytecode gets of a program's usual time between polls.
+
+        With its budget alone, a program that polls once a second would connect after a minute,
+        and could send 50 bytes a second.
+        """
+        pause_ms = min(gap, self._gap)
+        if pause_ms < _SLOW_POLL_MS:
+            return 0
+        behind = 2 * self._ring.used > self._ring.capacity or self._outbox.backlog()
+        return pause_ms // (4 if behind or self._session.connecting() else 50)
+
+    def _has_time(self, worked: int, budget_ms: int) -> bool:
+        step_ms = _BRIEF_STEP_MS if worked == BRIEF else _STEP_MS
+        spent_ms = (_ticks_ms() - self._polled) & TICKS
+        return spent_ms + step_ms < budget_ms or 3 * spent_ms < budget_ms
 
     def flush(self, timeout_ms: int = 2000) -> bool:
         """True once all is acked. False at the deadline, with the rest spooled."""
@@ -149,17 +176,7 @@ class Node:
     def deepsleep(self, duration_ms: int) -> None:
         """Spool what is not acked, and sleep. The program starts again, in the same boot."""
         self.close()
-        ring = self._ring
-        try:
-            self._boot.save(
-                ring.first + ring.count(),
-                ring.uptime() + duration_ms,
-                self._session.sync,
-                ring.faults,
-            )
-        except OSError:
-            pass  # it wakes as a new boot
-        system.deepsleep(duration_ms)
+        load("_boot").sleep(self, duration_ms)
 
     def close(self) -> None:
         """Spool what is not acked, and close the link. A later `poll` opens it again."""
@@ -177,25 +194,35 @@ class Node:
 
     def _spill_if_due(self) -> bool:
         ring = self._ring
-        if not ring.used or self._spool_pause_ms:
+        session = self._session
+        if not (ring.used and self._spool_kb) or self._spool_pause_ms:
             return False
-        stalled = self._session.stalled()
-        if ring.oldest_age_ms() >= self._ram_ms and (stalled or self._session.waited_ms):
-            return self._spill(stalled)
-        # A backlog holds up the ring, so that too is a reason not to push back.
+        old = ring.oldest_age_ms() >= self._ram_ms
         crowded = 2 * ring.used > ring.capacity
-        return crowded and (stalled or self._outbox.backlog()) and self._spill(stalled)
+        if not (old or crowded) or session.holds_buffer():
+            return False
+        stalled = session.stalled()
+        # A backlog holds up the ring, so that too is a reason not to push back.
+        due = stalled or (old and session.waited_ms()) or (crowded and self._outbox.backlog())
+        return bool(due) and self._spill(stalled)
 
     def _spill_all(self) -> None:
         failures = 0
-        while self._ring.used and failures < 3:  # a full flash makes room at each failure
+        # A full flash makes room at each failure.
+        while self._ring.used and self._spool_kb and failures < 3:
+            self._session.drop_frame()
             failures += not self._spill(True)
 
     def _spill(self, may_drop: bool) -> bool:
         try:
-            return self._outbox.spill(may_drop)
-        except (OSError, MemoryError) as error:
+            return self._outbox.spill(self._outbox.spool or self._open_spool(), may_drop)
+        except (OSError, MemoryError, ImportError) as error:
             self._outbox.spool_errors += 1
             self._spool_error = "spool: " + repr(error)
             self._spool_pause_ms = _SPOOL_RETRY_MS
             return False
+
+    def _open_spool(self) -> "Any":
+        spool = load("_spool").Spool(self._stem + ".spool", self._spool_kb, self._outbox.run)
+        self._outbox.spool = spool
+        return spool

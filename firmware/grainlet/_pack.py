@@ -5,7 +5,7 @@ Each `put_` function returns the next offset, and allocates nothing for an integ
 
 from struct import pack_into
 
-from ._runtime import const
+from ._runtime import const, system
 
 MAX_GRAIN = const(512)
 
@@ -48,6 +48,15 @@ def put_text_length(buffer: bytearray, at: int, length: int) -> int:
         return at + 2
     pack_into(">BH", buffer, at, 0xDA, length)
     return at + 3
+
+
+def checked_text(what: str, value: object) -> bytes:
+    if not isinstance(value, str) or not value or value[0] == "\ufeff":
+        raise ValueError(what + " must be text that is not empty and has no byte-order mark")
+    data = system.utf8(value)
+    if len(data) > MAX_GRAIN:
+        raise ValueError(what + " is too long for a grain of 512 bytes")
+    return data
 
 
 def packed(text: bytes) -> bytes:

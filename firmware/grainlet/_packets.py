@@ -5,104 +5,93 @@ whose port is the REPL's.
 """
 
 from binascii import crc32
-from struct import pack
+from struct import pack_into, unpack_from
 
-from ._runtime import const
+from ._runtime import const, quickest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+MAX_IN = const(320)  # a datagram
 _MAX_OUT = const(1120)  # a full frame in a CBC record, with room for COBS
-_MAX_IN = const(320)
-_ESCAPE = const(0x7D)
+_MAX_RAW = const(544)  # the gateway's longest packet, if every byte of it were escaped
+_LEAD = const(8)  # a datagram is encoded in place, and grows by less than this
 _MAX_READS = const(8)
+
+_cobs = quickest("_bytes")
 
 
 class Packets:
     def __init__(self, port: "Any") -> None:
         self._port = port
-        self._out = bytearray(_MAX_OUT + 16)
-        self._in = bytearray(_MAX_IN)
-        self._chunk = bytearray(64)
-        self.reset()
+        self._out = bytearray(_MAX_OUT + 2 * _LEAD)
+        self.room = memoryview(self._out)[_LEAD:]  # for building a datagram, once all is drained
+        self._in = bytearray(_MAX_RAW)
+        self._raw = memoryview(self._in)
+        self._sent = self._queued = self._held = 0
 
     def reset(self) -> None:
-        self._sent = self._queued = self._taken = self._read = 0
-        self._length = self._block = self._flip = 0
-        self._zero_due = False
+        """Forget what was on its way, and what waits in the port from an earlier attempt."""
+        self._sent = self._queued = self._held = 0
+        for _ in range(_MAX_READS):
+            if not self._port.readinto(self._raw, 0):
+                break
 
-    def drain(self) -> bool:
-        """Write what the port will take. True when nothing is left."""
-        if self._sent < self._queued:
-            self._sent += self._port.write(self._out, self._sent, self._queued)
+    def drained(self) -> bool:
         return self._sent == self._queued
+
+    def drain(self) -> int:
+        """Write what the port will take, and return how much that was."""
+        if self._sent == self._queued:
+            return 0
+        count: int = self._port.write(self._out, self._sent, self._queued)
+        self._sent += count
+        return count
 
     def send(self, datagram: bytearray | bytes | memoryview) -> bool:
         """False if the port is still busy with earlier ones."""
-        if self.drain():
+        if self._sent == self._queued:
             self._sent = self._queued = 0
-        if self._queued + len(datagram) > _MAX_OUT:
+        start = self._queued
+        if start + len(datagram) > _MAX_OUT:
             return False
-        out = self._out
-        data = bytes(datagram) + pack(">I", crc32(datagram))
-        view = memoryview(data)
-        out[self._queued] = 0
-        to = self._queued + 1
-        at = 0
-        while at <= len(data):
-            zero = data.find(b"\x00", at, at + 254)
-            count = zero - at if zero >= 0 else min(254, len(data) - at)
-            out[to] = count + 1
-            out[to + 1 : to + 1 + count] = view[at : at + count]
-            to += count + 1
-            at += count + (count < 254)
-        out[to] = 0
-        self._queued = to + 1
-        self.drain()
+        self.room[start : start + len(datagram)] = datagram
+        self._queue(start, start + len(datagram))
         return True
+
+    def send_from_room(self, start: int, end: int) -> None:
+        self._sent = self._queued = 0
+        self._queue(start, end)
+
+    def _queue(self, start: int, end: int) -> None:
+        pack_into(">I", self.room, end, crc32(self.room[start:end]))
+        self._queued = _cobs.stuff(self._out, self._queued, _LEAD + start, _LEAD + end + 4)
+        self.drain()
 
     def receive(self) -> bytes | None:
         """The next whole datagram, if one has come. Damaged ones are dropped."""
         for _ in range(_MAX_READS):
-            if self._taken == self._read:
-                self._taken = 0
-                self._read = self._port.readinto(self._chunk)
-                if not self._read:
+            end = self._in.find(b"\x00", 1, self._held) if self._held > 1 else -1
+            if end >= 0:
+                datagram = self._take(end)
+                if datagram is not None:
+                    return datagram
+            else:
+                self._held %= _MAX_RAW  # what fills the buffer is no packet
+                end = self._port.readinto(self._raw, self._held)
+                if not end:
                     break
-            while self._taken < self._read:
-                byte = self._chunk[self._taken]
-                self._taken += 1
-                if byte == _ESCAPE:
-                    self._flip = 0x20
-                elif byte:
-                    self._decode(byte ^ self._flip)
-                    self._flip = 0
-                else:
-                    datagram = self._finish()
-                    if datagram is not None:
-                        return datagram
+                self._held += end
         return None
 
-    def _decode(self, byte: int) -> None:
-        if self._block:
-            self._block -= 1
-        else:
-            zero_due = self._zero_due
-            self._block = max(0, byte - 1)
-            self._zero_due = byte < 255
-            if not zero_due:
-                return
-            byte = 0
-        if self._length < _MAX_IN:
-            self._in[self._length] = byte
-            self._length += 1
-
-    def _finish(self) -> bytes | None:
-        end = self._length - 4
-        self._length = self._block = self._flip = 0
-        self._zero_due = False
-        if end < 0:
-            return None
-        datagram = bytes(memoryview(self._in)[:end])
-        return datagram if self._in[end : end + 4] == pack(">I", crc32(datagram)) else None
+    def _take(self, end: int) -> bytes | None:
+        length = _cobs.unstuff(self._raw, end) - 4
+        datagram = None
+        if length >= 0 and unpack_from(">I", self._in, length)[0] == crc32(self._raw[:length]):
+            datagram = bytes(self._raw[:length])
+        end += 1
+        self._held -= end
+        if self._held:
+            self._raw[: self._held] = self._raw[end : end + self._held]
+        return datagram

@@ -8,16 +8,19 @@ record before, so that one whose forerunner is damaged is not taken for part of 
 from binascii import crc32
 from struct import pack, pack_into, unpack_from
 
-from ._ring import RUN_HEADER
-from ._runtime import const
+from ._run import BASE_AT, COUNT_AT, RUN_HEADER, RUN_SYNC_AT, SHAPE_ENTRY
+from ._runtime import BRIEF, const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Generator
     from typing import IO
 
     from ._ring import Ring
+    from ._run import Run
     from ._sensor import Sensor
+
+    Reading = Generator[int, None, tuple[int, int]]
 
 BLOCK = const(4096)
 NO_SPACE = const(28)
@@ -36,15 +39,15 @@ def write(file: "IO[bytes]", data: bytes | memoryview) -> int:
 
 
 class Records:
-    def __init__(self, scratch: bytearray, start: int, end: int) -> None:
-        """Runs pass through `scratch[start:end]`, which is the frame's own buffer."""
-        self.run = memoryview(scratch)[start:end]
+    def __init__(self, packer: "Run") -> None:
+        self._packer = packer
+        self.run = packer.out  # every run passes through this, which is in the frame's buffer
         self.size = BLOCK  # of the last file; a full block stands for "start another"
         self.open = -1  # where that file's last run begins, while none of it has been sent
         self.until = -1  # the last uptime in the run that was read, if a sequel tells it
         self._crc = 0
 
-    def read(self, file: "IO[bytes]", offset: int) -> tuple[int, int]:
+    def reading(self, file: "IO[bytes]", offset: int) -> "Reading":
         """Load the next whole run, with its sequels. Returns its length, or 0, and its end."""
         if not offset:
             header = file.read(5)
@@ -60,8 +63,9 @@ class Records:
             if marker == _RUN and RUN_HEADER <= length <= len(self.run):
                 run = self.run[:length]
                 if file.readinto(run) == length and crc32(run) == self._crc:  # type: ignore[attr-defined]
-                    return self._join_sequels(file, length, offset + _RECORD + length)
+                    return (yield from self._joining(file, length, offset + _RECORD + length))
             offset += 1  # damage: look for the next whole record
+            yield BRIEF
 
     def begin(self, file: "IO[bytes]") -> None:
         self.size = write(file, _HEADER)
@@ -71,11 +75,12 @@ class Records:
 
     def put_runs(
         self, file: "IO[bytes]", ring: "Ring", held: int, keep: "Callable[[Sensor], None]"
-    ) -> int:
-        """Write the readings that fit the block, and return the number of the first that does not.
+    ) -> tuple[int, int]:
+        """Write the readings that fit the block. Returns the next one's number and its place.
 
         `held` is the length of the file's last run if that was just read, and else 0.
         """
+        packer = self._packer
         run = self.run
         first = ring.first
         at = ring.tail
@@ -84,8 +89,8 @@ class Records:
         if held and self.until >= 0 and boot == ring.boot and start + count == first:
             shared = self._shared(held)
             held -= RUN_HEADER + len(shared) - _SYNC  # leaves the bytes of its readings
-            known = ring.packed_sensors = []
-            for place in range(_SYNC, len(shared), 9):
+            known = packer.sensors = []
+            for place in range(_SYNC, len(shared), SHAPE_ENTRY):
                 for sensor in ring.sensors:
                     if sensor._id == shared[place : place + 8] and sensor not in known:
                         known.append(sensor)
@@ -94,13 +99,16 @@ class Records:
         while True:
             limit = BLOCK - self.size - 2 * _RECORD - _SEQUEL_HEADER
             limit = min(limit, len(run) - held if shared else len(run))
-            end, count, at = ring.pack(run, 0, limit, at, first, self.until if shared else -1)
+            packer.begin(first, at, limit, self.until if shared else -1)
+            while packer.extend():
+                pass
+            end, count, at = packer.end, packer.count, packer.at
             if count:
-                for sensor in ring.packed_sensors:
+                for sensor in packer.sensors:
                     if sensor not in kept:
                         keep(sensor)
                         kept.append(sensor)
-                advance = ring.packed_until - unpack_from(">Q", run, 18)[0]
+                advance = packer.last_uptime() - unpack_from(">Q", run, BASE_AT)[0]
                 if count < 256 and not advance >> 30 and shared == self._shared(end):
                     readings = bytes(run[RUN_HEADER : end - len(shared) + _SYNC])
                     self._put(file, _SEQUEL, pack(">IB", advance, count) + readings)
@@ -111,18 +119,19 @@ class Records:
                         self._put(file, _SEQUEL, pack(">IB", advance, 0))
                 first += count
             elif not shared:
-                return first
+                return first, at
             shared = b""
 
     def _shared(self, length: int) -> bytes:
         """The sync and the table of the run in the buffer. A sequel's must be the same."""
         run = self.run
-        table = run[length - 9 * run[RUN_HEADER - 1] : length]
-        return bytes(run[RUN_HEADER - _SYNC : RUN_HEADER]) + bytes(table)
+        table = run[length - SHAPE_ENTRY * run[RUN_HEADER - 1] : length]
+        return bytes(run[RUN_SYNC_AT:RUN_HEADER]) + bytes(table)
 
-    def _join_sequels(self, file: "IO[bytes]", length: int, offset: int) -> tuple[int, int]:
+    def _joining(self, file: "IO[bytes]", length: int, offset: int) -> "Reading":
+        """Add its sequels to the run in the buffer."""
         run = self.run
-        count, until = unpack_from(">HQ", run, 16)
+        count, until = unpack_from(">HQ", run, COUNT_AT)
         table = self._shared(length)[_SYNC:]
         at = length - len(table)
         self.until = -1
@@ -141,8 +150,9 @@ class Records:
             self.until = until = until + advance
             self._crc = checksum
             offset += _RECORD + size
+            yield BRIEF
         run[at : at + len(table)] = table
-        pack_into(">H", run, 16, count)
+        pack_into(">H", run, COUNT_AT, count)
         return at + len(table), offset
 
     def _put(self, file: "IO[bytes]", marker: int, data: bytes | memoryview) -> None:

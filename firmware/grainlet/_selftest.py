@@ -5,8 +5,8 @@ import json
 from ._layout import Layout
 from ._observation import Observation
 from ._reader import Reader
-from ._ring import NO_SYNC, TICKS, Ring
-from ._runtime import system
+from ._ring import NO_SYNC, Ring
+from ._runtime import TICKS, system
 from ._sensor import Sensor
 from ._sha256 import address, engine_name
 from ._writer import Writer
@@ -65,7 +65,7 @@ def selftest() -> bool:
 
     def record() -> None:
         sensor.record_scaled(2153)
-        ring.release(ring.first + 1)
+        ring.release(ring.first + 1, ring.place_of(ring.first + 1))
 
     def all_three() -> None:
         encode()

@@ -1,7 +1,8 @@
 """A sensor: takes readings and puts them in the ring."""
 
 from ._pack import decimal_text
-from ._runtime import system
+from ._ring import MIXED, push_entry
+from ._runtime import const, system
 from ._sha256 import digest
 
 TYPE_CHECKING = False
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
 
     from ._layout import Layout
     from ._ring import Ring
+
+_LARGEST = const(0x3FFFFFFF)  # of the integers that a 32-bit board does not allocate
+_ONE_A_CHANNEL = "this sensor takes one value a channel"
 
 
 class Sensor:
@@ -26,7 +30,8 @@ class Sensor:
         self._scale = 10**layout.decimals
         self._rounds = rounds
         self._width = len(layout.order) or 1
-        self._header = len(ring.sensors) << 8 | 2 + self._width + (2 if layout.group else 0)
+        self._header = len(ring.sensors) << 8 | 2 + self._width + (MIXED + 2 if layout.group else 0)
+        self._plain = None if layout.order or layout.group else int  # the type with a short path
 
     def record(self, value: "Any") -> bool:
         """Take a number, a text, or a sequence with one value a channel.
@@ -36,7 +41,7 @@ class Sensor:
         if not self._order or value is None:
             return self.record_scaled(self._scaled(value))
         if isinstance(value, (str, int, float)):
-            raise ValueError("this sensor takes one value a channel")
+            raise ValueError(_ONE_A_CHANNEL)
         return self.record_scaled([self._scaled(item) for item in value])
 
     def record_scaled(self, value: "Any") -> bool:
@@ -44,19 +49,22 @@ class Sensor:
 
         Below 2**30 this allocates nothing, and is safe in an interrupt handler.
         """
-        order = self._order
+        if type(value) is self._plain and -_LARGEST <= value <= _LARGEST:
+            return push_entry(self._ring, self._header, value) >= 0
         if value is None:
             return self._ring.fault("a reading was None, NaN or infinite")
-        if order:
-            if len(value) != len(order):
-                raise ValueError("this sensor takes one value a channel")
-            for index in range(len(order)):
-                item = value[index]
-                if type(item) is not int or not -0x3FFFFFFF <= item <= 0x3FFFFFFF:
-                    return self._record_texts(value)
-        elif type(value) is not int or not -0x3FFFFFFF <= value <= 0x3FFFFFFF:
-            return self._record_texts((value,))
-        return self._ring.push(self._header, value, order, self._group)
+        if self._are_small(value):
+            return self._ring.push_several(self, self._header, value)
+        return self._record_texts(value if self._order else (value,))
+
+    def _are_small(self, values: "Any") -> bool:
+        if self._order and len(values) != self._width:
+            raise ValueError(_ONE_A_CHANNEL)
+        for index in range(self._width):
+            item = values[index] if self._order else values
+            if type(item) is not int or not -_LARGEST <= item <= _LARGEST:
+                return False
+        return True
 
     def _scaled(self, value: "Any") -> "Any":
         if value is None or isinstance(value, str):
@@ -85,4 +93,4 @@ class Sensor:
         if length > self._room:
             return self._ring.fault("a reading was too long for a grain of 512 bytes")
         values = texts if self._order else texts[0]
-        return self._ring.push(self._header + length // 4, values, self._order, self._group)
+        return self._ring.push_several(self, self._header + length // 4 | MIXED, values)

@@ -3,31 +3,30 @@
 from binascii import hexlify
 
 from ._packets import Packets
-from ._runtime import load, port
+from ._runtime import IDLE, WORKED, load, own
 from ._sha256 import derive
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ._boot import Boot
-
 
 class Link:
     connect_ms = 6000
     max_pause_ms = 2000
 
-    def __init__(self, config: "dict[str, Any]", boot: "Boot") -> None:
+    def __init__(self, config: "dict[str, Any]", nonce: bytes) -> None:
         kind, _, place = config["link"].partition(":")
         if kind != "usb" and not (kind in ("uart", "serial") and place):
             raise ValueError("link must be mqtt://..., mqtts://..., usb, uart:N or serial:PATH")
-        runtime = port("serial")
-        self._port = runtime.make(kind, place, config)
+        runtime = load(own("serial"))
+        self._port = runtime.make_port(kind, place, config)
         self._packets = Packets(self._port)
         identity = hexlify(config["device"]) + b"-" + str(config["key_number"]).encode()
         secret = derive(config["key"], b"grainlet dtls")
-        client = runtime.native_dtls() or load("_dtls").Client
-        self._dtls = client(self._packets, identity, secret, boot.random)
+        client = load(own("mbedtls") if runtime.has_dtls() else "_dtls").Client
+        self._dtls = client(self._packets, identity, secret, nonce)
+        self.worked = IDLE
 
     def open(self) -> None:
         self._port.open()
@@ -40,17 +39,25 @@ class Link:
 
     def ready(self) -> bool:
         established: bool = self._dtls.established
-        return established and self._packets.drain()
+        return established and self._packets.drained()
 
     def send(self, frame: bytearray, length: int) -> None:
         self._dtls.send(frame, length)
 
     def receive(self) -> bytes | None:
-        self._packets.drain()
+        if self._packets.drain():
+            self.worked = WORKED
+            return None
         datagram = self._packets.receive()
-        if datagram == b"":
-            if self._dtls.established:
-                raise OSError("the gateway has restarted")
-            datagram = None
+        self.worked = IDLE
+        if not datagram and self._dtls.established:
+            return datagram  # an empty one is the gateway's word for "no session", or anyone's
         ack: bytes | None = self._dtls.receive(datagram)
+        self.worked = self._dtls.worked or (WORKED if datagram else IDLE)
         return ack
+
+    def lost(self) -> None:
+        self._port.lost()
+
+    def trouble(self) -> None:
+        return None

@@ -1,11 +1,19 @@
-"""SHA-256's constants and padding, around a module that compresses one block."""
+"""SHA-256's constants and padding, around a module that compresses one block.
+
+Its `compress` returns the steps that it has still to take, so a hash can pause inside a block.
+"""
 
 from binascii import unhexlify
-from struct import pack_into
+from struct import pack
+
+from ._runtime import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Generator, Iterator
     from typing import Any
+
+    from ._sha256 import Bytes, Engine, Hmac
 
 # FIPS 180-4: the initial state, then the round constants.
 _INITIAL = unhexlify("6a09e667bb67ae853c6ef372a54ff53a510e527f9b05688c1f83d9ab5be0cd19")
@@ -21,30 +29,48 @@ _ROUNDS = unhexlify(
 )
 
 
-class Blocks:
-    def __init__(self, rounds: "Any") -> None:
-        self._compress = rounds.compress
-        self._state = bytearray(32)
-        self._last = bytearray(64)
+def _hashing(rounds: "Any", state: bytearray, before: int, data: "Bytes") -> "Iterator[int]":
+    """Turns `state`, which has taken `before` bytes, into the digest of those and `data`."""
+    whole = len(data) & ~63
+    for at in range(0, whole, 64):
+        yield from rounds.compress(state, data, at, _ROUNDS)
+    last = bytes(data[whole:]) + b"\x80" + bytes((55 - len(data)) % 64)
+    last += pack(">II", 0, 8 * (before + len(data)))
+    for at in range(0, len(last), 64):
+        yield from rounds.compress(state, last, at, _ROUNDS)
 
-    def hash_into(self, out: bytearray, head: bytes, data: bytes | bytearray, length: int) -> None:
-        """An engine that allocates nothing. `out` may be the same buffer as `data`."""
-        compress = self._compress
-        state = self._state
-        last = self._last
-        pack_into("32s", state, 0, _INITIAL)
-        if head:
-            compress(state, head, 0, _ROUNDS)
-        whole = length & ~63
-        for at in range(0, whole, 64):
-            compress(state, data, at, _ROUNDS)
-        pack_into("64s", last, 0, b"")
-        for at in range(whole, length):
-            last[at - whole] = data[at]
-        last[length - whole] = 0x80
-        if length - whole > 55:
-            compress(state, last, 0, _ROUNDS)
-            pack_into("64s", last, 0, b"")
-        pack_into(">I", last, 60, (len(head) + length) * 8)
-        compress(state, last, 0, _ROUNDS)
-        pack_into("32s", out, 0, state)
+
+def engine(rounds: "Any") -> "Engine":
+    def at_once(head: bytes, data: "Bytes") -> bytes:
+        state = bytearray(_INITIAL)
+        for _ in _hashing(rounds, state, 0, head + bytes(data) if head else data):
+            pass
+        return bytes(state)
+
+    return at_once
+
+
+def digesting(data: bytes) -> "Generator[int, None, bytes]":
+    state = bytearray(_INITIAL)
+    yield from _hashing(load("_sha256_bytecode"), state, 0, data)
+    return bytes(state)
+
+
+class SlowHmac:
+    """Keeps the state after each padded key, which saves two blocks of every tag."""
+
+    def __init__(self, inner: bytes, outer: bytes) -> None:
+        self._rounds = load("_sha256_bytecode")
+        self._pads = (inner, outer)
+        self._states: list[bytearray] = []
+
+    def tagging(self, data: "Bytes", hmac: "Hmac") -> "Iterator[int]":
+        while len(self._states) < 2:
+            state = bytearray(_INITIAL)
+            yield from self._rounds.compress(state, self._pads[len(self._states)], 0, _ROUNDS)
+            self._states.append(state)
+        for start in self._states:
+            state = bytearray(start)
+            yield from _hashing(self._rounds, state, 64, data)
+            data = state
+        hmac.tag = bytes(data)

@@ -1,76 +1,61 @@
 """SHA-256's compression function for a board with neither `hashlib.sha256` nor viper.
 
-A word is kept as two 16-bit halves, high first, since a 32-bit integer would be allocated.
+A word is kept as two 16-bit halves, high and low, since a 32-bit integer would be allocated.
+Rotating by 16 swaps them. The rotations are written out, as calls would take five times as long.
 """
 
-from array import array
+from struct import pack_into, unpack_from
 
-_w = array("H", bytes(256))  # the message schedule
-_v = array("H", bytes(40))  # the words a to h, then the next a and e
+from ._runtime import BRIEF
 
-
-def _rotate(high: int, low: int, count: int) -> int:
-    """The low half of a word rotated right by less than 16. Swapped halves add 16."""
-    if count < 3:  # shifting left by 14 or more would pass 2**30
-        return low >> count | (high & 3) << 16 - count & 0xFFFF
-    return low >> count | high << 16 - count & 0xFFFF
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 
-def _small0(high: int, low: int, carried: int) -> int:
-    return _rotate(high, low, 7) ^ _rotate(low, high, 2) ^ _rotate(carried, low, 3)
-
-
-def _small1(high: int, low: int, carried: int) -> int:
-    return _rotate(low, high, 1) ^ _rotate(low, high, 3) ^ _rotate(carried, low, 10)
-
-
-def _big0(high: int, low: int) -> int:
-    return _rotate(high, low, 2) ^ _rotate(high, low, 13) ^ _rotate(low, high, 6)
-
-
-def _big1(high: int, low: int) -> int:
-    return _rotate(high, low, 6) ^ _rotate(high, low, 11) ^ _rotate(low, high, 9)
-
-
-def compress(state: bytearray, data: bytes, at: int, rounds: bytes) -> None:
-    w = _w
-    v = _v
-    for i in range(32):
-        w[i] = data[at + 2 * i] << 8 | data[at + 2 * i + 1]
+def compress(state: bytearray, data: bytes, at: int, rounds: bytes) -> "Iterator[int]":
+    w = list(unpack_from(">32H", data, at)) + [0] * 96
     for i in range(32, 128, 2):
         xh = w[i - 30]
         xl = w[i - 29]
-        yh = w[i - 4]
-        yl = w[i - 3]
-        low = w[i - 31] + w[i - 13] + _small0(xh, xl, xh) + _small1(yh, yl, yh)
+        low = (xl >> 7 ^ xh >> 2 ^ xl >> 3 ^ xh << 9 ^ xl << 14 ^ xh << 13) & 0xFFFF
+        high = xh >> 7 ^ xl >> 2 ^ xh >> 3 ^ (xl << 9 ^ xh << 14) & 0xFFFF
+        xh = w[i - 4]
+        xl = w[i - 3]
+        low += (xh >> 1 ^ xh >> 3 ^ xl >> 10 ^ (xl & 1) << 15 ^ xl << 13 ^ xh << 6) & 0xFFFF
+        high += xl >> 1 ^ xl >> 3 ^ xh >> 10 ^ ((xh & 1) << 15 ^ xh << 13) & 0xFFFF
+        low += w[i - 31] + w[i - 13]
+        w[i] = high + w[i - 32] + w[i - 14] + (low >> 16) & 0xFFFF
         w[i + 1] = low & 0xFFFF
-        w[i] = (
-            w[i - 32] + w[i - 14] + _small0(xl, xh, 0) + _small1(yl, yh, 0) + (low >> 16) & 0xFFFF
-        )
-    for i in range(16):
-        v[i] = state[2 * i] << 8 | state[2 * i + 1]
-    for i in range(0, 128, 2):
-        carry_a = carry_e = 0
-        for half in range(1, -1, -1):
-            a = v[half]
-            e = v[8 + half]
-            g = v[12 + half]
-            at = 2 * (i + half)
-            first = v[14 + half] + _big1(v[9 - half], e) + (g ^ e & (v[10 + half] ^ g))
-            first += (rounds[at] << 8 | rounds[at + 1]) + w[i + half]
-            second = _big0(v[1 - half], a) + (a & v[2 + half] | v[4 + half] & (a | v[2 + half]))
-            carry_a = first + second + (carry_a >> 16)
-            carry_e = first + v[6 + half] + (carry_e >> 16)
-            v[16 + half] = carry_a & 0xFFFF
-            v[18 + half] = carry_e & 0xFFFF
-        for at in range(15, 1, -1):
-            v[at] = v[at - 2]
-        v[0] = v[16]
-        v[1] = v[17]
-        v[8] = v[18]
-        v[9] = v[19]
-    total = 0
-    for i in range(15, -1, -1):
-        total = (state[2 * i] << 8 | state[2 * i + 1]) + v[i] + (0 if i & 1 else total >> 16)
-        state[2 * i] = total >> 8 & 255
-        state[2 * i + 1] = total & 255
+        if i & 30 == 30:
+            yield BRIEF
+    before = unpack_from(">16H", state)
+    ah, al, bh, bl, ch, cl, dh, dl, eh, el, fh, fl, gh, gl, hh, hl = before
+    for first in range(0, 128, 16):
+        k = unpack_from(">16H", rounds, 2 * first)
+        for i in range(0, 16, 2):
+            low = (el >> 6 ^ el >> 11 ^ eh >> 9 ^ eh << 10 ^ eh << 5 ^ el << 7) & 0xFFFF
+            low += hl + (gl ^ el & (fl ^ gl)) + k[i + 1] + w[first + i + 1]
+            high = (eh >> 6 ^ eh >> 11 ^ el >> 9 ^ el << 10 ^ el << 5 ^ eh << 7) & 0xFFFF
+            high += hh + (gh ^ eh & (fh ^ gh)) + k[i] + w[first + i]
+            hh, hl = gh, gl
+            gh, gl = fh, fl
+            fh, fl = eh, el
+            el = dl + low
+            eh = dh + high + (el >> 16) & 0xFFFF
+            el &= 0xFFFF
+            low += (al >> 2 ^ al >> 13 ^ ah >> 6 ^ ah << 14 ^ ah << 3 ^ al << 10) & 0xFFFF
+            low += al & bl | cl & (al | bl)
+            high += (ah >> 2 ^ ah >> 13 ^ al >> 6 ^ al << 14 ^ al << 3 ^ ah << 10) & 0xFFFF
+            high += ah & bh | ch & (ah | bh)
+            dh, dl = ch, cl
+            ch, cl = bh, bl
+            bh, bl = ah, al
+            ah = high + (low >> 16) & 0xFFFF
+            al = low & 0xFFFF
+        yield BRIEF
+    after = (ah, al, bh, bl, ch, cl, dh, dl, eh, el, fh, fl, gh, gl, hh, hl)
+    for i in range(0, 16, 2):
+        low = before[i + 1] + after[i + 1]
+        high = before[i] + after[i] + (low >> 16)
+        pack_into(">HH", state, 2 * i, high & 0xFFFF, low & 0xFFFF)

@@ -44,7 +44,9 @@ def _finish(registers: ptr32, out: ptr8) -> object:
     return None
 
 
-def hash_into(out: bytearray, head: bytes, data: bytes | bytearray, length: int) -> None:
+def engine(head: bytes, data: bytes | bytearray | memoryview) -> bytes:
+    length = len(data)
+    out = bytearray(32)
     padded = (55 - length) % 64 + 9
     pack_into("72s", _padding, 0, b"\x80")
     pack_into(">I", _padding, padded - 4, (len(head) + length) * 8)
@@ -53,11 +55,11 @@ def hash_into(out: bytearray, head: bytes, data: bytes | bytearray, length: int)
     _feed(_registers, data, length)
     _feed(_registers, _padding, padded)
     _finish(_registers, out)
+    return bytes(out)
 
 
 def works() -> bool:
     """The two-block example of FIPS 180-4."""
     message = b"abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq"
-    out = bytearray(32)
-    hash_into(out, b"", message, len(message))
-    return out == unhexlify("248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1")
+    known = unhexlify("248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1")
+    return engine(b"", message) == known

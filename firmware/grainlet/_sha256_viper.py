@@ -61,4 +61,4 @@ def compress(state: ptr8, data: ptr8, at: int, rounds: ptr8) -> object:
         state[at + 1] = total >> 16
         state[at + 2] = total >> 8
         state[at + 3] = total
-    return None
+    return ()  # no steps are left

@@ -10,14 +10,16 @@ from binascii import hexlify
 from struct import unpack_from
 
 from ._records import BLOCK, NO_SPACE, Records, write
-from ._runtime import const
-from ._sha256 import digest
+from ._runtime import WORKED, const
+from ._sha256 import digesting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Generator, Iterator
 
+    from ._records import Reading
     from ._ring import Ring
+    from ._run import Run
     from ._sensor import Sensor
 
 _MAX_TOMBSTONES = const(40)  # carried from one dropped file: half a block
@@ -25,11 +27,10 @@ _UNREADABLE = (2, 5, 84)  # gone, an I/O error, or corrupt to littlefs: waiting 
 
 
 class Spool:
-    def __init__(self, folder: str, size_kb: int, scratch: bytearray, start: int, end: int) -> None:
-        """Runs pass through `scratch[start:end]`, which is the frame's own buffer."""
+    def __init__(self, folder: str, size_kb: int, packer: "Run") -> None:
         self._folder = folder
         self._limit = max(2, size_kb // 4 - 1)
-        self._records = records = Records(scratch, start, end)
+        self._records = records = Records(packer)
         self._lost: dict[bytes, int] = {}  # tombstones not yet written
         self.offset = self._acked = 0  # how far the first file has been acked
         self._total = self._number = 0
@@ -53,15 +54,25 @@ class Spool:
     def pending(self) -> int:
         return self._total - int(self.files[0][9:17], 16) - self._acked if self.files else 0
 
-    def read(self, offset: int) -> tuple[int, int]:
+    def reading(self, offset: int) -> "Reading":
         """Load the first file's next whole run. Returns its length, or 0, and the offset after."""
         self._records.open = -1  # its ack would pass over a sequel that was not sent
-        return self._load(self.files[0], offset)
+        return self._loading(self.files[0], offset)
 
     def _load(self, name: str, offset: int) -> tuple[int, int]:
+        steps = self._loading(name, offset)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as end:
+            found: tuple[int, int] = end.args[0]
+            return found
+
+    def _loading(self, name: str, offset: int) -> "Reading":
         try:
             with open(self._path(name), "rb") as file:
-                return self._records.read(file, offset)
+                yield WORKED
+                return (yield from self._records.reading(file, offset))
         except OSError as error:
             if error.errno in _UNREADABLE:  # the gateway will count it as a gap
                 return 0, offset
@@ -81,14 +92,19 @@ class Spool:
                 if name.endswith(".shape"):
                     self._remove(name)
 
-    def shape(self, shape_id: bytes) -> bytes:
+    def finding_shape(self, shape_id: bytes) -> "Generator[int, None, bytes]":
         """A definition kept for spooled runs; empty if it is lost or damaged."""
+        definition = self._kept_shape(shape_id)
+        found = yield from digesting(definition)
+        yield WORKED
+        return definition if found[:8] == shape_id else b""
+
+    def _kept_shape(self, shape_id: bytes) -> bytes:
         try:
             with open(self._shape_path(shape_id), "rb") as file:
-                definition = file.read(513)
+                return file.read(513)
         except OSError:
             return b""
-        return definition if digest(definition)[:8] == shape_id else b""
 
     def take(self, ring: "Ring", may_drop: bool) -> bool:
         """Move up to one file's worth of readings from the ring. False if the spool is full."""
@@ -131,7 +147,7 @@ class Spool:
                     records.begin(file)
                 for boot, end in self._lost.items():
                     records.put_tombstone(file, boot, end)
-                first = records.put_runs(file, ring, held, self._keep_shape)
+                first, at = records.put_runs(file, ring, held, self._keep_shape)
                 file.flush()
                 if hasattr(os, "fsync"):  # a board's file system is durable at close
                     os.fsync(file.fileno())
@@ -144,10 +160,10 @@ class Spool:
             self.files.append(name)
         self._lost.clear()
         self._total += first - ring.first
-        ring.release(first)
+        ring.release(first, at)
 
     def _keep_shape(self, sensor: "Sensor") -> None:
-        if not self.shape(sensor._id):
+        if self._kept_shape(sensor._id) != sensor._definition:
             with open(self._shape_path(sensor._id), "wb") as file:
                 write(file, sensor._definition)
 

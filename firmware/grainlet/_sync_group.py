@@ -1,6 +1,6 @@
 """One capture by several sensors."""
 
-from ._runtime import borrow
+from ._pack import checked_text
 
 
 class SyncGroup:
@@ -14,7 +14,7 @@ class SyncGroup:
         self.next()
 
     def set(self, name: str) -> None:
-        text: bytes = borrow("_layout").checked_text("a sync group", name)
+        text = checked_text("a sync group", name)
         if len(text) > 37:
             raise ValueError("a sync group's name has at most 37 bytes")
         self._name = text

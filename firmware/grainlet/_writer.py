@@ -5,7 +5,7 @@ from struct import pack_into
 from ._pack import MAX_GRAIN, put_integer, put_text_length
 from ._runtime import const, system
 from ._sha256 import digest
-from ._wide import put_ratio, put_time
+from ._wide import MILLIS_AT, SECONDS_AT, put_ratio, put_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,15 +37,19 @@ class Writer:
 
     def begin(self, type_byte: int, fields: int, seconds: int, millis: int = 0) -> None:
         """Start a grain of `fields` entries. `seconds` counts from 2020-01-01 UTC."""
-        pack_into(">BBB2s", self._item, 0, 1, 0, type_byte, self._space)
-        put_time(self._text, 0, 4, seconds, millis)
-        pack_into("4s", self._item, 5, self._text)
-        for index in range(8):
-            self._time[1 + index] = self._text[4 + index]
+        put_time(self._text, seconds, millis)
+        self._put_header(type_byte)
+        self.map(fields)
+
+    def _put_header(self, type_byte: int) -> None:
+        text = self._text
+        pack_into(">HB", text, 0, 0x0100, type_byte)  # the version, and no flags
+        pack_into("2s", text, 3, self._space)
+        for index in range(6):
+            self._time[3 + index] = text[MILLIS_AT + index]
         self._depth = self._length = 0
         self._left[0] = 1
-        self._put(self._item, 9)
-        self.map(fields)
+        self._put(text, SECONDS_AT + 4)
 
     def key(self, key: bytes) -> None:
         self._close_finished()
@@ -63,16 +67,19 @@ class Writer:
         self._value()
         if isinstance(text, str) and not _BUFFER_TEXT:
             text = system.utf8(text)
-        length = len(text)
         if isinstance(text, str):
             pack_into("512s", self._text, 0, text)
-            characters = length
-            text = self._text
-            length = 0
-            for _ in range(characters):
-                lead = text[length] if length < MAX_GRAIN else 0
-                length += 1 if lead < 0xC0 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
-        self._put_text(text, length)
+            self._put_text(self._text, self._measure(len(text)))
+        else:
+            self._put_text(text, len(text))
+
+    def _measure(self, characters: int) -> int:
+        """How many bytes so many characters take, at the start of the scratch text."""
+        length = 0
+        for _ in range(characters):
+            lead = self._text[length] if length < MAX_GRAIN else 0
+            length += 1 if lead < 0xC0 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+        return length
 
     def integer(self, value: int) -> None:
         if not -0x8000 <= value >> 16 >> 16 >> 16 <= 0xFFFF:
@@ -83,7 +90,8 @@ class Writer:
     def real(self, scaled: int, decimals: int = 0) -> None:
         """The float `scaled / 10**decimals`, exact on boards with single precision too."""
         self._value()
-        self._put(self._item, put_ratio(self._item, 0, scaled, 10**decimals))
+        put_ratio(self._item, scaled, 10**decimals)
+        self._put(self._item, 9)
 
     def boolean(self, value: bool) -> None:
         self._value()
@@ -96,10 +104,10 @@ class Writer:
         self._put(self._time, 9)
 
     def map(self, entries: int) -> None:
-        self._open(entries, 0x80, 0xDE, 2 * entries, b"")
+        self._open(entries, b"")
 
     def array(self, items: int) -> None:
-        self._open(items, 0x90, 0xDC, items, None)
+        self._open(items, None)
 
     def end(self) -> int:
         """Check that the grain is complete, and return its length."""
@@ -108,17 +116,17 @@ class Writer:
             raise ValueError("the grain has fewer items than were announced")
         return self._length
 
-    def _open(self, count: int, short: int, long: int, items: int, key: bytes | None) -> None:
+    def _open(self, count: int, key: bytes | None) -> None:
         self._value()
         if self._depth == _MAX_DEPTH or not 0 <= count < MAX_GRAIN:
             raise ValueError("a lightweight grain has at most 8 levels and 512 bytes")
         if count < 16:
-            self._item[0] = short | count
+            self._item[0] = (0x90 if key is None else 0x80) | count
         else:
-            pack_into(">BH", self._item, 0, long, count)
+            pack_into(">BH", self._item, 0, 0xDC if key is None else 0xDE, count)
         self._put(self._item, 1 if count < 16 else 3)
         self._depth += 1
-        self._left[self._depth] = items
+        self._left[self._depth] = count if key is None else 2 * count
         self._keys[self._depth] = key
 
     def _close_finished(self) -> None:
@@ -137,7 +145,8 @@ class Writer:
     def _put_text(self, text: bytes | bytearray, length: int) -> None:
         if length > 2 and text[0] == 0xEF and text[1] == 0xBB and text[2] == 0xBF:
             raise ValueError("a string may not start with a byte-order mark")
-        self._put(self._item, put_text_length(self._item, 0, min(length, MAX_GRAIN)))
+        size = length if length < MAX_GRAIN else MAX_GRAIN
+        self._put(self._item, put_text_length(self._item, 0, size))
         self._put(text, length)
 
     def _put(self, data: bytes | bytearray, length: int) -> None:
@@ -145,10 +154,8 @@ class Writer:
         if at + length > self._limit:
             raise ValueError("the grain is longer than 512 bytes, or than its buffer")
         for index in range(length):
-            if self._stream:
-                self._byte[0] = data[
-                    index
-                ]  # only some streams take a length, and a slice allocates
+            if self._stream:  # only some streams take a length, and a slice allocates
+                self._byte[0] = data[index]
                 if self._target.write(self._byte) != 1:
                     raise OSError("the stream did not take the grain")
             else:

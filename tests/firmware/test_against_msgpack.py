@@ -81,7 +81,7 @@ def test_cpython_writes_what_msgpack_would_and_the_gateway_reads_it(case):
 @given(st.integers(-(2**62), 2**62), st.integers(0, 18))
 def test_long_division_gives_the_nearest_float(scaled, decimals):
     item = bytearray(9)
-    put_ratio(item, 0, scaled, 10**decimals)
+    put_ratio(item, scaled, 10**decimals)
     assert item[1:] == struct.pack(">d", scaled / 10**decimals)
 
 

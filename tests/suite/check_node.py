@@ -2,12 +2,15 @@ from array import array
 from binascii import unhexlify
 
 from rig import (
+    DEVICE,
     OFFSET,
     Board,
     Frame,
+    Random,
     Ticks,
     ack,
     advance,
+    each_version,
     new_folder,
     raises,
     vectors,
@@ -22,9 +25,10 @@ from grainlet._runtime import load, system
 def check_the_golden_conversation():
     golden = vectors("frames")
     board = Board()
-    node, wire = board.node, board.wire
+    node, wire, frames = board.node, board.wire, board.node._session._frames
     node._ring.boot = unhexlify(golden["boot"])
-    node._session._frames._about = b"\x00\x01\x00\x01\x00"
+    frames.buffer[3:19] = frames._sender = DEVICE + node._ring.boot
+    frames.buffer[65:70] = b"\x00\x01\x00\x01\x00"
     free_heap, system.free_heap = system.free_heap, lambda: 100000
     try:
         air = node.sensor("bme280-1", "temperature", subject="boiler-room", unit="°C", decimals=2)
@@ -42,7 +46,7 @@ def check_the_golden_conversation():
                 node.poll(0)
                 air.record_scaled(-5)
                 node.record_grain(unhexlify(golden["grains"][4]))
-            for _ in range(3):
+            for _ in range(4):
                 if not wire.sent:
                     node.poll(0)
             assert wire.sent.pop() == unhexlify(step["frame"]), step["name"]
@@ -71,7 +75,7 @@ def check_ten_thousand_records_with_the_heap_locked():
     for first in range(0, 10000, 1000):
         assert without_heap(lambda first=first: record(first)) == 1000
         board.drain()
-    assert board.values() == [value * 100003 for value in range(10000)]
+    assert board.has_taken(value * 100003 for value in range(10000))
     assert without_heap(lambda: imu.record_scaled(axes)) is True
     assert without_heap(lambda: imu.record_scaled(None)) is False
     assert without_heap(lambda: record(0) + record(0)) < 1024  # a full ring refuses for free too
@@ -96,27 +100,70 @@ def check_recording_from_a_scheduled_callback_in_the_middle_of_a_record():
         from micropython import schedule
     except ImportError:
         return
-    board = Board(ring=4000)
+    for entries in each_version("_entries", load("_sensor"), "push_entry", "push"):
+        record_while_interrupted(Board(ring=1000), entries, schedule)
+
+
+def record_while_interrupted(board, entries, schedule):
     interrupts = []
+    lock = entries._lock
 
     def interrupt(_):
         interrupts.append(board.sensor.record_scaled(-1 - len(interrupts)))
 
-    lock = system.lock
-    ring = load("_ring")
-
     def lock_with_an_interrupt_pending():
-        ring._lock = lock
+        entries._lock = lock
         schedule(interrupt, None)
         return lock()
 
     for value in range(300):
-        ring._lock = lock_with_an_interrupt_pending
+        entries._lock = lock_with_an_interrupt_pending
         assert board.sensor.record_scaled(value)
-    ring._lock = lock
     board.drain()
     assert interrupts == [True] * 300
     assert sorted(board.values()) == list(range(-300, 300))
+
+
+def check_viper_and_bytecode_make_the_same_frames():
+    bodies = []
+    for entries in each_version("_entries", load("_run"), "_pack_plain", "pack_plain"):
+        push, load("_sensor").push_entry = load("_sensor").push_entry, entries.push
+        try:
+            bodies.append(runs_of_mixed_readings(Random(7)))
+        finally:
+            load("_sensor").push_entry = push
+    assert len(bodies[0]) > 8 and bodies[0] == bodies[-1]
+
+
+def runs_of_mixed_readings(random):
+    """Each run, from its first number on."""
+    node = Board(spool_kb=0, ring=700).node
+    group = grainlet.SyncGroup("g")
+    one = node.sensor("one", "t")
+    sensors = (one, one, one, node.sensor("other", "t"), node.sensor("held", "t", sync_group=group))
+    axes = node.sensor("axes", "t", channels=("y", "x"))
+    edges = (0, 31, 32, 127, 128, 255, 256, 32767, 32768, 65535, 65536, 0x3FFFFFFE, 1 << 40)
+    ring, run, runs = node._ring, node._outbox.run, []
+    for _ in range(3):  # round the ring
+        while not ring.refused:
+            value = edges[random.below(12 if random.below(9) else 13)] + random.below(2)
+            value = -value if random.below(2) else value
+            if random.below(4):
+                sensors[random.below(5)].record_scaled(value if random.below(30) else "text")
+            else:
+                axes.record_scaled((value, random.below(300)))
+            advance(
+                random.below(1 << random.below(18 if random.below(50) else 24)) << random.below(4)
+            )
+            ring.now()
+        ring.refused = 0
+        while ring.used > 100:
+            run.begin(ring.first, ring.tail, 914)
+            while run.extend():
+                pass
+            runs.append(bytes(run.out[8 : run.end]))
+            ring.release(ring.first + run.count, run.at)
+    return runs
 
 
 def check_faults_are_counted_and_never_stored():
@@ -186,7 +233,7 @@ def check_forged_and_foreign_acks_free_nothing():
     board.wire.acks += [
         ack(frame, 1, key=bytes(32)),
         good[:-1],
-        b"",
+        b"\x01",
         good[:59] + b"\x02" + good[60:],
     ]
     frame.boot = bytes(8)
@@ -304,3 +351,42 @@ def check_bad_configurations_are_named():
     with open(path, "w") as file:
         file.write("name = boiler")
     raises(ValueError, lambda: grainlet.Node(path), "JSON")
+
+
+def check_the_word_that_the_gateway_has_restarted_is_tested():
+    board = Board()
+    board.drain()
+    for value in range(40):  # anybody can say so, as often as they like
+        board.wire.acks.append(b"")
+        board.sensor.record_scaled(value)
+        advance(100)
+        board.node.poll()
+        board.answer()
+    board.drain()
+    assert board.wire.opens == 1 and board.values() == list(range(40))
+    board.wire.acks.append(b"")
+    began = Ticks.now
+    while board.node.connected:
+        advance(50)
+        board.node.poll()
+    assert len(board.wire.sent) >= 4 and 1200 < Ticks.now - began < 1400
+
+
+def check_a_full_stack_is_one_more_failure_of_the_link():
+    board = Board()
+    board.wire.error = RuntimeError("pystack exhausted")
+    board.node.poll()
+    assert board.node.status()["error"] == "link: pystack exhausted"
+    board.drain()
+
+
+def check_garbage_is_collected_before_the_heap_is_called_low():
+    free = [5000]
+    before = system.free_heap, system.collect
+    system.free_heap, system.collect = lambda: free[-1], lambda: free.append(150000)
+    try:
+        board = Board()
+        board.node.poll()
+    finally:
+        system.free_heap, system.collect = before
+    assert int.from_bytes(board.wire.sent[0][45:49], "big") == 150000

@@ -1,14 +1,17 @@
 import struct
 from binascii import crc32
 
-from rig import DEVICE, Random, raises
+from rig import DEVICE, Random, each_version, raises
 
 from grainlet._packets import Packets
-from grainlet._runtime import load, port
+from grainlet._runtime import load
 
 
 class Pipe:
     """A port or a socket that gives and takes a few bytes at a time."""
+
+    window = 0
+    wifi = None
 
     def __init__(self, *_):
         self.incoming = self.written = b""
@@ -20,9 +23,9 @@ class Pipe:
     def connected(self):
         return True
 
-    def readinto(self, buffer):
-        count = min(self.burst, len(buffer), len(self.incoming))
-        buffer[:count] = self.incoming[:count]
+    def readinto(self, buffer, at=0):
+        count = min(self.burst, len(buffer) - at, len(self.incoming))
+        buffer[at : at + count] = self.incoming[:count]
         self.incoming = self.incoming[count:]
         return count
 
@@ -55,8 +58,8 @@ def packet_of(datagram):
     pipe = Pipe()
     packets = Packets(pipe)
     assert packets.send(datagram)
-    while not packets.drain():
-        pass
+    while not packets.drained():
+        packets.drain()
     assert pipe.written.count(b"\x00") == 2
     return pipe.written
 
@@ -65,9 +68,15 @@ def check_packets_come_back_around_the_cobs_limits():
     random = Random(4)
     datagrams = [b"", b"\x00", b"\x00" * 9, b"\x03\x04\n\r}", random.bytes(300)]
     datagrams += [b"\x01" * length for length in range(248, 257)] + [b"\x01" * 254 + b"\x00"]
-    pipe = Pipe()
-    pipe.incoming = b"".join(escaped(packet_of(datagram)) for datagram in datagrams)
-    assert received(Packets(pipe), pipe) == datagrams
+    streams = set()
+    for _ in each_version("_bytes", load("_packets"), "_cobs"):
+        for burst in (1, 7, 999):
+            pipe = Pipe()
+            pipe.burst = burst
+            pipe.incoming = b"".join(escaped(packet_of(datagram)) for datagram in datagrams)
+            streams.add(pipe.incoming + packet_of(b"\x01" * 1120) + packet_of(bytes(1120)))
+            assert received(Packets(pipe), pipe) == datagrams
+    assert len(streams) == 1
 
 
 def check_a_packet_is_its_datagram_and_checksum_in_cobs():
@@ -84,12 +93,12 @@ def check_framing_recovers_at_the_next_delimiter():
 
 def mqtt_link():
     module = load("_mqtt")
-    module.port = lambda _name: _Net
+    module.load = lambda _name: _Net
     try:
         config = {"link": "mqtt://h", "name": "b", "device": DEVICE, "user": "u", "password": "p"}
         link = module.Link(config, None)
     finally:
-        module.port = port
+        module.load = load
     link.open()
     return link, link._stream
 
@@ -124,3 +133,21 @@ def check_mqtt_refusals_are_named():
         link, pipe = mqtt_link()
         pipe.incoming = answer
         raises(OSError, link.receive, words)
+
+
+def check_no_more_is_written_than_a_pico_w_can_hold():
+    link, pipe = mqtt_link()
+    pipe.window = 4500
+    pipe.burst = 2000
+    pipe.incoming = b"\x90\x03\x00\x01\x00"
+    received(link, pipe)
+    for length in (102, 1024, 240):
+        pipe.written = b""
+        while link.ready():
+            link.send(bytearray(1024), length)
+            link.receive()
+        assert 0 < len(pipe.written) < 4500 and pipe.written.count(b"\xc0\x00") == 1
+        for _ in range(2):  # the answer to that ping, and to one that the answer sets off
+            pipe.incoming = b"\xd0\x00"
+            received(link, pipe)
+            assert link.ready()

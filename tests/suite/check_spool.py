@@ -1,6 +1,19 @@
 import os
+import struct
+from binascii import crc32
 
-from rig import Board, Entropy, Frame, Random, advance, new_folder, raises, write_config
+from rig import (
+    DEVICE,
+    Board,
+    Entropy,
+    Frame,
+    Random,
+    advance,
+    finish,
+    new_folder,
+    raises,
+    write_config,
+)
 
 from grainlet._runtime import system
 
@@ -54,7 +67,7 @@ def check_an_outage_costs_few_erases_and_survives_a_reset():
     assert board.node.pending == 5000
     board.sensor.record_scaled(5000)
     board.drain()
-    assert board.values() == list(range(5001))
+    assert board.has_taken(range(5001))
     assert files(board, "") == []
 
 
@@ -105,33 +118,30 @@ def check_damage_in_the_middle_shows_as_a_gap():
 
 
 def check_sequels_give_the_readings_that_were_taken():
-    deepsleep, system.deepsleep = system.deepsleep, advance
-    try:
-        for seed in range(4):
-            spool_at_random(Random(seed))
-    finally:
-        system.deepsleep = deepsleep
+    for seed in range(4):
+        spool_at_random(Random(seed))
 
 
 def spool_at_random(random):
     board = Board(ring=300)
     board.drain()
-    taken = []
+    count = taken = 0  # a checksum of their times and values
     for _ in range(40):
         board.go_offline()
         sensors = (board.sensor, board.node.sensor("other", "counter"))
         for _ in range(1 + random.below(3 if random.below(8) else 290)):
             value = random.below(1 << random.below(23)) - 40
             assert sensors[random.below(2)].record_scaled(value)
-            taken.append((len(taken), board.node._ring.uptime(), value))
+            taken = (taken * 31 + board.node._ring.uptime() * 7 + value) % 1000003
+            count += 1
             advance(random.below(1 << random.below(18)))
         board.node.close()
         if not random.below(4):
             board.node.deepsleep(random.below(1 << 22) << random.below(12))
             board = Board(board.folder, ring=300)
-    assert board.node.pending == len(taken)
+    assert board.node.pending == count
     board.drain()
-    assert [reading[1:] for reading in board.stored] == taken
+    assert (board.count, board.lost, board.checksum) == (count, 0, taken)
 
 
 def check_a_slow_sensor_takes_few_bytes_and_few_frames():
@@ -158,7 +168,7 @@ def check_no_reading_joins_a_run_that_is_on_its_way():
             advance(100)
             board.node.poll()
         board.sensor.record_scaled(2 * value + 1)
-        board.node._outbox.spill(False)
+        board.node._spill(False)
         board.drain()
     assert (board.values(), board.lost) == ([0, 1, 2, 3], 0)
 
@@ -199,7 +209,7 @@ def check_overflow_drops_the_oldest_and_accounts_for_all():
     record_offline(board, range(100, 6000))
     assert len(files(board)) <= 3
     board.drain()
-    assert board.lost > 100 and board.values() == list(range(board.lost, 6000))
+    assert board.lost > 100 and board.has_taken(range(board.lost, 6000))
 
 
 def check_a_flash_smaller_than_the_spool():
@@ -208,15 +218,14 @@ def check_a_flash_smaller_than_the_spool():
         write_config(folder + "/grainlet.json")
         board = Board(folder)
         board.go_offline()
-        taken = []
-        for value in range(12000):
-            if board.sensor.record_scaled(value):
-                taken.append(value)
+        taken = 0
+        for _ in range(12000):
+            taken += board.sensor.record_scaled(taken)
             advance(10)
             board.node.poll()
         board.drain()
-        assert board.node.status()["spool_errors"] and len(taken) > 11000
-        assert board.lost and board.values() == taken[board.lost :]
+        assert board.node.status()["spool_errors"] and taken > 11000
+        assert board.lost and board.has_taken(range(board.lost, taken))
 
 
 def check_a_spooled_shape_outlives_the_program_that_made_it():
@@ -224,10 +233,10 @@ def check_a_spooled_shape_outlives_the_program_that_made_it():
     other = board.node.sensor("gone", "counter")
     other.record_scaled(1)
     board.node.close()
-    outbox = Board(board.folder).node._outbox
-    assert outbox.shape(other._id) == other._definition
+    spool = Board(board.folder).node._outbox.spool
+    assert finish(spool.finding_shape(other._id)) == other._definition
     write(files(board, ".shape")[0], b"damaged")
-    assert outbox.shape(other._id) == b""
+    assert finish(spool.finding_shape(other._id)) == b""
 
 
 def check_a_newer_spool_is_refused_and_left_alone():
@@ -241,22 +250,28 @@ def check_a_newer_spool_is_refused_and_left_alone():
 
 
 def check_deep_sleep_carries_boot_number_and_uptime_once():
-    deepsleep, system.deepsleep = system.deepsleep, advance
-    try:
-        board = Board()
-        board.drain()
-        started = board.node._ring.uptime()
-        for value in range(3):
-            record_offline(board, [value], 50)
-            board.node.deepsleep(300000)
-            board = Board(board.folder)
-    finally:
-        system.deepsleep = deepsleep
+    board = Board()
+    board.drain()
+    started = board.node._ring.uptime()
+    for value in range(3):
+        record_offline(board, [value], 50)
+        board.node.deepsleep(300000)
+        board = Board(board.folder)
     assert board.node.time() is not None
     board.drain()
     boot = board.node._ring.boot
     assert board.stored == [(boot, n, started + 300050 * n, n) for n in range(3)]
     assert Board(board.folder).node._ring.boot != boot  # a crash after waking is a new boot
+
+
+def check_a_sleep_state_of_version_1_is_read_and_a_newer_one_is_a_new_boot():
+    folder = Board().folder
+    for version, carried in ((1, True), (3, False)):
+        state = b"GLW" + bytes((version,)) + DEVICE
+        state += struct.pack(">8sQQ17sI", b"boot-id!", 7, 5000, bytes(17), 2)
+        write(folder + "/grainlet.sleep", state + struct.pack(">I", crc32(state)))
+        ring = Board(folder).node._ring
+        assert ((ring.boot, ring.first, ring.uptime()) == (b"boot-id!", 7, 5000)) == carried
 
 
 def check_boot_ids_differ_even_with_no_entropy():

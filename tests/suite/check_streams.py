@@ -95,7 +95,7 @@ def check_floats_are_exact_whatever_the_board_has():
         (0, 1, "0000000000000000"),
         (2**54 - 1, 1, "4350000000000000"),
     ):
-        put_ratio(item, 0, top, bottom)
+        put_ratio(item, top, bottom)
         assert item[1:] == unhexlify(bits), bits
 
 

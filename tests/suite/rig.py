@@ -4,16 +4,19 @@ import json
 import os
 import struct
 import sys
+from array import array
 from binascii import hexlify, unhexlify
 
-from grainlet._runtime import system
+from grainlet._runtime import load, own, system, viper
 
 ON_BOARD = sys.implementation.name != "cpython"
+ON_CHIP = sys.platform == "rp2"
 VECTORS = ""
 KEY = bytes(range(32))
 DEVICE = unhexlify("d0d1d2d3d4d5d6d7")
 OFFSET = 1768471199000
 NO_SYNC = bytes(17)
+SPARE_FLASH_AT = 1 << 20  # far beyond the suite's own files
 
 
 class Ticks:
@@ -34,7 +37,6 @@ system.ticks_ms = ticks_ms
 system.sleep_ms = advance
 
 import grainlet  # noqa: E402
-from grainlet._runtime import load  # noqa: E402
 from grainlet._sha256 import derive  # noqa: E402
 
 if ON_BOARD:
@@ -54,9 +56,10 @@ else:
 
 
 class Entropy:
-    """`os`, for the one module that draws random bytes. The emulated chip has no source of them."""
+    """`os`, for the module that draws the boot's id."""
 
     remove = staticmethod(os.remove)
+    listdir = staticmethod(os.listdir)
     draws = 0
     stuck = False
 
@@ -66,7 +69,22 @@ class Entropy:
         return Entropy.draws.to_bytes(count, "big")
 
 
+class Power:
+    """A board that sleeps in no time, and always wakes as planned."""
+
+    reset_cause = staticmethod(lambda: 0)
+    sleep_memory = radio_off = staticmethod(lambda: None)
+    clock_ms = staticmethod(ticks_ms)
+    awake_ms = staticmethod(lambda planned_ms: 0)
+    doze = staticmethod(lambda duration_ms: False)
+    deepsleep = staticmethod(advance)
+
+
+load(own("power"))  # so that neither is only borrowed
 load("_boot").os = Entropy
+load("_boot").power = Power
+# So that every board's first start writes nothing to its flash.
+system.WEAK_ENTROPY = False
 
 
 def without_heap(function):
@@ -78,6 +96,29 @@ def without_heap(function):
         return function()
     finally:
         micropython.heap_unlock()
+
+
+def finish(steps):
+    """What a generator returns."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return end.args[0] if end.args else None
+
+
+def each_version(name, user=None, attribute="", function=None):
+    """A module in bytecode and, where it runs, in viper. Each in turn becomes `user.attribute`."""
+    before = getattr(user, attribute, None)
+    try:
+        for module in (load(name), viper(name + "_viper")):
+            if module:
+                if user:
+                    setattr(user, attribute, getattr(module, function) if function else module)
+                yield module
+    finally:
+        if user:
+            setattr(user, attribute, before)
 
 
 def vectors(name):
@@ -108,15 +149,11 @@ class Random:
         return bytes(self.below(256) for _ in range(count))
 
 
-_CHIP = bytearray(4096 * 40)  # one at a time: a small heap has room for few
-
-
-class Flash:
-    """A block device for littlefs."""
+class Memory:
+    """A block device in RAM."""
 
     def __init__(self, blocks):
-        self.data = memoryview(_CHIP)[: 4096 * blocks]
-        self.erases = 0
+        self.data = memoryview(bytearray(4096 * blocks))
 
     def readblocks(self, block, buffer, offset=0):
         start = block * 4096 + offset
@@ -127,8 +164,26 @@ class Flash:
         self.data[start : start + len(buffer)] = buffer
 
     def ioctl(self, request, _argument):
-        self.erases += request == 6
         return len(self.data) // 4096 if request == 4 else 4096 if request == 5 else 0
+
+
+class Flash:
+    """A block device that counts its erases. On a Pico it is a part of the real flash."""
+
+    def __init__(self, blocks):
+        if ON_CHIP:
+            import rp2
+
+            self._device = rp2.Flash(start=SPARE_FLASH_AT, len=4096 * blocks)
+        else:
+            self._device = Memory(blocks)
+        self.readblocks = self._device.readblocks
+        self.writeblocks = self._device.writeblocks
+        self.erases = 0
+
+    def ioctl(self, request, argument):
+        self.erases += request == 6
+        return self._device.ioctl(request, argument)
 
 
 def new_folder(blocks=40):
@@ -143,8 +198,8 @@ def new_folder(blocks=40):
     except OSError:
         pass
     flash = Flash(blocks)
-    vfs.VfsLfs2.mkfs(flash)
-    vfs.mount(vfs.VfsLfs2(flash, mtime=False), "/flash")
+    vfs.VfsLfs2.mkfs(flash, progsize=256)  # as on a Pico
+    vfs.mount(vfs.VfsLfs2(flash, progsize=256, mtime=False), "/flash")
     return "/flash", flash
 
 
@@ -153,8 +208,9 @@ class Wire:
 
     connect_ms = 6000
     max_pause_ms = 10000
+    worked = 0
 
-    def __init__(self, _config=None, _boot=None):
+    def __init__(self, _config=None, _nonce=None):
         self.sent = []
         self.acks = []
         self.error = None
@@ -170,6 +226,12 @@ class Wire:
 
     def ready(self):
         return True
+
+    def lost(self):
+        pass
+
+    def trouble(self):
+        return None
 
     def send(self, frame, length):
         self.sent.append(bytes(frame[:length]))
@@ -190,7 +252,6 @@ class Frame:
             struct.unpack_from(">8sQ", data, 11)
         )
         self.run = self.kind == 1 and len(data) > 102
-        self.readings = []  # (uptime, value), for sensors that record one integer
         if self.run:
             self.oldest, self.run_boot, self.first, self.count, uptime, self.sync = (
                 struct.unpack_from(">Q8sQHQ17s", data, 70)
@@ -199,13 +260,13 @@ class Frame:
             self._uptime = uptime
 
     def decode(self):
-        at, uptime, readings = 122, self._uptime, []
+        """Each uptime and value, for sensors that record one integer."""
+        at, uptime = 122, self._uptime
         for _ in range(self.count):
             step, at = _integer(self._data, at + 1)
             value, at = _integer(self._data, at)
             uptime += step
-            readings.append((uptime, value))
-        return readings
+            yield uptime, value
 
 
 def _integer(data, at):
@@ -240,12 +301,31 @@ class Board:
             node_module.load = load
         self.wire = self.node._session._link
         self.sensor = self.node.sensor("n", "counter")
-        self.stored = []  # (boot, number, uptime, value)
+        self.stored = []  # (boot, number, uptime, value), of the first few
+        self.count = self.checksum = 0
+        self._pages = []  # every value, in pieces that fit a small heap
         self.next = {}
         self.lost = 0
 
     def values(self):
-        return [reading[3] for reading in self.stored]
+        return [self._pages[at >> 7][at & 127] for at in range(self.count)]
+
+    def has_taken(self, values):
+        count = 0
+        for value in values:
+            if count == self.count or self._pages[count >> 7][count & 127] != value:
+                return False
+            count += 1
+        return count == self.count
+
+    def _store(self, reading):
+        if not self.count & 127:
+            self._pages.append(array("i", bytes(512)))
+        self._pages[-1][self.count & 127] = reading[3]
+        self.count += 1
+        self.checksum = (self.checksum * 31 + reading[2] * 7 + reading[3]) % 1000003
+        if self.count <= 20:
+            self.stored.append(reading)
 
     def answer(self):
         while self.wire.sent:
@@ -257,7 +337,7 @@ class Board:
                 assert frame.first <= known
                 for place, reading in enumerate(frame.decode()):
                     if frame.first + place >= known:
-                        self.stored.append((frame.run_boot, frame.first + place) + reading)
+                        self._store((frame.run_boot, frame.first + place) + reading)
                 self.next[frame.run_boot] = max(known, frame.first + frame.count)
             self.wire.acks.append(ack(frame, frame.first + frame.count if frame.run else 0))
 

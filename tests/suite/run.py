@@ -1,8 +1,9 @@
 """The firmware suite. It runs unchanged on every interpreter: `run.py VECTORS_FOLDER [MODULE]`."""
 
+import gc
 import sys
 
-MODULES = ("encoder", "streams", "hashing", "ccm", "node", "spool", "parsers")
+MODULES = ("encoder", "streams", "hashing", "ccm", "node", "slow_hashing", "spool", "parsers")
 
 
 def main(vectors, modules=MODULES):
@@ -14,6 +15,7 @@ def main(vectors, modules=MODULES):
         module = __import__("check_" + module_name)
         for name in sorted(dir(module)):
             if name.startswith("check_"):
+                gc.collect()
                 try:
                     getattr(module, name)()
                     passed += 1

@@ -1,4 +1,4 @@
-"""Wi-Fi, TCP and TLS on CircuitPython, where joining and connecting block, up to a timeout."""
+"""TCP and TLS on CircuitPython, where connecting blocks, up to a timeout."""
 
 import errno
 from binascii import a2b_base64
@@ -6,30 +6,58 @@ from binascii import a2b_base64
 import socketpool
 import wifi
 
+from .._runtime import load, own
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_JOIN_S = 8
 _CONNECT_S = 2
 _NOT_NOW = (errno.EAGAIN, errno.ETIMEDOUT)
+_COMMON_NAME = b"\x06\x03\x55\x04\x03"
+
+
+def _items(der: bytes) -> list[bytes]:
+    """The contents of each item in a DER sequence."""
+    items = []
+    while len(der) > 1:
+        start = 2 + (der[1] & 127 if der[1] > 127 else 0)
+        end = start + (int.from_bytes(der[2:start], "big") if start > 2 else der[1])
+        items.append(der[start:end])
+        der = der[end:]
+    return items
+
+
+def _pinned_name(pem: str, host: str) -> str:
+    """`ssl` can only take a pin for a trusted root, and always checks the server's name."""
+    certificate = a2b_base64(pem.split("-----")[2])
+    fields = _items(_items(_items(certificate)[0])[0])
+    issuer, _, subject = fields[3:6] if len(fields) > 6 else fields[2:5]  # after any version
+    if issuer != subject:
+        raise ValueError(
+            "CircuitPython can pin only a self-signed certificate: give its ca instead"
+        )
+    if host.encode() in certificate or _COMMON_NAME not in subject:
+        return host
+    return _items(subject[subject.index(_COMMON_NAME) :])[1].decode()
 
 
 class Stream:
+    window = 0
+
     def __init__(self, config: "dict[str, Any]", host: str, port: int, secure: bool) -> None:
-        self._wifi = config.get("wifi")
-        self._wifi_password = config.get("wifi_password", "")
+        self.wifi: Any = None
+        if config.get("wifi"):
+            self.wifi = load(own("wifi")).Wifi(config["wifi"], config.get("wifi_password", ""))
         self._trusted = (config.get("pin") or config.get("ca")) if secure else None
-        # `ssl` always checks the name, and the embedded broker's certificate has one of its own.
-        pinned = a2b_base64(config["pin"].split("-----")[2]) if "pin" in config else b""
-        self._name = "grainwire" if b"\x0c\x09grainwire" in pinned else host
+        self._name = _pinned_name(config["pin"], host) if secure and "pin" in config else host
         self._address = (host, port)
         self._pool = socketpool.SocketPool(wifi.radio)
         self._socket: Any = None
 
     def open(self) -> None:
-        if self._wifi and not wifi.radio.connected:
-            wifi.radio.connect(self._wifi, self._wifi_password, timeout=_JOIN_S)
+        if self.wifi:
+            self.wifi.join()
         pool = self._pool
         try:
             self._socket = pool.socket(pool.AF_INET, pool.SOCK_STREAM)

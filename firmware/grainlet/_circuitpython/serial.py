@@ -4,9 +4,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_UART_BURST = 160  # its writes block: this is a heartbeat, and at most 14 ms at 115200 baud
+_USB_WRITE_S = 0.01  # a host that reads takes a whole packet in less
 
-def native_dtls() -> None:
-    return None
+
+def has_dtls() -> bool:
+    return False
 
 
 class _Port:
@@ -17,33 +20,43 @@ class _Port:
     def open(self) -> None:
         pass
 
-    def close(self) -> None:
-        pass
+    close = lost = open
 
-    def readinto(self, buffer: bytearray) -> int:
-        return (self._stream.in_waiting and self._stream.readinto(buffer)) or 0
+    def readinto(self, buffer: memoryview, at: int) -> int:
+        return (self._stream.in_waiting and self._stream.readinto(buffer[at:])) or 0
 
     def write(self, buffer: bytearray, start: int, end: int) -> int:
         return self._stream.write(memoryview(buffer)[start : min(end, start + self._burst)]) or 0
 
 
-def make(kind: str, _place: str, config: "dict[str, Any]") -> _Port:
+class _Usb(_Port):
+    def write(self, buffer: bytearray, start: int, end: int) -> int:
+        stream = self._stream
+        # With nobody reading, do not wait at every poll for room that will not come.
+        stream.write_timeout = _USB_WRITE_S if stream.connected and not stream.out_waiting else 0
+        return super().write(buffer, start, end)
+
+
+def make_port(kind: str, _place: str, config: "dict[str, Any]") -> _Port:
     if kind == "uart":
         import board
         import busio
 
-        tx = getattr(board, config.get("tx", "TX"))
-        rx = getattr(board, config.get("rx", "RX"))
+        names = (config.get("tx", "TX"), config.get("rx", "RX"))
+        for name in names:
+            if not hasattr(board, str(name)):
+                raise ValueError("this board has no pin %s: set tx and rx, such as GP0" % name)
+        tx, rx = (getattr(board, name) for name in names)
         uart = busio.UART(tx, rx, baudrate=config["baud"], timeout=0, receiver_buffer_size=512)
-        return _Port(uart, 128)  # its writes block: 128 bytes are 11 ms at 115200 baud
+        return _Port(uart, _UART_BURST)
     if kind != "usb":
         raise ValueError("CircuitPython's serial links are usb and uart:N")
     try:
         import usb_cdc
     except ImportError:
         raise ValueError("this board has no usb_cdc: use Wi-Fi or a UART")
-    if usb_cdc.data is None:
-        raise ValueError("put usb_cdc.enable(data=True) in boot.py, and reset the board")
-    usb_cdc.data.timeout = 0
-    usb_cdc.data.write_timeout = 0
-    return _Port(usb_cdc.data, 2048)
+    stream = usb_cdc.data or usb_cdc.console  # the second port is there if boot.py asks for it
+    if stream is None:
+        raise ValueError("boot.py has turned off both of usb_cdc's ports")
+    stream.timeout = 0
+    return _Usb(stream, 2048)

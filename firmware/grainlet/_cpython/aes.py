@@ -1,15 +1,16 @@
 """AES on CPython, whose standard library has none."""
 
-from collections.abc import Callable
-
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 
-def encryptor(key: bytes) -> Callable[[bytearray, bytearray], None]:
-    """A function that encrypts one block from its first argument into its second."""
-    update = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update
+class Aes:
+    def __init__(self, key: bytes) -> None:
+        self._aes = algorithms.AES(key)
 
-    def encrypt(block: bytearray, out: bytearray) -> None:
-        out[:] = update(bytes(block))
+    def chain(self, data: memoryview) -> None:
+        """CBC in place, from an IV of zeros."""
+        data[:] = Cipher(self._aes, modes.CBC(bytes(16))).encryptor().update(bytes(data))
 
-    return encrypt
+    def crypt(self, counter: bytearray, data: memoryview) -> None:
+        """CTR in place."""
+        data[:] = Cipher(self._aes, modes.CTR(bytes(counter))).encryptor().update(bytes(data))

@@ -11,6 +11,9 @@ _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class Stream:
+    window = 0
+    wifi = None
+
     def __init__(self, config: dict[str, Any], host: str, port: int, secure: bool) -> None:
         self._address = (host, port)
         self._pin = ssl.PEM_cert_to_DER_cert(config["pin"]) if secure and "pin" in config else None

@@ -6,8 +6,8 @@ from typing import Any
 import serial
 
 
-def native_dtls() -> None:
-    return None
+def has_dtls() -> bool:
+    return False
 
 
 class _Port:
@@ -21,8 +21,11 @@ class _Port:
     def close(self) -> None:
         self._serial.close()
 
-    def readinto(self, buffer: bytearray) -> int:
-        return int(self._serial.readinto(buffer))
+    def lost(self) -> None:
+        pass
+
+    def readinto(self, buffer: memoryview, at: int) -> int:
+        return int(self._serial.readinto(buffer[at:]))
 
     def write(self, buffer: bytearray, start: int, end: int) -> int:
         if os.name != "posix":
@@ -33,7 +36,7 @@ class _Port:
             return 0
 
 
-def make(kind: str, place: str, config: dict[str, Any]) -> _Port:
+def make_port(kind: str, place: str, config: dict[str, Any]) -> _Port:
     if kind != "serial":
         raise ValueError("on CPython a serial link is serial:PATH")
     return _Port(place, config["baud"])

@@ -1,7 +1,7 @@
 """Ticks, locking and hashing on CPython."""
 
+import gc
 import hashlib
-import sys
 import threading
 import time
 import unicodedata
@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 sha256: Any = hashlib.sha256
+collect = gc.collect
 
 SHA256_IN_HARDWARE = False
 SHA256_BLOCK = False
@@ -50,20 +51,3 @@ def without_heap(_function: Callable[[], None]) -> bool | None:
 
 def utf8(text: str) -> bytes:
     return unicodedata.normalize("NFC", text).encode()
-
-
-def reset_cause() -> int:
-    return 0
-
-
-def sleep_memory() -> Any:
-    return None
-
-
-def awake_ms() -> int | None:
-    return 0
-
-
-def deepsleep(duration_ms: int) -> None:
-    sleep_ms(duration_ms)
-    sys.exit()

@@ -4,6 +4,8 @@ import io
 
 import tls
 
+from .._runtime import IDLE
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -34,7 +36,9 @@ class _Transport(io.IOBase):
 
 
 class Client:
-    def __init__(self, packets: "Packets", identity: bytes, secret: bytes, _random: object) -> None:
+    worked = IDLE  # all its work is done inside `receive`
+
+    def __init__(self, packets: "Packets", identity: bytes, secret: bytes, _nonce: object) -> None:
         self._transport = _Transport(packets)
         self._identity = identity
         self._secret = secret
@@ -64,8 +68,6 @@ class Client:
             raise OSError("the DTLS handshake did not finish")
 
     def receive(self, datagram: bytes | None) -> bytes | None:
-        if datagram is None and self.established:
-            return None
         self._transport.datagram = datagram
         length = self._socket.readinto(self._plain)
         if length == 0:

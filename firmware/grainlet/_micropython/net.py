@@ -1,10 +1,12 @@
-"""Wi-Fi, TCP and TLS on MicroPython. Only looking up a host name blocks."""
+"""TCP and TLS on MicroPython. Only looking up a host name blocks."""
 
 import errno
 import select
 import socket
 import sys
 from binascii import a2b_base64
+
+from .._runtime import load, own, system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,14 +20,18 @@ def _der(pem: str) -> bytes:
 
 
 class Stream:
+    # A Pico W's lwIP has 8,000 bytes for all that is unacknowledged. A write that finds no room
+    # waits for up to 10 s, even on a socket that does not block.
+    window = 4500 if system.RP2 else 0
+
     def __init__(self, config: "dict[str, Any]", host: str, port: int, secure: bool) -> None:
-        self._wifi = config.get("wifi")
-        self._wifi_password = config.get("wifi_password", "")
+        self.wifi: Any = None
+        if config.get("wifi"):
+            self.wifi = load(own("wifi")).Wifi(config["wifi"], config.get("wifi_password", ""))
         self._pin = _der(config["pin"]) if secure and "pin" in config else None
         self._ca = _der(config["ca"]) if secure and "ca" in config else None
         self._host = host
         self._port = port
-        self._wlan: Any = None
         self._address: Any = None
         self._context: Any = None
         self._plain: Any = None
@@ -33,14 +39,8 @@ class Stream:
         self._attempts = 0
 
     def open(self) -> None:
-        if self._wifi:
-            import network
-
-            self._wlan = wlan = network.WLAN(network.STA_IF)
-            wlan.active(True)
-            if not wlan.isconnected():
-                wlan.disconnect()  # an ESP32 refuses to connect while it is still trying
-                wlan.connect(self._wifi, self._wifi_password)
+        if self.wifi:
+            self.wifi.join()
 
     def close(self) -> None:
         for layer in (self._socket, self._plain):
@@ -55,7 +55,7 @@ class Stream:
         if self._socket:
             return True
         if not self._plain:
-            if self._wlan and not self._wlan.isconnected():
+            if self.wifi and not self.wifi.joined():
                 return False
             self._connect()
         for _, events in self._poller.ipoll(0):

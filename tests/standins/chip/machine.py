@@ -5,10 +5,11 @@ import termios
 import time
 
 import micropython
+import network
+from as_chip import Time
 
-PWRON_RESET, HARD_RESET, WDT_RESET, DEEPSLEEP_RESET, SOFT_RESET = range(1, 6)
-PIN_WAKE, TIMER_WAKE = 2, 4
 _ESP32 = sys.platform == "esp32"
+PWRON_RESET, WDT_RESET = 1, 3
 
 
 def _exists(name):
@@ -24,14 +25,33 @@ def reset_cause():
     return (DEEPSLEEP_RESET if _ESP32 else WDT_RESET) if _SLEPT else PWRON_RESET
 
 
-def wake_reason():
-    return PIN_WAKE if _exists("pressed") else TIMER_WAKE
-
-
-def deepsleep(time_ms=0):
+def reset():
     open("asleep", "w").close()
-    print("sleeping", time_ms)
     sys.exit()
+
+
+if _ESP32:
+    HARD_RESET, DEEPSLEEP_RESET, SOFT_RESET = 2, 4, 5
+    PIN_WAKE, TIMER_WAKE = 2, 4
+
+    def wake_reason():
+        return PIN_WAKE if _exists("pressed") else TIMER_WAKE
+
+    def deepsleep(time_ms=0):
+        assert time_ms > 0  # else it sets no timer
+        reset()
+
+else:
+    mem32 = {0x40058008: 2, 0x4005801C: 0}  # the watchdog was told to fire, and was never armed
+
+    def lightsleep(time_ms):
+        """lwIP's timer ends it, whether or not the radio is on."""
+        assert not network.WLAN.powered and time_ms < 4294967
+        Time.skipped_ms += min(time_ms, 64)
+
+    def deepsleep(time_ms):
+        lightsleep(time_ms)
+        reset()
 
 
 def disable_irq():
@@ -88,12 +108,12 @@ class Timer:
         self._callback = callback
         self._period = period
         self._due = time.ticks_ms()
-        self._ring = sys.modules["grainlet._ring"]
-        self._ring._ticks_ms = self._ticks_ms
+        self._node = sys.modules["grainlet._node"]
+        self._node._ticks_ms = self._ticks_ms
         self._interrupt = self._handle
 
     def deinit(self):
-        self._ring._ticks_ms = time.ticks_ms
+        self._node._ticks_ms = time.ticks_ms
 
     def _ticks_ms(self):
         """The node reads the clock in every poll, which is where this timer strikes."""
@@ -125,8 +145,8 @@ class UART:
     def txdone(self):
         return True
 
-    def readinto(self, buffer, nbytes):
-        return self._file.readinto(buffer, nbytes)
+    def readinto(self, buffer):
+        return self._file.readinto(buffer)
 
     def write(self, buffer, offset, size):
         assert size <= self._txbuf

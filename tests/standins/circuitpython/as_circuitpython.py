@@ -1,5 +1,6 @@
 """`as_circuitpython.run(path)` runs a program on CPython with CircuitPython 9's modules."""
 
+import atexit
 import errno
 import gc
 import os
@@ -26,12 +27,15 @@ def _new_hash(name, data=b""):
 
 
 class AES:
-    def __init__(self, key, mode=0, IV=None, segment_size=8):
-        assert mode == 1
-        self._update = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update
+    def __init__(self, key, mode=1, IV=None, segment_size=8):
+        self._mode = {2: modes.CBC, 6: modes.CTR}[mode]
+        self.rekey(key, IV)
+
+    def rekey(self, key, IV=None):
+        self._update = Cipher(algorithms.AES(key), self._mode(bytes(IV))).encryptor().update
 
     def encrypt_into(self, src, dest):
-        assert len(src) == len(dest) == 16
+        assert len(src) == len(dest)
         dest[:] = self._update(bytes(src))
 
 
@@ -39,6 +43,8 @@ class Serial:
     """`usb_cdc.Serial`. A read with no timeout would wait for ever."""
 
     timeout = write_timeout = None
+    connected = True
+    out_waiting = 0
 
     def __init__(self):
         self._port = serial.Serial(os.environ["STANDIN_PORT"], timeout=0)
@@ -52,7 +58,7 @@ class Serial:
         return self._port.readinto(buf)
 
     def write(self, buf):
-        return self._port.write(buf)
+        return self._port.write(buf[:256] if self.write_timeout == 0 else buf)  # its FIFO
 
 
 class UART(Serial):
@@ -115,9 +121,16 @@ class Radio:
 
     def connect(self, ssid, password=b"", *, channel=0, bssid=None, timeout=None):
         assert timeout
-        if (ssid, password) != ("shed", "hunter2"):
+        if password and not 8 <= len(password) <= 64:
+            raise ValueError("password length must be 8-64")
+        if ssid != "shed":
             raise ConnectionError("No network with that ssid")
+        if password != "hunter22":
+            raise ConnectionError("Authentication failure")
         self.connected = True
+
+    def stop_station(self):
+        self.connected = False
 
 
 class TimeAlarm:
@@ -127,10 +140,11 @@ class TimeAlarm:
 
 def _alarm():
     slept = os.path.exists("asleep")
-    memory = bytearray(open("asleep", "rb").read() if slept else 256)
+    memory = bytearray(open("memory", "rb").read() if os.path.exists("memory") else 256)
+    atexit.register(lambda: open("memory", "wb").write(memory))
 
     def exit_and_deep_sleep_until_alarms(*alarms, preserve_dios=()):
-        open("asleep", "wb").write(memory)
+        open("asleep", "w").close()
         sys.exit()
 
     return {
@@ -141,26 +155,45 @@ def _alarm():
     }
 
 
-def run(path):
+def _supervisor(on_usb):
+    reloaded = os.path.exists("reloaded")
+
+    def reload():
+        open("reloaded", "w").close()
+        sys.exit()
+
+    return {
+        "ticks_ms": _ticks_ms,
+        "reload": reload,
+        "RunReason": SimpleNamespace(SUPERVISOR_RELOAD="reload"),
+        "runtime": SimpleNamespace(usb_connected=on_usb, run_reason="reload" if reloaded else ""),
+    }
+
+
+def run(path, lacking=()):
+    """`lacking` names modules that this board has not got, or its `temperature`."""
+    port = Serial() if os.environ.get("STANDIN_PORT") else None
+    temperature = None if "temperature" in lacking else 31.5
     reasons = ["POWER_ON", "BROWNOUT", "SOFTWARE", "DEEP_SLEEP_ALARM", "RESET_PIN", "WATCHDOG"]
     modules = {
-        "aesio": {"AES": AES, "MODE_ECB": 1},
+        "aesio": {"AES": AES, "MODE_ECB": 1, "MODE_CBC": 2, "MODE_CTR": 6},
         "alarm": _alarm(),
         "board": {"TX": 0, "RX": 1},
         "busio": {"UART": UART},
         "hashlib": {"new": _new_hash},
         "microcontroller": {
             "ResetReason": SimpleNamespace(**{reason: reason for reason in reasons}),
-            "cpu": SimpleNamespace(reset_reason="BROWNOUT", temperature=31.5),
+            "cpu": SimpleNamespace(reset_reason="BROWNOUT", temperature=temperature),
         },
         "socketpool": {"SocketPool": SocketPool},
         "ssl": {"create_default_context": SSLContext},
-        "supervisor": {"ticks_ms": _ticks_ms},
-        "usb_cdc": {"data": Serial() if os.environ.get("STANDIN_PORT") else None},
+        "supervisor": _supervisor(on_usb=port is not None),
+        "usb_cdc": {"console": port, "data": None},
         "wifi": {"radio": Radio()},
     }
     runpy.run_path(os.devnull)  # loads what it needs while the real modules are in place
     sys.modules.update({name: SimpleNamespace(**names) for name, names in modules.items()})
+    sys.modules.update(dict.fromkeys(lacking))
     gc.mem_free = lambda: 123456
     sys.implementation.name = "circuitpython"
     sys.implementation._machine = "a stand-in"

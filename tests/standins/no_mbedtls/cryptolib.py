@@ -1,4 +1,4 @@
-"""AES-128 in one direction (FIPS 197), allocating nothing a block, as the real module does."""
+"""AES-128 in one direction (FIPS 197)."""
 
 
 def _double(byte):
@@ -22,8 +22,9 @@ _BOX = _substitution()
 
 
 class aes:
-    def __init__(self, key, mode):
-        assert len(key) == 16 and mode == 1
+    def __init__(self, key, mode, iv=None):
+        assert len(key) == 16 and mode == (2 if iv else 1)  # ECB or CBC
+        self._chain = iv and bytearray(iv)  # it goes on from one call to the next
         self._keys = keys = bytearray(key) + bytes(160)
         constant = 1
         for at in range(16, 176):
@@ -36,7 +37,16 @@ class aes:
             keys[at] = keys[at - 16] ^ before
         self._shifted = bytearray(16)
 
-    def encrypt(self, block, out):
+    def encrypt(self, data, out):
+        assert len(data) % 16 == 0 and len(out) >= len(data)
+        block = self._chain or bytearray(16)
+        for start in range(0, len(data), 16):
+            for at in range(16):
+                block[at] = data[start + at] ^ (block[at] if self._chain else 0)
+            self._encrypt_block(block, block)
+            out[start : start + 16] = block
+
+    def _encrypt_block(self, block, out):
         keys = self._keys
         shifted = self._shifted
         for at in range(16):
