@@ -9,9 +9,9 @@ class Port:
     def __init__(self, incoming=b""):
         self.incoming, self.written = incoming, b""
 
-    def readinto(self, buffer):
-        taken, self.incoming = self.incoming[: len(buffer)], self.incoming[len(buffer) :]
-        buffer[: len(taken)] = taken
+    def readinto(self, buffer, at):
+        taken, self.incoming = self.incoming[: len(buffer) - at], self.incoming[len(buffer) - at :]
+        buffer[at : at + len(taken)] = taken
         return len(taken)
 
     def write(self, buffer, start, end):
@@ -34,7 +34,7 @@ def test_the_boards_packets_are_read(datagram, piece):
     assert items == [datagram]
 
 
-@given(st.binary(max_size=256))
+@given(st.binary(max_size=256) | st.just(b"\x03" * 256))
 def test_the_gateways_packets_are_read_and_hold_nothing_that_a_repl_obeys(datagram):
     data = packets.encode(datagram)
     assert not set(data) & {1, 2, 3, 4, 5, 6, 10, 13, 17, 19}
@@ -48,6 +48,7 @@ def test_prints_and_noise_between_packets():
     assert decoder.feed(data) == ["21.5 °C", "[2Jok", b"a", None, b"b"]
     assert decoder.feed(b"Traceback:\r\nOSError\r\n>>> ") == []
     assert decoder.pause() == ["Traceback:", "OSError", ">>> "]
+    assert decoder.feed("\x1b]0;🐍code.py | 9.2.1\x1b\\Hello\r\n\0".encode()) == ["Hello"]
 
 
 def test_endless_noise_is_not_kept():

@@ -1,4 +1,7 @@
-"""Every ready program and example, and every runtime's own modules, against a real gateway."""
+"""Ready programs, examples and runtimes' own modules on stand-ins, against a real gateway.
+
+A plain Pico's are in `tests/pico`, on its real firmware.
+"""
 
 import json
 import shutil
@@ -6,6 +9,7 @@ import time
 
 import pytest
 
+from support.certificates import signed
 from support.needs import ROOT
 from support.site import counting, wait_for
 
@@ -15,7 +19,7 @@ PLATFORMS = {"pico": "rp2", "esp32": "esp32", "esp32-s3": "esp32", "esp32-c3": "
 
 @pytest.fixture(autouse=True)
 def _wifi_password(monkeypatch):
-    monkeypatch.setenv("GRAINWIRE_WIFI_PASSWORD", "hunter2")
+    monkeypatch.setenv("GRAINWIRE_WIFI_PASSWORD", "hunter22")
 
 
 def set_up(site, link):
@@ -35,8 +39,8 @@ def on_chip(site, config, board, path, env=None):
     return site.board(config, source, standins=["chip"], preamble=False, env=env or {})
 
 
-def on_circuitpython(site, config, path, env):
-    source = f"import as_circuitpython; as_circuitpython.run({str(path)!r})"
+def on_circuitpython(site, config, path, env, lacking=()):
+    source = f"import as_circuitpython; as_circuitpython.run({str(path)!r}, {lacking!r})"
     return site.board(config, source, "cpython", ["circuitpython"], preamble=False, env=env)
 
 
@@ -61,7 +65,6 @@ def written(config, source):
 @pytest.mark.parametrize(
     ("board", "link", "value"),
     [
-        ("pico", "uart:0", "27.0"),
         ("pico", "wifi", "27.0"),
         ("esp32", "tls", "40.0"),
         ("esp32-s3", "wifi", "40"),
@@ -88,6 +91,52 @@ def test_wifi_that_comes_late(site):
     assert site.values() == list(range(5))
 
 
+@pytest.mark.parametrize("board", ["pico", "esp32", "circuitpython"])
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"wifi_password": "hunter23"}, "wrong Wi-Fi password for shed"),
+        ({"wifi_password": "short"}, "wrong Wi-Fi password for shed"),
+        ({"wifi": "barn"}, "no Wi-Fi network named barn is in range"),
+    ],
+)
+def test_trouble_with_wifi_is_named(site, board, change, said):
+    config = site.enrol("b", site.url, "--wifi", "shed")
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    path = written(
+        config, "\n  node.flush(0)\n  for _ in range(9): node.poll()\n  print(node.status())"
+    )
+    if board == "circuitpython":
+        assert f"link: {said}" in on_circuitpython(site, config, path, {}).finish()
+    else:
+        assert f"link: {said}" in on_chip(site, config, board, path).finish()
+
+
+@pytest.mark.parametrize("prints", [False, True])
+def test_an_esp32s_console_takes_long_frames_in_pieces(site, prints):
+    ends = site.cable().ends
+    site.gateway("--serial", ends[0])
+    config = site.enrol("b", "usb")
+    source = f"""
+        import sys
+        write, longest = sys.stdout.write, [0]
+        def measured(data, offset, size):
+            longest[0] = max(longest[0], size)
+            return write(data, offset, size)
+        sys.stdout.write = measured
+        for value in range(900):
+            counter.record_scaled(value)
+        while node.pending:
+            node.poll()
+            if {prints}:
+                write(b"21.5 C\\n", 0, 7)
+        print("longest write:", longest[0])
+    """
+    board = on_chip(site, config, "esp32", written(config, source), {"STANDIN_CONSOLE": ends[1]})
+    assert "longest write: 160" in board.finish()
+    assert site.values() == list(range(900))
+
+
 def test_the_imu_example(site):
     config, _ = set_up(site, "wifi")
     grains = readings(site, on_chip(site, config, "esp32-s3", BOARDS / "examples/imu.py"), 4)
@@ -108,13 +157,11 @@ def test_the_gripper_example_records_from_an_interrupt(site, board):
 def test_the_battery_example_keeps_its_boot_across_sleep(site, board):
     config, _ = set_up(site, "wifi")
     for _ in range(3):
-        assert (
-            "sleeping 300000"
-            in on_chip(site, config, board, BOARDS / "examples/battery.py").finish()
-        )
+        on_chip(site, config, board, BOARDS / "examples/battery.py").finish()
     grains = sorted(site.grains(), key=lambda grain: grain["context"]["gw:seq"])
     assert [(g["object"], g["context"]["gw:seq"]) for g in grains] == [("3.300", n) for n in "012"]
     assert len({grain["context"]["gw:boot"] for grain in grains}) == 1
+    assert 600_000 < site.status()["devices"][0]["uptime_ms"] < 660_000
     # Woken early by a pin, or after a power cut, it cannot know the time that has passed.
     config.with_name("pressed").touch() if board != "pico" else config.with_name("asleep").unlink()
     on_chip(site, config, board, BOARDS / "examples/battery.py").finish()
@@ -134,10 +181,48 @@ def test_circuitpython_on_each_link(site, link):
     )
 
 
-def test_circuitpythons_ready_program(site):
+@pytest.mark.parametrize(("lacking", "value"), [((), "31.5"), (("temperature",), "123456")])
+def test_circuitpythons_ready_program(site, lacking, value):
     config, env = set_up(site, "usb")
-    board = on_circuitpython(site, config, BOARDS / "circuitpython/main.py", env)
-    assert readings(site, board)[0]["object"] == "31.5"
+    board = on_circuitpython(site, config, BOARDS / "circuitpython/main.py", env, lacking)
+    assert readings(site, board)[0]["object"] == value
+
+
+@pytest.mark.parametrize(("link", "lacking"), [("usb", ()), ("wifi", ("alarm",))])
+def test_circuitpython_that_cannot_sleep_waits_and_reloads(site, link, lacking):
+    config, env = set_up(site, link)
+    moments = []
+    for value in range(2):
+        source = f"\n  counter.record_scaled({value})\n  print(time.time())"
+        source += "\n  assert node.flush(30000)\n  node.deepsleep(1000)"
+        moments.append(
+            float(on_circuitpython(site, config, written(config, source), env, lacking).finish())
+        )
+        assert config.with_name("reloaded").exists()
+    grains = site.grains()
+    assert [grain["context"]["gw:seq"] for grain in grains] == ["0", "1"]
+    apart_s = (grains[1]["created_at"] - grains[0]["created_at"]) / 1000
+    assert apart_s == pytest.approx(moments[1] - moments[0], abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("link", "lacking", "said"), [("usb", "aesio", "use Wi-Fi"), ("usb", "usb_cdc", "no usb_cdc")]
+)
+def test_what_a_small_circuitpython_lacks_is_named(site, link, lacking, said):
+    config, env = site.enrol("b", link), {"STANDIN_PORT": site.cable().ends[1]}
+    assert on_circuitpython(site, config, written(config, " pass"), env, (lacking,)).expect(said)
+
+
+@pytest.mark.parametrize("self_signed", [True, False])
+def test_circuitpython_pins_a_certificate_of_any_name_if_it_is_self_signed(site, self_signed):
+    certificate, key = signed(site.path, "broker.example", by=None if self_signed else "Our CA")
+    site.mosquitto("allow_anonymous true", f"certfile {certificate}", f"keyfile {key}")
+    config = site.enrol(
+        "b", site.url.replace("mqtt", "mqtts"), "--wifi", "shed", "--pin", certificate
+    )
+    source = "\n  node.poll()\n  print('error:', node.status()['error'], node._session._link._stream._name)"
+    board = on_circuitpython(site, config, written(config, source), {})
+    assert board.expect("error: None broker.example" if self_signed else "give its ca instead")
 
 
 @pytest.mark.parametrize("spool", [False, True])

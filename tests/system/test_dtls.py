@@ -4,10 +4,13 @@ import os
 import random
 import socket
 import struct
+import zlib
 
 import pytest
+from cobs import cobs
 
 from grainlet import _dtls
+from grainwire.links import packets
 from grainwire.links.dtls import NO_SESSION, DtlsServer
 from processes import free_port
 from support.needs import program
@@ -15,16 +18,33 @@ from support.site import wait_for
 
 KEY = bytes(range(32))
 IDENTITY = b"board-1"
+CIPHERS = ["PSK-AES128-CCM", "PSK-AES128-GCM-SHA256", "PSK-AES128-CBC-SHA256"]
 
 
 class Datagrams(list):
+    def __init__(self):
+        self.room = memoryview(bytearray(1120))
+
     def send(self, datagram):
         self.append(bytes(datagram))
+
+    def send_from_room(self, start, end):
+        self.send(self.room[start:end])
+
+
+class Client(_dtls.Client):
+    """Does all the arithmetic that a datagram sets off."""
+
+    def receive(self, datagram):
+        data = super().receive(datagram)
+        while self.worked:
+            super().receive(None)
+        return data
 
 
 def client_of(key=KEY):
     sent = Datagrams()
-    client = _dtls.Client(sent, IDENTITY, key, lambda: os.urandom(32))
+    client = Client(sent, IDENTITY, key, os.urandom(12))
     client.open()
     return client, sent
 
@@ -37,10 +57,7 @@ def udp():
         yield made
 
 
-@pytest.mark.parametrize(
-    "cipher", ["PSK-AES128-CCM", "PSK-AES128-GCM-SHA256", "PSK-AES128-CBC-SHA256"]
-)
-def test_the_gateways_end_against_openssl(site, udp, cipher):
+def served_to_openssl(site, udp, cipher):
     options = f"-dtls1_2 -psk {KEY.hex()} -psk_identity board-1 -cipher {cipher} -quiet"
     peer = site.start(
         program("openssl"),
@@ -53,8 +70,14 @@ def test_the_gateways_end_against_openssl(site, udp, cipher):
     peer.popen.stdin.flush()
     udp.settimeout(20)
     udp.connect(udp.recvfrom(1, socket.MSG_PEEK)[1])
-    server = DtlsServer({IDENTITY: KEY}.get, udp.send, pytest.fail)
+    server = DtlsServer({IDENTITY: KEY}.get, udp.send, print)
     assert wait_for(lambda: server.receive(udp.recv(2048))) == [b"ping\n"]
+    return server, peer
+
+
+@pytest.mark.parametrize("cipher", CIPHERS)
+def test_the_gateways_end_against_openssl(site, udp, cipher):
+    server, peer = served_to_openssl(site, udp, cipher)
     server.send(b"pong\n")
     assert peer.expect("pong") and server.identity == IDENTITY
 
@@ -130,9 +153,9 @@ def test_a_record_counts_once_within_the_replay_window():
     pair = Pair()
     assert pair.pump()
     records = pair.records(100)
-    order = [5, 3, 5, 3, 4, 32, 6, 6, 4, 99, 71, 72, 72, 99]
+    order = [5, 3, 5, 3, 4, 32, 6, 6, 4, 0, 1, 99, 67, 68, 68, 99]
     taken = [pair.client.receive(records[number]) for number in order]
-    assert [int(data) for data in taken if data] == [5, 3, 4, 32, 6, 99, 72]
+    assert [int(data) for data in taken if data] == [5, 3, 4, 32, 6, 1, 99, 68]
 
 
 def test_a_changed_record_is_dropped_and_moves_no_window():
@@ -153,6 +176,97 @@ def test_no_session_comes_of_a_wrong_key_or_a_changed_handshake():
     assert not pair.pump() and pair.rejected == ["wrong key"] and pair.server.identity is None
     pair = Pair(carry=lambda d: d[:30] + bytes([d[30] ^ 1]) + d[31:] if d[13:14] == b"\x02" else d)
     assert not pair.pump() and pair.server.identity is None
+
+
+def test_a_hello_is_sent_again_ever_more_slowly(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(_dtls.system, "ticks_ms", lambda: now[0])
+    client, sent = client_of()
+    moments = []
+    for now[0] in range(0, 8000, 100):
+        sent.clear()
+        client.receive(None)
+        moments += now * len(sent)
+    assert moments == [1000, 3000, 7000]
+
+
+def test_hellos_that_cross_are_not_taken_for_a_wrong_key():
+    pair = Pair()
+    pair.server.receive(client_of()[1].pop())  # from before the board's reset; its answer waits
+    assert not pair.pump() and pair.rejected == []
+    pair.client.open()
+    assert pair.pump() and pair.rejected == []
+
+
+def test_a_new_handshake_takes_over_only_by_succeeding():
+    pair = Pair()
+    assert pair.pump()
+    live = pair.client
+    pair.client, pair.up = client_of(bytes(32))
+    assert not pair.pump() and pair.rejected == ["wrong key"]
+    assert live.receive(pair.records(1).pop()) == b"0"
+    pair.client, pair.up = client_of()
+    assert pair.pump()
+    (record,) = pair.records(1)
+    assert (live.receive(record), pair.client.receive(record)) == (None, b"0")
+
+
+def forgeries(chance):
+    """Datagrams that take no key to make: hellos, alerts, nothing at all, and sealed noise."""
+    yield b""
+    yield client_of()[1].pop()
+    for kind in (20, 21, 22, 23, 99):
+        for epoch in (0, 1, 2):
+            for length in (0, 2, 7, 16, 23, 24, 48, 64, 80):
+                body = b"\x02\x28" if length == 2 else chance.randbytes(length)
+                number = chance.choice([1, 2, 9, 1 << 20])
+                yield struct.pack(">B2sHHIH", kind, b"\xfe\xfd", epoch, 0, number, length) + body
+
+
+@pytest.mark.parametrize("cipher", CIPHERS)
+def test_nothing_unauthenticated_ends_the_gateways_session(site, udp, cipher):
+    server, peer = served_to_openssl(site, udp, cipher)
+    for datagram in forgeries(random.Random(1)):
+        assert server.receive(datagram) == [] and server.identity == IDENTITY
+    server.send(b"pong\n")
+    assert peer.expect("pong")
+    peer.popen.stdin.write(b"again\n")
+    peer.popen.stdin.flush()
+    assert wait_for(lambda: server.receive(udp.recv(2048))) == [b"again\n"]
+
+
+@pytest.mark.parametrize("runtime", ["micropython", "micropython-1.28"])
+def test_nothing_unauthenticated_ends_a_boards_session(site, runtime):
+    forged = {end: [] for end in (0, 1)}
+
+    def carry(end, data):
+        whole = data.endswith(b"\0") and len(data) > 1
+        more = [forged[end].pop() for _ in range(min(3, len(forged[end]))) if whole]
+        return data + b"".join(map((packets.encode, from_board)[end], more))
+
+    def from_board(datagram):
+        return b"\0" + cobs.encode(datagram + zlib.crc32(datagram).to_bytes(4, "big")) + b"\0"
+
+    ends = site.cable(carry).ends
+    site.gateway("--serial", ends[0])
+    source = """
+        counter.record_scaled(0)
+        assert node.flush(30000)
+        before = node.status()["reconnects"]
+        print("connected")
+        sys.stdin.readline()
+        for value in range(1, 60):
+            counter.record_scaled(value)
+            assert node.flush(30000)
+        assert node.status()["reconnects"] == before, node.status()
+    """
+    board = site.board(site.enrol("b", f"serial:{ends[1]}"), source, runtime)
+    board.expect("connected")
+    forged |= {end: list(forgeries(random.Random(end))) for end in (0, 1)}
+    board.popen.stdin.write(b"\n")
+    board.popen.stdin.flush()
+    board.finish()
+    assert forged == {0: [], 1: []} and site.values() == list(range(60))
 
 
 def test_a_restarted_gateway_says_that_it_has_no_session():

@@ -2,17 +2,22 @@
 
 import json
 import os
+import shutil
+import struct
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from grainwire.links import usb
 from grainwire.oms.errors import GrainwireError
 from grainwire.provision import image, library, program
 from grainwire.provision.target import Runtime
+from support.certificates import signed
 from support.console import Console
-from support.site import wait_for
+from support.site import STANDINS, wait_for
 
 COUNTING = """import time, grainlet
 node = grainlet.Node()
@@ -33,19 +38,18 @@ def counting(site):
 
 
 @pytest.mark.parametrize(
-    ("runtime", "dtls"), [("micropython", "_micropython/mbedtls"), ("micropython-1.28", "_dtls")]
+    ("runtime", "own_dtls"), [("micropython", False), ("micropython-1.28", True)]
 )
-def test_from_a_bare_board_to_a_reading(site, runtime, dtls):
+def test_from_a_bare_board_to_a_reading(site, runtime, own_dtls):
     board = Console(site, runtime)
     output = site.cli("flash", "boiler", "--port", board.port)
     assert "MicroPython 1.2" in output and "x64" in output and "a reading is stored" in output
     assert site.status()["stored"] >= 1
     modules = {name.removeprefix("lib/grainlet/").removesuffix(".mpy") for name in board.files()}
-    assert {"_node", "_encode_viper", dtls, "main.py", "grainlet.json"} <= modules
-    assert (
-        len(modules & {"_micropython/mbedtls", "_dtls", "_mqtt", "_encode", "_sha256_rp2350"}) == 1
-    )
-    assert not any("python/system" in name and "micro" not in name for name in modules)
+    assert {"_node", "_serial", "_encode_viper", "main.py", "grainlet.json"} <= modules
+    assert not modules & {"_mqtt", "_encode", "_sha256_rp2350", "trial.json"}
+    assert (b"Handshake" in (board.root / "lib/grainlet/_serial.mpy").read_bytes()) == own_dtls
+    assert not any("python/" in name and "micro" not in name for name in modules)
 
 
 def test_flashing_again_takes_the_port_from_the_gateway_and_loses_nothing(site, counting):
@@ -127,17 +131,79 @@ def test_a_board_with_no_wifi_and_a_program_that_crashes(site, counting):
     assert "waiting for the first reading failed" in message and "bme999" in message
 
 
-def test_a_circuitpython_drive(site, monkeypatch):
+def circuitpy(site, machine):
     drive = site.path / "CIRCUITPY"
     drive.mkdir()
-    banner = "Adafruit CircuitPython 9.2.8 on 2025-05-28; Raspberry Pi Pico W with rp2040\r\n"
-    (drive / "boot_out.txt").write_text(banner)
+    (drive / "boot_out.txt").write_text(
+        f"Adafruit CircuitPython 9.2.8 on 2025-05-28; {machine}\r\n"
+    )
+    return drive
+
+
+@pytest.mark.parametrize(
+    ("machine", "has_room"), [("Feather ESP32-S3 with ESP32S3", False), ("Pico with rp2040", True)]
+)
+def test_the_second_port_is_taken_from_a_board_that_it_put_in_safe_mode(site, machine, has_room):
+    drive = circuitpy(site, machine)
+    released = "import usb_cdc\n\nusb_cdc.enable(console=True, data=True)\n"
+    (drive / "boot.py").write_text(f"print('mine')\n\n{released}")
+    site.cli("flash", "b", "--drive", drive, "--wait", 0)
+    assert (drive / "boot.py").read_text() == "print('mine')\n\n" + released * has_room
+
+
+def test_circuitpython_is_given_no_pin_that_it_cannot_use(site):
+    drive = circuitpy(site, "Pico W with rp2040")
+    pin = ("--link", "mqtts://127.0.0.1:1", "--pin", signed(site.path, "broker", by="Our CA")[0])
+    assert "with --ca" in site.refusal("flash", "b", "--drive", drive, *pin)
+    assert [path.name for path in drive.rglob("*") if path.is_file()] == ["boot_out.txt"]
+
+
+def test_a_circuitpython_boards_two_ports_are_told_apart(monkeypatch):
+    def port(number, vendor, board, interface):
+        facts = {"vid": vendor, "pid": 1, "serial_number": board, "interface": interface}
+        return SimpleNamespace(device=f"/dev/ttyACM{number}", **facts)
+
+    ports = [port(0, 0x1209, "A", "CircuitPython CDC control"), port(1, 0x2886, "B", None)]
+    ports += [port(2, 0x1209, "A", "CircuitPython CDC2 control"), port(3, 0x1234, "C", None)]
+    monkeypatch.setattr(usb.list_ports, "comports", lambda: ports)
+    assert usb.console_ports() == ["/dev/ttyACM0", "/dev/ttyACM1"]
+    for named in ("/dev/ttyACM0", "/dev/ttyACM2"):
+        assert usb.console_and_data(named) == ("/dev/ttyACM0", "/dev/ttyACM2")
+    assert usb.console_and_data("/dev/ttyACM1") == ("/dev/ttyACM1", None)
+
+
+@pytest.mark.parametrize(
+    ("ssid", "password", "wait", "said"),
+    [
+        ("shed", "hunter23", 0, "wrong Wi-Fi password for shed"),
+        ("barn", "hunter22", 9, "no Wi-Fi network named barn"),
+    ],
+)
+def test_wifi_is_tried_before_anything_is_changed(site, ssid, password, wait, said):
+    board = Console(site)
+    (board.root / "lib").mkdir()
+    shutil.copy(STANDINS / "chip/network.py", board.root / "lib")
+
+    def flash(run, ssid, password, wait):
+        options = ("--port", board.port, "--wifi", ssid, "--link", site.url, "--wait", wait)
+        return run("flash", "b", *options, env=os.environ | {"GRAINWIRE_WIFI_PASSWORD": password})
+
+    assert "a reading is stored" in flash(site.cli, "shed", "hunter22", 45)
+    before = {name: (board.root / name).read_bytes() for name in board.files()}
+    assert said in flash(site.refusal, ssid, password, wait)
+    assert before.items() <= {(name, (board.root / name).read_bytes()) for name in board.files()}
+    stored = site.status()["stored"]
+    site.gateway()
+    wait_for(lambda: site.status()["stored"] > stored)
+
+
+def test_a_circuitpython_drive(site, monkeypatch):
+    drive = circuitpy(site, "Raspberry Pi Pico W with rp2040")
     (drive / "code.py").write_text('print("Hello World!")\n')
     (drive / "boot.py").write_text("print('mine')")
     for _ in range(2):
         assert "CircuitPython 9.2.8" in site.cli("flash", "b", "--drive", drive, "--wait", 0)
-    boot = (drive / "boot.py").read_text()
-    assert boot.startswith("print('mine')\n") and boot.count("data=True") == 1
+    assert (drive / "boot.py").read_text() == "print('mine')"
     ends = site.cable().ends
     site.gateway("--serial", ends[0], "--listen", f"127.0.0.1:{site.port}")
     source = (
@@ -147,7 +213,7 @@ def test_a_circuitpython_drive(site, monkeypatch):
     site.board(drive / "grainlet.json", source, "cpython", ["circuitpython"], **options)
     assert wait_for(site.grains)[0]["object"] == "31.5"
 
-    monkeypatch.setenv("GRAINWIRE_WIFI_PASSWORD", "hunter2")
+    monkeypatch.setenv("GRAINWIRE_WIFI_PASSWORD", "hunter22")
     site.cli("flash", "b", "--drive", drive, "--wait", 0, "--wifi", "shed", "--link", site.url)
     config = json.loads((drive / "grainlet.json").read_text())
     assert (config["link"], config["wifi"], config["key_number"]) == (site.url, "shed", 1)
@@ -173,10 +239,40 @@ def test_an_esp_image_goes_through_the_real_esptool(tmp_path, capfd, chip, offse
         image.write_image(path, "unused", None)
     data[0x8000 - offset : 0x8002 - offset] = b"\xaa\x50"
     path.write_bytes(data)
-    assert image._esp_offset(path) == offset
+    assert image._esp_offset(path, bytes(data)) == offset
     with pytest.raises(GrainwireError, match="esptool failed"):
         image.write_image(path, os.devnull, None)
-    assert "Could not open" in capfd.readouterr().out  # so it accepted the command line
+    with pytest.raises(GrainwireError, match="esptool failed"):
+        image._esptool(os.devnull, "watchdog-reset", "write-flash", 0, path, "0x200000", path)
+    assert capfd.readouterr().out.count("Could not open") == 2  # so it accepted the command lines
+
+
+@pytest.mark.parametrize("has_partition", [True, False])
+@pytest.mark.parametrize(
+    ("start", "kept"),
+    [
+        (b"\x01\0\0\0\xf0\x0f\xff\xf7littlefs", True),
+        (bytes(4096) + b"\x02\0\0\0\xf0\x0f\xff\xf7littlefs", True),
+        (b"\xeb\xfe\x90MSDOS5.0".ljust(54) + b"FAT".ljust(456) + b"\x55\xaa", True),
+        (b"what other firmware has left here", False),
+    ],
+    ids=["littlefs", "littlefs's second block", "FAT", "neither"],
+)
+def test_an_esp_image_erases_only_what_is_no_file_system(
+    tmp_path, monkeypatch, has_partition, start, kept
+):
+    monkeypatch.setenv("PYTHONPATH", str(STANDINS / "esptool"))
+    partitions = [(0x9000, 0x6000, b"nvs"), (0x10000, 0x1F0000, b"factory")]
+    partitions += [(0x200000, 0x200000, b"vfs")] * has_partition
+    table = b"".join(struct.pack("<2s2xII16s4x", b"\xaa\x50", *one) for one in partitions)
+    firmware = b"\xe9".ljust(0x7000, b"\0") + table.ljust(0x2000, b"\xff")
+    (tmp_path / "micropython.bin").write_bytes(firmware)
+    files = start.ljust(0x4000, b"x")
+    (tmp_path / "chip").write_bytes(bytes(0x200000) + files)
+    image.write_image(tmp_path / "micropython.bin", str(tmp_path / "chip"), None)
+    flash = (tmp_path / "chip").read_bytes()
+    assert flash[0x1000:].startswith(firmware)
+    assert flash[0x200000:] == (files if kept else b"\xff" * 0x2000 + files[0x2000:])
 
 
 @pytest.mark.parametrize(
@@ -196,6 +292,6 @@ def test_each_chip_gets_its_own_build(machine, platform, mpy, folder, march):
         folder,
         march,
     )
-    files = library.build(runtime, "usb")
+    files = library.build(runtime, ["usb", "mqtt://host"])
     assert ("_sha256_rp2350.mpy" in files) == ("RP2350" in machine)
-    assert ("_encode.mpy" in files) == (march is None) and "_dtls.mpy" in files
+    assert ("_encode.mpy" in files) == (march is None) and "_serial.mpy" in files

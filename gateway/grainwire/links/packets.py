@@ -9,6 +9,7 @@ _MAX_PACKET = 8192
 # What would act on a REPL or a terminal, and the escape itself.
 _SPECIAL = re.compile(rb"[\x01-\x06\x0a\x0d\x11\x13\x7d]")
 _TEXT = re.compile(r"(?:[^\x00-\x1f\x7f-\x9f\ufffd]|[\t\r\n\x1b\x07\x04\x08])*")
+_TITLE = re.compile(r"\x1b\]0;[^\x1b]*\x1b\\")  # CircuitPython keeps setting a terminal's
 
 
 def encode(datagram: bytes) -> bytes:
@@ -21,6 +22,11 @@ class Decoder:
 
     def __init__(self) -> None:
         self._held = b""
+
+    @property
+    def held(self) -> int:
+        """How many bytes wait for the end of their packet."""
+        return len(self._held)
 
     def feed(self, data: bytes) -> list[bytes | str | None]:
         *chunks, self._held = (self._held + data).split(b"\x00")
@@ -51,5 +57,7 @@ def _lines(chunk: bytes) -> list[str] | None:
     text = chunk.decode(errors="replace")
     if not _TEXT.fullmatch(text):
         return None
-    printable = ("".join(filter(str.isprintable, line)) for line in text.split("\n"))
+    printable = (
+        "".join(filter(str.isprintable, line)) for line in _TITLE.sub("", text).split("\n")
+    )
     return [line[:500] for line in printable if line.strip()]

@@ -9,9 +9,12 @@ import serial
 
 from ..ingest.reception import Reception
 from . import packets
-from .dtls import DtlsServer
+from .dtls import DtlsServer, is_hello
 
 _MAX_LINES_A_MINUTE = 600
+# What a board wrote before the port was opened waits in its buffers, with pieces missing.
+_STALE_BYTES = 512
+_STALE_S = 0.05  # by when all of that has come
 _log = logging.getLogger(__name__)
 
 
@@ -48,11 +51,17 @@ class SerialPort:
 
     def _read(self) -> None:
         decoder = packets.Decoder()
+        taken = 0
+        time.sleep(_STALE_S)
         try:
             while not self._closing:
                 data = self._serial.read(self._serial.in_waiting or 1)
-                for item in decoder.feed(data) if data else decoder.pause():
-                    self._take(item)
+                stale = taken - decoder.held < _STALE_BYTES
+                items = decoder.feed(data) if data else decoder.pause()
+                taken += len(data)
+                for item in _newest_hello_alone(items):
+                    if item is not None or not stale:
+                        self._take(item)
                 with self._lock:
                     self._dtls.tick()
         except OSError:
@@ -103,3 +112,9 @@ class SerialPort:
 
     def _reject(self, reason: str) -> None:
         self._reception.reject(reason, self.path)
+
+
+def _newest_hello_alone(items: list[bytes | str | None]) -> list[bytes | str | None]:
+    """The board has given up on the others, and would take an answer to one for its own."""
+    hellos = [at for at, item in enumerate(items) if isinstance(item, bytes) and is_hello(item)]
+    return [item for at, item in enumerate(items) if at not in hellos[:-1]]

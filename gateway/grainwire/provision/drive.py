@@ -38,8 +38,11 @@ class Drive:
             raise GrainwireError(f"{self._root} is not a CIRCUITPY drive: see its {CIRCUITPY}")
         return Runtime("circuitpython", tuple(map(int, found.groups()[:3])), found[4])
 
+    def exists(self, path: str) -> bool:
+        return (self._root / path).exists()
+
     def read(self, path: str) -> bytes | None:
-        return (self._root / path).read_bytes() if (self._root / path).exists() else None
+        return (self._root / path).read_bytes() if self.exists(path) else None
 
     def write(self, path: str, data: bytes) -> None:
         (self._root / path).parent.mkdir(parents=True, exist_ok=True)

@@ -100,6 +100,17 @@ def trust_settings(
     return {"pin": certificate(folder.keys)}
 
 
+def check_self_signed(pin: str | None) -> None:
+    """CircuitPython can only take a pin for a trusted root."""
+    from cryptography import x509
+
+    certificate = x509.load_pem_x509_certificate(pin.encode()) if pin else None
+    if certificate and certificate.issuer != certificate.subject:
+        raise GrainwireError(
+            "CircuitPython can pin only a self-signed certificate: name the broker's CA with --ca"
+        )
+
+
 def config_bytes(config: Config) -> bytes:
     data = (json.dumps(config, indent=1, ensure_ascii=False) + "\n").encode()
     if len(data) > _MAX_CONFIG:

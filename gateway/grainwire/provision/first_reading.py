@@ -10,13 +10,23 @@ from ..control import live_state
 from ..links.address import parse_broker
 from ..oms.errors import GrainwireError
 from ..service import Settings, in_background
-from ..store.boots import Totals
+from ..store.boots import Boot
 from ..store.devices import Device
 from ..store.folder import DataFolder
 
 
-def counts(folder: DataFolder, device: Device) -> Totals:
-    return folder.boots.totals().get(device.id, Totals())
+class Progress:
+    """What a device has done since this was made."""
+
+    def __init__(self, folder: DataFolder, device: Device) -> None:
+        self.folder = folder
+        self.device = device
+        self._earlier = {boot.row for boot in folder.boots.all()}
+
+    def new_boots(self) -> list[Boot]:
+        """An earlier boot's late readings say nothing of whether the board works now."""
+        boots = self.folder.boots.all()
+        return [b for b in boots if b.device == self.device.id and b.row not in self._earlier]
 
 
 class _Printed(logging.Handler):
@@ -29,13 +39,9 @@ class _Printed(logging.Handler):
 
 
 def wait_for_reading(
-    folder: DataFolder,
-    device: Device,
-    before: Totals,
-    port: str | None,
-    printed: Callable[[], str],
-    seconds: int,
+    progress: Progress, port: str | None, printed: Callable[[], str], seconds: int
 ) -> None:
+    folder, device = progress.folder, progress.device
     log = _Printed()
     with ExitStack() as stack:
         gateway = live_state(folder.path)
@@ -49,17 +55,17 @@ def wait_for_reading(
         while time.monotonic() < deadline:
             time.sleep(0.1)
             log.text += printed()
-            now = counts(folder, device)
-            if now.stored > before.stored:
+            boots = progress.new_boots()
+            if any(boot.stored and boot.uptime_ms is not None for boot in boots):
                 return
-            if now.quarantined > before.quarantined:
+            if any(boot.quarantined for boot in boots):
                 *_, (_, held) = folder.quarantine.entries(device.id)
                 raise GrainwireError(f"its reading was refused: {held.code}: {held.reason}")
     lines = [line.strip() for line in log.text.splitlines() if line.strip()]
     errors = [line for line in lines if "Error" in line or line.startswith("grainlet:")]
     if errors:
         advice = f"the board printed {errors[-1]!r}"
-    elif counts(folder, device).boots > before.boots:
+    elif progress.new_boots():
         advice = "the board reaches the gateway, but its program has recorded nothing"
     elif gateway:
         links = "; ".join(gateway["links"])

@@ -45,15 +45,25 @@ class Identity:
     def earlier_link(self) -> str | None:
         return self._earlier.get("link")
 
-    def configuration(self, link: str, settings: Config) -> Config:
-        """Enrols the board if it is new. Settings that it had are kept, unless given anew."""
-        devices = self._folder.devices
+    def settings(self, link: str, settings: Config) -> Config:
+        """Those that the board had are kept, unless they are given anew."""
         kept = enrol.own_settings(self._earlier)
         if link != self.earlier_link() or not self.keeps_key or settings.keys() & {"pin", "ca"}:
             kept = {name: value for name, value in kept.items() if name not in ("pin", "ca")}
         settings = kept | settings
         if not settings.keys() & {"pin", "ca"}:
             settings |= enrol.trust_settings(self._folder, link, None, None)
+        return settings
+
+    def trial_configuration(self, link: str, settings: Config) -> Config:
+        """As it will be, but for the key. Nothing is enrolled."""
+        return enrol.configuration(
+            replace(self._wanted, link=link), DeviceKey(0, bytes(32)), settings
+        )
+
+    def configuration(self, link: str, settings: Config) -> Config:
+        """Enrols the board if it is new."""
+        devices = self._folder.devices
         key: DeviceKey
         if self.device is None:
             self.device = replace(self._wanted, link=link)

@@ -2,11 +2,13 @@
 
 import subprocess
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 import grainlet
 
 from ..oms.errors import GrainwireError
+from .linking import PACKAGE, link
 from .target import Runtime
 
 SOURCE = Path(grainlet.__file__).parent
@@ -17,6 +19,20 @@ _ARCHITECTURES = (
     *(None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp"),
     *("xtensa", "xtensawin", "rv32imc"),
 )
+_BUNDLES = {
+    PACKAGE: ("_runtime", "_micropython.system", "_pack", "_sha256", PACKAGE),
+    "_node": (
+        *("_entries", "_entries_viper", "_ring", "_sensor", "_run", "_frames", "_outbox"),
+        *("_session", "_node"),
+    ),
+    "_boot": ("_config", "_micropython.power", "_boot"),
+    "_spool": ("_records", "_spool"),
+    "_mqtt": ("_micropython.net", "_mqtt"),
+    "_serial": (
+        *("_bytes", "_bytes_viper", "_packets", "_micropython.serial", "_micropython.mbedtls"),
+        *("_micropython.aes", "_ccm", "_handshake", "_dtls", "_serial"),
+    ),
+}
 
 
 def check_supported(runtime: Runtime) -> None:
@@ -35,46 +51,55 @@ def architecture(runtime: Runtime) -> str | None:
     return _ARCHITECTURES[number] if loadable and number < len(_ARCHITECTURES) else None
 
 
-def needed(runtime: Runtime, link: str) -> list[Path]:
+def needed(runtime: Runtime, links: Collection[str]) -> list[Path]:
     """The public interface is all there, since a module costs no RAM until it is used."""
-    mqtt, viper = link.startswith("mqtt"), architecture(runtime) is not None
-    own_dtls = not mqtt and not runtime.has_dtls
+    mqtt = any(link.startswith("mqtt") for link in links)
+    serial = any(not link.startswith("mqtt") for link in links)
+    viper = architecture(runtime) is not None
     wanted = {
-        **dict.fromkeys(("_mqtt", "net"), mqtt),
-        **dict.fromkeys(("_serial", "_packets", "serial"), not mqtt),
-        **dict.fromkeys(("_dtls", "_ccm", "aes"), own_dtls),
-        **dict.fromkeys(("_encode_viper", "_sha256_viper"), viper),
-        "mbedtls": not mqtt and runtime.has_dtls,
-        "_encode": not viper,
+        **dict.fromkeys(("_mqtt", "net", "wifi"), mqtt),
+        **dict.fromkeys(("_serial", "_packets", "serial", "usb", "uart"), serial),
+        **dict.fromkeys(("_dtls", "_handshake", "_ccm", "aes"), serial and not runtime.has_dtls),
+        **dict.fromkeys(("_encode_viper", "_entries_viper", "_sha256_viper"), viper),
+        **dict.fromkeys(("_encode", "_entries"), not viper),
+        "_bytes": serial and not viper,
+        "_bytes_viper": serial and viper,
+        "tty": any(link.startswith("serial:") for link in links),
+        "mbedtls": serial and runtime.has_dtls,
         "_sha256_rp2350": viper and "RP2350" in runtime.machine,
     }
     sources = [*SOURCE.glob("*.py"), *(SOURCE / f"_{runtime.name}").glob("*.py")]
     return sorted(path for path in sources if wanted.get(path.stem, True))
 
 
-def compile_module(source: Path, march: str | None) -> bytes:
+def compile_module(name: str, source: bytes, march: str | None, *options: str) -> bytes:
     import mpy_cross
 
     with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch) / "out.mpy"
-        options = [f"-march={march}"] if march else []
-        command = [mpy_cross.mpy_cross, *options, "-s", source.name, "-o", out, source.resolve()]
+        text, code = Path(scratch, "in.py"), Path(scratch, "out.mpy")
+        text.write_bytes(source)
+        options += (f"-march={march}",) if march else ()
+        command = [mpy_cross.mpy_cross, *options, "-s", name, "-o", code, text]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode:
-            reason = (
-                " ".join(result.stderr.split()).partition("last): ")[2] or result.stderr.strip()
-            )
-            raise GrainwireError(f"MicroPython cannot compile {source.name}: {reason}")
-        return out.read_bytes()
+            said = " ".join(result.stderr.replace(str(text), name).split())
+            reason = said.partition("last): ")[2] or said
+            raise GrainwireError(f"MicroPython cannot compile {name}: {reason}")
+        return code.read_bytes()
 
 
-def build(runtime: Runtime, link: str) -> dict[str, bytes]:
+def build(runtime: Runtime, links: Collection[str]) -> dict[str, bytes]:
     """The files, by their paths inside the package. CircuitPython's .mpy is another format."""
-    compiled = not runtime.circuitpython and runtime.mpy & 255 == _MPY_VERSION
+    paths = {path.relative_to(SOURCE).as_posix(): path for path in needed(runtime, links)}
+    if runtime.circuitpython or runtime.mpy & 255 != _MPY_VERSION:
+        return {name: path.read_bytes() for name, path in paths.items()}
+    sources = {
+        name.removesuffix(".py").replace("/", "."): path.read_text("utf-8")
+        for name, path in paths.items()
+    }
     march = architecture(runtime)
     return {
-        source.relative_to(SOURCE).with_suffix(".mpy" if compiled else ".py").as_posix(): (
-            compile_module(source, march) if compiled else source.read_bytes()
-        )
-        for source in needed(runtime, link)
+        # Line numbers, which would be those of the joined text, are left out.
+        name.replace(".", "/") + ".mpy": compile_module(name, text.encode(), march, "-O3")
+        for name, text in link(sources, _BUNDLES).items()
     }

@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import re
-import tempfile
 import unicodedata
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from .target import Runtime, Target
 _INSTALLED = Path(__file__).with_name("boards")
 BOARDS = _INSTALLED if _INSTALLED.exists() else Path(__file__).parents[3] / "boards"
 _SAME_AS = dict.fromkeys(("pico-w", "pico-2", "pico-2-w"), "pico")
-_RECEIPT = "grainlet.program"  # on the board: the digest of the program that we put there
+_RECEIPT = "grainlet.program"  # on the board: the digests of programs that we put there
 _MAX_BYTES = 1 << 18
 _DATA_PORT = b"import usb_cdc\n\nusb_cdc.enable(console=True, data=True)\n"
 
@@ -53,9 +52,7 @@ def read_source(path: Path) -> bytes:
         line = data.count(b"\n", 0, error.start) + 1
         raise GrainwireError(f"{path}, line {line}, is not UTF-8: save it as UTF-8") from None
     source = unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text)).encode()
-    with tempfile.TemporaryDirectory() as scratch:
-        (Path(scratch) / path.name).write_bytes(source)
-        library.compile_module(Path(scratch) / path.name, "armv7m")  # only to find syntax errors
+    library.compile_module(path.name, source, "armv7m")  # only to find syntax errors
     return source
 
 
@@ -70,29 +67,32 @@ class Program:
         present = [(name, source) for name in names if (source := target.read(name)) is not None]
         self.name, self._present = present[0] if present else (names[0], b"")
         blank = self._present.strip() in (b"", b'print("Hello World!")')  # CircuitPython's own
-        ours = blank or target.read(_RECEIPT) == _digest(self._present)
+        receipt = target.read(_RECEIPT) or b""
+        self._is_ours = blank or _digest(self._present) in receipt.split()
         self.source = given or ((folder / "main.py").read_bytes() if blank else self._present)
         self.changes = self.source != self._present
-        self.replaces_the_users = self.changes and not ours
+        self.replaces_the_users = self.changes and not self._is_ours
 
     def install(self) -> None:
         target = self._target
         pins = self._folder / "board_pins.py"
         pins_path = f"{self._runtime.library_folder}/{pins.name}"
-        if b"board_pins" in self.source and pins.exists() and target.read(pins_path) is None:
-            target.write(pins_path, pins.read_bytes())
+        if b"board_pins" in self.source and pins.exists() and not target.read(pins_path):
+            replace(target, pins_path, pins.read_bytes())
         if self.replaces_the_users:
-            target.write(f"{self.name}.bak", self._present)
+            replace(target, f"{self.name}.bak", self._present)
         if self.changes:
+            # First, and with both: after a cut, either may be on the board.
+            ours = [self.source, self._present] if self._is_ours else [self.source]
+            replace(target, _RECEIPT, b" ".join(map(_digest, ours)))
             replace(target, self.name, self.source)
-            target.write(_RECEIPT, _digest(self.source))
 
 
-def enable_data_port(target: Target) -> None:
-    """CircuitPython opens its second USB port only from `boot.py`."""
+def leave_safe_mode(target: Target, runtime: Runtime) -> None:
+    """An ESP32-S2 or S3 has no room for the second USB port that the first release turned on."""
     present = target.read("boot.py") or b""
-    if not re.search(rb"^[^#\n]*usb_cdc\.enable\(.*data *= *True", present, re.MULTILINE):
-        replace(target, "boot.py", present + (b"\n\n" if present else b"") + _DATA_PORT)
+    if "ESP32" in runtime.machine.upper() and _DATA_PORT in present:
+        replace(target, "boot.py", present.replace(_DATA_PORT, b""))
 
 
 def replace(target: Target, path: str, data: bytes) -> None:

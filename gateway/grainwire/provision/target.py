@@ -15,6 +15,8 @@ class Runtime:
     has_dtls: bool = False
     has_sha256: bool = False
     library_folder: str = "lib"
+    has_usb: bool = True  # some CircuitPython boards have only a console for text
+    has_data_port: bool = False  # a second one on USB, which CircuitPython's boot.py has asked for
 
     @property
     def circuitpython(self) -> bool:
@@ -27,6 +29,8 @@ class Runtime:
 
 class Target(Protocol):
     """A board's files. Paths are relative to its root."""
+
+    def exists(self, path: str) -> bool: ...
 
     def read(self, path: str) -> bytes | None: ...
 
