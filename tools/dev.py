@@ -1,12 +1,14 @@
 """Sets up what a task needs, inside the checkout, and runs it. Needs only Python 3.10.
 
 python3 tools/dev.py demo [--seconds N]     simulated boards and a gateway
+python3 tools/dev.py demo pico              an emulated Pico, flashed and read over USB
 python3 tools/dev.py test [PYTEST ARGS]     the tests
 python3 tools/dev.py lint                   ruff, mypy, and the direction of imports
 python3 tools/dev.py wheels                 does every dependency have an aarch64 wheel?
 python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
 python3 tools/dev.py harness ...            the memory's evaluation
 python3 tools/dev.py simulate [--seeds N]   faults on virtual time
+python3 tools/dev.py cuts [--sample N]      a power cut in each of a Pico's flash operations
 python3 tools/dev.py soak                   200 boards, with real processes killed
 python3 tools/dev.py fuzz [NAME ...]        the parsers, under atheris
 """
@@ -16,6 +18,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,6 +29,7 @@ PYTHON = str(BIN / "python")
 # For each task: the extras and the programs that it needs, and the commands that it runs.
 TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
     "demo": ("setup", ["micropython"], [["-m", "grainwire", "demo"]]),
+    "demo pico": ("setup", ["pico"], [["-m", "pico.demo"]]),
     "test": (
         "dev",
         ["all"],
@@ -45,6 +49,7 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
     "bench": ("dev,bench", ["all"], [["-m", "bench"]]),
     "harness": ("embeddings,harness", [], [["-m", "harness"]]),
     "simulate": ("dev", [], [["-m", "simulator"]]),
+    "cuts": ("setup", ["pico"], [["-m", "pico.cuts"]]),
     "soak": ("dev", ["mosquitto"], [["-m", "soak"]]),
     "fuzz": ("dev,fuzz", [], [["-m", "fuzz"]]),
 }
@@ -53,8 +58,12 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
 def run(*command: str) -> None:
     path = f"{BIN}{os.pathsep}{os.environ.get('PATH', '')}"
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT / "tools")}
-    if code := subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode:
-        sys.exit(code)
+    with subprocess.Popen(command, cwd=ROOT, env=environment) as process:
+        while process.poll() is None:
+            with suppress(KeyboardInterrupt):  # it has had the Ctrl-C too, and may have more to say
+                process.wait()
+    if process.returncode:
+        sys.exit(process.returncode)
 
 
 def install(extras: str) -> None:
@@ -85,6 +94,8 @@ def main() -> None:
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("grainwire needs Python 3.10 or later")
     task, *arguments = sys.argv[1:] or [""]
+    if arguments and f"{task} {arguments[0]}" in TASKS:
+        task += f" {arguments.pop(0)}"
     if task not in TASKS:
         print(__doc__)
         sys.exit(0 if task in ("-h", "--help") else 2)

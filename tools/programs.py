@@ -95,7 +95,7 @@ def main(names: list[str]) -> None:
     for name in [*_CONDA, *_BUILDS] if names == ["all"] else names:
         if _own(name).exists():
             continue
-        print(f"Getting {name} ...", flush=True)
+        print(f"Getting {name} ..." if name in _CONDA else f"Building {name}, once ...", flush=True)
         try:
             if name in _CONDA:
                 asyncio.run(asyncio.wait_for(_install(name), 240))

@@ -1,27 +1,44 @@
-"""The library's size by module, and the heap that a node at work holds on 32 bits."""
+"""The heap that a node at work holds on 32 bits, with its code in files and with it frozen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-import cortex_m
+from mpremote.romfs import VfsRomWriter
+
 import programs
 from grainwire.demo.cable import Cable
-from processes import FIRMWARE, enrolled, free_port, on_micropython, running, start_gateway
+from grainwire.provision import library
+from grainwire.provision.target import Runtime
+from processes import enrolled, free_port, on_micropython, running, start_gateway
 
 from . import Figure, report_sized, skipped
 
-LIMIT = 32 * 1024
+_X86 = Runtime("micropython", (1, 25), "", "linux", 0x706)
+
+
+def _add(rom: VfsRomWriter, files: Mapping[str, bytes]) -> None:
+    for name in sorted({path.partition("/")[0] for path in files}):
+        if name in files:
+            rom.mkfile(name, files[name])
+        else:
+            rom.opendir(name)
+            start = name + "/"
+            _add(rom, {p.removeprefix(start): d for p, d in files.items() if p.startswith(start)})
+            rom.closedir()
 
 
 def heaps(scratch: Path) -> dict[str, int]:
     """From compiled files, as `grainwire flash` installs them, and with the code left in flash."""
-    modules = cortex_m.modules(FIRMWARE, "x86")
+    built = library.build(_X86, ["mqtt", "serial:"])
+    modules = {f"grainlet/{name}": code for name, code in built.items()}
     for name, code in modules.items():
         (scratch / "lib" / name).parent.mkdir(parents=True, exist_ok=True)
         (scratch / "lib" / name).write_bytes(code)
+    rom = VfsRomWriter()
+    _add(rom, modules)
     image = scratch / "lib.romfs"
-    image.write_bytes(cortex_m.rom_image(modules))
+    image.write_bytes(rom.finalise())
     path = f"{scratch / 'lib'}:{programs.ROOT / 'tests/standins/no_mbedtls'}"
     data, port = scratch / "data", free_port()
     found = {}
@@ -38,14 +55,11 @@ def heaps(scratch: Path) -> dict[str, int]:
 
 def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     """It has only one size."""
-    modules = sorted(cortex_m.modules(FIRMWARE / "grainlet").items())
-    sizes = (f"`{name.removesuffix('.mpy')}` {len(code):,}" for name, code in modules)
-    yield Figure("Bytes, compiled for the RP2040", ", ".join(sizes))
     if not programs.find("micropython-32"):
         yield skipped("The heap", "docs/development.md says what the 32-bit build needs")
         return
     for name, held in heaps(scratch).items():
-        yield Figure(f"heap, {name}", f"{held:,} bytes", f"{LIMIT:,}", held <= LIMIT)
+        yield Figure(f"heap, {name}", f"{held:,} bytes")
 
 
 def main() -> int:

@@ -10,7 +10,7 @@ from importlib import import_module
 from . import report, size_option
 
 _NAMES = (
-    *("encoding", "board", "wire", "ingest", "storage"),
+    *("pico", "encoding", "board", "wire", "ingest", "storage"),
     *("scale", "gateway", "latency", "link", "footprint"),
 )
 

@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import grainlet
 import programs
-from grainlet import _dtls, _mqtt, _node, _packets, _reader  # noqa: F401  # to be instrumented
+from grainlet import _dtls, _handshake, _mqtt, _node, _packets, _reader  # noqa: F401  # to be instrumented
 from grainwire import GrainError
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import Committer
@@ -55,6 +55,9 @@ def _untagged(side: str) -> list[bytes]:
 class _Bytes:
     """A port or a socket with these bytes waiting, which takes whatever is written."""
 
+    window = 4500
+    wifi = None
+
     def __init__(self, data: bytes) -> None:
         self.data = data
 
@@ -66,9 +69,9 @@ class _Bytes:
     def connected(self) -> bool:
         return True
 
-    def readinto(self, buffer: bytearray) -> int:
-        taken, self.data = self.data[: len(buffer)], self.data[len(buffer) :]
-        buffer[: len(taken)] = taken
+    def readinto(self, buffer: bytearray, at: int = 0) -> int:
+        taken, self.data = self.data[: len(buffer) - at], self.data[len(buffer) - at :]
+        buffer[at : at + len(taken)] = taken
         return len(taken)
 
     def write(self, _buffer: bytearray, start: int, end: int) -> int:
@@ -150,7 +153,7 @@ def serial() -> Target:
 
 
 def mqtt() -> Target:
-    link = _mqtt.Link(configuration(_DEVICE, _KEY, {}) | {"device": _DEVICE.id}, None)
+    link = _mqtt.Link(configuration(_DEVICE, _KEY, {}) | {"device": _DEVICE.id}, b"")
 
     def target(data: bytes) -> None:
         link._stream = _Bytes(data)
@@ -172,9 +175,11 @@ def ack() -> Target:
     def target(data: bytes) -> None:
         node = grainlet.Node(str(path))
         node._ring.boot = bytes.fromhex(_GOLDEN["boot"])
+        node._session._frames._sender = _DEVICE.id + node._ring.boot
         sensor = node.sensor("n", "counter")
         link: Any = node._session._link
         link._stream = stream = _Bytes(b"\x90\x03\x00\x01\x00")
+        stream.window = 0
         for message in data.split(_NEXT)[:20]:
             sensor.record_scaled(1)
             node.poll()
@@ -197,24 +202,31 @@ def dtls() -> Target:
     """Our client. No handshake that the fuzzer can write may ever end in a session."""
 
     def client_of(sent: Any, key: bytes) -> _dtls.Client:
-        client = _dtls.Client(sent, b"id", key, lambda: bytes(32))
-        client.open()
+        client = _dtls.Client(sent, b"id", key, bytes(12))
+        with patch("os.urandom", bytes):
+            client.open()
         return client
+
+    def feed(client: _dtls.Client, datagram: bytes) -> bytes | None:
+        data = client.receive(datagram)
+        while client.worked:
+            client.receive(None)
+        return data
 
     def target(data: bytes) -> None:
         client = client_of(_Sent(), _KEY.dtls)
         with suppress(OSError):
             for datagram in data.split(_NEXT):
-                assert client.receive(datagram) is None and not client.established
+                assert feed(client, datagram) is None and not client.established
 
     up, down = _Sent(), _Sent()
     other = client_of(up, bytes(32))
     server = DtlsServer(lambda _identity: bytes(32), down.send, print)
     for _ in range(2):
         server.receive(up.pop())
-        other.receive(b"".join(down))
+        feed(other, b"".join(down))
     server.send(b"data")
-    cookie = b"\x16\xfe\xff" + bytes(8) + b"\x00\x11" + _dtls._message(3, 0, b"\xfe\xff\x02ab")
+    cookie = b"\x16\xfe\xff" + bytes(8) + b"\x00\x11" + _handshake._message(3, 0, b"\xfe\xff\x02ab")
     return target, [_NEXT.join(down), cookie + _NEXT + down[0]]
 
 
@@ -223,7 +235,7 @@ def dtls_sealed() -> Target:
     target, examples = dtls()
 
     def trusting(data: bytes) -> None:
-        with patch("grainlet._ccm.Ccm.open", return_value=True):
+        with patch("grainlet._ccm._tags_differ", return_value=0):
             target(data)
 
     return trusting, examples

@@ -1,6 +1,6 @@
 """Times one reading through each encoder, and through a dict of its fields and `json.dumps`.
 
-On the Unix port the unit is the microsecond. On the emulated Cortex-M it is the instruction.
+The arguments are the number of readings in a round, and of small objects to keep on the heap.
 """
 
 import gc
@@ -8,26 +8,37 @@ import json
 import sys
 import time
 
-import machine
-
 import grainlet
 from grainlet._runtime import load
 
-EMULATED = sys.platform == "qemu"
-COUNT, ROUNDS = (500, 1) if EMULATED else (int(sys.argv[1]), 9)
-TIMER = 0x40000000  # control, then a value that counts down at 25 MHz: once in 40 instructions
+COUNT = int(sys.argv[1])
+ROUNDS = 1 if sys.platform == "rp2" else 9  # an emulator's time does not vary
+kept = [bytes(40) for _ in range(int(sys.argv[2]))]
 
 
 def cost(run: object) -> int:
     gc.collect()
-    if EMULATED:
-        machine.mem32[TIMER + 4] = machine.mem32[TIMER + 8] = 1 << 29
-        machine.mem32[TIMER] = 1
-        run()
-        return 40 * ((1 << 29) - machine.mem32[TIMER + 4])
     started = time.ticks_us()
     run()
     return time.ticks_diff(time.ticks_us(), started)
+
+
+def with_short_keys() -> None:
+    for step in range(COUNT):
+        json.dumps(
+            {
+                "t": "observation",
+                "oid": "bme280-1",
+                "otype": "temperature",
+                "ns": "shared",
+                "s": "boiler-room",
+                "r": "mg:perceives",
+                "o": 2153 + (step & 63),
+                "u": "°C",
+                "c": 1.0,
+                "ca": 220000000 + step,
+            }
+        )
 
 
 def with_json() -> None:
@@ -69,7 +80,7 @@ def with_encoder(name: str) -> object:
 
 def allocated(run: object) -> float:
     global COUNT
-    count, COUNT = COUNT, 200
+    count, COUNT = COUNT, 100
     gc.collect()
     gc.disable()
     before = gc.mem_alloc()
@@ -77,10 +88,11 @@ def allocated(run: object) -> float:
     after = gc.mem_alloc()
     gc.enable()
     COUNT = count
-    return (after - before) / 200
+    return (after - before) / 100
 
 
-runs = {"json": with_json, "short": with_short_json, "bytecode": with_encoder("_encode")}
+runs = {"json": with_json, "short keys": with_short_keys, "short": with_short_json}
+runs["bytecode"] = with_encoder("_encode")
 runs["viper"] = with_encoder("_encode_viper")
 best = dict.fromkeys(runs, 1 << 29)
 for _ in range(ROUNDS):  # in turns, so that a busy moment costs them all alike

@@ -37,4 +37,4 @@ for step in range(1500):
         most = max(most, held())
     time.sleep_ms(1)
 assert node.flush(60000), node.status()
-print(max(most, held()) - before - 4 * len(node._ring._slots))
+print(max(most, held()) - before - 4 * len(node._ring.slots))

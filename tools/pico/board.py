@@ -6,18 +6,25 @@ import signal
 import subprocess
 import threading
 import tty
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
+from grainwire.provision import library
 from grainwire.provision.repl import Repl
+from grainwire.provision.target import Runtime
 from mpremote.transport_serial import SerialTransport
 
 from .build import BUILT, EMULATOR
 
 FLASH_BYTES = 2 << 20
+RUNTIME = Runtime("micropython", (1, 25, 0), "Raspberry Pi Pico with RP2040", "rp2", 0x1306)
 _USB_PORTS = ("usb", "usb-data")  # only CircuitPython has the second
+
+
+def library_files(runtime: Runtime = RUNTIME) -> dict[str, bytes]:
+    """What `flash` puts on a Pico that is on a serial link."""
+    return {f"lib/grainlet/{name}": code for name, code in library.build(runtime, ["usb"]).items()}
 
 
 class Pico:
@@ -82,15 +89,10 @@ class Pico:
 
     def run(self, code: str, timeout_s: float = 150) -> str:
         """Stop its program, and return what the code prints in a fresh interpreter."""
-        with self._prompt() as prompt:
-            output, error = prompt.exec_raw(code, timeout=timeout_s)
-        return bytes(output + error).decode(errors="replace").replace("\r\n", "\n")
-
-    @contextmanager
-    def _prompt(self) -> Iterator[Any]:
         with closing(SerialTransport(self.usb)) as prompt:
             prompt.enter_raw_repl(timeout_overall=30)
-            yield prompt
+            output, error = prompt.exec_raw(code, timeout=timeout_s)
+        return bytes(output + error).decode(errors="replace").replace("\r\n", "\n")
 
     def _plug(self, name: str) -> int:
         master, slave = os.openpty()

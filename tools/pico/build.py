@@ -58,7 +58,15 @@ def _build_emulator(out: Path) -> None:
     packages = ("rp2040js@1.4.3", "node-api-headers@1.5.0")
     run("npm", "install", "--ignore-scripts", "--prefix", out, *packages)
     headers = out / "node_modules/node-api-headers/include"
-    run("gcc", "-O2", "-shared", "-fPIC", f"-I{headers}", EMULATOR / "thumb.c", f"-o{out}/thumb.node")
+    run(
+        "gcc",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        f"-I{headers}",
+        EMULATOR / "thumb.c",
+        f"-o{out}/thumb.node",
+    )
 
 
 def _boot_rom(work: Path) -> bytes:

@@ -30,14 +30,16 @@ def _load() -> Any:
     system = module("_runtime").system
     system.ticks_ms = lambda: running.ticks_ms()
     system.sleep_ms = lambda duration_ms: running.wait(duration_ms)
-    system.deepsleep = lambda duration_ms: running.fall_asleep(duration_ms)
-    system.awake_ms = lambda: 0 if running.woke_by_timer else None
     system.exclusive = lambda function: function
+    power = module("_cpython.power")
+    power.doze = lambda _duration_ms: False
+    power.deepsleep = lambda duration_ms: running.fall_asleep(duration_ms)
+    power.awake_ms = lambda _planned_ms: 0 if running.woke_by_timer else None
     for name in ("_config", "_boot", "_spool"):
         module(name).os = _Os()
         module(name).open = lambda path, mode: running.flash.open(path, mode)
     load = module("_runtime").load
-    links = SimpleNamespace(Link=lambda _config, _boot: running.link)
+    links = SimpleNamespace(Link=lambda _config, _nonce: running.link)
     module("_node").load = lambda name: links if name == "_mqtt" else load(name)
 
     spool = module("_spool").Spool

@@ -29,6 +29,7 @@ class Link:
 
     connect_ms = 6000
     max_pause_ms = 10000
+    worked = 0
 
     def __init__(self, world: "World") -> None:
         self._world = world
@@ -49,6 +50,12 @@ class Link:
 
     def ready(self) -> bool:
         return True
+
+    def lost(self) -> None:
+        pass
+
+    def trouble(self) -> None:
+        return None
 
     def send(self, frame: bytearray, length: int) -> None:
         self.frames.append(bytes(frame[:length]))

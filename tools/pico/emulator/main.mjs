@@ -38,10 +38,13 @@ function addWhatRp2040jsLacks() {
   console.warn = () => {}; // of the second core, which it does not have
   mcu.logger = {
     debug() {},
-    warn() {},
+    warn: (_part, message) => message.startsWith("Read from invalid memory") && fault(message),
     info: (_part, message) => (mcu.core.eventRegistered ||= message === "SEV"),
     error: (_part, message) => fault(message),
   };
+  // The chip ignores a write to its ROM, and TinyUSB makes one. rp2040js would carry it out.
+  const writeWord = mcu.writeUint32.bind(mcu);
+  mcu.writeUint32 = (address, value) => address >>> 0 >= FLASH_START && writeWord(address, value);
   // The ring oscillator's random bit; "the last reset was at power-on"; BOOTSEL is not pressed.
   override(0x40060000, (offset) => (offset === 0x1c ? Math.round(Math.random()) : undefined));
   override(0x40064000, (offset) => (offset === 0x08 ? 1 << 8 : undefined));

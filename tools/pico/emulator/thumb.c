@@ -2,7 +2,8 @@
 //
 // rp2040js alone is about a tenth as fast as the chip, and a board that lags the gateway's clock
 // is no fair test. This counts cycles as rp2040js does, and stops before anything that it leaves
-// to rp2040js: peripherals, exceptions, faults and rare instructions.
+// to rp2040js: exceptions, faults, rare instructions, and every peripheral but the divider and
+// the reading of the timer.
 
 #include <node_api.h>
 #include <stdbool.h>
@@ -17,9 +18,46 @@ enum { ROM_SIZE = 16 << 10, FLASH_SIZE = 2 << 20, RAM_SIZE = 264 << 10 };
 // `core.mjs` has a view of each field.
 static struct {
     uint32_t r[16];
-    uint32_t n, z, c, v;
+    uint32_t n, z, c, v, masked, interrupt_waits;
+    double nanos, cycle_nanos;
     uint8_t rom[ROM_SIZE], flash[FLASH_SIZE], ram[RAM_SIZE];
 } chip;
+
+enum { DIVIDEND, DIVISOR, SIGNED_DIVIDEND, SIGNED_DIVISOR, QUOTIENT, REMAINDER, STATUS };
+enum { READY = 1, DIRTY = 2 };
+#define CORE_NUMBER 0xd0000000u
+#define DIVIDER 0xd0000060u
+#define TIMER_HIGH 0x40054024u
+#define TIMER_LOW 0x40054028u
+static uint32_t divider[STATUS + 1];
+
+// These two return the cycles that the access adds, or -1 for a register that is not ours.
+static int read_register(uint32_t *to, uint32_t address, uint32_t cycles) {
+    uint32_t index = (address - DIVIDER) / 4;
+    if (address == TIMER_HIGH || address == TIMER_LOW) {
+        uint64_t micros = (chip.nanos + cycles * chip.cycle_nanos) / 1000;
+        *to = address == TIMER_LOW ? micros : micros >> 32;
+        return 3;
+    }
+    if (address != CORE_NUMBER && index > STATUS) return -1;
+    *to = address == CORE_NUMBER ? 0 : divider[index < QUOTIENT ? index & 1 : index];
+    if (index == QUOTIENT) divider[STATUS] &= ~DIRTY;
+    return 0;
+}
+
+static int write_register(uint32_t value, uint32_t address) {
+    uint32_t index = (address - DIVIDER) / 4;
+    if (index >= STATUS) return -1;
+    divider[index < QUOTIENT ? index & 1 : index] = value;
+    divider[STATUS] = READY | DIRTY;
+    if (index < QUOTIENT) {
+        int64_t top = divider[DIVIDEND], bottom = divider[DIVISOR];
+        if (index >= SIGNED_DIVIDEND) top = (int32_t)top, bottom = (int32_t)bottom;
+        divider[QUOTIENT] = bottom ? top / bottom : top < 0 ? 1 : -1;
+        divider[REMAINDER] = bottom ? top % bottom : top;
+    }
+    return 0;
+}
 
 static inline uint8_t *writable(uint32_t address, uint32_t size) {
     uint32_t offset = address - RAM_START;
@@ -127,11 +165,22 @@ static inline int transfer(uint32_t mask, uint32_t address, bool loading) {
 
 #define LEAVE_UNLESS(handled) if (!(handled)) goto leave
 #define ACCESS(handled) LEAVE_UNLESS(handled); cycles++; break
+#define WORD(in_memory, in_register) \
+    LEAVE_UNLESS((count = (in_memory) ? 1 : (in_register)) >= 0); cycles += count; break
 
 // Runs for about `limit` cycles, and returns how many it took.
 static uint32_t run(uint32_t limit) {
     uint32_t *r = chip.r, pc = r[PC] & ~1u, cycles = 0;
-    for (uint32_t op; cycles < limit && load(&op, pc, 2, false); cycles++) {
+    uint32_t region = 1;  // where the code is: no address has this one
+    const uint8_t *code = NULL;
+    for (; cycles < limit; cycles++) {
+        if ((pc & ~0xfffu) != region) {
+            region = pc & ~0xfffu;
+            LEAVE_UNLESS(code = readable(region, 4));
+        }
+        uint16_t halfword;
+        memcpy(&halfword, code + (pc & 0xfff), 2);
+        uint32_t op = halfword;
         uint32_t *d = r + (op & 7), *upper = r + (op >> 8 & 7), source = r[op >> 3 & 7];
         uint32_t five = op >> 6 & 31, eight = op & 255, next = pc + 2, x;
         int count;
@@ -172,18 +221,18 @@ static uint32_t run(uint32_t limit) {
         case 11:
             x = source + r[five & 7];
             switch (op >> 9 & 7) {
-            case 0: ACCESS(store(*d, x, 4));
+            case 0: WORD(store(*d, x, 4), write_register(*d, x));
             case 1: ACCESS(store(*d, x, 2));
             case 2: ACCESS(store(*d, x, 1));
             case 3: ACCESS(load(d, x, 1, true));
-            case 4: ACCESS(load(d, x, 4, false));
+            case 4: WORD(load(d, x, 4, false), read_register(d, x, cycles));
             case 5: ACCESS(load(d, x, 2, false));
             case 6: ACCESS(load(d, x, 1, false));
             default: ACCESS(load(d, x, 2, true));
             }
             break;
-        case 12: ACCESS(store(*d, source + 4 * five, 4));
-        case 13: ACCESS(load(d, source + 4 * five, 4, false));
+        case 12: x = source + 4 * five; WORD(store(*d, x, 4), write_register(*d, x));
+        case 13: x = source + 4 * five; WORD(load(d, x, 4, false), read_register(d, x, cycles));
         case 14: ACCESS(store(*d, source + five, 1));
         case 15: ACCESS(load(d, source + five, 1, false));
         case 16: ACCESS(store(*d, source + 2 * five, 2));
@@ -198,6 +247,8 @@ static uint32_t run(uint32_t limit) {
             } else if (op >> 8 == 0xb2) {  // the four extensions
                 x = op & 0x40 ? 24 : 16;
                 *d = op & 0x80 ? source << x >> x : (uint32_t)((int32_t)(source << x) >> x);
+            } else if (op == 0xb672) {  // CPSID
+                chip.masked = 1;
             } else {  // PUSH
                 LEAVE_UNLESS(op >> 9 == 0x5a);
                 x = r[SP] - 4 * __builtin_popcount(op & 0x1ff);
@@ -206,8 +257,12 @@ static uint32_t run(uint32_t limit) {
                 cycles += count - (op >> 8 & 1);
             }
             break;
-        case 23:  // POP
-            LEAVE_UNLESS(op >> 9 == 0x5e);
+        case 23:
+            if (op >> 6 == 0x2e8) {  // REV
+                *d = __builtin_bswap32(source);
+                break;
+            }
+            LEAVE_UNLESS(op >> 9 == 0x5e);  // POP
             x = next;
             if (op & 0x100) {
                 LEAVE_UNLESS(load(&x, r[SP] + 4 * __builtin_popcount(eight), 4, false));
@@ -237,10 +292,20 @@ static uint32_t run(uint32_t limit) {
             next += 2 + ((int32_t)(op << 21) >> 20);
             cycles++;
             break;
-        case 30:  // BL, within 4 MB
-            LEAVE_UNLESS(load(&x, next, 2, false) && x >> 11 == 31);
-            r[LR] = (next + 2) | 1;
-            next += 2 + ((int32_t)(op << 21) >> 9) + 2 * (x & 0x7ff);
+        case 30:  // two halfwords
+            LEAVE_UNLESS(load(&x, next, 2, false));
+            next += 2;
+            if (x >> 11 == 31) {  // BL, within 4 MB
+                r[LR] = next | 1;
+                next += ((int32_t)(op << 21) >> 9) + 2 * (x & 0x7ff);
+            } else if (op == 0xf3ef && (x & 0xf0ff) == 0x8010) {  // MRS of PRIMASK
+                r[x >> 8 & 15] = chip.masked;
+            } else if (op >> 4 == 0xf38 && x == 0x8810) {  // MSR of PRIMASK
+                LEAVE_UNLESS(!chip.interrupt_waits);
+                chip.masked = r[op & 15] & 1;
+            } else {
+                LEAVE_UNLESS(op == 0xf3bf);  // a barrier
+            }
             cycles += 2;
             break;
         default: goto leave;
