@@ -1,6 +1,6 @@
 """Filling an Observation's slots, in bytecode. `_encode_viper` writes the same bytes, faster.
 
-A grain is constant parts with a slot between each two. As in `_observation`, each function is small.
+A grain is constant parts with a slot between each two. Functions are small, as in `_observation`.
 """
 
 from struct import pack_into

@@ -12,6 +12,7 @@ from ._runtime import TICKS, const, quickest, system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from ._sensor import Sensor
@@ -26,7 +27,7 @@ _ticks_ms = system.ticks_ms
 _lock = system.lock
 _unlock = system.unlock
 # Adds an entry to a ring, with its first value. Returns its place: below 0 if there is no room.
-push_entry = system.exclusive(quickest("_entries").push)
+push_entry: "Callable[[Ring, int, Any], int]" = system.exclusive(quickest("_entries").push)
 
 
 class Ring:

@@ -36,7 +36,7 @@ def test_constants_are_folded_and_imports_follow_their_names():
         "port.d": "from .._a import SIZE, size\nroom = SIZE + size()",
     }
     linked = link(sources, {"_b": ["_a", "_absent", "_b"]})
-    assert linked["_b"].split() == "def size(): return 4 def twice(): return 2 * size()".split()
+    assert " ".join(linked["_b"].split()) == "def size(): return 4 def twice(): return 2 * size()"
     assert linked["port.d"] == "from .._b import size\nroom = 4 + size()"
 
 

@@ -96,7 +96,8 @@ for _ in range(ring.count()):
     assert ring.slots[at + size - 1] == value
     found[value > 0].append(abs(value))
     at += size
-print(found == (list(range(1, taken[0] + 1)), list(range(1, 1001))), taken[0] > 100, at == ring.used)
+expected = (list(range(1, taken[0] + 1)), list(range(1, 1001)))
+print(found == expected, taken[0] > 100, at == ring.used)
 """
 
 

@@ -67,9 +67,8 @@ def test_flash_and_flash_again_beside_a_gateway_lose_nothing(site):
     assert "MicroPython 1.25.0 on Raspberry Pi Pico" in output and "a reading is stored" in output
     site.gateway("--serial", pico.usb)
     assert "keeping its key" in flash(site, pico)
-    grains = site.grains()
-    first, second = ([int(g["object"]) for g in boot] for _, boot in
-                     itertools.groupby(grains, lambda grain: grain["context"]["gw:boot"]))  # fmt: skip
+    boots = itertools.groupby(site.grains(), lambda grain: grain["context"]["gw:boot"])
+    first, second = ([int(grain["object"]) for grain in boot] for _, boot in boots)
     assert (first, second) == (list(range(len(first))), list(range(len(second))))
     assert_healthy(site)
 

@@ -220,7 +220,8 @@ def test_circuitpython_pins_a_certificate_of_any_name_if_it_is_self_signed(site,
     config = site.enrol(
         "b", site.url.replace("mqtt", "mqtts"), "--wifi", "shed", "--pin", certificate
     )
-    source = "\n  node.poll()\n  print('error:', node.status()['error'], node._session._link._stream._name)"
+    name = "node._session._link._stream._name"
+    source = f"\n  node.poll()\n  print('error:', node.status()['error'], {name})"
     board = on_circuitpython(site, config, written(config, source), {})
     assert board.expect("error: None broker.example" if self_signed else "give its ca instead")
 

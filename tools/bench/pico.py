@@ -63,9 +63,8 @@ def _encoding(folder: Path) -> Iterator[Figure]:
 
 
 def _longest_poll(what: str, found: dict[str, Any]) -> Figure:
-    polls = {
-        name: found[name][-1] for name in ("1 Hz", "100 Hz", "1 kHz", "flat out") if name in found
-    }
+    paces = ["1 Hz", "100 Hz", "1 kHz", "flat out"]
+    polls = {name: found[name][-1] for name in paces if name in found}
     polls |= {name: found[name] for name in ("handshake", "backlog")}
     each = ", ".join(f"{name} {took / 1000:.1f}" for name, took in polls.items())
     return _at_most(what, max(polls.values()) / 1000, 25, "{:.1f} ms", f" ({each})")

@@ -10,10 +10,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
+from mpremote.transport_serial import SerialTransport
+
 from grainwire.provision import library
 from grainwire.provision.repl import Repl
 from grainwire.provision.target import Runtime
-from mpremote.transport_serial import SerialTransport
 
 from .build import BUILT, EMULATOR
 

@@ -79,7 +79,7 @@ def spooling(folder: Path) -> Job:
 
 
 def check_spool(job: Job, number: int) -> None:
-    """All that was spooled before the cut arrives or is counted, once; and the spool still works."""
+    """All that was spooled before the cut arrives or is counted, once. The spool still works."""
     with tempfile.TemporaryDirectory(dir=job.folder) as scratch:
         data = _copy_of(job.folder / "data", Path(scratch))
         with closing(Pico(Path(scratch), job.cut_in(number), paced=False)) as pico:

@@ -1,7 +1,6 @@
 """A serial device's file, on MicroPython's Unix port. It is read as the console is."""
 
 import select
-
 import termios
 
 from .usb import Port as Console

@@ -26,7 +26,7 @@ class Port:
     def __init__(self, _place: str, _config: object) -> None:
         self._lost_at: int | None = None
         self._byte = bytearray(1)
-        self._fillers = _FILLER * _BURST if system.RP2 and hasattr(os, "dupterm") else None
+        self._fillers = _FILLER * _BURST if system.RP2 and hasattr(os, "dupterm") else b""
 
     def open(self) -> None:
         self._attach(sys.stdin.buffer, sys.stdout.buffer)

@@ -17,7 +17,7 @@ from .target import Runtime
 _ANSWER_S = 60  # for code that compiles the library, or joins a network
 _REAPPEAR_S = 5
 
-# The program has just been interrupted. A watchdog that it armed cannot be stopped, and must be fed.
+# The program has just been interrupted. A watchdog that it armed cannot be stopped, so it is fed.
 _FEED_WATCHDOG = """
 import sys
 for _g in list(globals().values()):
