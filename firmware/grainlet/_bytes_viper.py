@@ -49,17 +49,21 @@ def unstuff(buffer: ptr8, end: int) -> int:
 
 @micropython.viper
 def counter_mode(encrypt: object, stream: object, counter: ptr32, data: object) -> object:
-    out = ptr8(data)
-    key = ptr8(stream)
-    words = ptr32(stream)
-    for at in range(int(len(data))):
-        if not at & 63:
+    """By words, as far as they go. The data must start at a word's boundary."""
+    out = ptr32(data)
+    key = ptr32(stream)
+    length = int(len(data))
+    for at in range((length + 3) >> 2):
+        if not at & 15:
             for index in range(16):
-                words[index] = counter[index & 3]
+                key[index] = counter[index & 3]
             for index in range(4):
-                key[16 * index + 15] = (at >> 4) + index
+                ptr8(stream)[16 * index + 15] = (at >> 2) + index
             encrypt(stream, stream)
-        out[at] ^= key[at & 63]
+        if at < length >> 2:
+            out[at] ^= key[at & 15]
+    for at in range(length & ~3, length):
+        ptr8(data)[at] ^= ptr8(stream)[at & 63]
     return None
 
 

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from ._sha256 import Bytes
 
 RECORD_AT = const(11)  # so that a record's header and its nonce end where the text begins
-_LENGTH_AT = const(22)
 TEXT_AT = const(32)
 OVERHEAD = const(37)
 _NONCE_AT = const(5)  # in a counter block, after the flags and the salt
@@ -31,22 +30,22 @@ class Ccm:
 
     def seal(self, work: memoryview, header: bytearray, text: "Bytes") -> int:
         """Leaves the record at `RECORD_AT`, and returns its end. Its nonce is its number."""
-        number = header[3:11]
-        pack_into("8s", self._counter, _NONCE_AT, number)
+        self._use_nonce(header[3:11])
         end = self._checksum(work, header, text)
         work[16:TEXT_AT] = work[end - 16 : end]
         end = TEXT_AT + len(text)
         work[TEXT_AT:end] = text
         self._aes.crypt(self._counter, work[16:end])
         work[end : end + 16] = work[16:TEXT_AT]
-        pack_into("11s", work, RECORD_AT, header)
-        pack_into(">H8s", work, _LENGTH_AT, end - 8, number)  # from the nonce to the tag's end
-        return end + 16
+        pack_into("11s", work, TEXT_AT - 11, header)  # for its number: the rest is covered next
+        end -= 8  # now the length, from the nonce to the tag's end
+        pack_into(">11sH", work, RECORD_AT, header, end)
+        return end + 24
 
     def open(self, work: memoryview, record: bytes) -> bytes | None:
         """The text, if the tag is right."""
         end = TEXT_AT + len(record) - OVERHEAD
-        pack_into("8s", self._counter, _NONCE_AT, record[13:21])
+        self._use_nonce(record[13:21])
         work[16:TEXT_AT] = memoryview(record)[-16:]
         work[TEXT_AT:end] = memoryview(record)[21:-16]
         self._aes.crypt(self._counter, work[16:end])
@@ -55,13 +54,18 @@ class Ccm:
         end = self._checksum(work, record, text)
         return None if _tags_differ(self._tag, work, end - 16, 16) else text
 
+    def _use_nonce(self, nonce: bytes | bytearray) -> None:
+        pack_into("8s", self._counter, _NONCE_AT, nonce)
+
     def _checksum(self, work: memoryview, header: bytes | bytearray, text: "Bytes") -> int:
         """Returns the end of the last block, which is the checksum."""
         end = len(text)
-        pack_into(">14sH", work, 0, self._counter, end)
+        pack_into("11s", work, 15, header)  # for its number, as in `seal`
+        pack_into("14s", work, 0, self._counter)
+        pack_into(">HH", work, 14, end, 13)  # the sizes of the text and the header
         work[0] = _CHECKSUM_FLAGS
-        pack_into(">H8s", work, 16, 13, header[3:11])
-        pack_into(">3sHB", work, 26, header, end, 0)
+        pack_into(">3sH", work, 26, header, end)
+        work[31] = 0
         end += TEXT_AT
         work[TEXT_AT:end] = text
         pack_into("16s", work, end, b"")

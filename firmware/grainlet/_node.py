@@ -15,10 +15,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# A step does not start unless so much of the budget is left. On a Pico a full frame takes 9 ms
-# and a piece of a hash in bytecode 3, and either may set off a collection of the heap, of 7 more.
-_STEP_MS = const(13)
-_BRIEF_STEP_MS = const(7)
+# A step does not start unless so much of the budget is left. On a Pico a full frame takes 10 ms
+# and a piece of a hash in bytecode 3, and either may set off a collection of the heap, of up to 15.
+_STEP_MS = const(14)
+_BRIEF_STEP_MS = const(12)
 _RARE_POLL_MS = const(200)
 _SLOW_POLL_MS = const(250)
 _SPOOL_RETRY_MS = const(1000)
@@ -149,7 +149,7 @@ class Node:
     def _has_time(self, worked: int, budget_ms: int) -> bool:
         step_ms = _BRIEF_STEP_MS if worked == BRIEF else _STEP_MS
         spent_ms = (_ticks_ms() - self._polled) & TICKS
-        return spent_ms + step_ms < budget_ms or 3 * spent_ms < budget_ms
+        return spent_ms + step_ms < budget_ms or 4 * spent_ms < budget_ms
 
     def flush(self, timeout_ms: int = 2000) -> bool:
         """True once all is acked. False at the deadline, with the rest spooled."""

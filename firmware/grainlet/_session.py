@@ -79,7 +79,7 @@ _HEAP_MS = const(60000)  # between walks of the heap
 _FIRST_PAUSE_MS = const(250)
 _FULL_FRAME = const(160)  # readings, roughly
 _LONG_FLIGHT = const(16)  # frames, at which the board asks for a commit
-_CALM_MS = const(50)
+_CALM_MS = const(100)  # the longest that a poll with nothing to send leaves the link unread
 _CALM_SLOTS = const(48)  # 16 readings
 
 
@@ -294,7 +294,7 @@ class Session:
         wait_ms = _LONG_LINGER_MS if outbox.flight and not urgent else _LINGER_MS
         wait_ms -= (self._now - self._framed) & TICKS
         unsent = outbox.unsent()
-        eager = eager or (urgent and not outbox.flight)
+        eager = eager or (urgent and not (outbox.flight and self._urgent))  # no commit is asked for
         if self._end > BODY and self._is_long_since(self._timed):  # runs' acks have come too late
             self._seal(READINGS, BODY, urgent)
         elif unsent and (eager or wait_ms <= 0 or unsent >= _FULL_FRAME):

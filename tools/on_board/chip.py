@@ -57,6 +57,9 @@ def paced(rate: int, count: int) -> list[int]:
     """The time spent in `record_scaled` and `poll`, the time in all, and the longest poll."""
     busy = longest = 0
     period = 1_000_000 // rate
+    air.record_scaled(0)  # so that as many acks as frames are counted
+    node.poll(20)
+    sleep_us(period)
     began = ticks_us()
     for step in range(count):
         started = ticks_us()

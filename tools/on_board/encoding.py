@@ -8,9 +8,6 @@ import json
 import sys
 import time
 
-import grainlet
-from grainlet._runtime import load
-
 COUNT = int(sys.argv[1])
 ROUNDS = 1 if sys.platform == "rp2" else 9  # an emulator's time does not vary
 kept = [bytes(40) for _ in range(int(sys.argv[2]))]
@@ -65,10 +62,12 @@ def with_short_json() -> None:
 
 
 def with_encoder(name: str) -> object:
+    import grainlet
+
     shape = grainlet.Observation(
         "bme280-1", "temperature", subject="boiler-room", unit="°C", decimals=2
     )
-    shape._use(load(name))
+    shape._use(grainlet.load(name))
     buffer = bytearray(512)
 
     def run() -> None:
@@ -92,10 +91,10 @@ def allocated(run: object) -> float:
 
 
 runs = {"json": with_json, "short keys": with_short_keys, "short": with_short_json}
+best = {name: cost(run) for name, run in runs.items()}  # before our modules clutter their heap
 runs["bytecode"] = with_encoder("_encode")
 runs["viper"] = with_encoder("_encode_viper")
-best = dict.fromkeys(runs, 1 << 29)
 for _ in range(ROUNDS):  # in turns, so that a busy moment costs them all alike
     for name, run in runs.items():
-        best[name] = min(best[name], cost(run))
+        best[name] = min(best.get(name, 1 << 29), cost(run))
 print(json.dumps({name: [best[name] / COUNT, allocated(run)] for name, run in runs.items()}))
