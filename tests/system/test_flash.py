@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from grainwire.links import usb
 from grainwire.oms.errors import GrainwireError
 from grainwire.provision import image, library, program
+from grainwire.provision.repl import Repl
 from grainwire.provision.target import Runtime
 from support.certificates import signed
 from support.console import Console
@@ -217,6 +219,21 @@ def test_a_circuitpython_drive(site, monkeypatch):
     site.cli("flash", "b", "--drive", drive, "--wait", 0, "--wifi", "shed", "--link", site.url)
     config = json.loads((drive / "grainlet.json").read_text())
     assert (config["link"], config["wifi"], config["key_number"]) == (site.url, "shed", 1)
+
+
+def test_a_circuitpython_drive_that_is_not_mounted_is_asked_for(site):
+    board = Console(site)
+    (board.root / "lib").mkdir()
+    (board.root / "lib/storage.py").write_text(
+        "class Mount:\n    readonly = True\n"
+        "def getmount(path):\n    return Mount\n"
+        "def remount(path, readonly):\n"
+        "    raise RuntimeError('Cannot remount path when visible via USB.')\n"
+    )
+    with closing(Repl(board.port)) as repl:
+        repl.interrupt()
+        with pytest.raises(GrainwireError, match="CIRCUITPY drive, which is not mounted"):
+            repl.make_writable()
 
 
 def test_a_uf2_image_goes_to_the_bootloaders_drive(tmp_path):

@@ -137,7 +137,7 @@ def _add_provision_commands(commands: Any) -> None:
     add("--drive", metavar="DIR", type=Path, help="the CIRCUITPY or UF2 drive, if it is not found")
     add("--image", metavar="FILE", type=Path, help="a MicroPython .bin or .uf2 to write first")
     add("--module", metavar="FILE", type=Path, action="append", default=[], help="a driver to copy")
-    add("--wait", metavar="SECONDS", type=count, help="for a reading (default: 45); 0 not to wait")
+    add("--wait", metavar="SECONDS", type=count, help="for a reading (usually 45); 0 not to wait")
     _board_options(add)
     _fact_options(add)
     summary = "write a systemd unit and a udev rule for the gateway"
