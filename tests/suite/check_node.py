@@ -238,11 +238,11 @@ def check_forged_and_foreign_acks_free_nothing():
     ]
     frame.boot = bytes(8)
     board.wire.acks.append(ack(frame, 1))
-    advance(50)
+    advance(100)
     board.node.poll()
     assert (board.node.pending, board.node.status()["bad_acks"]) == (1, 5)
     board.wire.acks.append(good)
-    advance(50)
+    advance(100)
     board.node.poll()
     assert board.node.pending == 0
 
