@@ -11,6 +11,7 @@ python3 tools/dev.py simulate [--seeds N]   faults on virtual time
 python3 tools/dev.py cuts [--sample N]      a power cut in each of a Pico's flash operations
 python3 tools/dev.py soak                   200 boards, with real processes killed
 python3 tools/dev.py fuzz [NAME ...]        the parsers, under atheris
+python3 tools/dev.py freeze COMMIT          a release's stored formats, as fixtures for the tests
 """
 
 import hashlib
@@ -46,12 +47,13 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
         ],
     ),
     "wheels": ("dev", [], [["-m", "check_wheels"]]),
-    "bench": ("dev,bench", ["all"], [["-m", "bench"]]),
+    "bench": ("dev", ["all"], [["-m", "bench"]]),
     "harness": ("embeddings,harness", [], [["-m", "harness"]]),
     "simulate": ("dev", [], [["-m", "simulator"]]),
     "cuts": ("setup", ["pico"], [["-m", "pico.cuts"]]),
     "soak": ("dev", ["mosquitto"], [["-m", "soak"]]),
     "fuzz": ("dev,fuzz", [], [["-m", "fuzz"]]),
+    "freeze": ("dev", ["postgres"], [["-m", "freeze"]]),
 }
 
 

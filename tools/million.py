@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from grainwire import encode
-from grainwire.exchange import stream
+from grainwire.exchange import streams
 from grainwire.exchange.records import Blob
 
 
@@ -37,7 +37,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with (folder / "in.mgs").open("wb") as file:
-            stream.write(file, map(observation, range(count)))
+            streams.write_stream(file, map(observation, range(count)))
         measure(folder, "import", "in.mgs")
         measure(folder, "export", "out.mg")
         measure(folder, "verify", "out.mg")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import programs
 from grainwire.provision.enrol import enrol, new_device, trust_settings
-from grainwire.store.folder import DataFolder
+from grainwire.store.sqlite.folder import DataFolder
 
 ON_BOARD = programs.ROOT / "tools" / "on_board"
 FIRMWARE = programs.ROOT / "firmware"

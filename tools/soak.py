@@ -15,8 +15,7 @@ import psutil
 import programs
 from grainwire.oms.grain import decode_trusted
 from grainwire.store.filter import Filter
-from grainwire.store.folder import DataFolder
-from grainwire.store.verify import faults
+from grainwire.store.sqlite.folder import DataFolder
 from processes import enrolled, free_port, start_boards, start_gateway, start_mosquitto
 
 _ALLOWED_GROWTH = 1.15
@@ -73,12 +72,12 @@ def main() -> int:
         lost = doubled = stored = 0
         with DataFolder(Path(scratch) / "data") as folder:
             for device in folder.devices.all():
-                grains = folder.lookup.query(Filter(device=device.name))
+                grains = folder.readings.query(Filter(device=device.name))
                 values = [int(decode_trusted(grain)["object"]) for grain in grains]
                 stored += len(values)
                 lost += len(set(range(options.each)) - set(values))
                 doubled += len(values) - len(set(values))
-            damage = list(faults(folder, lambda _count: None))
+            damage = list(folder.faults(lambda _count: None))
     third = max(1, len(resident) // 3)
     peaks = [max(resident[at * third : (at + 1) * third], default=0) for at in range(3)]
     print(f"{options.boards} boards, {stored:,} readings stored, {lost} lost, {doubled} doubled")

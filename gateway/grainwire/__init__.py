@@ -54,35 +54,25 @@ __all__ = [
 ]
 
 # Loaded on first use, so that the command starts quickly.
-_HOMES = {
-    "GrainError": ".oms.errors",
-    "GrainwireError": ".oms.errors",
-    "SigningKey": ".oms.did",
-    "Store": ".store.api",
-    "approve": ".oms.protection",
-    "disclose": ".oms.disclosure",
-    "reveals": ".oms.disclosure",
-    "address": ".oms.grain",
-    "decode": ".oms.grain",
-    "encode": ".oms.grain",
-    "Goal": ".mission.goal",
-    "Robot": ".mission.robot",
-    "Step": ".mission.step",
-    "to_arrow": ".exchange.as_arrow",
-    "to_pandas": ".exchange.as_arrow",
-    "SpatioTemporalMemory": ".memory.memory",
-    "SpatioTemporalMemoryConfig": ".memory.config",
-    "MemoryStore": ".memory.graph",
-    "LLMClient": ".memory.models.language",
-    "ObservationNode": ".memory.nodes",
-    "EpisodeNode": ".memory.nodes",
-    "GistNode": ".memory.nodes",
-    "EntityNode": ".memory.nodes",
-    "Edge": ".memory.nodes",
-    "EdgeType": ".memory.nodes",
-    "ModelError": ".memory.models.language",
-    "__version__": "grainlet",
+_NAMES = {
+    ".exchange.as_arrow": "to_arrow to_pandas",
+    ".memory.config": "SpatioTemporalMemoryConfig",
+    ".memory.graph": "MemoryStore",
+    ".memory.memory": "SpatioTemporalMemory",
+    ".memory.models.language": "LLMClient ModelError",
+    ".memory.nodes": "ObservationNode EpisodeNode GistNode EntityNode Edge EdgeType",
+    ".mission.goal": "Goal",
+    ".mission.robot": "Robot",
+    ".mission.step": "Step",
+    ".oms.did": "SigningKey",
+    ".oms.disclosure": "disclose reveals",
+    ".oms.errors": "GrainError GrainwireError",
+    ".oms.grain": "address decode encode",
+    ".oms.protection": "approve",
+    ".store.api": "Store",
+    "grainlet": "__version__",
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> object:

@@ -1,6 +1,6 @@
 """Embedding providers for `SpatioTemporalMemory`. This module is public."""
 
-from .memory.embeddings import (
+from .memory.models.embeddings import (
     CallableEmbeddingProvider,
     EmbeddingProvider,
     MiniLMProvider,

@@ -1,27 +1,20 @@
 import contextlib
-from pathlib import Path
 
 import pytest
 
-from postgres import Postgres
-from support.fleet import Fleet
-from support.needs import program
-
-
-def _server():
-    return Postgres(Path(program("postgres")), fsync="off", shared_buffers="32MB")
+from support.fleet import Fleet, postgres_server
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    with _server() as server:
+    with postgres_server() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def spare_servers():
     """Two more, which a test may kill if it starts them again."""
-    with _server() as first, _server() as second:
+    with postgres_server() as first, postgres_server() as second:
         yield first, second
 
 

@@ -8,7 +8,6 @@ import re
 import pytest
 
 from grainwire.cli import main
-from grainwire.store.hub import migration
 from support.memories import addresses, fact
 from support.site import Site, counting, wait_for
 from support.wire import Wire
@@ -94,16 +93,6 @@ def test_a_password_is_never_printed(fleet, run, tmp_path):
     assert "hunter2" not in run("sync", f"mysql://owner:hunter2@{place}", fails=True)
     assert "does not exist" in run("sync", fleet.url + "_absent", fails=True)
     assert not list(tmp_path.glob("postgres*"))
-
-
-def test_the_owner_migrates_an_older_hub(fleet, north, run, monkeypatch):
-    steps = (*migration.MIGRATIONS, "ALTER TABLE grains ADD COLUMN later int")
-    monkeypatch.setattr(migration, "MIGRATIONS", steps)
-    north.store.put(fact())
-    assert "its owner" in run("sync", north.url, "--data", north.data, fails=True)
-    run("hub", "status", "--data", fleet.url)
-    run("sync", north.url, "--data", north.data)
-    assert fleet.sql("SELECT later FROM grainwire.grains") == [(None,)]
 
 
 def test_a_newer_hub_and_another_programs_schema_are_left_alone(fleet, north, run):

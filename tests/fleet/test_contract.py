@@ -7,7 +7,7 @@ import pytest
 from gateway.test_protection import *  # noqa: F403
 from grainwire import GrainError, SigningKey, Store, address, encode
 from grainwire.oms.errors import NotFoundError
-from grainwire.store.verify import faults
+from grainwire.store.filter import EXACT, STAMPED
 from support.memories import addresses, consent, denied, fact, fields, guarded
 
 
@@ -16,7 +16,7 @@ def store(request, tmp_path):
     place = tmp_path / "data" if request.param == "folder" else request.getfixturevalue("fleet").url
     with Store(place) as made:
         yield made
-        assert list(faults(made._folder, lambda _count: None)) == []
+        assert list(made._storage.faults(lambda _count: None)) == []
 
 
 def test_grains_come_back_as_they_were_put(store):
@@ -53,6 +53,18 @@ def test_filters_and_pages(store):
             page = store.query(limit=5, cursor=cursor, order=order)
             seen, cursor = seen + addresses(page), page["next_cursor"]
         assert (seen, cursor, page["total"]) == (expected, None, 12)
+
+
+@pytest.mark.parametrize("name", EXACT[1:])
+def test_each_filter_finds_its_grains_public_or_private(store, name):
+    def having(text, **more):
+        return fact(
+            **{"context": {f"gw:{name}": text}} if name in STAMPED else {name: text}, **more
+        )
+
+    *wanted, _, _ = store.put_batch([having("a"), having("a", user_id="ann"), having("b"), fact()])
+    found = store.query(**{name: "a"})
+    assert (addresses(found), found["total"]) == (wanted, 2)
 
 
 def test_search(store):

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from grainwire.fleet.passes import Replication
-from grainwire.store.folder import DataFolder
-from grainwire.store.hub.connection import UnreachableError
 from grainwire.store.opening import open_hub
-from grainwire.store.replica import outbox as replica_outbox
+from grainwire.store.postgres.connection import UnreachableError
+from grainwire.store.sqlite import replica as replica_outbox
+from grainwire.store.sqlite.folder import DataFolder
 from support.fleet import Fleet
 from support.memories import fact
 from support.site import Process

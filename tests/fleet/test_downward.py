@@ -4,8 +4,7 @@ import pytest
 
 from grainwire import Robot, SigningKey, address, encode
 from grainwire.oms.errors import GrainwireError
-from grainwire.store.replica.state import Replica
-from grainwire.store.wall_clock import now_ms
+from grainwire.times import now_ms
 from support import reference
 from support.memories import addresses, fact, fields
 from support.site import wait_for
@@ -66,7 +65,7 @@ def test_what_is_unsigned_or_forged_is_refused_once_and_blocks_nothing(fleet, no
     outcome = south.sync()
     assert {refusal.address for refusal in outcome.refused} == set(map(address, bad))
     assert list(south.store.blobs()) == [good]
-    assert south.sync().refused == [] and len(Replica(south.folder).refusals()) == 5
+    assert south.sync().refused == [] and len(south.folder.replica.refusals()) == 5
     assert [entry.kind for entry in south.folder.audit.entries()].count("refusal") == 5
 
 
@@ -87,7 +86,7 @@ def test_a_refusal_is_tried_again_once_its_signer_is_known(fleet, north, south):
     north.sync()
     assert "no DID document" in south.sync().refused[0].reason
     south.store.trust(document)
-    assert south.sync().received == 1 and Replica(south.folder).refusals() == []
+    assert south.sync().received == 1 and south.folder.replica.refusals() == []
     assert fleet.store.state(held)["signer"] == key.did
 
 

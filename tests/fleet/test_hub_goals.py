@@ -1,9 +1,9 @@
 """On the hub, a goal is never judged on another gateway's sensor of the same name."""
 
 from grainwire import Robot
-from grainwire.memory.tool import dispatch
 from grainwire.mission.tools import tools
-from grainwire.store.wall_clock import now_ms
+from grainwire.times import now_ms
+from grainwire.tools import dispatch
 from support import reference
 from support.fleet_views import AIR, Board
 

@@ -8,8 +8,8 @@ from grainwire import encode
 from grainwire.memory.reader import MemoryReader
 from grainwire.oms.errors import GrainwireError
 from grainwire.serve.catalogue import Catalogue
-from grainwire.store.hub.servers import add_server
-from grainwire.store.hub.url import HubUrl
+from grainwire.store.postgres.administration import add_server
+from grainwire.store.postgres.connection import HubUrl
 from support.fleet_views import AIR, ODOMETRY, ZERO, Board, host_reading, reader_url
 from support.memories import fact
 from support.robot import START, Clock, Spotter, WordEmbedder, memory_at, patrol, results, texts
@@ -65,7 +65,7 @@ def seen(text, **more):
 def test_every_tool_answers_as_on_the_gateway(fleet, request, spread, embedder):
     if spread:
         server = request.getfixturevalue("spare_servers")[0]
-        add_server(fleet.hub, "east", HubUrl(server.new_database()))
+        add_server(fleet.hub.database, "east", HubUrl(server.new_database()))
     north, clock = fleet.gateway("north"), Clock()
     Board(north, "probe", pose="10,1,0").record([(AIR, n, 2000 + n) for n in range(50)])
     with memory_at(north.data, clock, embedder, Spotter("forklift", "couch")) as memory:

@@ -5,13 +5,13 @@ import random
 import pytest
 
 from grainwire.oms.shape import split
-from grainwire.status import status
-from grainwire.store.hub.servers import add_server
-from grainwire.store.hub.url import HubUrl
-from grainwire.store.hub.views.columns import buckets_in, hours
+from grainwire.service.status import status
 from grainwire.store.opening import open_hub
-from grainwire.store.segment import Segment
-from grainwire.store.series import reader as series
+from grainwire.store.postgres.administration import add_server
+from grainwire.store.postgres.connection import HubUrl
+from grainwire.store.postgres.segment_rows import buckets_in, hours
+from grainwire.store.readings import series as series
+from grainwire.store.readings.segment import Segment
 from support.desk import OFFSET
 from support.fleet_views import AIR, DOOR, IMU, Board, host_reading, reader_url
 from support.memories import addresses, fact
@@ -62,7 +62,7 @@ def furnish(station):
 def test_series_as_on_the_gateway_for_a_role_that_only_reads(fleet, request, spread):
     if spread:
         server = request.getfixturevalue("spare_servers")[0]
-        add_server(fleet.hub, "east", HubUrl(server.new_database()))
+        add_server(fleet.hub.database, "east", HubUrl(server.new_database()))
     north = fleet.gateway("north")
     furnish(north)
     with open_hub(reader_url(fleet)) as hub:
@@ -75,7 +75,7 @@ def test_series_as_on_the_gateway_for_a_role_that_only_reads(fleet, request, spr
         north.sync()
         assert not hub.series.sensors(observer_id="scale")
         assert_same_series(north.folder.series, hub.series)
-        assert hub.seals.of(air[6]).intact and hub.seals.of(wrist[0]).intact
+        assert hub.seal_of(air[6]).intact and hub.seal_of(wrist[0]).intact
     assert not fleet.faults()
 
 
@@ -167,17 +167,17 @@ def test_a_seal_is_checked_against_the_chain_of_its_gateway(fleet, north, south)
     south.count(0, 5)
     south.sync()
     reading = addresses(south.store.query())[0]
-    assert fleet.hub.seals.of(reading) is None
+    assert fleet.hub.seal_of(reading) is None
     south.seal()
     first, _ = south.store.put_batch([fact(), fact()])
     south.sync()
     for address in (reading, first):
-        own, seal = south.folder.seals.of(address), fleet.hub.seals.of(address)
+        own, seal = south.folder.seal_of(address), fleet.hub.seal_of(address)
         assert seal == own._replace(subject=f"{own.subject} of south") and seal.intact
-        assert fleet.hub.seals.upgraded(address) == south.folder.seals.upgraded(address)
+        assert fleet.hub.readings.upgraded(address) == south.folder.readings.upgraded(address)
     fleet.sql("UPDATE grainwire.grains SET stored_ms = 1")
     fleet.sql("UPDATE grainwire.audit SET time_ms = 1 WHERE kind = 'seal'")
-    assert not fleet.hub.seals.of(first).intact and not fleet.hub.seals.of(reading).intact
+    assert not fleet.hub.seal_of(first).intact and not fleet.hub.seal_of(reading).intact
 
 
 def test_summaries_of_readings_that_are_out_of_order():

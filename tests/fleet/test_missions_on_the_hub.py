@@ -2,11 +2,12 @@ import json
 
 from grainwire import Robot
 from grainwire.cli import main
-from grainwire.memory.tool import dispatch
-from grainwire.mission.goals import list_goals
+from grainwire.mission.goal_graph import list_goals
 from grainwire.mission.rules import list_rules
 from grainwire.mission.tools import tools
-from grainwire.mission.tracing import trace
+from grainwire.mission.traces import trace
+from grainwire.serve.catalogue import Catalogue
+from grainwire.tools import dispatch
 
 
 def test_goals_rules_and_traces_read_the_same_on_the_hub(fleet, north, capsys):
@@ -27,7 +28,8 @@ def test_goals_rules_and_traces_read_the_same_on_the_hub(fleet, north, capsys):
     north.sync()
     for view in (list_goals, list_rules, lambda folder: trace(folder, mission.address[:8])):
         assert view(fleet.hub) == view(north.folder)
-    assert not any(tool.writes for tool in tools(fleet.hub))
+    with Catalogue(fleet.url, writes=True) as catalogue:
+        assert not any(tool.writes for tool in catalogue.tools)
     judged = dispatch(tools(fleet.hub), "judge_goal", {"goal": warm.address})
     assert judged.data["verdict"]["state"] == "met", judged.text
     assert main(["trace", mission.address, "--format", "json", "--data", fleet.url]) == 0

@@ -3,12 +3,11 @@
 import pytest
 
 from grainwire import SigningKey
-from grainwire.fleet import envelope, moving
+from grainwire.fleet import moving
 from grainwire.oms.errors import GrainwireError
-from grainwire.status import status
+from grainwire.service.status import status
 from grainwire.store.keys import DeviceKey
 from grainwire.store.opening import open_hub
-from grainwire.store.verify import faults
 from support.desk import COUNTER, KEY
 from support.memories import addresses
 
@@ -37,7 +36,7 @@ def test_a_board_moves_with_its_key_and_comes_back(fleet, north, south):
     north.count(28, 35)
     for station in (north, south):
         station.sync()
-        assert not list(faults(station.folder, lambda _count: None))
+        assert not list(station.folder.faults(lambda _count: None))
     assert fleet.values() == list(range(35)) and not fleet.faults()
     moved = board(fleet.hub, "north-board")
     assert (moved["stored"], moved["lost"], moved["revoked"]) == (35, 0, False)
@@ -87,8 +86,8 @@ def test_a_move_that_cannot_work_changes_nothing(fleet, north, south):
 
 def test_only_its_receiver_opens_an_envelope():
     sender, receiver, other = (SigningKey.generate() for _ in range(3))
-    sealed = envelope.seal(b"secret", sender, receiver.did)
-    assert envelope.unseal(sealed, sender.did, receiver) == b"secret"
+    sealed = moving.seal(b"secret", sender, receiver.did)
+    assert moving.unseal(sealed, sender.did, receiver) == b"secret"
     altered = sealed[:40] + bytes([sealed[40] ^ 1]) + sealed[41:]
     for given in (
         (sealed, sender.did, other),
@@ -96,4 +95,4 @@ def test_only_its_receiver_opens_an_envelope():
         (altered, sender.did, receiver),
     ):
         with pytest.raises(GrainwireError, match="damaged"):
-            envelope.unseal(*given)
+            moving.unseal(*given)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from grainwire import GrainError
-from grainwire.store.replica import outbox as replica_outbox
+from grainwire.store.sqlite import replica as replica_outbox
 from support.memories import addresses, fact
 
 

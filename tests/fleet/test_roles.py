@@ -6,8 +6,8 @@ import pytest
 from grainwire import Store
 from grainwire.fleet.passes import Replication
 from grainwire.oms.errors import GrainwireError
-from grainwire.store.hub.schema import OWN_ROWS
 from grainwire.store.opening import open_hub
+from grainwire.store.postgres.administration import _OWN_ROWS
 from support.fleet import assert_confined, run_sql
 from support.memories import addresses, fact
 
@@ -27,7 +27,7 @@ def test_a_role_cannot_write_or_erase_as_another(fleet, north, south):
     for station in (north, south):
         fill(station)
     assert_confined(south, north)
-    tables = [f"grainwire.{name}" for name in OWN_ROWS if name != "shapes"]
+    tables = [f"grainwire.{name}" for name in _OWN_ROWS if name != "shapes"]
     for table in (*tables, "grainwire_keys.subjects"):
         assert south.sql(f"UPDATE {table} SET gateway = gateway WHERE gateway <> 2") == 0
     with pytest.raises(psycopg.errors.InsufficientPrivilege):

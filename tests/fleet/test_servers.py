@@ -5,9 +5,9 @@ import pytest
 
 from grainwire import SigningKey, encode
 from grainwire.oms.errors import GrainwireError
-from grainwire.store.hub.servers import add_server
-from grainwire.store.hub.url import HubUrl
 from grainwire.store.opening import open_hub
+from grainwire.store.postgres.administration import add_server
+from grainwire.store.postgres.connection import HubUrl
 from support import reference
 from support.desk import COUNTER, OFFSET
 from support.fleet import assert_confined, run_sql
@@ -22,7 +22,7 @@ def test_a_fleet_on_two_data_servers(fleet, spare_servers):
         for name, server in zip(("east", "west"), spare_servers, strict=True)
     }
     for name, url in [*urls.items(), ("east", urls["east"])]:
-        add_server(fleet.hub, name, HubUrl(url))
+        add_server(fleet.hub.database, name, HubUrl(url))
     north, south = fleet.gateway("north"), fleet.gateway("south")
     earlier = reference.sync(0, OFFSET - FORTY_DAYS)
     north.desk.send(0, [(COUNTER, 1, [-1])], own_sync=earlier, latest=earlier)
@@ -58,7 +58,7 @@ def test_a_fleet_on_two_data_servers(fleet, spare_servers):
     with pytest.raises(GrainwireError, match="name the hub itself"):
         open_hub(urls["east"])
     with pytest.raises(GrainwireError, match="is a hub"):
-        add_server(fleet.hub, "loop", HubUrl(fleet.url))
+        add_server(fleet.hub.database, "loop", HubUrl(fleet.url))
 
     # With one server down, a sensor on the other is still read, and its gateway still sends.
     spare_servers[0].kill()

@@ -8,10 +8,10 @@ from grainwire import Store, decode
 from grainwire.fleet.passes import Replication
 from grainwire.store import retention
 from grainwire.store.filter import Filter
-from grainwire.store.folder import DataFolder
-from grainwire.store.hub import addresses as index
 from grainwire.store.opening import open_hub
-from grainwire.store.replica import outbox as replica_outbox
+from grainwire.store.postgres import addresses as index
+from grainwire.store.sqlite import replica as replica_outbox
+from grainwire.store.sqlite.folder import DataFolder
 from support import reference
 from support.desk import OFFSET
 from support.memories import addresses, fact
@@ -39,8 +39,8 @@ def test_both_grains_of_a_reading_keep_their_bytes(fleet, north):
     north.seal()
     north.count(20, 25)
     north.sync()
-    pairs = list(north.folder.lookup.pairs(Filter()))
-    assert list(fleet.hub.lookup.pairs(Filter())) == pairs
+    pairs = list(north.folder.readings.pairs(Filter()))
+    assert list(fleet.hub.readings.pairs(Filter())) == pairs
     for blob in (blob for pair in pairs for blob in pair):
         assert fleet.store.get_blob(north.store.put(blob)) == blob
     assert fleet.store.get("0" * 64) is None
@@ -136,7 +136,7 @@ def test_local_retention_waits_for_the_hub_and_takes_nothing_from_it(fleet, nort
     north.sync()
     north.count(10, 20)
     old = north.store.put(fact(created_at=OFFSET))
-    retention.set_rule(north.folder, retention.Rule(max_age_ms=1000))
+    retention.set_rule(north.folder, retention.RetentionRule(max_age_ms=1000))
     assert sum(retention.apply_rules(north.folder, LATER)) == 9
     assert north.desk.values() == list(range(10, 20)) and north.store.exists(old)
     north.sync()
@@ -153,7 +153,7 @@ def test_the_disk_budget_outranks_the_wait(fleet, north, monkeypatch):
     for first in (0, 100, 200):
         north.count(first, first + 100)
         north.seal()
-    retention.set_rule(north.folder, retention.Rule(max_age_ms=1000, max_bytes=7000))
+    retention.set_rule(north.folder, retention.RetentionRule(max_age_ms=1000, max_bytes=7000))
     assert sum(retention.apply_rules(north.folder, LATER)) == 100
     north.sync()
     assert fleet.values() == list(range(100, 300)) and not fleet.faults()
@@ -217,7 +217,7 @@ def test_a_copied_gateway_forks_once_and_both_copies_go_on(fleet, north, tmp_pat
             north.store.put(fact())
             Store.over(copy).put(fact())
             warnings += north.sync().warnings + Replication(copy, hub).run().warnings
-        copy.readings.compact()
+        copy.segments.compact()
         north.seal()
         north.sync()
         Replication(copy, hub).run()
@@ -237,7 +237,7 @@ def test_a_new_hub_gets_everything_again(fleet, north):
 @pytest.mark.parametrize("importer_first", [False, True])
 def test_readings_that_another_gateway_imported_count_once(fleet, north, south, importer_first):
     north.count(0, 6)
-    south.store.put_batch(blob for pair in north.folder.lookup.pairs(Filter()) for blob in pair)
+    south.store.put_batch(blob for pair in north.folder.readings.pairs(Filter()) for blob in pair)
     for station in (south, north) if importer_first else (north, south):
         station.sync()
     north.seal()

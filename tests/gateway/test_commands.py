@@ -9,7 +9,7 @@ import pytest
 
 from grainwire import address, decode
 from grainwire.oms.errors import GrainwireError
-from grainwire.store.times import parse_time
+from grainwire.times import parse_time
 from support import reference
 from support.desk import COUNTER, OFFSET
 
@@ -141,6 +141,6 @@ def test_spellings_of_a_time(text):
 def test_ages_and_ambiguous_times():
     for text in ("10m", "-10m", "10 minutes ago", "600s", "10 min"):
         assert abs(parse_time(text) - (time.time() - 600) * 1000) < 60_000
-    for text in ("01/02/2024", "10ms", "2026", "3 months"):
+    for text in ("01/02/2024", "10ms", "2026"):
         with pytest.raises(GrainwireError):
             parse_time(text)

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import shutil
 import sys
 
 import httpx
@@ -14,9 +13,10 @@ import pytest
 from mcap.reader import make_reader
 
 from grainwire import SigningKey, Store, encode
-from grainwire.exchange import as_arrow, as_csv, as_json_lines, as_line_protocol, as_mcap
+from grainwire.exchange import as_arrow, as_csv, as_line_protocol, as_mcap, json_grains
 from grainwire.exchange.as_arrow import to_arrow, to_pandas
 from processes import free_port, listens
+from support import needs
 from support.commands import refuse, rows, succeed
 from support.desk import OFFSET
 from support.memories import fact
@@ -104,8 +104,8 @@ def test_mcap_messages_fit_their_schemas(export):
     assert found[0][2].log_time == (OFFSET + 1) * 10**6
 
 
-@pytest.mark.skipif(not shutil.which("influxd"), reason="Debian's influxdb is not installed")
 def test_influxdb_takes_every_line_and_loses_no_point(site, export):
+    needs.program("influxd")
     port, home = free_port(), site.path / "influx"
     (site.path / "influx.conf").write_text(
         f'reporting-enabled = false\nbind-address = "127.0.0.1:{free_port()}"\n'
@@ -136,7 +136,7 @@ def test_influxdb_takes_every_line_and_loses_no_point(site, export):
         assert (note["sensor"], note["text"]) == (ODD[:-1] + "_", NOTE.replace("\n", "\\n"))
 
 
-@pytest.mark.parametrize("form", [as_csv, as_json_lines, as_arrow, as_line_protocol, as_mcap])
+@pytest.mark.parametrize("form", [as_csv, json_grains, as_arrow, as_line_protocol, as_mcap])
 def test_an_export_is_written_as_it_is_read(form, monkeypatch):
     monkeypatch.setattr(as_arrow, "_BATCH_ROWS", 10)
     file, sizes = io.BytesIO(), set()

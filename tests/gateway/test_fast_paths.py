@@ -14,7 +14,7 @@ from grainwire.ingest import frames, verification
 from grainwire.oms.shape import shape_of
 from grainwire.oms.upgrade import Stamp
 from grainwire.store.database import DamagedError
-from grainwire.store.segment import PREFIX, Segment
+from grainwire.store.readings.segment import PREFIX, Segment
 from support import reference
 from support.desk import COUNTER
 

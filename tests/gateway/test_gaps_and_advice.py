@@ -1,8 +1,8 @@
 import pytest
 
-from grainwire.advice import for_device, for_gateway
-from grainwire.serve.http.gaps import gaps
-from grainwire.store.series.reader import Bucket
+from grainwire.serve.http.readings import gaps
+from grainwire.service.advice import for_device, for_gateway
+from grainwire.store.readings.series import Bucket
 
 HEALTHY = {
     **dict.fromkeys(("lost", "quarantined", "waiting", "restarts"), 0),

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from grainwire import GrainwireError
-from grainwire.exchange import held, history
-from grainwire.store.folder import DataFolder
+from grainwire.exchange import history
+from grainwire.store.sqlite.folder import DataFolder
 from support.commands import refuse, rows, succeed
 from support.needs import shared_data
 
@@ -204,7 +204,7 @@ def test_text_columns_are_named_and_can_be_sensors_or_tell_them_apart(site, brin
 
 def test_equal_rows_count_and_overlapping_files_add_what_is_new(site, bring, monkeypatch):
     monkeypatch.setattr(history, "_READINGS_A_COMMIT", 16)
-    monkeypatch.setattr(held, "_READ_AT_ONCE", 4)
+    monkeypatch.setattr(history, "_READ_AT_ONCE", 4)
     chance = random.Random(1)
     log = sorted((T + 1000 * chance.randrange(60), chance.randrange(3)) for _ in range(200))
     for part in (log[:90], log[150:], log[40:170], log):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from grainwire import Store, address, encode
-from grainwire.exchange import json_values
+from grainwire.exchange import json_grains
 from support.commands import refuse, rows, succeed
 
 FACT = {"type": "fact", "subject": "dör {", "relation": "is", "object": "21.5", "confidence": 0.9}
@@ -37,7 +37,7 @@ def write(site, content):
 @pytest.mark.parametrize("piece", [3, 65536])
 @pytest.mark.parametrize("name", SAME)
 def test_every_spelling_gives_one_grain(site, monkeypatch, name, piece):
-    monkeypatch.setattr(json_values, "_PIECE", piece)
+    monkeypatch.setattr(json_grains, "_PIECE", piece)
     assert "imported 1 grains" in succeed(site.data, "import", write(site, SAME[name]))
     assert [row.content_address for row in rows(site.data)] == [address(encode(FACT))]
 

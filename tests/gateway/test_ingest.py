@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grainwire.ingest import committer, verification
-from grainwire.ingest.frames import Entry
+from grainwire.ingest.frames import ShapeReadings
 from grainwire.ingest.reception import MAX_QUEUED_FRAMES
 from grainwire.ingest.replay import replay
-from grainwire.store import readings
 from grainwire.store.filter import Filter
-from grainwire.store.quarantine import KEPT_A_DEVICE
-from grainwire.store.verify import faults
+from grainwire.store.sqlite import readings
+from grainwire.store.sqlite.devices import KEPT_A_DEVICE
 from support import reference
 from support.desk import BOOT, COUNTER, DEVICE, KEY, OFFSET, SYNC
 from support.vectors import vectors
@@ -23,7 +22,7 @@ OTHER_KEY = b"k" * 32
 
 
 def whole(desk):
-    return list(faults(desk.folder, lambda _: None)) == []
+    return list(desk.folder.faults(lambda _: None)) == []
 
 
 def bare(value, created_at=OFFSET + 1000):
@@ -41,7 +40,7 @@ def test_the_golden_conversation(desk):
         ]
         desk.acks.clear()
     stored = desk.stored()
-    originals = [desk.folder.lookup.grain(bytes.fromhex(g["derived_from"][0])) for g in stored]
+    originals = [desk.folder.readings.grain(bytes.fromhex(g["derived_from"][0])) for g in stored]
     assert [grain.hex() for grain in originals] == golden["grains"]
     assert [g["created_at"] - OFFSET for g in stored] == [500, 750, 750, 1400, 1400]
     assert [g["context"]["gw:clock"] for g in stored] == ["reconstructed"] * 3 + ["synced"] * 2
@@ -63,7 +62,7 @@ def test_equal_readings_in_one_millisecond_are_two(desk):
 def test_repeats_and_overlaps_are_stored_once(desk):
     desk.count(0, 4, commit=False)
     desk.count(0, 4)
-    desk.folder.readings.compact()
+    desk.folder.segments.compact()
     desk.restart()
     desk.count(2, 7)
     desk.count(0, 2)
@@ -176,7 +175,7 @@ def test_a_known_shape_gives_what_checking_each_grain_would(values, decimals):
                 found.update(zip(verdict.places, grains, strict=True))
         return found
 
-    entry, times = Entry(b"id", places, [values]), [OFFSET] * len(values)
+    entry, times = ShapeReadings(b"id", places, [values]), [OFFSET] * len(values)
     fast = verification.verify(entry, definition, times)
     assert outcomes(fast) == outcomes(
         verification.verify(entry, definition._replace(shape=None), times)
@@ -293,10 +292,10 @@ def test_a_plain_devices_grain_is_stored_once_and_dated(desk, claimed, time, clo
         desk.reception.receive_plain("other", bare(1, claimed))
         desk.reception.receive_plain("other", bare(1, claimed))
         desk.committer.commit()
-        desk.folder.readings.compact()
+        desk.folder.segments.compact()
     (grain,) = desk.stored()
     assert (grain["created_at"], grain["context"]["gw:clock"]) == (time, clock)
-    assert desk.folder.lookup.grain(sha256(bare(1, claimed)).digest()) == bare(1, claimed)
+    assert desk.folder.readings.grain(sha256(bare(1, claimed)).digest()) == bare(1, claimed)
 
 
 def test_bare_grains_are_only_for_plain_devices(desk):
@@ -315,11 +314,11 @@ def test_many_sensors_with_a_backlog_are_sealed_in_longer_segments(desk, monkeyp
     held = []
     for first in range(0, 192, 32):
         desk.send(first, [(sensors[n % 4], n, [n]) for n in range(first, first + 32)])
-        held.append(desk.folder.readings.journal_size())
+        held.append(desk.folder.segments.journal_size())
     desk.count(192, 193)
-    assert held == [32, 64, 96, 0, 32, 64] and desk.folder.readings.journal_size() == 0
+    assert held == [32, 64, 96, 0, 32, 64] and desk.folder.segments.journal_size() == 0
     assert desk.values() == list(range(193))
-    assert list(faults(desk.folder, lambda _count: None)) == []
+    assert list(desk.folder.faults(lambda _count: None)) == []
 
 
 def test_health_that_only_wavers_is_saved_once_a_minute(desk):
@@ -338,9 +337,9 @@ def test_health_that_only_wavers_is_saved_once_a_minute(desk):
 def test_a_reading_is_found_by_the_start_of_either_address(desk):
     desk.count(0, 50)
     for _ in ("in the journal", "sealed"):
-        for grain in list(desk.folder.lookup.pairs(Filter()))[17]:
+        for grain in list(desk.folder.readings.pairs(Filter()))[17]:
             digest = sha256(grain).digest()
-            assert desk.folder.lookup.starting_with(digest[:5]) == [grain]
-            assert desk.folder.lookup.grain(digest[:5]) is None
-            assert desk.folder.lookup.starting_with(digest[:4] + bytes([digest[4] ^ 1])) == []
-        desk.folder.readings.compact()
+            assert desk.folder.readings.starting_with(digest[:5]) == [grain]
+            assert desk.folder.readings.grain(digest[:5]) is None
+            assert desk.folder.readings.starting_with(digest[:4] + bytes([digest[4] ^ 1])) == []
+        desk.folder.segments.compact()

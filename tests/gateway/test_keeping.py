@@ -17,7 +17,7 @@ from support.site import wait_for
 def readings(site):
     desk = Desk(site.data)
     desk.count(0, 100)
-    desk.folder.readings.compact()
+    desk.folder.segments.compact()
     desk.folder.close()
 
 
@@ -133,7 +133,7 @@ def test_a_running_gateway_keeps_a_budget_and_is_backed_up(site):
     desk = Desk(site.data)
     for first in range(0, 3000, 300):
         desk.count(first, first + 300)
-    desk.folder.readings.compact()
+    desk.folder.segments.compact()
     desk.folder.close()
     site.cli("retention", "set", "--max-size", "30KB")
     gateway = site.gateway()

@@ -2,11 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from grainwire.serve.outlet import contacts, home_assistant, watch
+from grainwire.serve.outlet import alerts, contacts, home_assistant
+from grainwire.serve.outlet.alerts import alert_of
 from grainwire.serve.outlet.messages import identifier
-from grainwire.serve.outlet.rule import rule_of
-from grainwire.store.series.sensor import Reading, Sensor
-from grainwire.store.wall_clock import now_ms
+from grainwire.store.readings.sensor import Reading, Sensor
+from grainwire.times import now_ms
 from support.memories import fact
 
 IMU = Sensor("arm", "imu [g]", "g", "imu", "", "shared", None, ("ax", "ay"))
@@ -15,7 +15,7 @@ IMU = Sensor("arm", "imu [g]", "g", "imu", "", "shared", None, ("ax", "ay"))
 @pytest.fixture
 def clock(monkeypatch):
     made = SimpleNamespace(now=0)
-    for module in (contacts, home_assistant, watch):
+    for module in (contacts, home_assistant, alerts):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: made.now))
     return made
 
@@ -31,7 +31,7 @@ def reading(age_ms=0, **texts):
 
 def watching(heard, **rule):
     reports = []
-    return watch.Watch(rule_of(rule | {"topic": "t"}, 1), heard, reports.append), reports
+    return alerts.Watch(alert_of(rule | {"topic": "t"}, 1), heard, reports.append), reports
 
 
 def test_a_hovering_value_is_reported_less_often_and_ends_in_its_true_state(heard, clock):

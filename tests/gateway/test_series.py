@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from grainwire import Store, encode
+from grainwire.store.readings import series as series
 from grainwire.store.retention import prune
-from grainwire.store.series import reader as series
 from support.desk import COUNTER, OFFSET, Desk
 
 HOUR = 3_600_000
@@ -21,7 +21,7 @@ def fill(desk, sizes, step_ms=7000, seed=1):
     """Seals each batch but the last. Returns every (time, value)."""
     chance, truth = random.Random(seed), []
     for size in sizes:
-        desk.folder.readings.compact()
+        desk.folder.segments.compact()
         for start in range(0, size, 100):
             first = len(truth)
             numbers = range(first, first + min(100, size - start))
@@ -114,7 +114,7 @@ def test_a_device_that_is_moved_has_two_stays(tmp_path):
     assert [stay[1:] for stay in desk.folder.series.stays()] == [
         (None, None, None, (), OFFSET, OFFSET + 9)
     ]
-    desk.folder.readings.compact()
+    desk.folder.segments.compact()
     desk.folder.devices.update(replace(desk.folder.devices.named("boiler"), pose="1,2,0"))
     desk.restart()
     for first in (10, 20):
@@ -130,7 +130,7 @@ def test_the_feed_gives_each_new_reading_once_across_sealing(tmp_path):
     for first in range(10, 1000, 10):
         desk.count(first, first + 10)
         if chance.random() < 0.3:
-            desk.folder.readings.compact()
+            desk.folder.segments.compact()
         if chance.random() < 0.5:
             seen += feed.poll(limit=15)
     with Store(tmp_path) as store:

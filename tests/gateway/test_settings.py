@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from grainwire.cli import settings
-from grainwire.cli.parser import build_parser
+from grainwire.cli.parser import parse
 from support.commands import attempt, refuse, succeed
 
 TEXT = """
@@ -24,7 +24,7 @@ topic = "alerts"
 
 def options_of(*arguments):
     arguments = list(map(str, arguments))
-    options = build_parser().parse_args(arguments)
+    options = parse(arguments)
     settings.apply(options, arguments)
     return options
 
@@ -83,7 +83,7 @@ def test_the_service_and_the_doctor_honour_the_file(site):
     )
     typed = ("--config", path, "--json-topics", "--rule", "name='a b' silent=1m topic=t")
     succeed(site.data, "install-service", "--root", site.path, *typed)
-    unit = (site.path / "etc/systemd/system/grainwire.service").read_text()
+    unit = (site.path / "etc/systemd/system/grainwire.service.gateway").read_text()
     words = shlex.split(unit.partition("ExecStart=")[2].partition("\n")[0])
     options = options_of(*words[words.index("run") :])
     assert (options.listen, options.json_topics) == (f"127.0.0.1:{site.port}", "readings")

@@ -1,25 +1,27 @@
 import json
 import sqlite3
 import stat
+from dataclasses import replace
 from hashlib import sha256
 
 import pytest
 
+from grainwire import encode
 from grainwire.oms.errors import GrainwireError
 from grainwire.oms.grain import decode
-from grainwire.store import addresses
 from grainwire.store.filter import Filter
-from grainwire.store.folder import DataFolder
 from grainwire.store.retention import prune
-from grainwire.store.verify import faults
+from grainwire.store.sqlite import addresses
+from grainwire.store.sqlite.folder import DataFolder
 from support import reference
+from support.commands import succeed
 from support.desk import COUNTER, DEVICE, OFFSET
 
 OTHER_SENSOR = reference.definition("m", "level")
 
 
 def found(desk):
-    return list(faults(desk.folder, lambda _: None))
+    return list(desk.folder.faults(lambda _: None))
 
 
 @pytest.fixture
@@ -27,14 +29,14 @@ def filled(desk, monkeypatch):
     """3000 readings of two sensors, in segments under a deep index, and the last in the journal."""
     monkeypatch.setattr(addresses, "_NODE_ENTRIES", 3)
     for first in range(0, 3000, 300):
-        desk.folder.readings.compact()
+        desk.folder.segments.compact()
         numbers = range(first, first + 300)
         desk.send(first, [(COUNTER if n % 3 else OTHER_SENSOR, n, [n]) for n in numbers])
     return desk
 
 
 def test_both_grains_come_back_by_address(filled):
-    lookup = filled.folder.lookup
+    lookup = filled.folder.readings
     assert filled.folder.database.one("SELECT max(node) FROM address_chunks") >= 1 << 14
     for upgraded in list(lookup.query(Filter()))[::7]:
         assert lookup.grain(sha256(upgraded).digest()) == upgraded
@@ -145,3 +147,21 @@ def test_another_programs_database_is_refused(tmp_path):
     other.close()
     with pytest.raises(GrainwireError, match="another program"):
         DataFolder(tmp_path)
+
+
+def test_readings_are_found_by_their_place_their_session_and_their_run(desk):
+    fields = {"type": "observation", "observer_id": "n", "observer_type": "counter", "object": "0"}
+    fields |= {"subject": "n", "confidence": 1.0, "created_at": OFFSET, "run_id": "run-7"}
+    desk.send(0, [(None, 1, [encode(fields | {"session_id": "night"})])])
+    desk.folder.devices.update(replace(desk.folder.devices.named("boiler"), place="cellar"))
+    desk.count(1, 4)
+    for wanted, values in (
+        ({"place": "cellar"}, [1, 2, 3]),
+        ({"place": "attic"}, []),
+        ({"run_id": "run-7", "session_id": "night"}, [0]),
+        ({"run_id": "run-7", "place": "cellar"}, []),
+    ):
+        assert desk.values(**wanted) == values
+        assert desk.folder.readings.count(Filter(**wanted)) == len(values)
+    printed = succeed(desk.folder.path, "query", "--place", "cellar", "--format", "jsonl")
+    assert len(printed.splitlines()) == 3

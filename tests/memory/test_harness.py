@@ -10,6 +10,7 @@ import pytest
 from harness import scores
 from harness.__main__ import main
 from harness.questions import names, points_at
+from support import needs
 from support.model_server import ModelServer
 
 TALK = {
@@ -81,7 +82,7 @@ def test_relevance_needs_the_facts():
 
 
 def test_a_walk_is_remembered_and_the_ablations_take_things_away(run):
-    pytest.importorskip("minigrid")
+    needs.library("minigrid")
     found = run("walk", "--steps", 60, "--ablation", "all")
     assert list(found) == ["full", "vector_only", "no_spatial", "no_consolidation", "flat_layer"]
     relevance = {name: part["scores"]["relevance"] for name, part in found.items()}
@@ -92,7 +93,7 @@ def test_a_walk_is_remembered_and_the_ablations_take_things_away(run):
 
 
 def test_a_vision_model_is_shown_the_view_and_the_agent_is_scored(run, server, tmp_path):
-    pytest.importorskip("minigrid")
+    needs.library("minigrid")
     models = "--llm", "ollama:agent", "--vlm", "ollama:eyes", "--url", server.url
     found = run("walk", "--steps", 6, *models, "--db-path", tmp_path / "kept.db")["full"]
     pictures = [p for r in server.requests for p in r.body["messages"][-1].get("images", ())]

@@ -4,13 +4,12 @@ import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 from grainwire import SpatioTemporalMemory, Store
-from grainwire.consolidation import ModelError
-from grainwire.embeddings import CallableEmbeddingProvider, MiniLMProvider
+from grainwire.embeddings import CallableEmbeddingProvider
 from grainwire.serve.catalogue import Catalogue, embedder_for
+from support import needs
 from support.model_server import ModelServer
 
 
@@ -82,10 +81,7 @@ def test_asked_to_it_writes_for_a_client_of_the_older_handshake(site):
 
 
 def test_it_makes_no_store_and_finds_one_that_appears_with_its_embedder(site):
-    try:
-        embedder = MiniLMProvider(threads=1)
-    except ModelError as error:
-        pytest.skip(str(error))
+    embedder = needs.minilm()
 
     async def conversation(client):
         question = "semantic_search", {"query": "furniture"}

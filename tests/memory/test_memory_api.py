@@ -21,6 +21,7 @@ from grainwire import (
 from grainwire.cli import main
 from grainwire.memory.reader import MemoryReader
 from grainwire.store.database import StoreError
+from support import needs
 from support.robot import (
     START,
     Clock,
@@ -46,7 +47,7 @@ def memory(tmp_path, clock):
 
 
 def test_signatures_and_tools_start_as_emems_do(memory):
-    emem = pytest.importorskip("emem")
+    emem = needs.library("emem")
     ours = importlib.import_module("grainwire")
     for name in (
         "SpatioTemporalMemoryConfig",
@@ -86,7 +87,7 @@ def test_signatures_and_tools_start_as_emems_do(memory):
 
 
 def test_answers_are_emems_where_it_is_right(tmp_path):
-    emem = pytest.importorskip("emem")
+    emem = needs.library("emem")
     answers = []
     for package, more in (
         (emem, {}),
@@ -340,7 +341,7 @@ def test_recency_reorders_when_it_has_weight(tmp_path):
 
 
 def test_a_commit_that_fails_keeps_the_buffer(memory, tmp_path):
-    database = memory._view.folder.database
+    database = memory._view.storage.database
     database.run("PRAGMA query_only = ON")
     for n in range(4):
         memory.add(f"held {n}", 0, 0)
@@ -384,7 +385,7 @@ def test_an_interrupt_just_after_a_commit_doubles_nothing(memory, monkeypatch, b
     """The first batch is committed as grains, and the tenth to the journal."""
     for n in range(before):
         memory.add(f"post {n}", n, 0)
-    database = memory._view.folder.database
+    database = memory._view.storage.database
 
     def run(sql, values=(), run=database.run):
         done = run(sql, values)

@@ -11,7 +11,7 @@ import pytest
 
 from grainwire import Store
 from grainwire.cli import main
-from grainwire.memory.times import shown
+from grainwire.memory.wording import shown
 from support.robot import (
     START,
     Clock,

@@ -9,8 +9,9 @@ import pytest
 
 from grainwire import Store
 from grainwire.memory.reader import MemoryReader
-from grainwire.store.memory import ranking as memory_ranking
 from grainwire.store.memory.index import UP, Area, Query, Wanted
+from grainwire.store.sqlite.memory import ranking as memory_ranking
+from support import needs
 from support.robot import START, Clock, Spotter, WordEmbedder, memory_at, results, texts
 
 ROOM = ("a worn sofa", "a puddle of water", "stack of crates", "fire door")
@@ -218,7 +219,7 @@ def test_a_search_is_right_after_most_of_what_it_loaded_is_archived(tmp_path):
 @pytest.mark.parametrize("spread", [1.0, 0.02])
 def test_the_shortlist_changes_no_result(tmp_path, monkeypatch, spread):
     """With a small spread the vectors are nearly equal, and the index cannot tell them apart."""
-    pytest.importorskip("faiss")
+    needs.library("faiss")
     monkeypatch.setattr(memory_ranking, "WORTHWHILE", 0)
     monkeypatch.setattr(memory_ranking, "_SHORTLIST", 300)
     chance = np.random.default_rng(1)

@@ -21,11 +21,12 @@ from grainwire.embeddings import (
     OpenAIEmbeddingProvider,
     SentenceTransformerProvider,
 )
-from grainwire.memory.embeddings import MINILM
-from grainwire.memory.models import endpoint as models_endpoint
 from grainwire.memory.models import language as models
 from grainwire.memory.models import onnx as models_onnx
-from grainwire.memory.models.named import client_named, embedder_named
+from grainwire.memory.models import served as models_endpoint
+from grainwire.memory.models.embeddings import MINILM
+from grainwire.memory.models.served import client_named, embedder_named
+from support import needs
 from support.model_server import ModelServer
 
 CLIENTS = pytest.mark.parametrize("client", [OllamaLLMClient, OpenAILLMClient])
@@ -37,10 +38,7 @@ def answering(text):
 
 @pytest.fixture(scope="module")
 def minilm():
-    try:
-        return MiniLMProvider(threads=1)
-    except ModelError as error:
-        pytest.skip(str(error))
+    return needs.minilm()
 
 
 def test_minilm_ranks_by_meaning_without_pytorch(minilm):

@@ -1,6 +1,7 @@
 import pytest
 
 from grainwire import GrainwireError, address, encode
+from support import needs
 from support.memories import denied
 from support.workshop import plain, plain_goal
 
@@ -199,7 +200,7 @@ def test_a_reading_in_another_unit_is_unknown(shop, robot):
 
 def test_what_the_host_observes_comes_back_as_it_was_given(robot):
     goal = robot.goal("Fasten", until="4.6 <= torque <= 4.8")
-    robot.observe("torque", pytest.importorskip("numpy").float32(4.8))
+    robot.observe("torque", needs.library("numpy").float32(4.8))
     assert goal.check()
     for code in ("0012345", "123456789012345678901"):
         assert robot.observe("scanner", code).value == code

@@ -47,7 +47,7 @@ def commits_left(monkeypatch):
 
     @contextlib.contextmanager
     def failing(log):
-        is_outermost, changes = not log._is_writing, log.folder.database._connection.total_changes
+        is_outermost, changes = not log._is_writing, log.storage.database._connection.total_changes
         with writing(log) as folder:
             yield folder
             if is_outermost and folder.database._connection.total_changes > changes:

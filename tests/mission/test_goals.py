@@ -2,7 +2,7 @@ import pytest
 
 from grainwire import GrainwireError, Store, address, encode
 from grainwire.store import retention
-from grainwire.store.folder import DataFolder
+from grainwire.store.sqlite.folder import DataFolder
 from support.memories import denied
 from support.workshop import plain, plain_goal
 
@@ -183,7 +183,7 @@ def test_retention_leaves_what_a_mission_under_way_needs(robot, store, site):
     saved = [robot.checkpoint({"n": n}, goal=mission if n < 2 else None) for n in range(4)]
     old = store.put(plain_goal("Long ago", goal_state="failed"))
     with DataFolder(site.data) as folder:
-        retention.set_rule(folder, retention.Rule(max_age_ms=1))
+        retention.set_rule(folder, retention.RetentionRule(max_age_ms=1))
         for _ in range(3):
             list(retention.apply_rules(folder, 2**41))
     assert (mission.state, picked.state, store.exists(old)) == ("active", "satisfied", False)

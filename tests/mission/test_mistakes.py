@@ -16,7 +16,7 @@ def grasp(step):
     [
         (lambda robot: robot.goal("Dock", deadline=60), "epoch milliseconds"),
         (lambda robot: robot.goal("Dock", deadline=int(time.time()) + 60), "epoch milliseconds"),
-        (lambda robot: robot.capture("look-1", since="1h"), "epoch milliseconds"),
+        (lambda robot: robot.capture("look-1", since=3600), "epoch milliseconds"),
         (lambda robot: robot.workflow("pick", grasp), "steps are a list"),
         (lambda robot: robot.workflow("pick", [grasp], retries=2), "retries map steps"),
         (lambda robot: robot.rule("Gently", key="engineer.pem"), "from_pem"),

@@ -2,11 +2,12 @@ import pytest
 
 from grainwire import GrainwireError, SigningKey, Store, encode
 from grainwire.exchange import container
-from grainwire.exchange.records import Blob, Entry
-from grainwire.memory.tool import dispatch
+from grainwire.exchange.records import Blob, ManifestEntry
 from grainwire.mission.tools import tools
-from grainwire.store import backup, retention
-from grainwire.store.folder import DataFolder
+from grainwire.store import retention
+from grainwire.store.sqlite import backup
+from grainwire.store.sqlite.folder import DataFolder
+from grainwire.tools import dispatch
 from support.memories import denied
 from support.workshop import plain
 
@@ -46,11 +47,11 @@ def test_no_route_overrides_a_rule(robot, store, site, mode):
     replaces = [{"hash": rule, "relation_type": "replaces"}]
     store.put_batch([lax, constraint("up to 500N", "locked", related_to=replaces, created_at=1)])
     with (site.path / "lax.mg").open("w+b") as file:
-        ended = [Entry(rule, {"ct": True, "svt": 5})]
+        ended = [ManifestEntry(rule, {"ct": True, "svt": 5})]
         container.write(file, [Blob(lax)], ended, ENGINEER, True, site.path)
     assert site.run("import", "lax.mg").returncode == 1
     with DataFolder(site.data) as folder:
-        retention.set_rule(folder, retention.Rule(max_age_ms=1))
+        retention.set_rule(folder, retention.RetentionRule(max_age_ms=1))
         list(retention.apply_rules(folder, 2**41))
     assert [(one.address, one.mode) for one in robot.rules()] == [(rule, mode)]
     robot.close()

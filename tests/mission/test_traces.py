@@ -5,10 +5,10 @@ import pytest
 
 from grainwire import SigningKey, address
 from grainwire.cli import main
-from grainwire.memory.tool import dispatch
 from grainwire.mission.tools import tools
-from grainwire.mission.tracing import walk
-from grainwire.store.folder import DataFolder
+from grainwire.mission.traces import walk
+from grainwire.store.sqlite.folder import DataFolder
+from grainwire.tools import dispatch
 from support import served
 from support.needs import ROOT, program
 from support.workshop import plain, plain_goal

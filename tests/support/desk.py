@@ -5,12 +5,12 @@ import struct
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import Committer
 from grainwire.ingest.reception import Reception
+from grainwire.ingest.roster import Roster
 from grainwire.oms.grain import decode
 from grainwire.store.devices import Device
 from grainwire.store.filter import Filter
-from grainwire.store.folder import DataFolder
 from grainwire.store.keys import DeviceKey
-from grainwire.store.roster import Roster
+from grainwire.store.sqlite.folder import DataFolder
 
 from . import reference
 
@@ -66,7 +66,7 @@ class Desk:
         return bool(self.acks[-1][2]), struct.unpack_from(">Q", self.acks[-1], 52)[0]
 
     def stored(self, **wanted):
-        grains = self.folder.lookup.query(Filter(**wanted))
+        grains = self.folder.readings.query(Filter(**wanted))
         return [decode(grain, profile="standard") for grain in grains]
 
     def values(self, **wanted):

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -9,12 +10,12 @@ from psycopg import errors
 
 from grainwire import Store
 from grainwire.fleet.passes import Replication, enlist
-from grainwire.store.backup import back_up, restore
-from grainwire.store.hub.sql_functions import SHARED
 from grainwire.store.opening import open_hub
-from grainwire.store.verify import faults
+from grainwire.store.sqlite.backup import back_up, restore
+from postgres import Postgres
 
 from .desk import DEVICE, Desk
+from .needs import program
 
 
 class Station:
@@ -38,7 +39,7 @@ class Station:
             self.desk.count(start, min(end, start + 200), device=DEVICE if shared else self.device)
 
     def seal(self):
-        self.folder.readings.compact()
+        self.folder.segments.compact()
 
     def sync(self, robots=None, **options):
         enlist(self.folder, robots)
@@ -90,7 +91,7 @@ class Fleet:
         return run_sql(self.url, statement, values)
 
     def faults(self):
-        return list(faults(self.hub, lambda _count: None))
+        return list(self.hub.faults(lambda _count: None))
 
     def values(self, **filters):
         """Of the hub's readings. The SQL view and the count must agree with the query."""
@@ -105,6 +106,10 @@ class Fleet:
     def close(self):
         self._cleanup.close()
         self.postgres.run(f"DROP DATABASE {self.url.rpartition('/')[2]} WITH (FORCE)")
+
+
+def postgres_server():
+    return Postgres(Path(program("postgres")), fsync="off", shared_buffers="32MB")
 
 
 def run_sql(url, statement, values=None):
@@ -128,7 +133,9 @@ def assert_confined(station, other):
         "SELECT * FROM grainwire_keys.hub",
         "SELECT grainwire.make_share(99, NULL)",
     ]
-    for table in (f"{schema}.{name}" for schema in ("grainwire", theirs) for name in SHARED):
+    shared = ["progress", "periods", "audit", "absences", "segments", "address_chunks"]
+    shared += ["grains", "memories"]
+    for table in (f"{schema}.{name}" for schema in ("grainwire", theirs) for name in shared):
         forbidden += [f"DELETE FROM {table}", f"UPDATE {table} SET gateway = gateway"]
         forbidden += [f"INSERT INTO {table} SELECT * FROM {table}", f"TRUNCATE {table}"]
     with psycopg.connect(station.url, autocommit=True) as connection:

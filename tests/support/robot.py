@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from grainwire import SpatioTemporalMemory, SpatioTemporalMemoryConfig
-from grainwire.store.memory.rows import words_in
+from grainwire.store.memory.entries import words_in
 
 START = 1_768_471_200.0  # 2026-01-15 10:00:00 UTC
 SYNONYMS = {"sofa": "couch", "settee": "couch", "puddle": "spill"}

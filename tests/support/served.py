@@ -9,8 +9,8 @@ from grainwire import Robot, SpatioTemporalMemory, Store, encode
 from grainwire.oms.shape import split
 from grainwire.oms.upgrade import Stamp
 from grainwire.provision.enrol import new_device
-from grainwire.store.folder import DataFolder
-from grainwire.store.segment import Segment
+from grainwire.store.readings.segment import Segment
+from grainwire.store.sqlite.folder import DataFolder
 
 MARKUP = "<img src=x onerror=alert(1)>"
 START_MS = 1_768_471_200_000  # 2026-01-15 10:00 UTC
@@ -61,10 +61,10 @@ def add_past(data):
         boot = folder.boots.begin(device.id, os.urandom(8), 1)
         stamp = Stamp(folder.keys.gateway_did, "cellar", boot.label, "synced")
         segment = Segment(list(range(len(times))), times, times, [texts])
-        folder.readings.append(boot, shape, stamp, segment)
+        folder.segments.append(boot, shape, stamp, segment)
         boot.next_seq = boot.stored = len(times)
         folder.boots.save(boot)
-        folder.readings.compact()
+        folder.segments.compact()
 
 
 def add_robots_work(data):

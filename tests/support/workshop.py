@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from grainwire import encode
-from grainwire.store.wall_clock import now_ms
+from grainwire.times import now_ms
 
 from . import reference
 from .desk import OFFSET, Desk

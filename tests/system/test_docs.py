@@ -1,9 +1,11 @@
-import argparse
 import re
+import subprocess
+import sys
 
 import pytest
 
-from grainwire.cli.parser import build_parser
+from grainwire.cli.listing import LISTED
+from grainwire.cli.parser import commands_under, parse
 from support.needs import ROOT
 from support.site import wait_for
 
@@ -15,25 +17,24 @@ EXAMPLES = [
 ]
 
 
-def commands(parser):
-    groups = [a for a in parser._actions if isinstance(a, argparse._SubParsersAction)]
-    return (
-        [leaf for p in groups[0].choices.values() for leaf in commands(p)] if groups else [parser]
-    )
+COMMANDS = [command for word in LISTED for command in commands_under(word)]
 
 
-@pytest.mark.parametrize("command", commands(build_parser()), ids=lambda command: command.prog)
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
 def test_every_command_and_option_is_documented_and_its_example_parses(command):
     manual = "".join(page.read_text() for page in PAGES)
-    assert f"`{command.prog}`" in manual
-    options = {name for name in command._option_string_actions if name.startswith("--")}
-    assert options <= set(re.findall(r"--[a-z-]+", manual))
-    example = command.epilog.partition("grainwire ")[2].partition(">")[0]
-    assert build_parser().parse_args(example.split()).handler == command.get_default("handler")
+    assert f"`grainwire {command.name}`" in manual
+    flags = {name for option in command.options for name in option.names if name[:2] == "--"}
+    assert flags <= set(re.findall(r"--[a-z-]+", manual))
+    assert parse(command.example.partition(">")[0].split()).handler == command.handler
 
 
-def test_the_quick_help_is_the_whole_help():
-    assert build_parser(only_to_list=True).format_help() == build_parser().format_help()
+def test_the_help_lists_every_command_and_loads_none():
+    code = "import sys, grainwire.cli as c\ntry: c.main(['--help'])\nfinally: print(*sys.modules)"
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert {command.name.split()[0] for command in COMMANDS} == set(LISTED) <= set(said.split())
+    assert said.index("Everyday:") < said.index("  flash") < said.index("Robots:")
+    assert "grainwire.store" not in said and "grainwire.cli.commands." not in said
 
 
 @pytest.mark.parametrize("code", EXAMPLES)

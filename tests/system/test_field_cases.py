@@ -80,7 +80,7 @@ def test_a_reading_from_before_the_first_contact_gets_its_true_time(world, board
     (grain,) = world.stored(board)
     assert abs(grain["created_at"] - (START_MS + 7_000)) <= 2
     assert grain["context"]["gw:clock"] == "reconstructed"
-    original = decode(world.gateway.folder.lookup.grain(bytes.fromhex(grain["derived_from"][0])))
+    original = decode(world.gateway.folder.readings.grain(bytes.fromhex(grain["derived_from"][0])))
     assert original["created_at"] == 946_684_807_000  # 2000-01-01T00:00:07
 
 

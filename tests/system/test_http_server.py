@@ -6,13 +6,12 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from itertools import islice
 
 import psutil
 import pytest
 
-from grainwire.serve.http.listening import DEFAULT
 from support.served import address_in, client, serving
 from support.site import Site, counting, wait_for
 
@@ -85,14 +84,16 @@ def test_beyond_loopback_everything_but_the_page_needs_the_token(site):
 
 
 def test_a_taken_port_stops_the_gateway_only_if_it_was_named(site):
-    with ExitStack() as stack:
-        with suppress(OSError):  # then it is taken already
-            stack.enter_context(socket.create_server(DEFAULT))
-        own = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-        links = ("--listen", f"127.0.0.1:{site.port}")
-        assert "in use" in site.refusal("run", *links, "--http", f"127.0.0.1:{own}")
-        line = site.gateway(*links, ready=False).expect("ready")
-    assert "http://127.0.0.1:" in line and f":{DEFAULT.port}/" not in line
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port, links = taken.getsockname()[1], ("--listen", f"127.0.0.1:{site.port}")
+        assert "in use" in site.refusal("run", *links, "--http", f"127.0.0.1:{port}")
+        # Other tests' gateways take and free the real default, so this one gets its own.
+        code = "import sys, grainwire.cli, grainwire.serve.http.listening as listening"
+        code += f"\nlistening.DEFAULT = listening.DEFAULT._replace(port={port})"
+        code += "\nsys.exit(grainwire.cli.main())"
+        gateway = site.start(sys.executable, "-c", code, "run", *links, "--data", site.data)
+        line = gateway.expect("ready")
+    assert "http://127.0.0.1:" in line and f":{port}/" not in line
 
 
 def test_the_process_starts_on_demand_and_neither_death_takes_the_other(site):

@@ -1,6 +1,5 @@
 """The page in a real Chromium, on a real gateway."""
 
-import os
 import re
 import threading
 from contextlib import closing
@@ -10,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import chromium, find_chromium
+from support import needs
 from support.served import GAP, MARKUP, SECONDS, SPIKE_AT, START_MS, furnished, serving
 from support.site import Site, counting
 
@@ -28,8 +28,7 @@ INK = """(canvas) => {
 @pytest.fixture(scope="module")
 def browser():
     if not find_chromium():
-        absent = pytest.fail if os.environ.get("GRAINWIRE_NEED_PROGRAMS") else pytest.skip
-        absent("chromium is not on PATH")
+        needs.absent("chromium is not on PATH")
     with chromium("--host-resolver-rules=MAP other.test 127.0.0.1", "--no-proxy-server") as made:
         yield made
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from grainwire.ingest.reception import Reply
-from grainwire.upkeep import Upkeep
+from grainwire.service.upkeep import Upkeep
 from simulator import firmware
 from simulator.gateway import Gateway
 from simulator.world import World

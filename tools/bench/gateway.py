@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 import grainwire
-from grainwire.store.folder import DataFolder
+from grainwire.store.sqlite.folder import DataFolder
 from processes import enrolled, free_port, running, start_boards, start_gateway
 
 from . import Figure, report_sized

@@ -18,14 +18,13 @@ from grainwire.fleet.passes import Replication
 from grainwire.oms.shape import split
 from grainwire.oms.upgrade import Stamp
 from grainwire.store.devices import Device
-from grainwire.store.folder import DataFolder
-from grainwire.store.hub.servers import add_server
-from grainwire.store.hub.url import HubUrl
 from grainwire.store.memory.index import UP, Area, MemoryIndex, Query, Wanted
-from grainwire.store.memory.tables import open_index
 from grainwire.store.opening import open_hub
-from grainwire.store.segment import PREFIX, Segment
-from grainwire.store.series.reader import Series
+from grainwire.store.postgres.administration import add_server
+from grainwire.store.postgres.connection import HubUrl
+from grainwire.store.readings.segment import PREFIX, Segment
+from grainwire.store.readings.series import Series
+from grainwire.store.sqlite.folder import DataFolder
 from postgres import Postgres
 
 from . import Figure, report
@@ -68,14 +67,14 @@ def _long_sensor(path: Path, days: int, size: int) -> None:
         boot = folder.boots.begin(device.id, os.urandom(8), 1)
         stamp = Stamp(folder.keys.gateway_did, "boiler", boot.label, "synced")
         start = [stores.START_MS]
-        folder.readings.append(boot, shape, stamp, Segment([0], start, start, [["20"]]))
+        folder.segments.append(boot, shape, stamp, Segment([0], start, start, [["20"]]))
         (owner,) = folder.database.all("SELECT shape, boot, stamp FROM journal")
-        folder.readings.compact()
+        folder.segments.compact()
         for first in range(1, days * 86_400, size):
             numbers = list(range(first, first + size))
             times = [stores.START_MS + 1000 * number for number in numbers]
             values, prefixes = texts[random.randrange(size) :][:size], os.urandom(2 * PREFIX * size)
-            folder.readings.seal(owner, Segment(numbers, times, times, [values], prefixes))
+            folder.segments.seal(owner, Segment(numbers, times, times, [values], prefixes))
 
 
 def _chart(series: Series, device: str, observer: str, *span: int | None) -> None:
@@ -129,7 +128,7 @@ def _memory(url: str, path: Path, count: int) -> Iterator[Figure]:
     yield Figure(f"Sending {count:,} observations with their vectors", f"{rate:,.0f} a second")
     with DataFolder(path) as own, open_hub(url) as hub:
         _vacuum(url)
-        there, here = (_questions(open_index(one)) for one in (hub, own))
+        there, here = (_questions(one.memory_index()) for one in (hub, own))
         for what in there:
             yield _beside(what, ("on the hub", "on its gateway"), there[what], here[what])
 
@@ -150,7 +149,7 @@ def measure(options: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
         def new_hub() -> str:
             with open_hub(url := front.new_database()) as hub:
                 if data:
-                    add_server(hub, "data", HubUrl(data.new_database()))
+                    add_server(hub.database, "data", HubUrl(data.new_database()))
             return url
 
         if options.days:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from grainwire.store.folder import DataFolder
+from grainwire.store.sqlite.folder import DataFolder
 from processes import enrolled, free_port, on_micropython, running, start_gateway
 
 from . import Figure, report_sized

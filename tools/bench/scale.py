@@ -11,9 +11,9 @@ from statistics import median
 
 from grainwire.ingest.verification import decimal_text
 from grainwire.store.filter import Filter
-from grainwire.store.folder import DataFolder
-from grainwire.store.readings import JOURNAL_READINGS
-from grainwire.store.segment import Segment
+from grainwire.store.readings.segment import Segment
+from grainwire.store.sqlite.folder import DataFolder
+from grainwire.store.sqlite.readings import JOURNAL_READINGS
 from processes import free_port, running, start_gateway
 
 from . import Figure, _workloads, report_sized
@@ -32,7 +32,7 @@ def _grow(path: Path, readings: int) -> None:
     chance = random.Random(0)
     with DataFolder(path) as folder:
         sensors = list(
-            folder.readings.load(
+            folder.segments.load(
                 "segments", "s.id IN (SELECT min(id) FROM segments GROUP BY shape)"
             )
         )
@@ -49,11 +49,11 @@ def _grow(path: Path, readings: int) -> None:
                     boot, at = boots[sensor.boot], chance.randrange(3 * each)
                     numbers = list(range(boot.next_seq, boot.next_seq + each))
                     segment = Segment(numbers, times, times, [texts[at : at + each]])
-                    folder.readings.append(boot, sensor.shape, sensor.stamp, segment)
+                    folder.segments.append(boot, sensor.shape, sensor.stamp, segment)
                     boot.next_seq = boot.stored = boot.stored + each
                     boot.last_ms = now_ms
                     folder.boots.save(boot)
-                folder.readings.compact()
+                folder.segments.compact()
 
 
 def _lookups(folder: DataFolder) -> list[Task]:
@@ -63,12 +63,12 @@ def _lookups(folder: DataFolder) -> list[Task]:
 
     def lookup(stored_grain: bytes) -> Task:
         digest = sha256(stored_grain).digest()
-        assert folder.lookup.grain(digest) == stored_grain
-        return lambda: folder.lookup.grain(digest)
+        assert folder.readings.grain(digest) == stored_grain
+        return lambda: folder.readings.grain(digest)
 
     tasks: list[Task] = []
     for _ in range(_LOOKUPS // 2):
-        (stored,) = folder.readings.load("segments", "s.id = ?", chance.randint(1, last))
+        (stored,) = folder.segments.load("segments", "s.id = ?", chance.randint(1, last))
         one = stored.segment.pick([chance.randrange(len(stored.segment))])
         assert stored.stamp
         tasks += map(lookup, one.originals(stored.shape) + one.upgraded(stored.shape, stored.stamp))
@@ -80,7 +80,7 @@ def _last_hours(span_ms: int, folder: DataFolder) -> list[Task]:
 
     def last_hour(device: str) -> Task:
         wanted = Filter(device=device, observer_id="temperature-1", since_ms=since_ms)
-        return lambda: list(folder.lookup.query(wanted))
+        return lambda: list(folder.readings.query(wanted))
 
     return [last_hour(device.name) for device in folder.devices.all()]
 

@@ -16,9 +16,9 @@ from grainwire import encode
 from grainwire.oms.shape import split
 from grainwire.oms.upgrade import Stamp
 from grainwire.provision.enrol import new_device
-from grainwire.store.folder import DataFolder
-from grainwire.store.segment import PREFIX, Segment
-from grainwire.store.wall_clock import now_ms
+from grainwire.store.readings.segment import PREFIX, Segment
+from grainwire.store.sqlite.folder import DataFolder
+from grainwire.times import now_ms
 from processes import free_port, running, start_gateway
 
 from . import Figure, report
@@ -55,7 +55,7 @@ def _fill(data: Path, days: int) -> int:
         folder.devices.add(device := new_device("boiler", "usb"))
         boot = folder.boots.begin(device.id, os.urandom(8), 1)
         stamp = Stamp(folder.keys.gateway_did, "boiler", boot.label, "synced")
-        folder.readings.append(boot, shape, stamp, Segment([0], [start_ms], [start_ms], [["20"]]))
+        folder.segments.append(boot, shape, stamp, Segment([0], [start_ms], [start_ms], [["20"]]))
         (owner,) = folder.database.all("SELECT shape, boot, stamp FROM journal")
         for first in range(1, count, _SEGMENT):
             numbers = range(first, min(first + _SEGMENT, count))
@@ -66,7 +66,7 @@ def _fill(data: Path, days: int) -> int:
             if count // 2 in numbers:
                 values[0] = _SPIKE
             prefixes = os.urandom(2 * PREFIX * len(times))
-            folder.readings.seal(owner, Segment(list(numbers), times, times, [values], prefixes))
+            folder.segments.seal(owner, Segment(list(numbers), times, times, [values], prefixes))
         boot.next_seq = boot.stored = count
         folder.boots.save(boot)
     return count

@@ -15,7 +15,7 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 
 import grainwire
-from grainwire.store.folder import DataFolder
+from grainwire.store.sqlite.folder import DataFolder
 from processes import enrolled, free_port, on_micropython, running, start_boards, start_gateway
 
 from . import Figure, report

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from grainwire.store.folder import DATABASE_NAME
+from grainwire.store.sqlite.folder import DATABASE_NAME
 
 from . import Figure, _peers, _workloads, report_sized, skipped
 from ._site import Site, bytes_written

@@ -40,7 +40,7 @@ def _outage(scratch: Path, workload: Workload, readings: int) -> Figure:
     with closing(Site(scratch / workload.name, workload)) as site:
         seconds, millis = site.world.boards[0].call(lambda node: node.time())
         expected = _encoded(workload, readings, _EPOCH_2020_MS + 1000 * seconds + millis)
-        expected.update(original for original, _ in site.folder.lookup.pairs(Filter()))
+        expected.update(original for original, _ in site.folder.readings.pairs(Filter()))
         site.record_offline(workload.rounds(readings))
         files = [item for board in site.world.boards for item in board.flash.files.items()]
         spool = sum(len(content) for name, content in files if ".spool/" in name) / site.recorded
@@ -50,7 +50,7 @@ def _outage(scratch: Path, workload: Workload, readings: int) -> Figure:
             + _published(topics.down(board.device.name), board.link.acks)
             for board in site.world.boards
         )
-        stored = Counter(original for original, _ in site.folder.lookup.pairs(Filter()))
+        stored = Counter(original for original, _ in site.folder.readings.pairs(Filter()))
     wire = sent / site.recorded
     whole = sum(map(len, stored.elements())) / stored.total()
     same = "the same grains" if stored == expected else "OTHER GRAINS"

@@ -20,18 +20,16 @@ from grainwire import GrainError
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import Committer
 from grainwire.ingest.reception import Reception
+from grainwire.ingest.roster import Roster
 from grainwire.ingest.verification import Accepted, verify_whole
 from grainwire.links import packets
 from grainwire.links.dtls import DtlsServer
 from grainwire.oms.grain import decode
 from grainwire.provision.enrol import config_bytes, configuration
-from grainwire.store.database import Database
 from grainwire.store.devices import Device
 from grainwire.store.filter import Filter
-from grainwire.store.folder import DataFolder
 from grainwire.store.keys import DeviceKey
-from grainwire.store.roster import Roster
-from grainwire.store.verify import faults
+from grainwire.store.sqlite.folder import DataFolder
 
 Target = tuple[Callable[[bytes], None], list[bytes]]
 
@@ -98,7 +96,7 @@ def frame() -> Target:
     """Through to the store, which must stay whole."""
     path = Path(_SCRATCH.name)
     (path / "keys").mkdir()
-    folder = DataFolder(path, database=Database(":memory:", 0))
+    folder = DataFolder(path, file=":memory:")
     folder.devices.add(_DEVICE)
     folder.keys.save(_DEVICE.id, [_KEY])
     roster = Roster(folder.devices, folder.keys)
@@ -115,11 +113,11 @@ def frame() -> Target:
             committer.commit()
             now = Moment(now.wall_ms + 10**5, now.mono_ms + 10**5, True)
         assert committer.trouble is None
-        for upgraded in folder.lookup.query(Filter()):
+        for upgraded in folder.readings.query(Filter()):
             source = decode(upgraded, profile="standard")["derived_from"][0]
-            original = folder.lookup.grain(bytes.fromhex(source)) or b""
+            original = folder.readings.grain(bytes.fromhex(source)) or b""
             assert isinstance(verify_whole(0, original), Accepted)
-        assert not list(faults(folder, lambda _count: None))
+        assert not list(folder.faults(lambda _count: None))
         folder.database.run("ROLLBACK")
 
     return target, [_NEXT.join(_untagged("frame")), _NEXT.join(_untagged("frame")[2:] * 2)]

@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any
 
 from grainwire import GrainwireError
-from grainwire.memory.models.named import client_named, embedder_named
-from grainwire.memory.models.served import ChatClient
+from grainwire.memory.models.served import ChatClient, client_named, embedder_named
 
 from . import locomo, replay, report, scenes, walk
 from .options import build_parser

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from grainwire.cli.arguments import count, seconds
+from grainwire.cli.parser import count, seconds
 
 from .trial import ABLATIONS, Ablation
 from .walk import Walk

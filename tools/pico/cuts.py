@@ -6,21 +6,20 @@ operation half done, on which a Pico is started.
 
 import argparse
 import json
-import os
 import random
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from grainwire.oms.grain import decode
 from grainwire.store.filter import Filter
-from grainwire.store.folder import DataFolder
+from grainwire.store.sqlite.folder import DataFolder
 from processes import ON_BOARD, enrolled, running, start_gateway
 
 from .board import Pico, library_files
@@ -143,7 +142,7 @@ def _copy_of(data: Path, scratch: Path) -> Path:
 def _wait_for(folder: DataFolder, *any_of: int) -> list[int]:
     deadline = time.monotonic() + _PATIENCE_S
     while True:
-        values = [int(decode(grain)["object"]) for grain in folder.lookup.query(Filter())]
+        values = [int(decode(grain)["object"]) for grain in folder.readings.query(Filter())]
         if set(values) & set(any_of):
             return values
         assert time.monotonic() < deadline, "the board does not deliver"
@@ -156,7 +155,8 @@ def main() -> int:
     count = parser.parse_args().sample
     failures = 0
     for record, check in ((spooling, check_spool), (upgrading, check_upgrade)):
-        with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        # Not threads: one's fork would hold the lock on another's port for a moment.
+        with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
             job = record(Path(scratch))
             cuts = {number: pool.submit(check, job, number) for number in job.sample(count)}
             failed = 0

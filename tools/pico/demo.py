@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import programs
-from grainwire.cli.arguments import seconds
+from grainwire.cli.parser import seconds
 
 from .board import Pico
 

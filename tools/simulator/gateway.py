@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import LAST_RUN, Committer
 from grainwire.ingest.reception import Reception, Reply
-from grainwire.store.database import Database, StoreError
-from grainwire.store.folder import DATABASE_NAME, DataFolder
-from grainwire.store.roster import Roster
+from grainwire.ingest.roster import Roster
+from grainwire.store.database import StoreError
+from grainwire.store.sqlite.connection import LocalDatabase
+from grainwire.store.sqlite.folder import DataFolder
 
 if TYPE_CHECKING:
     from .world import World
@@ -20,19 +21,25 @@ class _Killed(BaseException):
     pass
 
 
-class _Disk(Database):
+class _Disk:
+    """Stands between the store and its database."""
+
     locked = False
     commits = 0
     killed_at: str | None = None  # "before" or "after" the next commit
+
+    def __init__(self, database: LocalDatabase) -> None:
+        self._run, self._connection = database.run, database._connection
+        database.run = self.run  # type: ignore[method-assign]
 
     def run(self, sql: str, values: Sequence[Any] = ()) -> int:
         if self.locked and sql == "BEGIN IMMEDIATE":
             raise StoreError("database is locked")
         self.commits += sql == "BEGIN IMMEDIATE"
         if sql != "COMMIT" or self.killed_at is None:
-            return super().run(sql, values)
+            return self._run(sql, values)
         if self.killed_at == "after":
-            super().run(sql)
+            self._run(sql)
         self.killed_at = None
         raise _Killed
 
@@ -41,8 +48,8 @@ class Gateway:
     def __init__(self, world: "World", scratch: Path, *, on_disk: bool = False) -> None:
         self._world = world
         (scratch / "keys").mkdir(parents=True, exist_ok=True)
-        self.disk = _Disk(str(scratch / DATABASE_NAME) if on_disk else ":memory:", 0)
-        self.folder = DataFolder(scratch, database=self.disk)
+        self.folder = DataFolder(scratch, busy_s=0, file=None if on_disk else ":memory:")
+        self.disk = _Disk(self.folder.database)
         self.clock_error_ms = 0
         self.synchronised = True
         self.misled = False  # it believed a wrong clock, having no reason not to
@@ -53,7 +60,7 @@ class Gateway:
 
     def start(self) -> None:
         if self.reception is None:
-            clock = Clock(self._moment(), self.disk.setting(LAST_RUN))
+            clock = Clock(self._moment(), self.folder.database.setting(LAST_RUN))
             roster = Roster(self.folder.devices, self.folder.keys)
             self.reception = Reception(roster, clock, self._moment)
             self.committer = Committer(self.folder, self.reception, bytes([self._host_boots] * 8))

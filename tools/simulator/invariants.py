@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from grainwire.store.verify import faults
-
 from .board import Board
 from .network import LONGEST_DELAY_MS
 from .world import World, value_of
@@ -25,8 +23,8 @@ def judge(world: World, drained: bool, restored_away: dict[str, set[int]], lied:
     outcome = Outcome(faults=+world.faults)
     if not drained:
         outcome.violations.append("delivery never finished")
-    world.gateway.folder.readings.compact()
-    outcome.violations += faults(world.gateway.folder, lambda _count: None)
+    world.gateway.folder.segments.compact()
+    outcome.violations += world.gateway.folder.faults(lambda _count: None)
     if any(True for _ in world.gateway.folder.quarantine.entries()):
         outcome.violations.append("a valid reading was quarantined")
     for board in world.boards:

@@ -130,7 +130,7 @@ class Scenario:
 
     def backup_or_restore(self, _board: Board) -> None:
         world, gateway = self.world, self.world.gateway
-        if gateway.disk.killed_at or gateway.folder.readings.waiting_boots():
+        if gateway.disk.killed_at or gateway.folder.segments.waiting_boots():
             return
         if not self._backed_up:
             self._backed_up = True

@@ -89,12 +89,12 @@ class World:
         for _ in range(600):
             self.run(1000)
             delivered = all(board.node and not board.pending() for board in self.boards)
-            if delivered and not self.gateway.folder.readings.waiting_boots():
+            if delivered and not self.gateway.folder.segments.waiting_boots():
                 return True
         return False
 
     def stored(self, board: Board) -> list[dict[str, Any]]:
-        grains = self.gateway.folder.lookup.query(Filter(device=board.device.name))
+        grains = self.gateway.folder.readings.query(Filter(device=board.device.name))
         return list(map(decode_trusted, grains))
 
 

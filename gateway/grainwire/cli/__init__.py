@@ -2,20 +2,19 @@
 
 import os
 import sys
-from importlib import import_module
 
 from ..oms.errors import GrainwireError
-from .parser import build_parser
+from .parser import parse
 
 
 def main(arguments: list[str] | None = None) -> int:
-    listing = (sys.argv[1:] if arguments is None else arguments) in (["-h"], ["--help"])
-    options = build_parser(only_to_list=listing).parse_args(arguments)
-    module, _, function = options.handler.partition(":")
+    options = parse(arguments)
     try:
         if hasattr(options, "settings_file"):
-            import_module(".settings", __name__).apply(options, arguments)
-        code: int | None = getattr(import_module(f".{module}", __name__), function)(options)
+            from .settings import apply
+
+            apply(options, arguments)
+        code: int | None = options.handler(options)
         sys.stdout.flush()
         return code or 0
     except BrokenPipeError:  # as under `| head`

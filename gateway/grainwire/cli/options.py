@@ -5,14 +5,36 @@ import os
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from ..oms.errors import GrainwireError
 from ..oms.fields import standard_type
-from ..store.database import Database
-from ..store.filter import Filter
-from ..store.folder import DataFolder, locate
+from ..store.filter import BY_OWN_NAME, Filter
 from ..store.opening import is_hub_url, open_hub
-from ..store.times import parse_time
+from ..store.sqlite.folder import DataFolder, locate
+from ..store.storage import Storage
+from ..times import parse_time
+from .parser import option, switch
+
+_EXACT = [name for name in BY_OWN_NAME if name != "observer_type"]  # --type stands for that too
+AS_JSON = switch("--json", "as JSON")
+NAME = option("name NAME")
+FILE = option("file FILE", type=Path)
+BROKER_PASSWORD = option(
+    "--broker-password-file FILE",
+    "holds the password for mqtt://USER@HOST (default: GRAINWIRE_BROKER_PASSWORD)",
+    type=Path,
+)
+FILTERS = (
+    option("--device NAME", "from this device"),
+    option("--observer ID", "from this sensor"),
+    option("--type", "a grain type, such as observation, or a sensor type, such as temperature"),
+    option(
+        "--since TIME", "from: ISO 8601 (UTC by default), Unix time, today, or an age such as 1h30m"
+    ),
+    option("--until TIME", "up to, but not including"),
+    *(option(f"--{name.replace('_', '-')}", f"with this {name}") for name in _EXACT),
+)
 
 
 def data_place(options: Namespace) -> str | Path:
@@ -37,22 +59,22 @@ def has_store(options: Namespace) -> bool:
     return isinstance(place, str) or locate(place)[0].exists()
 
 
-def required_folder(options: Namespace) -> DataFolder:
+def required_storage(options: Namespace) -> Storage:
     place = data_place(options)
-    if isinstance(place, str):
-        return open_hub(place, create=False)
-    if not has_store(options):
-        raise GrainwireError(f"there is no store in {place}")
-    return DataFolder(place)
+    return open_hub(place, create=False) if isinstance(place, str) else required_folder(options)
 
 
-def local_folder(options: Namespace) -> DataFolder:
-    """As `existing_folder`, for commands that a hub cannot serve."""
-    data_path(options)
-    return existing_folder(options)
+def existing_folder(options: Namespace) -> DataFolder:
+    """As `existing_storage`, for commands that a hub cannot serve."""
+    path = data_path(options)
+    if has_store(options):
+        return DataFolder(path)
+    print(f"note: there is no store in {path} yet", file=sys.stderr)
+    return DataFolder(path, file=":memory:")
 
 
 def filter_of(options: Namespace) -> Filter:
+    exact: dict[str, Any] = {name: getattr(options, name, None) for name in _EXACT}
     grain_type = standard_type(options.type or "")
     return Filter(
         options.device,
@@ -61,17 +83,20 @@ def filter_of(options: Namespace) -> Filter:
         None if options.since is None else parse_time(options.since),
         None if options.until is None else parse_time(options.until),
         type=grain_type,
-        namespace=options.namespace,
+        **exact,
     )
 
 
-def existing_folder(options: Namespace) -> DataFolder:
+def existing_storage(options: Namespace) -> Storage:
     """For commands that make no store. One that is absent reads as empty, and a note says so."""
-    if has_store(options):
-        return required_folder(options)
-    path = data_path(options)
-    print(f"note: there is no store in {path} yet", file=sys.stderr)
-    return DataFolder(path, database=Database(":memory:", 0))
+    return required_storage(options) if has_store(options) else existing_folder(options)
+
+
+def required_folder(options: Namespace) -> DataFolder:
+    """As `required_storage`, for commands that a hub cannot serve."""
+    if not has_store(options):
+        raise GrainwireError(f"there is no store in {data_path(options)}")
+    return DataFolder(data_path(options))
 
 
 def secret(what: str, variable: str, file: Path | None = None) -> str:

@@ -5,15 +5,14 @@ import difflib
 import re
 import shlex
 import sys
-from argparse import Action, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from ..exchange.text import decoded
 from ..oms.errors import GrainwireError, brief
 from .options import data_path
-from .outlet_parser import pairs
-from .parser import build_parser
+from .parser import DATA, Option, commands_under, pairs, parse
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -27,15 +26,11 @@ _MAX_BYTES = 1 << 20
 
 def apply(options: Namespace, arguments: list[str] | None) -> None:
     """Fills in from the file what was not typed, and notes what was in `options.typed`."""
-    parser = build_parser()
-    commands = _commands(parser)
-    actions = _by_key(commands["run"])
-    for command in commands.values():
-        for action in command._actions:
-            action.default = argparse.SUPPRESS
-    given = vars(parser.parse_args(arguments))
+    (run,) = commands_under("run")
+    known = {one.key: one for one in (DATA, *run.options) if one.dest != "settings_file"}
+    given = vars(parse(arguments, only_typed=True))
     options.typed = {
-        key: action for key, action in actions.items() if given.get(action.dest) is not None
+        key: option for key, option in known.items() if given.get(option.dest) is not None
     }
     path = options.settings_file
     if path is None:
@@ -43,10 +38,10 @@ def apply(options: Namespace, arguments: list[str] | None) -> None:
             return
         path = options.settings_file = data_path(options) / DEFAULT_NAME
     try:
-        for key, value in _entries(path, actions).items():
-            converted = _value(key, value, actions[key], path.absolute().parent)
+        for key, value in _entries(path, known).items():
+            converted = _value(key, value, known[key], path.absolute().parent)
             if key not in options.typed:
-                setattr(options, actions[key].dest, converted)
+                setattr(options, known[key].dest, converted)
     except GrainwireError as error:
         raise GrainwireError(f"{path}: {error}") from None
 
@@ -54,34 +49,24 @@ def apply(options: Namespace, arguments: list[str] | None) -> None:
 def as_arguments(options: Namespace) -> list[str]:
     """What makes `run` see the same settings from another folder, but for --data."""
     words = [f"--config={options.settings_file.absolute()}"] if options.settings_file else []
-    for key, action in options.typed.items():
-        option, value = f"--{key.replace('_', '-')}", getattr(options, action.dest)
-        if action.nargs == 0:
-            words.append(option)
+    for key, option in options.typed.items():
+        flag, value = f"--{key.replace('_', '-')}", getattr(options, option.dest)
+        if option.settings.get("action") == "store_true":
+            words.append(flag)
         elif key != "data":
             for one in value if isinstance(value, list) else [value]:
                 if isinstance(one, dict):
                     one = shlex.join(map("=".join, one.items()))
                 if re.search(r"://[^/@]*:[^@]*@|password=", str(one)):
                     raise GrainwireError(
-                        f"every user can read a unit file, and {option} holds a password: put it"
+                        f"every user can read a unit file, and {flag} holds a password: put it"
                         " in the settings file, or for a hub add ?passfile=/absolute/path"
                     )
-                words.append(f"{option}={one.absolute() if isinstance(one, Path) else one}")
+                words.append(f"{flag}={one.absolute() if isinstance(one, Path) else one}")
     return words
 
 
-def _commands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
-    (group,) = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
-    return dict(group.choices)
-
-
-def _by_key(command: argparse.ArgumentParser) -> dict[str, Action]:
-    options = (a for a in command._actions if a.dest not in ("help", "settings_file"))
-    return {action.option_strings[0][2:].replace("-", "_"): action for action in options}
-
-
-def _entries(path: Path, actions: dict[str, Action]) -> dict[str, Any]:
+def _entries(path: Path, known: dict[str, Option]) -> dict[str, Any]:
     with path.open("rb") as file:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
@@ -98,8 +83,8 @@ def _entries(path: Path, actions: dict[str, Action]) -> dict[str, Any]:
         )
     entries = {}
     for name, value in table.items():
-        if (key := name.replace("-", "_")) not in actions:
-            raise GrainwireError(_unknown(name, value, text, list(actions)))
+        if (key := name.replace("-", "_")) not in known:
+            raise GrainwireError(_unknown(name, value, text, list(known)))
         if key in entries:
             raise GrainwireError(f"{key} is set twice")
         entries[key] = value
@@ -132,35 +117,34 @@ def _likely_cause(text: str, error: str) -> str:
     return '; a text needs "quotes"' if "Invalid value" in error or "newline" in error else ""
 
 
-def _value(key: str, value: Any, action: Action, folder: Path) -> Any:
-    if action.nargs == 0:
+def _value(key: str, value: Any, option: Option, folder: Path) -> Any:
+    settings = option.settings
+    if settings.get("action") == "store_true":
         if not isinstance(value, bool):
             raise GrainwireError(f"{key} is true or false, not {brief(value)}")
-        return action.const if value else not action.const
-    if isinstance(action, argparse._AppendAction):
-        listed = value if isinstance(value, list) else [value]
-        return [_single(key, one, action, folder) for one in listed]
-    if isinstance(value, bool) and action.nargs == "?":
-        return action.const if value else None
-    return _single(key, value, action, folder)
-
-
-def _single(key: str, value: Any, action: Action, folder: Path) -> Any:
-    if isinstance(value, dict) and action.type is pairs:
         return value
-    if value is False and "off" in str(action.metavar):
+    if settings.get("action") == "append":
+        listed = value if isinstance(value, list) else [value]
+        return [_single(key, one, option, folder) for one in listed]
+    if isinstance(value, bool) and settings.get("nargs") == "?":
+        return settings["const"] if value else None
+    return _single(key, value, option, folder)
+
+
+def _single(key: str, value: Any, option: Option, folder: Path) -> Any:
+    read, usage = option.settings.get("type", str), option.settings.get("metavar")
+    if isinstance(value, dict) and read is pairs:
+        return value
+    if value is False and "off" in str(usage):
         value = "off"
     if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
         # A list or a table is not quoted back, since it may hold a password.
         found = "a list or a table" if isinstance(value, list | dict) else brief(value)
-        raise GrainwireError(f"{key} takes {action.metavar or 'one value'}, not {found}")
-    if action.type is Path or (key == "data" and "://" not in str(value)):
+        raise GrainwireError(f"{key} takes {usage or 'one value'}, not {found}")
+    if read is Path or (key == "data" and "://" not in str(value)):
         path = folder / Path(str(value)).expanduser()
-        return path if action.type is Path else str(path)
+        return path if read is Path else str(path)
     try:
-        converted = action.type(str(value)) if callable(action.type) else str(value)
+        return read(str(value))
     except (argparse.ArgumentTypeError, ValueError) as error:
         raise GrainwireError(f"{key}: {error}") from None
-    if action.choices and converted not in action.choices:
-        raise GrainwireError(f"{key} is one of {', '.join(action.choices)}, not {brief(value)}")
-    return converted

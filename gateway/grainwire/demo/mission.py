@@ -15,18 +15,16 @@ import grainlet
 
 from ..exchange import content, exporting, importing
 from ..links.address import Endpoint
-from ..mission.drawing import as_text
-from ..mission.goals import list_goals
+from ..mission.goal_graph import list_goals
 from ..mission.robot import Robot
 from ..mission.rules import list_rules
-from ..mission.tracing import trace, walk
+from ..mission.traces import as_text, trace, walk
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from ..provision.enrol import enrol, new_device
-from ..service import Link, Settings, in_background
+from ..service.gateway import Link, Settings, in_background
 from ..store.filter import Filter
-from ..store.folder import DataFolder
-from ..store.verify import faults
+from ..store.sqlite.folder import DataFolder
 from .cable import Cable
 from .mission_arm import Arm
 from .show import find_micropython
@@ -132,7 +130,7 @@ def _hand_over(folder: DataFolder, file: Path, empty: Path) -> None:
         checked = importing.check(opened, {}, lambda _count: None)
         carried = content.receive(other, file)
         importing.Importer(other, lambda _count: None, problems.append).run(opened)
-        problems += faults(other, lambda _count: None)
+        problems += other.faults(lambda _count: None)
         top = list_goals(folder)[0]["address"]
         for view in (list_goals, list_rules, lambda store: trace(store, top)):
             problems += ["the mission differs there"] * (view(other) != view(folder))

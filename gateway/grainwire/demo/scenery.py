@@ -9,8 +9,8 @@ from ..exchange.choices import Notes
 from ..exchange.history import History
 from ..mission.robot import Robot
 from ..mission.step import Step
-from ..store.folder import DataFolder
-from ..store.wall_clock import now_ms
+from ..store.sqlite.folder import DataFolder
+from ..times import now_ms
 
 PLACES = {
     "boiler": ("boiler room", "10.5,1"),

@@ -21,11 +21,10 @@ from ..oms.errors import GrainwireError
 from ..oms.grain import address, decode
 from ..provision.enrol import enrol, new_device
 from ..serve.http.listening import HttpCompanion
-from ..service import Settings, in_background
+from ..service.gateway import Settings, in_background
 from ..store.filter import Filter
-from ..store.folder import DataFolder
-from ..store.verify import faults
-from ..store.wall_clock import now_ms
+from ..store.sqlite.folder import DataFolder
+from ..times import now_ms
 from .cable import Cable
 from .scenery import PLACES, furnish, pursue_goals
 
@@ -78,7 +77,7 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
         for server in servers:
             print(f"See it at {server.describe()}")
         print(flush=True)
-        past = folder.lookup.count(Filter())
+        past = folder.readings.count(Filter())
         boards = {
             name: stack.enter_context(_board(folder, scratch, interpreter, name, link, seconds))
             for name, link in links.items()
@@ -86,7 +85,7 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
         with suppress(KeyboardInterrupt):
             if visited:
                 pursue_goals(folder.path)
-                folder.readings.compact()  # so that their evidence has a seal to show
+                folder.segments.compact()  # so that their evidence has a seal to show
             _watch(folder, list(boards.values()), _SAMPLE_S if visited else math.inf)
             _trace(folder)
             if visited:
@@ -96,8 +95,8 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
                 for board in boards.values():
                     board.wait()
         recorded = sum(_outcome(name, board) for name, board in boards.items())
-        stored = folder.lookup.count(Filter()) - past
-        problems = list(faults(folder, lambda _count: None))
+        stored = folder.readings.count(Filter()) - past
+        problems = list(folder.faults(lambda _count: None))
         if problems or stored != recorded:
             raise GrainwireError(f"{recorded} readings were recorded, {stored} stored {problems}")
         print(f"\n{recorded} readings recorded, {stored} stored, each once. The store verifies.")
@@ -141,7 +140,7 @@ def _watch(folder: DataFolder, boards: list["subprocess.Popen[str]"], seconds: f
     while running and time.monotonic() < deadline:
         time.sleep(0.25)
         running = any(board.poll() is None for board in boards)
-        for grain in folder.lookup.query(Filter(since_ms=newest - 30_000)):
+        for grain in folder.readings.query(Filter(since_ms=newest - 30_000)):
             if grain not in shown:
                 shown.add(grain)
                 newest = max(newest, _print_reading(grain))
@@ -171,12 +170,12 @@ def _outcome(name: str, board: "subprocess.Popen[str]") -> int:
 
 
 def _trace(folder: DataFolder) -> None:
-    latest = list(folder.lookup.query(Filter(device="boiler", since_ms=now_ms() - 60_000)))
+    latest = list(folder.readings.query(Filter(device="boiler", since_ms=now_ms() - 60_000)))
     if not latest:
         return
     upgraded = latest[-1]
     source = decode(upgraded)["derived_from"][0]
-    original = folder.lookup.grain(bytes.fromhex(source)) or b""
+    original = folder.readings.grain(bytes.fromhex(source)) or b""
     print(f"\nOne reading, traced. The board's grain is {len(original)} bytes:")
     for start in range(0, len(original), 32):
         print("  " + original[start : start + 32].hex(" "))

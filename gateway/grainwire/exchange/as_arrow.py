@@ -7,8 +7,7 @@ from itertools import islice
 from typing import IO, Any
 
 from ..store.api import Store
-from .extras import library
-from .rows import Row, as_text, number_of, row_of
+from .rows import Row, as_text, library, number_of, row_of
 
 _BATCH_ROWS = 32_768
 _FIRST = ("time", "device", "observer_id", "channel", "value", "text", "unit")

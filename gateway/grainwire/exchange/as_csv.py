@@ -5,7 +5,7 @@ import csv
 from collections.abc import Iterable
 from typing import IO, Any
 
-from ..store.times import format_time
+from ..times import format_time
 from .rows import NUMBER, Row, as_text, row_of
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")

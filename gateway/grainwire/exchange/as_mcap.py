@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import IO, Any
 
-from .extras import library
-from .rows import Row, as_text, number_of, row_of
+from .rows import Row, as_text, library, number_of, row_of
 
 _TEXTS = ("unit", "subject", "frame_id", "sync_group", "clock", "content_address")
 _INTEGER = {"type": "integer"}

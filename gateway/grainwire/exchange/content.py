@@ -13,7 +13,7 @@ from ..oms.errors import GrainError, NotFoundError
 from ..oms.grain import read
 from ..store.content import SCHEME, check, chunks, digests_in
 from ..store.files import replacing
-from ..store.folder import DataFolder
+from ..store.storage import Storage
 from . import importing
 from .records import Blob
 
@@ -29,7 +29,7 @@ def beside(path: Path) -> Path:
     return path.with_name(path.name + ".content")
 
 
-def send(folder: DataFolder, path: Path) -> Carried:
+def send(folder: Storage, path: Path) -> Carried:
     """Copy what the grains in the exported file name."""
     files = absent = 0
     for digest in _named(path):
@@ -44,7 +44,7 @@ def send(folder: DataFolder, path: Path) -> Carried:
     return Carried(files, absent)
 
 
-def receive(folder: DataFolder | None, path: Path) -> Carried:
+def receive(folder: Storage | None, path: Path) -> Carried:
     """Store what came with a checked file, before its grains. With no folder, only check it."""
     files = absent = 0
     for digest in _named(path) if beside(path).is_dir() else ():

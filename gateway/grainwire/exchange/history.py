@@ -1,43 +1,119 @@
-"""Readings from a file. They are gathered on disk, then filed in segments as a board's are.
-
-A reading is known by its device, sensor, time and value. Where a file has such a reading three
-times and the store has it once, two are added: equal readings are still readings.
-"""
+"""Readings from a file. They are gathered on disk, then filed in segments as a board's are."""
 
 import json
 import os
 import time
 import unicodedata
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from ..control import live_state
 from ..ingest.verification import check_grain
 from ..oms import canonical
 from ..oms.errors import GrainError, GrainwireError, brief
 from ..oms.grain import PROFILES, encode
 from ..oms.shape import Shape, split
 from ..oms.upgrade import Stamp
-from ..store.boots import IMPORTED
-from ..store.devices import check_name
-from ..store.folder import DataFolder
-from ..store.readings import JOURNAL_READINGS
-from ..store.segment import Segment
-from ..store.sorter import Sorter
-from ..store.wall_clock import now_ms
+from ..service.control import live_state
+from ..store.devices import IMPORTED, check_name
+from ..store.readings.segment import Segment
+from ..store.readings.sensor import number, sensor_of, slots
+from ..store.readings.series import HOUR_MS
+from ..store.sqlite.folder import DataFolder
+from ..store.sqlite.readings import JOURNAL_READINGS
+from ..store.sqlite.sorter import Sorter
+from ..store.storage import Storage
+from ..times import now_ms
 from .choices import Notes
-from .held import Held, Item
 
+Item = tuple[int, str]  # a time, and the value: a list in JSON where the shape has several
+
+_READ_AT_ONCE = 50_000
 DEFAULT_DEVICE = "imported"
 TAG = "imported"
 _MAX_SENSORS = 10_000
 _READINGS_A_COMMIT = 8192
 _PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 _SAMPLE_MS = 1_577_836_800_000
+
+
+class StoredAlready:
+    """Which of a file's readings of one sensor the store has already."""
+
+    def __init__(self, folder: Storage, device: str, shape: Shape, notes: Notes) -> None:
+        self._series, self._shape, self._notes = folder.series, shape, notes
+        self._slots = slots(shape)
+        # In any unit, since one copy of a file may name it and another not.
+        sensors = [*folder.series.sensors(device, shape.observer_id), sensor_of(device, shape)]
+        self._sensors = list({sensor.key: sensor for sensor in sensors}.values())
+        # Of what retention has removed, only a count for each hour is left.
+        self._removed: dict[int, int] = {}
+        for rollup in folder.segments.rollups(device, shape.observer_id):
+            hour = rollup["hour"] // HOUR_MS
+            self._removed[hour] = max(self._removed.get(hour, 0), rollup["count"])
+
+    def lacking(self, items: list[Item]) -> list[Item]:
+        """`items` are in the order of their times."""
+        since, until = items[0][0], items[-1][0] + 1
+        plain = self._slots == {"": 0} and self._shape.width == 1
+        numbers = [number(text) for _, text in items] if plain else [None]
+        held: Counter[tuple[int, object]] = Counter()
+        if None in numbers:
+            keys = [self._key(text) for _, text in items]
+            for sensor in self._sensors:
+                found = self._series.readings(sensor, since, until)
+                held.update((reading.time_ms, _key(reading.texts)) for reading in found)
+        elif until - since > 1 and self._count(since, until) > _READ_AT_ONCE:
+            # A few readings that are spread over a board's many.
+            middle = bisect_left(items, ((since + until) // 2, ""))
+            return self.lacking(items[:middle]) + self.lacking(items[middle:])
+        else:
+            keys = list(numbers)
+            for sensor in self._sensors:
+                held.update(self._series.samples(sensor, "", since, until))
+        return self._without(items, keys, held) if held or self._removed else items
+
+    def _without(
+        self, items: list[Item], keys: list[object], held: Counter[tuple[int, object]]
+    ) -> list[Item]:
+        new = []
+        for item, key in zip(items, keys, strict=True):
+            if held[item[0], key]:
+                held[item[0], key] -= 1
+            elif self._removed.get(item[0] // HOUR_MS):
+                self._removed[item[0] // HOUR_MS] -= 1
+                self._notes.count("readings left out of hours that retention has summarised")
+            else:
+                new.append(item)
+        others = {time for (time, _), count in held.items() if count}
+        self._notes.count(
+            "readings added beside another value for the same time (another logger needs its own"
+            " --device)",
+            sum(time in others for time, _ in new),
+        )
+        return new
+
+    def _count(self, since: int, until: int) -> int:
+        found = (self._series.statistics(sensor, "", since, until) for sensor in self._sensors)
+        return sum(statistics.size for statistics in found if statistics)
+
+    def _key(self, text: str) -> object:
+        values = [text] if self._shape.width == 1 else json.loads(text)
+        return _key({channel: values[slot] for channel, slot in self._slots.items()})
+
+
+def _key(texts: Mapping[str, str]) -> object:
+    """21.50 is 21.5. Text in the context describes a reading, and does not tell it from another."""
+    numbers = ((channel, text, number(text)) for channel, text in texts.items())
+    return frozenset(
+        (channel, text if value is None else value)
+        for channel, text, value in numbers
+        if value is not None or not channel
+    )
 
 
 class History:
@@ -108,7 +184,7 @@ class History:
 
     def holds(self, address: str) -> bool:
         is_address = len(address) == 64 and not address.strip("0123456789abcdef")
-        return is_address and self._folder.finding.grain(address) is not None
+        return is_address and self._folder.queries.grain(address) is not None
 
     def file(self, progress: Callable[[int], None], *, pretend: bool = False) -> None:
         """In small commits, so that a gateway can run on. After a cut, a new import ends it."""
@@ -116,7 +192,7 @@ class History:
         self._gathered.add_all(self._pending)
         for sensor, rows in groupby(self._gathered.rows(), itemgetter(0)):
             name, shape = self._sensors[sensor]
-            held = Held(folder, name, shape, self._notes)
+            held = StoredAlready(folder, name, shape, self._notes)
             for items in _commits(rows):
                 with folder.database.snapshot() if pretend else self._turn():
                     new = held.lacking(items)
@@ -126,14 +202,14 @@ class History:
                 self.known += len(items) - len(new)
                 self._remark(items)
                 progress(len(items))
-                if self._boots and folder.readings.journal_size() >= JOURNAL_READINGS:
+                if self._boots and folder.segments.journal_size() >= JOURNAL_READINGS:
                     self._compact()
         if self._boots:
             self._compact()
 
     def _compact(self) -> None:
         with self._turn():
-            self._folder.readings.compact()
+            self._folder.segments.compact()
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -167,7 +243,7 @@ class History:
         if shape.width != 1:
             columns = [list(column) for column in zip(*map(json.loads, texts), strict=True)]
         numbers = list(range(boot.next_seq, boot.next_seq + len(items)))
-        folder.readings.append(boot, shape, stamp, Segment(numbers, times, list(times), columns))
+        folder.segments.append(boot, shape, stamp, Segment(numbers, times, list(times), columns))
         boot.next_seq += len(items)
         boot.stored += len(items)
         boot.last_ms, boot.clock = max(boot.last_ms or 0, times[-1]), stamp.clock

@@ -1,32 +1,90 @@
 """Reading a file into a store. All of it is checked first, so a damaged one imports nothing."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
 from ..oms.did import Documents
 from ..oms.errors import GrainError, GrainwireError
-from ..oms.grain import Grain, parents, read
-from ..store.folder import DataFolder
+from ..oms.grain import ENVELOPE_STARTS, GRAIN_STARTS, Grain, parents, read
 from ..store.grains import State
-from ..store.sorter import Sorter
-from . import bundle, container, from_json, states, stream
+from ..store.sqlite.sorter import Sorter
+from ..store.storage import Storage
+from . import container, json_grains, states
 from .choices import Choices, Notes
-from .kinds import Kind, kind_of
-from .records import MAX_GRAIN, Blob, Deletion, Entry, Record, checked_size
-from .text import Text
+from .records import MAX_GRAIN, Blob, Deletion, ManifestEntry, Record, checked_size
+from .streams import BUNDLE_MAGIC, read_bundle, read_stream
+from .text import Text, marked_encoding
 
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# Comments and a code fence may come first. A list holds maps, where a title may be in brackets.
+_JSON = re.compile(
+    r"(?:\s|//.*\n|#.*\n|```.*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:\{|\[\s*(?:[{\[\]\"/]|\Z))"
+)
+_OTHERS = {
+    b"PK\x03\x04": "a spreadsheet or a zip archive: save the sheet as CSV, or unpack it",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
+    b"\x1f\x8b": "compressed with gzip: unpack it first",
+    b"PAR1": "Parquet, which is only exported: import CSV or JSON Lines",
+    b"\x89MCAP": "MCAP, which is only exported: import CSV or JSON Lines",
+    b"SQLite format": "a database: `grainwire restore` takes a backup",
+}
 _RECORDS_A_COMMIT = 1000
 _PAUSE_S = 0.03  # for another writer to take its turn
 _NO_CHOICES = Choices()
+
+
+class Kind(Enum):
+    CONTAINER = auto()
+    BUNDLE = auto()
+    STREAM = auto()
+    GRAIN = auto()
+    ENVELOPE = auto()
+    JSON = auto()
+    TABLE = auto()
+
+
+def kind_of(file: IO[bytes]) -> Kind:
+    file.seek(0)
+    start = file.read(16384)
+    file.seek(0)
+    for magic, what in _OTHERS.items():
+        if start.startswith(magic):
+            raise GrainwireError(f"this is {what}")
+    encoding = marked_encoding(start)
+    if start == BUNDLE_MAGIC or (not encoding and _BINARY.search(start[:64].split(b"\n")[0])):
+        if kind := _binary_kind(start):
+            return kind
+        if _BINARY.search(start.replace(b"\0", b"")):
+            raise GrainwireError("this is no .mg file, stream, areev bundle, grain, JSON or CSV")
+    text = start.decode(encoding or "utf-8", "replace").replace("\r", "\n")
+    if not text.strip():
+        raise GrainwireError("the file is empty")
+    return Kind.JSON if _JSON.match(text) else Kind.TABLE
+
+
+def _binary_kind(start: bytes) -> Kind | None:
+    if start[:3] == BUNDLE_MAGIC[:3]:
+        return Kind.BUNDLE
+    if start[:2] == container.MAGIC:
+        return Kind.CONTAINER
+    if start[:1] == b"\0":
+        return Kind.STREAM
+    if start[:1] in ENVELOPE_STARTS:
+        return Kind.ENVELOPE
+    return Kind.GRAIN if start[:1] in GRAIN_STARTS else None
+
+
 _READERS: dict[Kind, Callable[[IO[bytes]], Iterator[Record]]] = {
     Kind.CONTAINER: container.read,
-    Kind.BUNDLE: bundle.read,
-    Kind.STREAM: stream.read,
+    Kind.BUNDLE: read_bundle,
+    Kind.STREAM: read_stream,
 }
 
 
@@ -51,7 +109,7 @@ def records(
         return _READERS[kind](file)
     if kind is Kind.JSON:
         text = Text(file, choices.encoding)
-        return from_json.read(text, choices, notes or Notes(choices.skip_bad))
+        return json_grains.read(text, choices, notes or Notes(choices.skip_bad))
     if kind is Kind.TABLE:
         raise GrainwireError("this is no .mg file, stream, areev bundle, grain or JSON")
     checked_size(file.seek(0, 2), "the grain")
@@ -70,7 +128,7 @@ def check(
     signer = container.check(file, documents) if kind is Kind.CONTAINER else None
     count = deviating = 0
     for record in records(file, choices, notes):
-        if isinstance(record, Entry):
+        if isinstance(record, ManifestEntry):
             states.state_of(record)
         elif isinstance(record, Blob):
             grain = _grain(record, documents)
@@ -85,13 +143,13 @@ class Importer:
     """Stores a file that `check` has passed, in small commits, so that a gateway can run on."""
 
     def __init__(
-        self, folder: DataFolder, progress: Callable[[int], None], tell: Callable[[str], None]
+        self, storage: Storage, progress: Callable[[int], None], tell: Callable[[str], None]
     ) -> None:
         self.outcome = Outcome()
-        self._folder = folder
+        self._storage = storage
         self._progress = progress
         self._tell = tell
-        self._documents = folder.settings.documents()
+        self._documents = storage.settings.documents()
 
     def run(self, file: IO[bytes], choices: Choices = _NO_CHOICES) -> None:
         with closing(Sorter()) as later:
@@ -100,16 +158,16 @@ class Importer:
 
     def _in_commits(self, items: Iterator[Any], store: Callable[[Any], None]) -> None:
         for first in items:
-            with self._folder.writing.transaction():
+            with self._storage.writing.transaction():
                 for item in chain([first], islice(items, _RECORDS_A_COMMIT - 1)):
                     store(item)
             time.sleep(_PAUSE_S)
 
     def _take(self, record: Record, later: Sorter) -> None:
-        if isinstance(record, Entry):
+        if isinstance(record, ManifestEntry):
             # States are replayed in the order in which they came about: a policy follows its chain.
             state = states.state_of(record)
-            row = self._folder.grains.find(record.address)
+            row = self._storage.grains.find(record.address)
             moment = 0 if state.hold_lifted else state.system_valid_to or 0
             later.add(moment, row.id if row else 0, json.dumps([record.address, state]))
         elif isinstance(record, Deletion):
@@ -120,37 +178,37 @@ class Importer:
     def _apply(self, text: str) -> None:
         address, values = json.loads(text)
         with self._or_refused():
-            states.apply(self._folder, address, State(*values))
+            states.apply(self._storage, address, State(*values))
 
     def _add(self, blob: Blob) -> None:
-        folder, grain = self._folder, _grain(blob, self._documents)
+        storage, grain = self._storage, _grain(blob, self._documents)
         self._progress(1)
         if grain.deviation:
             self._tell(f"{grain.address} deviates from OMS, and is kept as is: {grain.deviation}")
         with self._or_refused():
-            known = folder.writing.holds(grain)
+            known = storage.writing.holds(grain)
             olds = [
-                a for a in parents(grain.fields)[:1] if blob.supersedes and folder.finding.grain(a)
+                a for a in parents(grain.fields)[:1] if blob.supersedes and storage.queries.grain(a)
             ]
             if olds:
-                folder.writing.supersede(olds[0], grain, None, grain.time_ms)
+                storage.writing.supersede(olds[0], grain, None, grain.time_ms)
             elif not known:
-                folder.writing.add_new(grain)
+                storage.writing.add_new(grain)
             self.outcome.known += known
             self.outcome.added += not known
 
     def _delete(self, address: str) -> None:
-        if self._folder.finding.grain(address):
+        if self._storage.queries.grain(address):
             with self._or_refused():
-                self._folder.writing.delete(address, None)
+                self._storage.writing.delete(address, None)
 
     @contextmanager
     def _or_refused(self) -> Iterator[None]:
         try:
-            with self._folder.database.savepoint():
+            with self._storage.database.savepoint():
                 yield
         except GrainError as error:
-            self._folder.writing.record_refusal(error)
+            self._storage.writing.record_refusal(error)
             self.outcome.refused += 1
             self._tell(f"refused: {error}")
 

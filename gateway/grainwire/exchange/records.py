@@ -15,7 +15,7 @@ class Blob(NamedTuple):
     supersedes: bool = False  # the grain that it derives from
 
 
-class Entry(NamedTuple):
+class ManifestEntry(NamedTuple):
     """A grain's state, in the keys of an index manifest (OMS §11.7)."""
 
     address: str
@@ -26,7 +26,7 @@ class Deletion(NamedTuple):
     address: str
 
 
-Record = Blob | Entry | Deletion
+Record = Blob | ManifestEntry | Deletion
 
 
 def damaged(reason: str) -> GrainError:

@@ -3,8 +3,10 @@
 import json
 import math
 import re
+from importlib import import_module
 from typing import Any, NamedTuple
 
+from ..oms.errors import GrainwireError
 from ..oms.fields import standard_type
 from ..oms.grain import read_trusted
 
@@ -81,3 +83,13 @@ def as_text(value: object) -> str:
 def number_of(text: str) -> float | None:
     """Never NaN or infinity, which most tools refuse."""
     return number if NUMBER.fullmatch(text) and math.isfinite(number := float(text)) else None
+
+
+def library(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        name = module.partition(".")[0]
+        raise GrainwireError(
+            f"this needs {name}: `pip install {name}`, or install grainwire's `{extra}` extra"
+        ) from None

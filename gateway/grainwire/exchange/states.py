@@ -4,9 +4,9 @@ from typing import Any
 
 from ..oms.errors import GrainError, brief
 from ..oms.grain import Grain, parse_address
-from ..store.folder import DataFolder
 from ..store.grains import STATUSES, State
-from .records import Entry, damaged
+from ..store.storage import Storage
+from .records import ManifestEntry, damaged
 
 _KEYS = {
     "ct": ("contradicted", bool),
@@ -19,12 +19,14 @@ _KEYS = {
 }
 
 
-def entry_of(address: str, state: State) -> Entry:
+def entry_of(address: str, state: State) -> ManifestEntry:
     values = {key: getattr(state, name) for key, (name, _) in _KEYS.items()}
-    return Entry(address, {k: v for k, v in values.items() if v not in (None, False, "unverified")})
+    return ManifestEntry(
+        address, {k: v for k, v in values.items() if v not in (None, False, "unverified")}
+    )
 
 
-def state_of(entry: Entry) -> State:
+def state_of(entry: ManifestEntry) -> State:
     values: dict[str, Any] = {}
     for key, (name, kind) in _KEYS.items():
         if (value := entry.state.get(key)) is not None:
@@ -42,14 +44,14 @@ def state_of(entry: Entry) -> State:
     return state
 
 
-def apply(folder: DataFolder, address: str, state: State) -> None:
-    writing, why, ended = folder.writing, state.justification, state.system_valid_to
+def apply(storage: Storage, address: str, state: State) -> None:
+    writing, why, ended = storage.writing, state.justification, state.system_valid_to
 
     def stored(other: str | None) -> Grain | None:
-        data = other and folder.finding.grain(other)
-        return writing.read(data, loose=True) if data else None
+        data = other and storage.queries.grain(other)
+        return storage.settings.read(data, loose=True) if data else None
 
-    if folder.finding.grain(address) is None:
+    if storage.queries.grain(address) is None:
         return
     by, successor = stored(state.invalidated_by), stored(state.superseded_by)
     known = writing.row(address).state

@@ -1,21 +1,39 @@
-"""Moving a board to another gateway. It keeps its id, and its numbering goes on where it was."""
+"""Moving a board to another gateway. It keeps its id, and its numbering goes on where it was.
 
+Its keys travel sealed for the receiver, by the key that its DID already names: X25519 with a fresh
+key, then HKDF and AES-GCM. The sender signs the whole.
+"""
+
+import hashlib
 import json
 from dataclasses import asdict, replace
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from ..oms.did import SigningKey, public_keys, verifies
 from ..oms.errors import GrainwireError, brief
 from ..store.database import StoreError
 from ..store.devices import Device
-from ..store.folder import DataFolder
-from ..store.hub.folder import HubFolder
-from ..store.hub.handovers import Handover
-from ..store.hub.members import Member
 from ..store.keys import DeviceKey
-from ..store.wall_clock import now_ms
-from .envelope import seal, unseal
+from ..store.postgres.administration import Member
+from ..store.postgres.devices import Handover
+from ..store.postgres.hub import Hub
+from ..store.sqlite.folder import DataFolder
+from ..times import now_ms
+
+_VERSION = b"\x01"
+_LABEL = b"grainwire handover "
+_PRIME = 2**255 - 19
+_NONCE = bytes(12)  # each key is used once
 
 
-def give(folder: DataFolder, hub: HubFolder, me: Member, name: str, to: str) -> Member:
+def give(folder: DataFolder, hub: Hub, me: Member, name: str, to: str) -> Member:
     """The receiver takes the board once a pass has told the hub that it is revoked here."""
     device, receiver = folder.devices.named(name), hub.members.named(to)
     if receiver is None or not receiver.id or receiver.did is None:
@@ -38,7 +56,7 @@ def give(folder: DataFolder, hub: HubFolder, me: Member, name: str, to: str) -> 
     return receiver
 
 
-def receive(folder: DataFolder, hub: HubFolder, handover: Handover) -> Device | None:
+def receive(folder: DataFolder, hub: Hub, handover: Handover) -> Device | None:
     """None if it has been taken already."""
     sender = next(member for member in hub.members.all() if member.id == handover.gateway)
     try:
@@ -59,7 +77,7 @@ def receive(folder: DataFolder, hub: HubFolder, handover: Handover) -> Device | 
     return device
 
 
-def take_over(folder: DataFolder, hub: HubFolder, name: str, source: str | None) -> Device:
+def take_over(folder: DataFolder, hub: Hub, name: str, source: str | None) -> Device:
     """From a gateway that cannot hand it over. The board has no key here until it is rotated."""
     found = [
         (device, gateway)
@@ -80,7 +98,7 @@ def take_over(folder: DataFolder, hub: HubFolder, name: str, source: str | None)
 
 def _adopt(
     folder: DataFolder,
-    hub: HubFolder,
+    hub: Hub,
     device: Device,
     keys: list[DeviceKey],
     held: dict[str, int] | None,
@@ -100,3 +118,44 @@ def _adopt(
             boot.first_sync = boot.first_sync or known.first_sync
             boot.last_sync = known.last_sync or boot.last_sync
             folder.boots.save(boot)
+
+
+def seal(secret: bytes, sender: SigningKey, receiver: str) -> bytes:
+    fresh = X25519PrivateKey.generate()
+    head = _VERSION + fresh.public_key().public_bytes_raw()
+    cipher = _cipher(fresh.exchange(_exchange_key(receiver)), head, sender.did, receiver)
+    body = head + cipher.encrypt(_NONCE, secret, None)
+    return body + sender.signature(_LABEL + body)
+
+
+def unseal(sealed: bytes, sender: str, receiver: SigningKey) -> bytes:
+    if sealed[:1] > _VERSION:
+        raise GrainwireError("it comes from a newer grainwire: upgrade this one")
+    body, head = sealed[:-64], sealed[:33]
+    private = load_pem_private_key(receiver.to_pem(), None)
+    assert isinstance(private, Ed25519PrivateKey)
+    own = X25519PrivateKey.from_private_bytes(
+        hashlib.sha512(private.private_bytes_raw()).digest()[:32]
+    )
+    try:
+        if not verifies(public_keys(sender, {})[0], sealed[-64:], _LABEL + body):
+            raise ValueError
+        shared = own.exchange(X25519PublicKey.from_public_bytes(head[1:]))
+        return _cipher(shared, head, sender, receiver.did).decrypt(_NONCE, body[33:], None)
+    except (ValueError, InvalidTag):
+        raise GrainwireError("its keys are damaged, or were not sealed for this gateway") from None
+
+
+def _exchange_key(did: str) -> X25519PublicKey:
+    """The same point on the Montgomery form of the curve: u = (1 + y) / (1 - y)."""
+    key = public_keys(did, {})[0]
+    if not isinstance(key, Ed25519PublicKey):
+        raise GrainwireError(f"{did} is not a gateway's key")
+    y = int.from_bytes(key.public_bytes_raw(), "little") & (1 << 255) - 1
+    u = (1 + y) * pow(1 - y, _PRIME - 2, _PRIME) % _PRIME
+    return X25519PublicKey.from_public_bytes(u.to_bytes(32, "little"))
+
+
+def _cipher(shared: bytes, head: bytes, sender: str, receiver: str) -> AESGCM:
+    about = _LABEL + f"{sender} {receiver}".encode()
+    return AESGCM(HKDF(SHA256(), 32, head, about).derive(shared))

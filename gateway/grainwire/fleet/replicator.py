@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..oms.errors import GrainwireError
-from ..store.folder import DataFolder
-from ..store.hub.folder import HubFolder
-from ..store.hub.url import HubUrl
+from ..store.postgres.connection import HubUrl
+from ..store.postgres.hub import Hub
+from ..store.sqlite.folder import DataFolder
 from .passes import Outcome, Replication, enlist
 
 _LONGEST_PAUSE_S = 30
@@ -70,7 +70,7 @@ class Replicator:
                 self._trouble = trouble
 
     def _run_passes(self) -> None:
-        with DataFolder(self._data) as folder, HubFolder(self._url) as hub:
+        with DataFolder(self._data) as folder, Hub(self._url) as hub:
             replication = Replication(folder, hub, self._name, _BATCH_BYTES)
             while True:
                 last = self._stopping.is_set()

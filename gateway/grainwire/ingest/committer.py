@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..store.database import StoreError
-from ..store.folder import DataFolder
-from ..store.readings import JOURNAL_READINGS
+from ..store.sqlite.folder import DataFolder
+from ..store.sqlite.readings import JOURNAL_READINGS
 from .frames import build_ack
 from .ledger import Ledger
 from .plain import enter_plain
@@ -43,7 +43,7 @@ class Committer:
         self._waiting = Waiting(host_boot)
         self._has_waiting = False
         self._looked_ms = -_LOOK_INTERVAL_MS
-        self._journal = folder.readings.journal_size()
+        self._journal = folder.segments.journal_size()
         self._committed_ms = -_REJECTIONS_INTERVAL_MS
         self._readings_ms = -COMMIT_INTERVAL_MS
 
@@ -57,7 +57,7 @@ class Committer:
         if now - self._looked_ms >= _LOOK_INTERVAL_MS:  # a replay may have left readings waiting
             self._looked_ms = now
             with suppress(StoreError):
-                self._has_waiting = bool(self._folder.readings.waiting_boots())
+                self._has_waiting = bool(self._folder.segments.waiting_boots())
         if (
             reception.urgent
             or (reception.has_readings() and now - self._readings_ms >= COMMIT_INTERVAL_MS)
@@ -137,7 +137,7 @@ class Committer:
 
     def _compact(self) -> None:
         try:
-            self._folder.readings.compact()
+            self._folder.segments.compact()
             self._journal = 0
         except StoreError as error:
             _log.warning("cannot compact the journal yet: %s", error)

@@ -55,7 +55,7 @@ def parse_sync(data: bytes | None) -> Sync | None:
     return Sync(uptime, offset, quality == 1)
 
 
-class Entry(NamedTuple):
+class ShapeReadings(NamedTuple):
     """A run's readings of one shape. A whole grain has no shape id, and is its one value."""
 
     shape_id: bytes | None
@@ -69,7 +69,7 @@ class Run(NamedTuple):
     first: int
     sync: Sync | None
     uptimes: list[int]
-    entries: list[Entry]
+    entries: list[ShapeReadings]
 
     @property
     def end(self) -> int:
@@ -153,7 +153,9 @@ def parse_run(body: bytes) -> Run:
     return Run(oldest, boot, first, parse_sync(sync), uptimes, entries)
 
 
-def _one_by_one(items: list[Any], count: int, table: _Table) -> tuple[list[int], list[Entry]]:
+def _one_by_one(
+    items: list[Any], count: int, table: _Table
+) -> tuple[list[int], list[ShapeReadings]]:
     """Each reading's step in time, and the readings by shape."""
     steps = []
     found: dict[int, tuple[list[int], list[list[int | bytes]]]] = {}
@@ -169,14 +171,14 @@ def _one_by_one(items: list[Any], count: int, table: _Table) -> tuple[list[int],
     if at != len(items):
         raise FrameError("malformed frame")
     return steps, [
-        Entry(table[number][0], places, list(zip(*rows, strict=True)))
+        ShapeReadings(table[number][0], places, list(zip(*rows, strict=True)))
         for number, (places, rows) in found.items()
     ]
 
 
 def _in_strides(
     items: list[Any], count: int, table: _Table
-) -> tuple[list[int], list[Entry]] | None:
+) -> tuple[list[int], list[ShapeReadings]] | None:
     """The same, faster, where every reading has as many values as the first. Else None."""
     if not count or len(items) != count * (stride := 2 + table[items[0]][1]):
         return None
@@ -189,7 +191,9 @@ def _in_strides(
         shape_id, width = table.get(number, (None, -1))
         if width != len(columns):
             return None
-        entries.append(Entry(shape_id, places, [[own[at] for at in places] for own in columns]))
+        entries.append(
+            ShapeReadings(shape_id, places, [[own[at] for at in places] for own in columns])
+        )
     return items[1::stride], entries
 
 

@@ -2,11 +2,9 @@
 
 from ..oms.shape import Shape
 from ..oms.upgrade import Stamp
-from ..store.boots import Boot
-from ..store.devices import Device
-from ..store.folder import DataFolder
-from ..store.quarantine import Held
-from ..store.segment import Segment
+from ..store.devices import Boot, Device, Quarantined
+from ..store.readings.segment import Segment
+from ..store.sqlite.folder import DataFolder
 from .dating import Dated
 from .verification import Accepted, Refused
 
@@ -20,7 +18,7 @@ class Ledger:
         self._saved: dict[int, dict[str, object]] = {}
         self._boots: dict[int, Boot] = {}
         self._segments: dict[tuple[int, Shape, Stamp | None], Segment] = {}
-        self._refused: list[Held] = []
+        self._refused: list[Quarantined] = []
 
     def lives(self, device: bytes, boot_id: bytes) -> list[Boot]:
         """The boots with this id, oldest first. The first is begun if need be."""
@@ -69,7 +67,9 @@ class Ledger:
                 place, error, grain = verdict
                 name = (device.id, boot.row, first + place, uptimes[place])
                 time, clock = (times[place], dated.clock) if dated else (None, None)
-                self._refused.append(Held(*name, time, clock, error.code, error.reason, grain))
+                self._refused.append(
+                    Quarantined(*name, time, clock, error.code, error.reason, grain)
+                )
                 boot.quarantined += 1
 
     def add(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
@@ -80,7 +80,7 @@ class Ledger:
 
     def write(self) -> None:
         for (row, shape, stamp), segment in self._segments.items():
-            self.folder.readings.append(self._boots[row], shape, stamp, segment)
+            self.folder.segments.append(self._boots[row], shape, stamp, segment)
             self.journalled += len(segment) if stamp else 0
             self.has_waiting |= stamp is None
         self.rows += len(self._segments)

@@ -18,7 +18,7 @@ def enter_plain(ledger: Ledger, arrivals: list[PlainArrival], clock: Clock, host
     seen = set()
     for device, grain, size, mono_ms in arrivals:
         digest = sha256(grain).digest()
-        if (device.id, digest) in seen or ledger.folder.lookup.has(device.id, digest):
+        if (device.id, digest) in seen or ledger.folder.segments.has(device.id, digest):
             continue
         seen.add((device.id, digest))
         verdict = verify_whole(0, grain)

@@ -14,12 +14,12 @@ from typing import NamedTuple, TypeVar
 
 from ..store.devices import Device
 from ..store.keys import DeviceKey
-from ..store.quarantine import KEPT_BYTES
-from ..store.roster import Roster
+from ..store.sqlite.devices import KEPT_BYTES
 from . import frames
 from .clock import Clock, Moment
 from .frames import Frame, FrameError, Run, Sync
 from .presence import Presence
+from .roster import Roster
 from .verification import Definition, define
 
 Reply = Callable[[bytes], None]

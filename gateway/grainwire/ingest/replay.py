@@ -1,6 +1,6 @@
 """A second look at the quarantine, as after an upgrade of the gateway."""
 
-from ..store.folder import DataFolder
+from ..store.sqlite.folder import DataFolder
 from .dating import Dated
 from .ledger import Ledger
 from .verification import Accepted, verify_whole

@@ -1,7 +1,7 @@
 """A board's run, entered exactly once: what is new, what came before, and what never will."""
 
-from ..store.boots import Boot
 from ..store.database import DamagedError
+from ..store.devices import Boot
 from . import dating
 from .clock import Clock
 from .frames import Frame, Run, about_as_healthy, parse_sync
@@ -101,7 +101,7 @@ def _same_as_stored(
         return None
     ledger.write()
     try:
-        stored = ledger.folder.readings.originals(boot, run.first, run.end)
+        stored = ledger.folder.segments.originals(boot, run.first, run.end)
     except DamagedError:  # it must not hold up every other reading
         return None
     agreements = [

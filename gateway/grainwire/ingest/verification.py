@@ -12,7 +12,7 @@ from ..oms.fields import fields_of
 from ..oms.grain import PROFILES, decode
 from ..oms.shape import Shape, shape_of, split
 from .dating import LAST_MS
-from .frames import Entry
+from .frames import ShapeReadings
 
 _MAX_BYTES = PROFILES["lightweight"].max_bytes
 _MAX_DECIMALS = 18
@@ -81,7 +81,7 @@ def verify_whole(place: int, grain: bytes) -> Accepted | Refused:
 
 
 def verify(
-    entry: Entry, definition: Definition | None, board_times: list[int]
+    entry: ShapeReadings, definition: Definition | None, board_times: list[int]
 ) -> list[Accepted | Refused]:
     """Sort the readings of one entry into those to store and those to quarantine."""
     if definition is None:

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from ..store.boots import Boot
-from ..store.devices import Device
+from ..store.devices import Boot, Device
 from . import dating
 from .clock import Clock
 from .frames import Sync, parse_sync
@@ -25,7 +24,7 @@ class Waiting:
     def resolve(self, ledger: Ledger, clock: Clock) -> bool:
         """Date what can be dated. True if any readings still wait."""
         folder = ledger.folder
-        rows = folder.readings.waiting_boots()
+        rows = folder.segments.waiting_boots()
         self._noticed = {row: self._noticed.get(row, clock.mono_ms) for row in rows}
         devices = {device.id: device for device in folder.devices.all()} if rows else {}
         for row in rows:
@@ -34,7 +33,7 @@ class Waiting:
             rule = self._rule(ledger, device, boot, clock)
             if rule is None:
                 continue
-            for stored in folder.readings.take_waiting(boot, _SEGMENTS_A_COMMIT):
+            for stored in folder.segments.take_waiting(boot, _SEGMENTS_A_COMMIT):
                 dated = dating.in_order(rule(stored.segment.times), None)
                 stored.segment.times = dated.times
                 stamp = ledger.stamp(device, boot, dated.clock)
@@ -42,7 +41,7 @@ class Waiting:
                 if boot.last_ms is None or dated.times[-1] > boot.last_ms:
                     boot.last_ms, boot.clock = dated.times[-1], dated.clock
             ledger.write()  # the next boot's bounds depend on this one's times
-        return bool(folder.readings.waiting_boots())
+        return bool(folder.segments.waiting_boots())
 
     def _rule(self, ledger: Ledger, device: Device, boot: Boot, clock: Clock) -> Rule | None:
         if anchor := parse_sync(boot.first_sync):

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from ..ingest.clock import Moment
-from ..store.wall_clock import now_ms
+from ..times import now_ms
 
 _TIME_ERROR = 5  # from adjtimex(2): the clock is not synchronised
 _adjtimex = getattr(ctypes.CDLL(None), "adjtimex", None) if sys.platform == "linux" else None

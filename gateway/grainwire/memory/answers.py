@@ -1,24 +1,23 @@
 """The tools that list things. Each takes a look, its checked arguments, and a reply to fill."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
-from ..oms.errors import brief
+from ..oms.errors import ArgumentError, brief
+from ..store.memory.entries import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
 from ..store.memory.index import Area, Order, Wanted
-from ..store.memory.rows import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
+from ..store.queries import typed_address
+from ..times import parse_seconds
+from ..tools import Answer
 from .boards import is_called
 from .gists import JOINT
 from .nodes import detail_of, numbers_in
 from .placing import ALL
 from .reply import Line, Reply, head_of, when
-from .times import ago, parse_time, shown
-from .tool import Answer, ArgumentError
 from .view import Look
+from .wording import ago, shown
 
 Arguments = dict[str, Any]
-
-SHORT_ADDRESS = re.compile(r"[\s\[<(#]*(?:sha256:)?([0-9a-f]{8,64})[\s\]>).,…]*")
 _IN_CONTEXT = 10
 AREA_GISTS = 5
 _SAMPLED, _LAYERS_NAMED = 500, 12
@@ -29,7 +28,7 @@ _ECHOES = 3  # highlights are fetched so many times over, since some echo a stor
 def wanted_by(look: Look, given: Arguments, *kinds: str) -> Wanted:
     """From whichever of the usual filters a tool has."""
     after, before = (
-        None if text is None else parse_time(text, look.now)
+        None if text is None else parse_seconds(text, look.now)
         for text in (
             given.get("time_after") or given.get("last_seen_after"),
             given.get("time_before"),
@@ -83,12 +82,12 @@ def _near(look: Look, given: Arguments) -> tuple[Area, ...]:
 
 def episode_named(look: Look, name: str) -> Entry | None:
     """By its id, the start of its id, or its name."""
-    short = SHORT_ADDRESS.fullmatch(name.lower())
-    if short and len(short[1]) == 64:
-        return look.one(EPISODE, key=short[1])
+    short = typed_address(name)
+    if short and len(short) == 64:
+        return look.one(EPISODE, key=short)
     with look.view.lock:
         every = look.view.index.entries(Wanted((EPISODE,)), "newest", ALL)
-    return next((e for e in every if e.text == name or (short and e.id.startswith(short[1]))), None)
+    return next((e for e in every if e.text == name or (short and e.id.startswith(short))), None)
 
 
 def semantic_search(look: Look, given: Arguments, reply: Reply) -> Answer:

@@ -4,16 +4,15 @@ import json
 import math
 import unicodedata
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 
-from ..oms.compaction import epoch_ms
-from ..oms.errors import brief
+from ..oms.errors import ArgumentError, brief
+from ..store.memory.entries import FARTHEST
 from ..store.memory.index import Point
-from ..store.memory.rows import FARTHEST
-from .tool import ArgumentError
+from ..times import as_time_ms, parse_seconds
 
 MAX_TEXT = 200_000  # characters
 _MAX_NAME = 500
@@ -50,8 +49,17 @@ def point(x: Any, y: Any, z: Any = 0.0) -> Point:
     return number("x", x), number("y", y), number("z", z)
 
 
-def moment(value: Any) -> float:
-    seconds = epoch_ms(value) / 1000 if isinstance(value, datetime) else value
+def seconds_of(moment: Any, now: float) -> Any:
+    """Of a time in any form. What is none of them is left for the caller to refuse."""
+    if isinstance(moment, str):
+        return parse_seconds(moment, now)
+    if isinstance(moment, timedelta):
+        return now - abs(moment.total_seconds())
+    return as_time_ms(moment) / 1000 if isinstance(moment, date) else moment
+
+
+def moment(value: Any, now: float = 0) -> float:
+    seconds = seconds_of(value, now)
     try:
         return number("timestamp", seconds, 0, 2**32 - 1)
     except ArgumentError:

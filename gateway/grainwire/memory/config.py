@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, fields
 
-from ..store.memory.rows import DEFAULT_FRAME
-from .tool import ArgumentError
+from ..oms.errors import ArgumentError
+from ..store.memory.entries import DEFAULT_FRAME
 
 SMALLEST_BUDGET = 200
 _ABOVE_ZERO = ("consolidation_spatial_eps", "recency_halflife", "near_radius", "embedding_dim")

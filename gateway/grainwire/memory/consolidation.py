@@ -11,12 +11,10 @@ import numpy as np
 from ..oms.errors import GrainError
 from ..oms.grain import Grain
 from ..oms.protection import Attempt
-from ..store.memory.filing import PAUSE_S
+from ..store.memory.entries import BODY, GIST, HIGHLIGHT, Entry
 from ..store.memory.index import Wanted
-from ..store.memory.rows import BODY, GIST, HIGHLIGHT, Entry
-from ..store.memory.tiers import Tiers
-from ..store.replica.state import Replica
-from ..store.wall_clock import now_ms
+from ..store.sqlite.memory.filing import PAUSE_S
+from ..times import now_ms
 from . import checks
 from .gists import COMMON_FROM, Digest, gist_text, merged, pieces
 from .models.language import LLMClient
@@ -40,7 +38,7 @@ class Consolidation:
         self._records = records
         self._llm = llm
         self._llm_is_down = False
-        self._tiers = Tiers(view.folder.database)
+        self._tiers = view.index.tiers
         self._running = threading.Lock()
 
     def episode(self, episode: str) -> str:
@@ -70,22 +68,23 @@ class Consolidation:
         return made
 
     def archive(self, spare_unextracted: bool) -> int:
-        view, folder, count, after = self._view, self._view.folder, 0, 0
+        view, storage, count, after = self._view, self._view.storage, 0, 0
         latest = {entry.address for entry in Look(view).latest(BODY, None)}
-        replica = Replica(folder)
         before = view.now() - view.config.archive_after_seconds
         while True:
             with view.writing():
-                batch = self._tiers.archivable(before, spare_unextracted, after, _REMOVALS_A_COMMIT)
-                for row in filter(None, map(folder.grains.find, batch.values())):
+                batch = view.writer().archivable(
+                    before, spare_unextracted, after, _REMOVALS_A_COMMIT
+                )
+                for row in filter(None, map(storage.grains.find, batch.values())):
                     try:
-                        folder.guard.check_removal(
+                        storage.guard.check_removal(
                             row, Attempt(row.grain, None, None, now_ms(), {})
                         )
                     except GrainError:
                         continue
-                    if row.grain.address not in latest and replica.has_sent(f"grain {row.id}"):
-                        folder.writing.expire(row)
+                    if row.grain.address not in latest and view.writer().is_replicated(row.id):
+                        storage.writing.expire(row)
                         count += 1
             if len(batch) < _REMOVALS_A_COMMIT:
                 return count
@@ -95,7 +94,7 @@ class Consolidation:
     def _digest(self, entries: list[Entry]) -> Digest:
         def mentions(word: str) -> int:
             with self._view.lock:
-                return self._tiers.mentions(word, COMMON_FROM)
+                return self._view.writer().mentions(word, COMMON_FROM)
 
         return Digest(entries, mentions)
 
@@ -149,7 +148,7 @@ class Consolidation:
                 for part, grain in grains:
                     # Another program may have consolidated or removed them meanwhile.
                     if self._tiers.are_short_term([entry.address for entry in part]):
-                        self._view.folder.writing.add_new(grain)
+                        self._view.storage.writing.add_new(grain)
                         made.append(grain.address)
         return made
 

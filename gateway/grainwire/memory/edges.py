@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ..oms.grain import Grain, parents
 from ..store.grains import CITES, DERIVES
+from ..store.memory.entries import EDGE, ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of
 from ..store.memory.index import Wanted
-from ..store.memory.rows import EDGE, ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of
-from .answers import SHORT_ADDRESS
+from ..store.queries import typed_address
 from .nodes import Edge, EdgeType, detail_of
 from .placing import ALL
 from .records import traces_in
@@ -24,19 +24,14 @@ _KINDS = {
 
 
 def is_address(text: object) -> bool:
-    return (
-        isinstance(text, str)
-        and len(text) == 64
-        and bool(SHORT_ADDRESS.fullmatch(text))
-        and text.isalnum()
-    )
+    return isinstance(text, str) and len(text) == 64 and typed_address(text) == text
 
 
 def grains_about(look: Look, node: str) -> list[Grain]:
     """A node's own grain, and those in force that name it. Under the view's lock."""
     if not is_address(node):
         return []
-    grains = look.view.folder.grains
+    grains = look.view.storage.grains
     rows = [grains.find(node), *grains.linking_to(node, DERIVES), *grains.linking_to(node, CITES)]
     return [row.grain for row in rows if row and not (row.key_id or row.state.system_valid_to)]
 
@@ -64,7 +59,7 @@ def _grains_of(look: Look, wanted: Wanted) -> list[Grain]:
     for entry in look.entries(wanted, "oldest", ALL):
         if entry.kind == ENTITY:  # each of its revisions names some of its observations
             found += grains_about(look, entry.id)
-        elif row := look.view.folder.grains.find(entry.address):
+        elif row := look.view.storage.grains.find(entry.address):
             found.append(row.grain)
     return found
 

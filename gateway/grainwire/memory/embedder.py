@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from ..store.memory.index import MemoryIndex, Model
-from ..store.memory.vectors import Vector, unit
+from ..store.memory.scoring import Vector, unit
 from .deadlines import Deadlines
-from .embeddings import EmbeddingProvider, NullEmbeddingProvider, as_vectors
+from .models.embeddings import EmbeddingProvider, NullEmbeddingProvider, as_vectors
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Embedder:
     ) -> None:
         self._provider = None if isinstance(provider, NullEmbeddingProvider) else provider
         self._index = index
-        self._vectors = getattr(index, "vectors", None)  # a hub gives them to its owner alone
+        self._vectors = index.vectors
         self._lock = lock
         self._calling = threading.RLock()  # a provider need not be safe for threads
         self._may_replace = owns_vectors

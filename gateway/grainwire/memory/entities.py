@@ -10,16 +10,16 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
+from ..oms.errors import ArgumentError
+from ..store.memory.entries import EDGE, ENTITY, Entry, words_in
 from ..store.memory.index import Area, Wanted
-from ..store.memory.rows import EDGE, ENTITY, Entry, words_in
-from ..store.memory.vectors import EXTRACT, Vector, Vectors
+from ..store.memory.scoring import Vector
 from . import checks
 from .gists import merged
 from .models.language import LLMClient
 from .nodes import EdgeType
 from .placing import ALL
 from .records import Records
-from .tool import ArgumentError
 from .view import Look, View
 from .wording import COMMON_WORDS, is_form_of, telling_words
 
@@ -35,7 +35,6 @@ class Entities:
         self._view = view
         self._records = records
         self._llm = llm
-        self._jobs = Vectors(view.folder.database)
         self._names: dict[str, Vector] = {}
         self._failed_at = 0
         self._running = threading.Lock()
@@ -63,7 +62,7 @@ class Entities:
     def _waiting(self, after: int) -> dict[int, Entry]:
         with self._view.lock:
             self._view.refresh()
-            return self._jobs.unextracted(after, _A_CALL)
+            return self._view.writer().unextracted(after, _A_CALL)
 
     def _extract(self, batch: dict[int, Entry]) -> bool:
         assert self._llm
@@ -83,7 +82,7 @@ class Entities:
         self._learn_names(look, sightings)
         with self._view.writing():
             # Another program may have done some of them meanwhile.
-            ours = {batch[row_id].address for row_id in self._jobs.finish(EXTRACT, list(batch))}
+            ours = {batch[row_id].address for row_id in self._view.writer().extracted(list(batch))}
             sightings = [sighting for sighting in sightings if sighting.address in ours]
             self._join(look, sightings, self._keep(look, sightings))
         return True
@@ -197,7 +196,7 @@ class Entities:
         ids = {}
         for owner, entity in changed.items():
             grain = self._records.grain(entity, list(filter(None, sources[owner])))
-            self._view.folder.writing.add_new(grain)
+            self._view.storage.writing.add_new(grain)
             ids[owner] = entity.key or grain.address
         return [ids[owner] for owner in owners]
 
@@ -215,7 +214,7 @@ class Entities:
             edge = edge_entry(one, other, EdgeType.COOCCURS_WITH, time)
             wanted = Wanted((EDGE,), one, edge.label, containing=other)
             if not self._view.index.entries(wanted, "newest", 1):
-                self._view.folder.writing.add_new(self._records.grain(edge))
+                self._view.storage.writing.add_new(self._records.grain(edge))
 
 
 def _has_phrase(text: str, words: tuple[str, ...]) -> bool:

@@ -3,14 +3,12 @@
 import json
 from typing import Any
 
-from ..oms.errors import brief
+from ..oms.errors import ArgumentError, brief
+from ..store.memory.entries import EPISODE, GIST, Entry
 from ..store.memory.index import Wanted
-from ..store.memory.rows import EPISODE, GIST, Entry
-from ..store.memory.tiers import Tiers
 from .nodes import EpisodeStatus, detail_of
 from .placing import ALL
 from .records import Records
-from .tool import ArgumentError
 from .view import Look, View
 
 _ACTIVE = EpisodeStatus.ACTIVE.value
@@ -65,7 +63,7 @@ class Episodes:
         """How many observations it has had, archived ones too, and their first and last times."""
         gists = Look(self._view).entries(Wanted((GIST,), episode=episode), "oldest", ALL)
         size, *times = self._view.index.extent(Wanted(episode=episode))
-        size += Tiers(self._view.folder.database).count_archived(episode)
+        size += self._view.index.tiers.count_archived(episode)
         known = [t for t in times if t is not None] + [t for g in gists for t in (g.time, g.until)]
         return [size, min(known, default=None), max(known, default=None)]
 

@@ -4,18 +4,19 @@ import json
 import math
 from typing import Any
 
-from ..oms.errors import brief
+from ..oms.errors import ArgumentError, brief
 from ..oms.grain import Grain, parents, read_trusted
-from ..store.memory.rows import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
-from ..store.series.sensor import Sensor, reading_of
-from .answers import SHORT_ADDRESS, Arguments, wanted_by
+from ..store.memory.entries import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
+from ..store.queries import typed_address
+from ..store.readings.sensor import Sensor, reading_of
+from ..tools import Answer
+from .answers import Arguments, wanted_by
 from .boards import READING, described, is_called, sensor_name
 from .poses import milliseconds
 from .records import traces_in
 from .reply import CITED_DIGITS, Line, Reply, coordinates, head_of, one_line, when
-from .times import shown
-from .tool import Answer, ArgumentError
 from .view import Look
+from .wording import shown
 
 _MAX_SENSORS = 12
 _MAX_NAMED = 40
@@ -23,7 +24,7 @@ _SOURCES_SHOWN = 8
 
 
 def sensor_statistics(look: Look, given: Arguments, reply: Reply) -> Answer:
-    wanted, series = wanted_by(look, given), look.view.folder.series
+    wanted, series = wanted_by(look, given), look.view.storage.series
     span = milliseconds(
         -math.inf if wanted.after is None else wanted.after,
         math.inf if wanted.before is None else wanted.before,
@@ -99,17 +100,18 @@ def reading_entry(look: Look, grain: Grain) -> Entry | None:
 
 
 def look_up(look: Look, given: Arguments, reply: Reply) -> Answer:
-    if not (short := SHORT_ADDRESS.fullmatch(given["address"].lower())):
+    if not (short := typed_address(given["address"])):
         raise ArgumentError("an address is 8 to 64 hex digits, as they follow # in an answer")
     with look.view.lock:
-        grains = [read_trusted(data) for data in look.view.index.grains(short[1])]
+        found = look.view.storage.queries.starting_with(short, public=True)
+    grains = list(map(read_trusted, found))
     if len(grains) > 1:
         raise ArgumentError(
             f"that starts {' and '.join(g.address[:20] for g in grains)}: choose one"
         )
     if not grains:
-        _archived(look, short[1], reply)
-        return reply.answer(f"Nothing stored has the address {short[1]}.")
+        _archived(look, short, reply)
+        return reply.answer(f"Nothing stored has the address {short}.")
     (grain,) = grains
     if {"user_id", "processing_basis"} & grain.fields.keys():
         return reply.answer("That grain holds personal data, which the memory does not show.")
@@ -145,7 +147,9 @@ def _archived(look: Look, prefix: str, reply: Reply) -> None:
     index = look.view.index
     with look.view.lock:
         gists = [entry for entry in index.citing(prefix, 50) if entry.kind == GIST][:1]
-        grains = [read_trusted(data) for gist in gists for data in index.grains(gist.address)]
+        grains = [
+            row.grain for gist in gists if (row := look.view.storage.grains.find(gist.address))
+        ]
     for gist, grain in zip(gists, grains, strict=False):
         for trace in traces_in(grain):
             if trace.address.startswith(prefix):

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..oms.errors import brief
+from ..oms.errors import ArgumentError, brief
+from ..store.memory.entries import Entry
 from ..store.memory.index import Area, Point
-from ..store.memory.rows import Entry
 from .checks import number
 from .nodes import Array, numbers_in
-from .tool import ArgumentError
 
 LEVEL = (0.0, 0.0, 0.0, 1.0)  # the quaternion of no rotation: x, y, z, w
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..store.memory.rows import BODY, PARTS, Entry, words_in
+from ..store.memory.entries import BODY, PARTS, Entry, words_in
 from .wording import uncommon_words
 
 JOINT = " | "

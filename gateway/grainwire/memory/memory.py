@@ -1,6 +1,7 @@
 """`SpatioTemporalMemory`: eMEM's interface, on the grain store."""
 
 import atexit
+import json
 import os
 import shutil
 import tempfile
@@ -9,30 +10,36 @@ from typing import Any
 
 import numpy as np
 
+from ..oms.errors import ArgumentError, brief
+from ..store.memory.entries import BODY, ENTITY, FARTHEST, MOUNT, TRANSFORM, Entry, entries_of
 from ..store.memory.index import Point
-from ..store.memory.rows import BODY, ENTITY, Entry, entries_of
+from ..tools import Tool
 from . import checks
 from .background import Background
+from .catalogue import writing_tools
 from .config import SpatioTemporalMemoryConfig
 from .consolidation import Consolidation
 from .deadlines import TimedClient
-from .embeddings import EmbeddingProvider
 from .entities import Entities
 from .episodes import Episodes
+from .frames import LEVEL, quaternion
 from .graph import MemoryStore
+from .models.embeddings import EmbeddingProvider
 from .models.language import LLMClient
 from .nodes import Array, EpisodeStatus, ObservationNode, Tier, observation_node
-from .surveying import Surveying
-from .tool import Tool
+from .reader import MemoryReader
+from .records import Records
 from .view import NOTED, Look
-from .writing_tools import writing_tools
+from .working import Working
 
 
-class SpatioTemporalMemory(Surveying):
+class SpatioTemporalMemory(MemoryReader):
     """What a robot saw, where and when. `db_path` is a database file or a gateway's data folder.
 
     Threads may share one. Models are called after the commit, mostly on a thread of their own.
     """
+
+    _writes = True
 
     def __init__(
         self,
@@ -47,11 +54,14 @@ class SpatioTemporalMemory(Surveying):
             db_path = config.db_path
         self._scratch = tempfile.mkdtemp(prefix="grainwire-") if db_path == ":memory:" else None
         place = self._scratch or db_path
-        super().__init__(
-            place, embedding_provider, config, get_current_time, llm_client is not None
-        )
-        view, records = self._view, self._records
-        self._has_llm = llm_client is not None and not view.folder.is_hub  # it only serves writing
+        super().__init__(place, embedding_provider, config, get_current_time)
+        view = self._view
+        self._home = checks.name("frame", view.config.frame)
+        self._fixed_frames = {self._home}  # known not to move
+        self._records = records = Records(view.storage.keys.gateway_did)
+        self._working = Working(view, records, llm_client is not None)
+        view.flush = self._working.flush
+        self._has_llm = llm_client is not None and view.index.writer is not None  # it only writes
         llm = (
             TimedClient(llm_client, view.config.llm_timeout)
             if llm_client is not None and self._has_llm
@@ -219,6 +229,72 @@ class SpatioTemporalMemory(Surveying):
             if self._scratch:
                 shutil.rmtree(self._scratch, ignore_errors=True)
 
+    def add_pose(
+        self,
+        x: float,
+        y: float,
+        z: float = 0.0,
+        timestamp: float | None = None,
+        yaw: float | None = None,
+        orientation: Any = None,
+        frame: str | None = None,
+        body: str | None = None,
+    ) -> None:
+        """Where the robot or the moving frame `body` is. An orientation is x, y, z, w."""
+        pose = (self._moment(timestamp), *checks.point(x, y, z), *quaternion(yaw, orientation))
+        self._add_poses(np.array([pose]), frame, body)
+
+    def add_poses(self, poses: Any, frame: str | None = None, body: str | None = None) -> None:
+        """Rows of time, x, y and z, perhaps with qx, qy, qz and qw: the layout of TUM's files."""
+        try:
+            rows = np.array(poses, float, ndmin=2)
+        except (TypeError, ValueError):
+            rows = np.zeros((1, 1))
+        if not rows.size:
+            return
+        if rows.ndim != 2 or rows.shape[1] not in (4, 8):
+            raise ArgumentError("a pose is a row of time, x, y, z, and perhaps qx, qy, qz, qw")
+        if rows.shape[1] == 4:
+            rows = np.hstack([rows, np.tile(LEVEL, (len(rows), 1))])
+        sound = (np.abs(rows) <= FARTHEST).all(axis=1) & rows[:, 4:].any(axis=1)
+        if not sound.all():
+            raise ArgumentError(
+                f"row {sound.argmin()} of the poses is not finite, or has a quaternion of zeros"
+            )
+        for moment in (rows[:, 0].min(), rows[:, 0].max()):
+            checks.moment(float(moment))
+        rows[:, 4:] /= np.linalg.norm(rows[:, 4:], axis=1, keepdims=True)
+        self._add_poses(rows, frame, body)
+
+    def set_transform(
+        self,
+        frame: str,
+        parent: str,
+        x: float = 0.0,
+        y: float = 0.0,
+        z: float = 0.0,
+        yaw: float | None = None,
+        orientation: Any = None,
+    ) -> str:
+        """Where `frame` lies within `parent`. A later call for the same two corrects it."""
+        frame, parent = checks.name("frame", frame), checks.name("parent", parent)
+        detail = json.dumps({"orientation": quaternion(yaw, orientation)})
+        with self._view.lock:
+            frames = Look(self._view).frames
+            if parent in frames.related(frame) and not frames.are_joined(frame, parent):
+                raise ArgumentError(f"{brief(frame)} and {brief(parent)} are related already")
+            pair = json.dumps(sorted((frame, parent)))
+            return self._revise(
+                TRANSFORM, pair, parent, checks.point(x, y, z), layer=frame, detail=detail
+            )
+
+    def mount(
+        self, device: str, x: float = 0.0, y: float = 0.0, z: float = 0.0, frame: str | None = None
+    ) -> str:
+        """Places a device's readings that have no pose of their own: by default, on the robot."""
+        frame = checks.name("frame", frame or self._view.config.body_frame)
+        return self._revise(MOUNT, checks.name("device", device), frame, checks.point(x, y, z))
+
     def _add(
         self,
         text: str,
@@ -265,3 +341,53 @@ class SpatioTemporalMemory(Surveying):
             self._working.flush()
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _revise(self, kind: str, name: str, frame: str, point: Point, **more: Any) -> str:
+        view, now = self._view, self._moment(None)
+        view.check_writable()
+        with view.lock:
+            entry = Entry("", kind, name, now, now, frame, *point)._replace(**more)
+            if old := Look(view).one(kind, key=f"{kind}:{name}"):
+                if (old.frame, old.point, old.layer, old.detail) == (
+                    frame,
+                    point,
+                    entry.layer,
+                    entry.detail,
+                ):
+                    return old.address
+                entry = entry._replace(revision=old.revision + 1)
+            self._fixed_frames = {self._home}
+            return view.store(self._records.grain(entry, [old.address] if old else []))
+
+    def _add_poses(self, rows: np.ndarray, frame: str | None, body: str | None) -> None:
+        view = self._view
+        frame, body = (
+            checks.name("frame", frame or self._home),
+            checks.name("body", body or view.config.body_frame),
+        )
+        if frame == body:
+            raise ArgumentError("a pose places one frame within another, not within itself")
+        with view.lock:
+            view.check_writable()
+            self._working.add_poses(body, frame, rows)
+            self._fixed_frames.discard(body)
+            if body == view.config.body_frame:
+                time, x, y, z = rows[rows[:, 0].argmax(), :4].tolist()
+                view.last_pose = (time, frame, (x, y, z))
+
+    def _moment(self, timestamp: float | None) -> float:
+        now = self._view.now()
+        return checks.moment(now if timestamp is None else timestamp, now)
+
+    def _place(self, frame: str | None, point: Point, moment: float) -> tuple[str, Point]:
+        """A point in a frame that moves is stored where it then was, if that is known."""
+        frame = self._home if frame is None else checks.name("frame", frame)
+        if frame in self._fixed_frames:
+            return frame, point
+        with self._view.lock:
+            look = Look(self._view)
+            if carrier := look.placing.carrier(frame, point):
+                return carrier[2].places([moment], carrier[1])[0] or (frame, point)
+            if self._view.config.body_frame not in look.frames.related(frame):
+                self._fixed_frames.add(frame)
+        return frame, point

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..store.memory.rows import DEFAULT_FRAME, FARTHEST, Entry
+from ..store.memory.entries import DEFAULT_FRAME, FARTHEST, Entry
 
 Array = NDArray[Any]
 

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..store.memory.entries import BODY, ENTITY, GIST, HIGHLIGHT, OBSERVATION, Entry
 from ..store.memory.index import UP, Area, Match, Point, Wanted
-from ..store.memory.rows import BODY, ENTITY, GIST, HIGHLIGHT, OBSERVATION, Entry
+from ..tools import Answer
 from .answers import AREA_GISTS, Arguments, wanted_by
 from .reply import Line, Reply
-from .tool import Answer
 from .view import Look
 
 _SAME_PLACE_M = 2.0

@@ -4,10 +4,10 @@ import math
 from functools import cached_property
 from typing import NamedTuple
 
+from ..store.memory.entries import DEFAULT_FRAME, MOUNT, POSES, TRANSFORM, Entry, point_of
 from ..store.memory.index import MemoryIndex, Point, Wanted
-from ..store.memory.rows import DEFAULT_FRAME, MOUNT, POSES, TRANSFORM, Entry, point_of
-from ..store.series.reader import Series
-from ..store.series.sensor import Stay
+from ..store.readings.sensor import Stay
+from ..store.storage import Storage
 from .config import SpatioTemporalMemoryConfig
 from .frames import Frames
 from .poses import SensorTrack, StoredTrack, Track
@@ -29,10 +29,11 @@ class Placing:
     """What one question needs of frames and pose streams, read when first needed."""
 
     def __init__(
-        self, index: MemoryIndex, series: Series, config: SpatioTemporalMemoryConfig
+        self, index: MemoryIndex, storage: Storage, config: SpatioTemporalMemoryConfig
     ) -> None:
         self._index = index
-        self._series = series
+        self._series = storage.series
+        self._grains = storage.grains
         self._config = config
         self._tracks: dict[str, Track | None] = {}
         self.frames = Frames(index.entries(Wanted((TRANSFORM,)), "oldest", ALL))
@@ -50,7 +51,7 @@ class Placing:
             gap = self._config.pose_max_gap
             sensor = next((s.sensor for s in self._stays if self._moves(s) == body), None)
             if self._index.entries(Wanted((POSES,), body), "newest", 1):
-                self._tracks[body] = StoredTrack(self._index, body, gap)
+                self._tracks[body] = StoredTrack(self._index, self._grains, body, gap)
             else:
                 self._tracks[body] = sensor and SensorTrack(self._series, sensor, gap)
         return self._tracks[body]

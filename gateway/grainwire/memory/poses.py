@@ -11,11 +11,11 @@ from itertools import islice, product
 
 import numpy as np
 
-from ..oms.grain import read_trusted
+from ..store.grains import Grains
+from ..store.memory.entries import DEFAULT_FRAME, POSES, POSES_SPAN, Entry
 from ..store.memory.index import Area, MemoryIndex, Point, Wanted
-from ..store.memory.rows import DEFAULT_FRAME, POSES, POSES_SPAN, Entry
-from ..store.series.reader import Series
-from ..store.series.sensor import Sensor
+from ..store.readings.sensor import Sensor
+from ..store.readings.series import Series
 from .frames import LEVEL, quaternion, rotated
 from .nodes import Array
 
@@ -109,9 +109,10 @@ class Track(ABC):
 class StoredTrack(Track):
     """What `add_pose` wrote."""
 
-    def __init__(self, index: MemoryIndex, body: str, max_gap: float) -> None:
+    def __init__(self, index: MemoryIndex, grains: Grains, body: str, max_gap: float) -> None:
         super().__init__(max_gap)
         self._index = index
+        self._grains = grains
         self._body = body
 
     def poses(self, since: float, until: float) -> Poses:
@@ -122,8 +123,8 @@ class StoredTrack(Track):
         }
         parts, frames = [np.zeros((0, 8))], []
         for entry in found:
-            for grain in self._index.grains(entry.address):
-                packed = read_trusted(grain).fields["context"].get("gw:poses")
+            if row := self._grains.find(entry.address):
+                packed = row.grain.fields["context"].get("gw:poses")
                 if entry.frame and isinstance(packed, bytes) and not len(packed) % 64:
                     parts.append(np.frombuffer(packed, "<f8").reshape(-1, 8))
                     frames += [entry.frame] * len(parts[-1])

@@ -1,20 +1,29 @@
 """A memory opened to ask it questions."""
 
+import math
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from ..store.opening import open_folder
+from ..store.memory.entries import ENTITY, GIST, OBSERVATION, SEARCHED, Entry
+from ..store.memory.index import Wanted
+from ..store.opening import open_storage
+from ..tools import Answer, Tool, dispatch
+from .boards import READING, candidates
 from .catalogue import reading_tools
-from .chart import map_data
 from .config import SpatioTemporalMemoryConfig
-from .embeddings import EmbeddingProvider
-from .tool import Answer, Tool, dispatch
+from .models.embeddings import EmbeddingProvider
 from .view import Look, View
 
 Self = TypeVar("Self", bound="MemoryReader")
+MAX_THINGS = 20_000
+_MAX_FOUND = 100
+_MAX_SENSORS = 600
+_PATH_POINTS = 1000
+_TEXT = 300
 
 
 class MemoryReader:
@@ -34,13 +43,13 @@ class MemoryReader:
         get_current_time: Callable[[], float] | None = None,
     ) -> None:
         config, now = config or SpatioTemporalMemoryConfig(), get_current_time or time.time
-        self._view = View(open_folder(db_path), config, embedding_provider, now, self._writes)
+        self._view = View(open_storage(db_path), config, embedding_provider, now, self._writes)
 
     def close(self) -> None:
         with self._view.lock:
             if not self._view.closed:
                 self._view.closed = True
-                self._view.folder.close()
+                self._view.storage.close()
 
     def __enter__(self: Self) -> Self:
         return self
@@ -139,3 +148,76 @@ def _as_function(tool: Tool) -> Callable[..., str]:
 
     function.__name__, function.__doc__ = tool.name, tool.description
     return function
+
+
+def map_data(
+    look: Look, since_ms: int | None, until_ms: int | None, search: str | None, limit: int
+) -> dict[str, Any]:
+    after, before = (None if ms is None else ms / 1000 for ms in (since_ms, until_ms))
+    kinds, limit = (ENTITY, GIST, OBSERVATION), max(1, min(limit, MAX_THINGS))
+    wanted = Wanted(kinds, after=after, before=before, near=look.around(0, 0, None, math.inf))
+    with look.view.lock:
+        whole = look.view.index.extent(Wanted(kinds))
+        total = look.view.index.extent(wanted).size
+    found: list[tuple[Entry, float | None]] = []
+    if search and search.strip():
+        matches = look.search(search, replace(wanted, kinds=SEARCHED), min(limit, _MAX_FOUND))
+        found += [(match.entry, match.score) for match in matches]
+        total = len(found)
+    else:
+        found += [(entry, None) for entry in _sensors(look, wanted)[: limit // 4 + 1]]
+        total += len(found)
+        for kind in kinds:
+            room = limit - len(found)
+            count = room if kind == OBSERVATION else room // 3
+            found += [
+                (e, None) for e in look.entries(replace(wanted, kinds=(kind,)), "spread", count)
+            ]
+    return {
+        "frames": sorted({look.frame, *look.known_frames()}),
+        "frame": look.frame,
+        "first_ms": None if whole.first is None else math.floor(whole.first * 1000),
+        "last_ms": None if whole.last is None else math.ceil(whole.last * 1000),
+        "total": total,
+        "truncated": total > len(found),
+        "things": [_thing(entry, score) for entry, score in found],
+        "path": _path(look, wanted),
+    }
+
+
+def _sensors(look: Look, wanted: Wanted) -> list[Entry]:
+    """Each where it took its last reading in the range."""
+    boards = look.view.boards
+    with look.view.lock:
+        sensors = candidates(look.placing.sensors, wanted)[:_MAX_SENSORS]
+        entries = (
+            boards.latest(sensors) if wanted.before is None else boards.last_within(sensors, wanted)
+        )
+    moved = (look.frames.moved(entry, look.frame) for entry in entries)
+    return [entry for entry in moved if entry.frame == look.frame]
+
+
+def _path(look: Look, wanted: Wanted) -> list[tuple[int, float, float]]:
+    since = -math.inf if wanted.after is None else wanted.after
+    until = math.inf if wanted.before is None else wanted.before
+    with look.view.lock:
+        track = look.placing.track(look.config.body_frame)
+        poses = track.path(since, until, _PATH_POINTS) if track else []
+    moved = (look.frames.moved(pose, look.frame) for pose in poses)
+    return sorted({(round(p.until * 1000), p.x, p.y) for p in moved if p.frame == look.frame})
+
+
+def _thing(entry: Entry, score: float | None) -> dict[str, Any]:
+    return {
+        "address": entry.address,
+        "kind": {READING: "device", "highlight": GIST}.get(entry.kind, entry.kind),
+        "text": entry.text[:_TEXT],
+        "x": entry.x,
+        "y": entry.y,
+        "z": entry.z,
+        "frame": entry.frame,
+        "time_ms": round(entry.until * 1000),
+        "layer": entry.layer,
+        "radius": entry.radius,
+        "score": score,
+    }

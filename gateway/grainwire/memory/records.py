@@ -1,4 +1,4 @@
-"""The memory's grains. `store/memory/rows.py` reads them back as entries."""
+"""The memory's grains. `store/memory/entries.py` reads them back as entries."""
 
 import itertools
 import secrets
@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..oms.grain import Grain, encode, made, parents, read_trusted
-from ..store.memory.index import Point
-from ..store.memory.rows import (
+from ..store.memory.entries import (
     ENTITY,
     EPISODE,
     GIST,
@@ -17,6 +16,7 @@ from ..store.memory.rows import (
     Entry,
     entries_of,
 )
+from ..store.memory.index import Point
 
 _RELATIONS = {GIST: "gw:summarizes", ENTITY: "mg:knows"}
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ..store.memory.rows import ENTITY, EPISODE, GIST, HIGHLIGHT, Entry
-from .times import shown
-from .tool import Answer
+from ..store.memory.entries import ENTITY, EPISODE, GIST, HIGHLIGHT, Entry
+from ..tools import Answer
 from .view import Look
+from .wording import shown
 
 CITED_DIGITS = 10
 _TEXT_CUTS = (None, 1200, 600, 300, 160)

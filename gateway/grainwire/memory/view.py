@@ -9,15 +9,15 @@ from typing import Any
 
 from ..oms.errors import GrainwireError
 from ..oms.grain import Grain
-from ..store.memory.index import UP, Area, Match, Order, Point, Query, Wanted
-from ..store.memory.rows import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry
-from ..store.memory.tables import open_index
-from ..store.memory.vectors import Vector
-from .board_search import BoardSearch
-from .boards import Boards, is_called
+from ..store.memory.entries import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry
+from ..store.memory.index import UP, Area, Match, MemoryWriter, Order, Point, Query, Wanted
+from ..store.memory.scoring import Vector
+from ..store.queries import typed_address
+from ..store.storage import Storage
+from .boards import Boards, BoardSearch, is_called
 from .config import SpatioTemporalMemoryConfig
 from .embedder import Embedder
-from .embeddings import EmbeddingProvider
+from .models.embeddings import EmbeddingProvider
 from .nodes import detail_of, numbers_in
 from .placing import Placing
 from .wording import telling_words
@@ -35,21 +35,21 @@ class View:
 
     def __init__(
         self,
-        folder: Any,
+        storage: Storage,
         config: SpatioTemporalMemoryConfig,
         provider: EmbeddingProvider | None,
         now: Callable[[], float],
         writes: bool,
     ) -> None:
-        self.folder = folder
+        self.storage = storage
         self.config = config
         self.now = now
         self.lock = threading.RLock()
-        self.index = open_index(folder)
+        self.index = storage.memory_index()
         self.embedder = Embedder(provider, self.index, self.lock, writes, config.model_patience)
         self.patience_s = math.inf if writes else _READER_PATIENCE_S
-        self.boards = Boards(folder.series)
-        self.board_search = BoardSearch(folder.series)
+        self.boards = Boards(storage.series)
+        self.board_search = BoardSearch(storage.series)
         self.flush: Callable[[], None] = lambda: None
         self.settle_entities: Callable[[], bool] = lambda: True  # not under the lock
         self.last_seen: Fix | None = None  # of what this program added
@@ -61,10 +61,14 @@ class View:
         if self.closed:
             raise GrainwireError("this memory has been closed")
 
-    def check_writable(self) -> None:
+    def writer(self) -> MemoryWriter:
         self.check_open()
-        if self.folder.is_hub:
+        if self.index.writer is None:
             raise GrainwireError("a hub's memory can only be read: write on a gateway, and sync")
+        return self.index.writer
+
+    def check_writable(self) -> None:
+        self.writer()
 
     def refresh(self, flush: bool = True) -> None:
         with self.lock:
@@ -78,12 +82,12 @@ class View:
         """One transaction, after all that was added before it."""
         with self.lock:
             self.refresh()
-            with self.folder.writing.transaction():
+            with self.storage.writing.transaction():
                 yield
 
     def store(self, grain: Grain) -> str:
         with self.writing():
-            self.folder.writing.add_new(grain)
+            self.storage.writing.add_new(grain)
         return grain.address
 
 
@@ -98,7 +102,7 @@ class Look:
         self._named = frame
         with view.lock:
             view.refresh(flush)
-            self.placing = Placing(view.index, view.folder.series, view.config)
+            self.placing = Placing(view.index, view.storage, view.config)
             self.frames = self.placing.frames
             self.frame = frame or self._usual_frame()
 
@@ -209,6 +213,12 @@ class Look:
         is_fresh = pose and (not seen or seen[0] - pose[0] <= self.config.pose_max_gap)
         fix = pose if is_fresh else seen
         return fix[1:] if fix else None
+
+    def whole_id(self, given: object) -> str:
+        """Of an id that may be cut short. What starts no address is left as it is."""
+        with self.view.lock:
+            start = typed_address(given)
+            return (start and self.view.storage.queries.whole_address(start)) or str(given)
 
     def _last_seen(self) -> Fix | None:
         """A gist keeps the last of its sources, which may have been archived."""

@@ -1,8 +1,9 @@
-"""Which words of a text tell it from others."""
+"""The memory's words: those that tell a text from others, and how an answer words a time."""
 
 import re
+import time
 
-from ..store.memory.rows import words_in
+from ..store.memory.entries import words_in
 
 _MAX_WORDS = 32
 _LONGEST_WORD = 100
@@ -38,3 +39,13 @@ def is_form_of(word: str, other: str) -> bool:
     if shared < 5:
         return long[shared:] in ("s", "es", "ed", "ing") and short[shared:] in ("", "e")
     return len(long) - shared <= 3 and not long[shared:].isdigit()
+
+
+def shown(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(min(max(moment, 0), 2**33)))
+
+
+def ago(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0):.0f}s ago"
+    return f"{seconds / 60:.0f}min ago" if seconds < 3600 else f"{seconds / 3600:.1f}h ago"

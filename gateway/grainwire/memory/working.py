@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..oms.grain import Grain
-from ..store.memory.journal import Added, Journal
-from ..store.memory.rows import BODY, POSES_SPAN
-from ..store.memory.vectors import Vector, as_stored, unit
+from ..store.memory.entries import BODY, POSES_SPAN
+from ..store.memory.index import Added
+from ..store.memory.scoring import Vector, as_stored, unit
 from .nodes import Array
 from .poses import stretches
 from .records import Records
@@ -27,7 +27,6 @@ class Working:
         self._view = view
         self._records = records
         self._extracts = extracts
-        self._journal = Journal(view.folder)
         self._whole_commits = deque[float](maxlen=_WHOLE_COMMITS)  # when the last few were
         self.buffer: list[Added] = []
         self.recent = deque[tuple[Grain, Vector | None]](
@@ -62,11 +61,11 @@ class Working:
         self.on_add()
 
     def flush(self) -> None:
-        if self._view.folder.is_hub:  # it takes nothing, and has no journal
+        if self._view.index.writer is None:
             return
         self._commit(journalled=False)
         if self._poses:
-            with self._view.folder.writing.transaction():
+            with self._view.storage.writing.transaction():
                 last_poses = {
                     body: (frame, self._write_poses(body, frame, np.concatenate(parts)))
                     for (body, frame), parts in self._poses.items()
@@ -77,16 +76,17 @@ class Working:
     def _is_burst(self) -> bool:
         now, earlier = time.monotonic(), self._whole_commits
         if len(earlier) == _WHOLE_COMMITS and now - earlier[0] < _BURST_S:
-            return len(self._journal) < _MAX_JOURNALLED
+            return self._view.writer().journalled() < _MAX_JOURNALLED
         earlier.append(now)
         return False
 
     def _commit(self, journalled: bool) -> None:
+        journal = self._view.writer()
         try:
-            (self._journal.append if journalled else self._journal.empty)(self.buffer)
+            (journal.append if journalled else journal.empty)(self.buffer)
         except (KeyboardInterrupt, SystemExit):  # it may have come just after the commit
-            self._journal.recover()
-            writing = self._view.folder.writing
+            journal.recover()
+            writing = self._view.storage.writing
             self.buffer = [added for added in self.buffer if not writing.holds(added.grain)]
             raise
         self.flushes += bool(self.buffer)
@@ -98,5 +98,5 @@ class Working:
         if last_frame == frame and 0 < poses[0, 0] - last[0] <= POSES_SPAN:
             poses = np.vstack([last, poses])
         for entry, packed in stretches(body, frame, poses):
-            self._view.folder.writing.add_new(self._records.grain(entry, poses=packed))
+            self._view.storage.writing.add_new(self._records.grain(entry, poses=packed))
         return np.array(poses[-1])

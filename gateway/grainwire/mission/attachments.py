@@ -52,7 +52,7 @@ class Attachments:
             if isinstance(source, str | os.PathLike):
                 name = Path(source).name
                 source = stack.enter_context(Path(source).expanduser().open("rb"))
-            digest, size = self._log.folder.content.put(_parts(source), turn=self._log.writing)
+            digest, size = self._log.storage.content.put(_parts(source), turn=self._log.writing)
         usual = _ROBOTS_OWN.get(Path(name).suffix.lower(), (None, mimetypes.guess_type(name)[0]))
         mime_type = mime_type or usual[1] or "application/octet-stream"
         return {
@@ -69,7 +69,7 @@ class Attachments:
         digest = digest_of(str(fields.get("uri")))
         if str(fields.get("checksum", digest)).lower().removeprefix("sha256:") != digest:
             raise GrainError("ERR_INTEGRITY", "this reference's checksum is not that of its URI")
-        return self._log.folder.content.open(digest)
+        return self._log.storage.content.open(digest)
 
     def read(self, reference: Mapping[str, Any] | str) -> bytes:
         with self.open(reference) as file:
@@ -77,8 +77,8 @@ class Attachments:
 
     def collect(self, grace: float = GRACE_S) -> int:
         """Remove what no grain names, unless it is under `grace` seconds old. Returns the bytes."""
-        with self._log.alone() as folder:
-            return sum(folder.content.collect(grace))
+        with self._log.alone() as storage:
+            return sum(storage.content.collect(grace))
 
 
 def _parts(source: Any) -> Iterable[bytes]:

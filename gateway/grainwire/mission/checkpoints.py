@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
 from ..store.filter import Filter, tags
-from ..store.folder import DataFolder
+from ..store.goals import addresses_in
 from ..store.grains import DERIVES
-from ..store.mission_goals import addresses_in
-from ..store.mission_needs import checkpoints_last_stored_first
-from ..store.wall_clock import now_ms
-from .goals import StoredGoal
+from ..store.storage import Storage
+from ..times import now_ms
+from .goal_graph import StoredGoal
 from .logbook import Logbook
 from .records import citing, context_of, grains, kind, list_in, text_in
 
@@ -57,10 +56,10 @@ def save(
         raise GrainwireError(f"a checkpoint's state is a mapping, not {brief(state)}")
     if isinstance(plan, str) or isinstance(history, str | Mapping):
         raise GrainwireError("a checkpoint's plan and history are lists")
-    with log.writing() as folder:
+    with log.writing() as storage:
         now = now_ms()
         own, for_goal = _of_robot(log, None), _of_goal(goal)
-        ahead = grains(folder, Filter(type="state", since_ms=now), newest=True)
+        ahead = grains(storage, Filter(type="state", since_ms=now), newest=True)
         with closing(ahead):
             time_ms = next((g.time_ms + 1 for g in ahead if own(g) or for_goal(g)), now)
         fields = {
@@ -84,23 +83,21 @@ def latest(log: Logbook, goal: StoredGoal | None, robot: str | None) -> Checkpoi
     def fits(grain: Grain) -> bool:
         return for_goal(grain) and (not robot or by_robot(grain)) if goal else by_robot(grain)
 
-    with log.reading() as folder:
-        rows = (
-            citing(folder, *goal.addresses)[::-1] if goal else checkpoints_last_stored_first(folder)
-        )
+    with log.reading() as storage:
+        rows = citing(storage, *goal.addresses)[::-1] if goal else storage.grains.checkpoints()
         saved = (r.grain for r in rows if kind(r.grain) == "state" and not r.state.system_valid_to)
         last = next(filter(fits, saved), None)
         if last and _ORDERED in tags(last.fields):
-            later = grains(folder, Filter(type="state", since_ms=last.time_ms), newest=True)
+            later = grains(storage, Filter(type="state", since_ms=last.time_ms), newest=True)
             with closing(later):
                 last = next(filter(fits, later), last)
-        while last and (following := list(filter(fits, _derived_from(folder, last)))):
+        while last and (following := list(filter(fits, _derived_from(storage, last)))):
             last = following[-1]
     return Checkpoint.of(last) if last else None
 
 
-def _derived_from(folder: DataFolder, grain: Grain) -> list[Grain]:
-    rows = folder.grains.linking_to(grain.address, DERIVES)
+def _derived_from(storage: Storage, grain: Grain) -> list[Grain]:
+    rows = storage.grains.linking_to(grain.address, DERIVES)
     return [r.grain for r in rows if kind(r.grain) == "state" and not r.state.system_valid_to]
 
 

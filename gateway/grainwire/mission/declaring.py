@@ -1,19 +1,20 @@
 """Setting goals. A program that starts again finds the goals that it set before."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import timedelta
 from typing import Any, TypedDict
 
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
-from ..store.mission_goals import OPEN, addresses_in
+from ..store.goals import OPEN, addresses_in
+from ..times import When, age_ms
 from .criteria import Written, criteria_of
 from .delegation import checked_did
-from .goals import WAITING, StoredGoal, goal_named, stored_goals
+from .goal_graph import WAITING, StoredGoal, goal_named, stored_goals
 from .judging import several
 from .logbook import Logbook, checked_text, checked_time
-from .performing import rollbacks_due
 from .records import provenance, related
+from .run_log import rollbacks_due
 from .workflows import workflow_named
 
 _SAME = ("description", "subject", "criteria_structured", "context", "evidence_required")
@@ -29,21 +30,21 @@ class Terms(TypedDict, total=False):
     after: object
     workflow: object
     rollback: object
-    deadline: datetime | int | None
+    deadline: When | None
     delegate_to: str | None
     evidence_required: int | None
 
 
 def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:
-    folder = log.folder
+    storage = log.storage
     if unknown := terms.keys() - Terms.__annotations__.keys():
         known = ", ".join(Terms.__annotations__)
         raise TypeError(f"a goal has no {brief(min(unknown))}: it takes {known}")
     parents, after = (
-        [goal_named(folder, g) for g in several(terms.get(n))] for n in ("parents", "after")
+        [goal_named(storage, g) for g in several(terms.get(n))] for n in ("parents", "after")
     )
     workflows, rollbacks = (
-        [workflow_named(folder, one, log.name).address for one in several(terms.get(name))]
+        [workflow_named(storage, one, log.name).address for one in several(terms.get(name))]
         for name in ("workflow", "rollback")
     )
     priority, device = terms.get("priority"), terms.get("device")
@@ -52,6 +53,9 @@ def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:
     above = {goal.address for parent in parents for goal in parent.ancestry()}
     if circular := next((goal for goal in after if goal.address in above), None):
         raise GrainwireError(f"a sub-goal of {circular} cannot also wait for it")
+    deadline = terms.get("deadline")
+    if isinstance(deadline, timedelta) or (isinstance(deadline, str) and age_ms(deadline)):
+        raise GrainwireError(f"a deadline is a moment, and {brief(deadline)} is a length of time")
     criteria = criteria_of(terms.get("until"))
     receiver = terms.get("delegate_to")
     waits = any(goal.state != "satisfied" for goal in after)
@@ -74,7 +78,7 @@ def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:
         "depends_on": [goal.address for goal in after] or None,
         "related_to": links or None,
         "rollback_on_failure": rollbacks or None,
-        "deadline": checked_time("a deadline", terms.get("deadline")),
+        "deadline": checked_time("a deadline", deadline),
         "evidence_required": terms.get("evidence_required"),
     } | ({} if receiver is None else delegating(log, receiver, parents))
 
@@ -88,7 +92,7 @@ def delegating(log: Logbook, receiver: str, goals: list[StoredGoal]) -> dict[str
             if depth < 1:
                 raise GrainwireError(f"the sender of {goal} does not let it be delegated on")
             depths.append(depth - 1)
-    fields = {"delegate_to": checked_did(log.folder, receiver), "delegate_from": log.did}
+    fields = {"delegate_to": checked_did(log.storage, receiver), "delegate_from": log.did}
     return fields | {"return_to": log.did} | ({"delegation_depth": min(depths)} if depths else {})
 
 
@@ -96,27 +100,27 @@ def declare(
     log: Logbook, description: str, terms: Terms, taken: set[str] | None, source: str | None = None
 ) -> str:
     """With `taken`, the like goals of a mission under way are handed out first, each once."""
-    with log.writing() as folder:
+    with log.writing() as storage:
         fields = fields_of(log, description, terms)
         if source:  # an operator's or a model's, for whichever robot it names
             fields |= {"source_type": source, "subject": log.name if log.is_named else None}
         new = log.sign(fields)
-        parents = [goal_named(folder, parent) for parent in fields["parent_goals"] or ()]
+        parents = [goal_named(storage, parent) for parent in fields["parent_goals"] or ()]
         if taken is not None:
             for goal in parents[0].linking("parent_goals") if parents else _under_way(log):
                 if goal.address not in taken and goal.state != "withdrawn" and _is_alike(goal, new):
                     return goal.address
         if ended := next((parent for parent in parents if parent.state not in OPEN), None):
             raise GrainwireError(f"{ended} is {ended.state}, and takes no more sub-goals")
-        while folder.grains.find(new.address):  # the same goal twice in one millisecond
+        while storage.grains.find(new.address):  # the same goal twice in one millisecond
             new = log.sign(fields | {"created_at": new.time_ms + 1})
-        folder.writing.put(new)
+        storage.writing.put(new)
         return new.address
 
 
 def _under_way(log: Logbook) -> list[StoredGoal]:
-    found = stored_goals(log.folder, *OPEN)
-    found += [goal for goal in stored_goals(log.folder, "failed") if rollbacks_due(goal)]
+    found = stored_goals(log.storage, *OPEN)
+    found += [goal for goal in stored_goals(log.storage, "failed") if rollbacks_due(goal)]
     seen = {goal.address for goal in found}
     for goal in found:
         if not goal.terms.get("parent_goals"):
@@ -128,15 +132,15 @@ def _under_way(log: Logbook) -> list[StoredGoal]:
 
 def _is_alike(goal: StoredGoal, new: Grain) -> bool:
     """A workflow that has been defined anew meanwhile is still the same one."""
-    folder, old = goal.folder, goal.versions[0].grain.fields
+    storage, old = goal.storage, goal.versions[0].grain.fields
 
     def firsts(fields: Mapping[str, Any]) -> list[list[str]]:
         named = (fields.get(name) for name in ("parent_goals", "depends_on", "rollback_on_failure"))
         rows = [
-            filter(None, map(folder.grains.find, addresses_in(n)))
+            filter(None, map(storage.grains.find, addresses_in(n)))
             for n in (*named, related(fields))
         ]
-        return [[folder.guard.lineage(row)[0].grain.address for row in some] for some in rows]
+        return [[storage.guard.lineage(row)[0].grain.address for row in some] for some in rows]
 
     same = all(
         old.get(name) == new.fields.get(name) for name in (*_SAME, "delegate_to", "priority")

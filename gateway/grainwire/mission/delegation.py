@@ -3,10 +3,10 @@
 from ..oms.did import public_keys
 from ..oms.errors import GrainError, GrainwireError, brief
 from ..oms.grain import Grain, parents
-from ..store.folder import DataFolder
-from ..store.mission_goals import OPEN, delegation_of, is_goal, signer_of
-from ..store.wall_clock import now_ms
-from .goals import StoredGoal
+from ..store.goals import OPEN, delegation_of, is_goal, signer_of
+from ..store.storage import Storage
+from ..times import now_ms
+from .goal_graph import StoredGoal
 from .logbook import Logbook
 from .records import SHORT
 
@@ -17,31 +17,31 @@ def _refused(reason: str) -> GrainError:
     return GrainError("ERR_INTEGRITY", reason)
 
 
-def checked_did(folder: DataFolder, did: object) -> str:
+def checked_did(storage: Storage, did: object) -> str:
     if not (isinstance(did, str) and did.strip().startswith("did:")):
         raise GrainwireError(f"{brief(did)} is not a DID; `grainwire key did` prints a robot's")
-    public_keys(did.strip(), folder.settings.documents())
+    public_keys(did.strip(), storage.settings.documents())
     return did.strip()
 
 
-def trusted(folder: DataFolder) -> list[str]:
-    return list(folder.settings.get(_TRUSTED, []))
+def trusted(storage: Storage) -> list[str]:
+    return list(storage.settings.get(_TRUSTED, []))
 
 
-def set_trust(folder: DataFolder, did: str, is_trusted: bool) -> None:
-    with folder.database.transaction():
-        known = trusted(folder)
+def set_trust(storage: Storage, did: str, is_trusted: bool) -> None:
+    with storage.database.transaction():
+        known = trusted(storage)
         if is_trusted != (did.strip() in known):
             others = [one for one in known if one != did.strip()]
-            folder.settings.set(_TRUSTED, others + [checked_did(folder, did)] * is_trusted)
+            storage.settings.set(_TRUSTED, others + [checked_did(storage, did)] * is_trusted)
 
 
-def check_delegation(folder: DataFolder, grain: Grain) -> None:
+def check_delegation(storage: Storage, grain: Grain) -> None:
     """For a grain that arrives. Whether its sender is trusted is asked when the robot acts."""
     fields = grain.fields
     if not is_goal(fields) or "delegate_to" not in fields:
         return
-    signer, name = signer_of(folder, grain), f"the delegation {grain.address[:SHORT]}"
+    signer, name = signer_of(storage.guard, grain), f"the delegation {grain.address[:SHORT]}"
     if signer is None:
         raise _refused(f"{name} is not signed")
     sender = fields.get("delegate_from", signer)
@@ -55,7 +55,7 @@ def check_may_act(log: Logbook, goal: StoredGoal, *, does_the_work: bool) -> Non
     receiver = goal.terms.get("delegate_to")
     if receiver is None:
         return
-    delegation = delegation_of(log.folder, goal.versions[-1])
+    delegation = delegation_of(log.storage.guard, goal.versions[-1])
     if receiver != log.did:
         if does_the_work or (delegation and delegation.sender != log.did):
             raise GrainwireError(f"{goal} is delegated to {receiver}")
@@ -63,8 +63,8 @@ def check_may_act(log: Logbook, goal: StoredGoal, *, does_the_work: bool) -> Non
     if delegation is None:
         raise _refused(f"{goal} is delegated to this robot, but is not signed")
     for version in goal.versions:
-        check_delegation(log.folder, version.grain)
-    if delegation.sender not in (log.did, *trusted(log.folder)):
+        check_delegation(log.storage, version.grain)
+    if delegation.sender not in (log.did, *trusted(log.storage)):
         raise _refused(
             f"{goal} comes from {delegation.sender}, which is not trusted:"
             " see `grainwire goal trust`"
@@ -86,4 +86,4 @@ def is_own(log: Logbook, goal: StoredGoal) -> bool:
     if addressee in (log.name, log.did):
         return True
     is_anyones = addressee is None or not (log.is_named or "assigned_agent" in goal.terms)
-    return is_anyones and signer_of(log.folder, goal.versions[0].grain) in (None, log.did)
+    return is_anyones and signer_of(log.storage.guard, goal.versions[0].grain) in (None, log.did)

@@ -6,8 +6,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..oms.errors import GrainwireError, brief
-from ..store.folder import DataFolder
-from ..store.mission_goals import addresses_in
+from ..store.goals import addresses_in
+from ..store.storage import Storage
 from .records import load, map_in, text_in
 from .workflows import Route, Workflow
 
@@ -50,10 +50,10 @@ def call(function: Callable[..., Any], step: object) -> Any:
     return value
 
 
-def function_name(folder: DataFolder, workflow: Workflow, step: str) -> str:
+def function_name(storage: Storage, workflow: Workflow, step: str) -> str:
     """The tool that the step is bound to, or else the step's own name."""
     bound = addresses_in(map_in(workflow.fields, "bindings").get(step))
-    tool = load(folder, bound[0]) if bound else None
+    tool = load(storage, bound[0]) if bound else None
     return (tool and text_in(tool.fields, "tool_name")) or step
 
 
@@ -85,13 +85,13 @@ class Functions:
             self._listed[_listing(workflow, goal)] = steps
             self.steps.update({} if goal else steps)
 
-    def steps_of(self, folder: DataFolder, workflow: Workflow, goal: str | None) -> Named:
+    def steps_of(self, storage: Storage, workflow: Workflow, goal: str | None) -> Named:
         """Refuses a workflow that could not be run to its end."""
         known, found = dict(self.steps), {}
         for owner in (None, goal):
             known |= self._listed.get(_listing(workflow, owner), {})
         for step in Route(workflow).ahead():
-            name = function_name(folder, workflow, step)
+            name = function_name(storage, workflow, step)
             function = known.get(name) or known.get(step)
             if function is None:
                 raise GrainwireError(f"{workflow} needs a function for its step {brief(name)}")

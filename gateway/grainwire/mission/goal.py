@@ -1,32 +1,46 @@
 """`Goal`: what a robot's program holds. It always shows the goal as the store has it now."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..oms.errors import GrainwireError
-from ..store.mission_goals import OPEN
+from ..store.goals import OPEN
 from . import transitions
 from .declaring import Terms, delegating
 from .delegation import check_may_act
+from .goal_graph import StoredGoal
 from .judging import Devices, Verdict, several
-from .logbook import checked_text
-from .pursuit import Pursuit
+from .logbook import Logbook, checked_text
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .robot import Robot
+
+class Driver(Protocol):
+    """What sees a goal through. Its steps are given the goal in their turn."""
+
+    log: Logbook
+    devices: Devices
+
+    def goal(self, address: str) -> StoredGoal: ...
+
+    def children(self, address: str) -> list[StoredGoal]: ...
+
+    def run(self, address: str, timeout: float) -> bool: ...
+
+    def roll_back_if_able(self, address: str) -> None: ...
 
 
 class Goal:
     """Made by a `Robot`. `address` is that of its first version, and names it for good."""
 
-    def __init__(self, robot: "Robot", pursuit: Pursuit, address: str) -> None:
+    def __init__(self, set_goal: Callable[..., "Goal"], driver: Driver, address: str) -> None:
         self.address = address
-        self._robot = robot
-        self._pursuit = pursuit
-        self._log = pursuit.log
+        self._set_goal = set_goal
+        self._driver = driver
+        self._log = driver.log
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Goal) and other.address == self.address
@@ -39,75 +53,75 @@ class Goal:
 
     @property
     def description(self) -> str:
-        return self._pursuit.goal(self.address).description
+        return self._driver.goal(self.address).description
 
     @property
     def state(self) -> str:
         """`active`, `suspended`, `satisfied` or `failed`; or `withdrawn`, through the store."""
-        return self._pursuit.goal(self.address).state
+        return self._driver.goal(self.address).state
 
     @property
     def reason(self) -> str | None:
-        return self._pursuit.goal(self.address).reason
+        return self._driver.goal(self.address).reason
 
     @property
     def evidence(self) -> list[str]:
-        return self._pursuit.goal(self.address).evidence
+        return self._driver.goal(self.address).evidence
 
     @property
     def history(self) -> list[str]:
         """The addresses of its versions, oldest first."""
-        return self._pursuit.goal(self.address).addresses
+        return self._driver.goal(self.address).addresses
 
     @property
     def current(self) -> str:
         """The address of its latest version."""
-        return self._pursuit.goal(self.address).current
+        return self._driver.goal(self.address).current
 
     @property
     def fields(self) -> dict[str, Any]:
-        return self._pursuit.goal(self.address).terms
+        return self._driver.goal(self.address).terms
 
     @property
     def parents(self) -> list["Goal"]:
         with self._log.reading():
-            found = self._pursuit.goal(self.address).linked("parent_goals")
-        return [Goal(self._robot, self._pursuit, goal.address) for goal in found]
+            found = self._driver.goal(self.address).linked("parent_goals")
+        return [Goal(self._set_goal, self._driver, goal.address) for goal in found]
 
     @property
     def children(self) -> list["Goal"]:
-        found = self._pursuit.children(self.address)
-        return [Goal(self._robot, self._pursuit, goal.address) for goal in found]
+        found = self._driver.children(self.address)
+        return [Goal(self._set_goal, self._driver, goal.address) for goal in found]
 
     def subgoal(self, description: str, **terms: "Unpack[Terms]") -> "Goal":
         """As `Robot.goal`, with this goal as its first parent."""
         terms["parents"] = several(self, terms.get("parents"))
-        return self._robot.goal(description, **terms)
+        return self._set_goal(description, **terms)
 
     def check(self, device: Devices = None) -> Verdict:
         """Judge its criteria on the latest readings. This changes nothing."""
         with self._log.reading():
-            goal = self._pursuit.goal(self.address)
-            return goal.verdict(device or self._pursuit.devices, self._log.opened_ms)
+            goal = self._driver.goal(self.address)
+            return goal.verdict(device or self._driver.devices, self._log.opened_ms)
 
     def wait(self, timeout: float = 10) -> Verdict:
         """Satisfy it as soon as its criteria are met, with those readings as the evidence."""
-        return transitions.satisfy_when_met(self._log, self.address, self._pursuit.devices, timeout)
+        return transitions.satisfy_when_met(self._log, self.address, self._driver.devices, timeout)
 
     def run(self, timeout: float = 10) -> bool:
         """Do or resume all that it takes. `timeout` is for each goal's criteria to be met."""
-        return self._pursuit.run(self.address, timeout)
+        return self._driver.run(self.address, timeout)
 
     def satisfy(self, *evidence: object, reason: str | None = None) -> None:
         transitions.satisfy(
-            self._log, self.address, several(*evidence), self._pursuit.devices, reason
+            self._log, self.address, several(*evidence), self._driver.devices, reason
         )
 
     def fail(self, reason: str, *evidence: object) -> None:
         """Its rollback runs now if this robot has the steps, and is due until one does."""
         why = checked_text("a reason", reason)
-        transitions.fail(self._log, self.address, why, several(*evidence), self._pursuit.devices)
-        self._pursuit.roll_back_if_able(self.address)
+        transitions.fail(self._log, self.address, why, several(*evidence), self._driver.devices)
+        self._driver.roll_back_if_able(self.address)
 
     def suspend(self, reason: str | None = None) -> None:
         transitions.change(self._log, self.address, "suspended", reason)
@@ -118,7 +132,7 @@ class Goal:
     def delegate(self, did: str) -> None:
         """Hand it to another robot. `export` or a hub takes it there."""
         with self._log.writing():
-            goal = self._pursuit.goal(self.address)
+            goal = self._driver.goal(self.address)
             if goal.state not in OPEN:
                 raise GrainwireError(f"{goal} is {goal.state}, and cannot be delegated")
             check_may_act(self._log, goal, does_the_work=False)

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
-from ..store.folder import DataFolder
-from ..store.wall_clock import now_ms
+from ..store.storage import Storage
+from ..times import now_ms
 from .criteria import Criterion
 from .logbook import Logbook
 from .metrics import AHEAD_MS, Metric, Start, UnknownError, find_metric, readings, sensor_groups
@@ -85,8 +85,8 @@ def on_devices(criteria: list[Criterion], *choices: Devices) -> list[Criterion]:
 class Judge:
     """Each call reads within the caller's snapshot."""
 
-    def __init__(self, folder: DataFolder, criteria: list[Criterion], start: Start) -> None:
-        self._folder = folder
+    def __init__(self, storage: Storage, criteria: list[Criterion], start: Start) -> None:
+        self._storage = storage
         self._criteria = criteria
         self._start = start
         self._metrics: dict[Criterion, Metric | str] = {}
@@ -96,7 +96,7 @@ class Judge:
         now = now_ms()
         self._latest = {}
         for metric, since in self._sources(now).items():
-            if reading := next(readings(self._folder, metric, self._start, since, now), None):
+            if reading := next(readings(self._storage, metric, self._start, since, now), None):
                 self._latest[metric] = reading
         return self._verdict(now)
 
@@ -104,7 +104,7 @@ class Judge:
         """Met if it was met at any reading from then on that no earlier call has seen."""
         now, arrived = now_ms(), []
         for metric, since in self._sources(now).items():
-            for reading in readings(self._folder, metric, self._start, since, now):
+            for reading in readings(self._storage, metric, self._start, since, now):
                 if reading == self._latest.get(metric):
                     break
                 arrived.append((reading, metric))
@@ -132,7 +132,7 @@ class Judge:
 
     def _sources(self, now: int) -> dict[Metric, int]:
         """Each metric, and the time before which its readings are stale."""
-        sensors = sensor_groups(self._folder, (one.metric for one in self._criteria))
+        sensors = sensor_groups(self._storage, (one.metric for one in self._criteria))
         sources: dict[Metric, int] = {}
         for one in self._criteria:
             try:

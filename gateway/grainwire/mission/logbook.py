@@ -4,15 +4,14 @@ import threading
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import date, timedelta
 from typing import Any
 
-from ..oms.compaction import epoch_ms
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain, encode, read_trusted
-from ..store.folder import DataFolder
-from ..store.wall_clock import now_ms
+from ..store.storage import Storage
+from ..times import as_time_ms, now_ms
 
 NAMESPACE = "robotics"
 
@@ -30,15 +29,15 @@ def _checked_key(key: object) -> SigningKey:
 
 
 def checked_time(what: str, moment: object) -> int | None:
-    """Epoch milliseconds. Seconds, or a length of time, would silently mean 1970."""
-    if isinstance(moment, datetime):
-        return epoch_ms(moment)
+    """Epoch milliseconds. A number of seconds would silently mean 1970."""
+    if isinstance(moment, str | date | timedelta):
+        return as_time_ms(moment)
     if moment is None:
         return None
     earliest = min(10**11, now_ms() // 2)  # 1973, unless this host's clock is before that too
     if isinstance(moment, int | float) and earliest < moment < 10**14:
         return int(moment)
-    raise GrainwireError(f"{what} is a datetime or epoch milliseconds, not {brief(moment)}")
+    raise GrainwireError(f"{what} is a datetime, a text or epoch milliseconds, not {brief(moment)}")
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -59,13 +58,13 @@ def plain(value: Any, depth: int = 0) -> Any:
 class Logbook:
     def __init__(
         self,
-        folder: DataFolder,
+        storage: Storage,
         name: str | None = None,
         key: SigningKey | None = None,
         namespace: str = NAMESPACE,
     ) -> None:
-        self.folder = folder
-        self.key = _checked_key(key or folder.keys.gateway)
+        self.storage = storage
+        self.key = _checked_key(key or storage.keys.gateway)
         self.did = self.key.did
         self.is_named = name is not None
         self.name = self.did if name is None else checked_text("a robot's name", name)
@@ -82,29 +81,29 @@ class Logbook:
         return self._opened_ms
 
     @contextmanager
-    def reading(self) -> Iterator[DataFolder]:
-        with self._lock, self.folder.database.snapshot():
-            yield self.folder
+    def reading(self) -> Iterator[Storage]:
+        with self._lock, self.storage.database.snapshot():
+            yield self.storage
 
     @contextmanager
-    def writing(self) -> Iterator[DataFolder]:
+    def writing(self) -> Iterator[Storage]:
         """All of the outermost block is on the disk when it ends, or none of it."""
         with self._lock:
             if self._is_writing:
-                yield self.folder
+                yield self.storage
                 return
             self._is_writing = True
             try:
-                with self.folder.writing.transaction():
-                    yield self.folder
+                with self.storage.writing.transaction():
+                    yield self.storage
             finally:
                 self._is_writing = False
 
     @contextmanager
-    def alone(self) -> Iterator[DataFolder]:
+    def alone(self) -> Iterator[Storage]:
         """For work that makes its own transactions."""
         with self._lock:
-            yield self.folder
+            yield self.storage
 
     def sign(self, fields: Mapping[str, Any], key: SigningKey | None = None) -> Grain:
         """A field that is None is left out."""
@@ -119,10 +118,10 @@ class Logbook:
         key: SigningKey | None = None,
     ) -> Grain:
         grain = self.sign(fields, key)
-        with self.writing() as folder:
+        with self.writing() as storage:
             if supersedes:
-                folder.writing.supersede(supersedes, grain, grain.fields.get("state_reason"))
+                storage.writing.supersede(supersedes, grain, grain.fields.get("state_reason"))
             else:
-                folder.writing.put(grain)
+                storage.writing.put(grain)
             self.goal_changes += grain.fields["type"] == "goal"
         return grain

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ..oms.grain import read_trusted
 from ..store.filter import Filter
-from ..store.folder import DataFolder
-from ..store.lookup import Found
-from ..store.series.sensor import Sensor
+from ..store.readings.merging import Found
+from ..store.readings.sensor import Sensor
+from ..store.storage import Storage
 from .observations import HOST, Observation
 from .records import context_of, grains, text_in
 
@@ -43,20 +43,20 @@ class Metric(NamedTuple):
         return same_sensor and self.namespace in (None, namespace)
 
 
-def sensor_groups(folder: DataFolder, metrics: Iterable[str]) -> list[list[Sensor]]:
+def sensor_groups(storage: Storage, metrics: Iterable[str]) -> list[list[Sensor]]:
     """First the host's and the enrolled boards', then those whose readings only came in a file."""
-    sensors = folder.series.sensors()
+    sensors = storage.series.sensors()
     named = {name for metric in metrics for name in (metric, metric.rpartition(".")[0]) if name}
     for name in sorted(named - {sensor.observer_id for sensor in sensors if sensor.device}):
-        sensors += _on_the_host(folder, name)
-    own = {None, *(device.name for device in folder.devices.all() if device.revoked_ms is None)}
+        sensors += _on_the_host(storage, name)
+    own = {None, *(device.name for device in storage.devices.all() if device.revoked_ms is None)}
     return [[sensor for sensor in sensors if _at_home(sensor.device) in own], sensors]
 
 
-def _on_the_host(folder: DataFolder, name: str) -> list[Sensor]:
+def _on_the_host(storage: Storage, name: str) -> list[Sensor]:
     """As it last reported, since the store's list has only the host's numbers."""
     with closing(
-        grains(folder, Filter(type="observation", observer_id=name), newest=True)
+        grains(storage, Filter(type="observation", observer_id=name), newest=True)
     ) as every:
         last = next(map(Observation.of, every), None)
     if last is None or last.device or not last.texts():
@@ -106,7 +106,7 @@ def _needs_channel(sensor: Sensor) -> str:
 
 
 def readings(
-    folder: DataFolder, metric: Metric, start: Start, since_ms: int, now_ms: int
+    storage: Storage, metric: Metric, start: Start, since_ms: int, now_ms: int
 ) -> Iterator[Observation]:
     """Newest first. After a clock went back, only those that arrived since then."""
     wanted = Filter(
@@ -116,9 +116,9 @@ def readings(
         namespace=metric.namespace,
     )
     future = replace(wanted, since_ms=now_ms + AHEAD_MS)
-    ahead = next((found for found, _ in _newest(folder, metric, future)), None)
+    ahead = next((found for found, _ in _newest(storage, metric, future)), None)
     present = replace(wanted, since_ms=max(since_ms, start.time_ms), until_ms=now_ms + AHEAD_MS)
-    for found, reading in _newest(folder, metric, present):
+    for found, reading in _newest(storage, metric, present):
         is_whole = found.boot < 0
         before_the_step = ahead and (ahead.boot < 0) == is_whole and found[1:3] < ahead[1:3]
         before_the_goal = is_whole and (found.time_ms, found.number) < start
@@ -127,19 +127,19 @@ def readings(
 
 
 def _newest(
-    folder: DataFolder, metric: Metric, wanted: Filter
+    storage: Storage, metric: Metric, wanted: Filter
 ) -> Iterator[tuple[Found, Observation]]:
-    with closing(folder.finding.query(wanted, newest=True)) as every:
+    with closing(storage.queries.query(wanted, newest=True)) as every:
         for found in every:
             reading = Observation.of(read_trusted(found.grain))
-            if metric.is_read_by(reading) and not _is_anothers(folder, metric, reading):
+            if metric.is_read_by(reading) and not _is_anothers(storage, metric, reading):
                 yield found, reading
 
 
-def _is_anothers(folder: DataFolder, metric: Metric, reading: Observation) -> bool:
+def _is_anothers(storage: Storage, metric: Metric, reading: Observation) -> bool:
     """Another robot's evidence may bear the names of this one's boards and sensors."""
     fields = reading.fields
     origin = fields.get("author_did") if reading.device else context_of(fields).get(HOST)
-    if origin is None or folder.is_hub or origin == folder.keys.gateway_did:
+    if origin is None or storage.is_ours(origin):
         return False
-    return not (reading.device and metric.is_named) or bool(folder.devices.find(reading.device))
+    return not (reading.device and metric.is_named) or bool(storage.devices.find(reading.device))

@@ -9,7 +9,7 @@ from ..oms.errors import GrainwireError, NotFoundError, brief
 from ..oms.grain import Grain
 from ..store.content import SCHEME, digests_in
 from ..store.filter import Filter
-from ..store.folder import DataFolder
+from ..store.storage import Storage
 from .criteria import exact
 from .logbook import Logbook, checked_text, plain
 from .records import context_of, grains, list_in, load, provenance, resolve, text_in
@@ -81,11 +81,11 @@ def _as_text(value: object) -> str:
     raise GrainwireError(f"a value is a finite number or text, not {brief(value)}")
 
 
-def captured(folder: DataFolder, group: str, since_ms: int | None) -> list[Observation]:
+def captured(storage: Storage, group: str, since_ms: int | None) -> list[Observation]:
     wanted = Filter(
         type="observation", sync_group=checked_text("a sync group", group), since_ms=since_ms
     )
-    return list(map(Observation.of, grains(folder, wanted)))
+    return list(map(Observation.of, grains(storage, wanted)))
 
 
 def observe(
@@ -96,7 +96,7 @@ def observe(
     if any(name in ("", "unit") or str(name).startswith("gw:") for name in channels):
         raise GrainwireError("a channel's name cannot be empty or 'unit', or start with gw:")
     for digest in digests_in(more):
-        if log.folder.content.size(digest) is None:
+        if log.storage.content.size(digest) is None:
             raise NotFoundError(f"the content {SCHEME}{digest} is not in this store: put it again")
     context = {name: _as_text(one) for name, one in channels.items()}
     fields = {
@@ -105,16 +105,18 @@ def observe(
         "subject": sensor,
         "relation": "mg:perceives",
         "object": None if value is None or value is channels else _as_text(value),
-        "context": context | {HOST: log.folder.keys.gateway_did} | ({"unit": unit} if unit else {}),
+        "context": context
+        | {HOST: log.storage.keys.gateway_did}
+        | ({"unit": unit} if unit else {}),
         "source_type": "sensor",
         "importance": 0.3,
     }
     return Observation.of(log.write(fields | {k: v for k, v in more.items() if v is not None}))
 
 
-def fusing(folder: DataFolder, sources: Iterable[object]) -> dict[str, Any]:
+def fusing(storage: Storage, sources: Iterable[object]) -> dict[str, Any]:
     """The fields by which a fused observation names its sources. It is as old as the oldest."""
-    found = list(filter(None, (load(folder, resolve(folder, source)) for source in sources)))
+    found = list(filter(None, (load(storage, resolve(storage, source)) for source in sources)))
     if not found:
         raise GrainwireError("a fused observation needs at least one source")
     if not all(Observation.of(grain).is_dated for grain in found):

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
-from ..store.folder import DataFolder
-from ..store.mission_goals import OPEN
-from ..store.replica.addressees import EVERYONE
+from ..store.goals import OPEN
+from ..store.replication import EVERYONE
+from ..store.sqlite.folder import DataFolder
+from ..times import When
 from . import checkpoints, observations, rules, workflows
 from .attachments import Attachments
 from .checkpoints import Checkpoint
@@ -19,15 +19,15 @@ from .declaring import Terms, declare
 from .delegation import set_trust
 from .functions import by_name
 from .goal import Goal
-from .goals import StoredGoal, goal_named, stored_goals
+from .goal_graph import StoredGoal, goal_named, stored_goals
 from .judging import Devices, several
 from .logbook import NAMESPACE, Logbook, checked_text, checked_time
 from .observations import Observation
-from .performing import Performer
-from .pursuit import Pursuit
 from .rules import Rule
-from .runs import Run
-from .tracing import trace
+from .run_log import Run
+from .runner import Launcher
+from .scheduler import Scheduler
+from .traces import trace
 from .workflows import Workflow
 
 if TYPE_CHECKING:
@@ -55,10 +55,11 @@ class Robot:
     ) -> None:
         if "://" in str(path):
             raise GrainwireError("a robot works on a data folder of its own, not on a hub")
-        self._log = Logbook(DataFolder(Path(path).expanduser()), name, key, namespace)
-        self._performer = Performer(self._log, device, self.find)
-        self._functions = self._performer.functions
-        self._pursuit = Pursuit(self._log, device, self._performer)
+        folder = DataFolder(Path(path).expanduser())
+        self._log = Logbook(folder, name, key, namespace)
+        self._launcher = Launcher(self._log, device, folder.own_folder("runs"), self.find)
+        self._functions = self._launcher.functions
+        self._scheduler = Scheduler(self._log, device, self._launcher)
         self._declared: set[str] = set()
         self.name, self.did = self._log.name, self._log.did
         self.content = Attachments(self._log)
@@ -81,7 +82,7 @@ class Robot:
             self._declared.add(address := declare(self._log, description, terms, self._declared))
         for workflow in several(terms.get("workflow"), terms.get("rollback")):
             self._functions.add_listed(workflow, address)
-        return Goal(self, self._pursuit, address)
+        return Goal(self.goal, self._scheduler, address)
 
     def find(self, address: object) -> Goal:
         """By the address of any of its versions, or the first eight digits or more."""
@@ -95,15 +96,15 @@ class Robot:
 
     def next_goal(self) -> Goal | None:
         """The most urgent of this robot's goals that waits for nothing and has no open sub-goal."""
-        for goal in self._pursuit.ready():
-            if not any(child.state in OPEN for child in self._pursuit.children(goal.address)):
-                self._pursuit.begin(goal.address)
+        for goal in self._scheduler.ready():
+            if not any(child.state in OPEN for child in self._scheduler.children(goal.address)):
+                self._scheduler.begin(goal.address)
                 return self.find(goal.address)
         return None
 
     def work(self, timeout: float = 10) -> None:
         """Finish what was cut off, then run this robot's goals until none can get further."""
-        self._pursuit.work(timeout)
+        self._scheduler.work(timeout)
 
     def step(self, function: Function) -> Function:
         """A decorator: the function does the step of its name."""
@@ -144,7 +145,7 @@ class Robot:
     def run(self, workflow: object, /, **state: Any) -> Run:
         """Run or resume a workflow, by its trigger, that serves no goal."""
         self._functions.add_listed(workflow)
-        return self._performer.run_alone(workflow, state)
+        return self._launcher.run_alone(workflow, state)
 
     def checkpoint(
         self,
@@ -217,7 +218,7 @@ class Robot:
             given = {k: v for k, v in more.items() if v is not None}
             return observations.observe(self._log, sensor, value, unit, fused | given)
 
-    def capture(self, sync_group: str, since: datetime | int | None = None) -> list[Observation]:
+    def capture(self, sync_group: str, since: When | None = None) -> list[Observation]:
         """All that boards and the host observed in a sync group, oldest first."""
         since_ms = checked_time("`since`", since or None)
         with self._log.reading() as folder:
@@ -240,4 +241,4 @@ class Robot:
             return trace(folder, address)
 
     def _handles(self, goals: list[StoredGoal]) -> list[Goal]:
-        return [Goal(self, self._pursuit, goal.address) for goal in goals]
+        return [Goal(self.goal, self._scheduler, goal.address) for goal in goals]

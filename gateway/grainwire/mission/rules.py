@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from ..oms.protection import authorised, binds, mode_at, policy_of
-from ..store.folder import DataFolder
+from ..store.goals import signer_of
 from ..store.grains import Row
-from ..store.mission_goals import signer_of
-from ..store.replica.addressees import EVERYONE
-from ..store.wall_clock import now_ms
+from ..store.replication import EVERYONE
+from ..store.storage import Storage
+from ..times import now_ms
 from .criteria import Written, criteria_of
 from .delegation import checked_did
 from .judging import several
@@ -33,9 +33,9 @@ class Rule(NamedTuple):
     time_ms: int
 
 
-def rules_in_force(folder: DataFolder) -> list[Rule]:
+def rules_in_force(storage: Storage) -> list[Rule]:
     """In the order in which they came to this store, whatever dates they claim."""
-    found = _protected(folder)
+    found = _protected(storage)
     rules = {rule.address: rule for rule, _ in found}
 
     def has_no_right(rule: Rule, row: Row) -> bool:
@@ -45,14 +45,14 @@ def rules_in_force(folder: DataFolder) -> list[Rule]:
     return [rule for rule, row in found if not has_no_right(rule, row)]
 
 
-def _protected(folder: DataFolder) -> list[tuple[Rule, Row]]:
+def _protected(storage: Storage) -> list[tuple[Rule, Row]]:
     now = now_ms()
-    return [(_rule(folder, r, now), r) for r in folder.guard.rules(now) if _is_valid(r, now)]
+    return [(_rule(storage, r, now), r) for r in storage.guard.rules(now) if _is_valid(r, now)]
 
 
-def list_rules(folder: DataFolder) -> list[dict[str, Any]]:
-    with folder.database.snapshot():
-        return [rule._asdict() for rule in rules_in_force(folder)]
+def list_rules(storage: Storage) -> list[dict[str, Any]]:
+    with storage.database.snapshot():
+        return [rule._asdict() for rule in rules_in_force(storage)]
 
 
 def _is_valid(row: Row, now: int) -> bool:
@@ -62,9 +62,9 @@ def _is_valid(row: Row, now: int) -> bool:
     return not (too_soon or (type(end) is int and end <= now))
 
 
-def _rule(folder: DataFolder, row: Row, now: int) -> Rule:
+def _rule(storage: Storage, row: Row, now: int) -> Rule:
     fields = row.grain.fields
-    policies = (policy_of(holder.grain.fields) for holder in folder.guard.holders(row).values())
+    policies = (policy_of(holder.grain.fields) for holder in storage.guard.holders(row).values())
     binding = [policy for policy in policies if binds(policy, now)]
     policy = next((p for p in binding if mode_at(p, now) == "locked"), binding[0])
     return Rule(
@@ -76,7 +76,7 @@ def _rule(folder: DataFolder, row: Row, now: int) -> Rule:
         authorized=sorted(authorised(policy)),
         reason=text_in(policy, "protection_reason"),
         limits=list_in(fields, "criteria_structured"),
-        signer=signer_of(folder, row.grain),
+        signer=signer_of(storage.guard, row.grain),
         time_ms=row.grain.time_ms,
     )
 
@@ -91,21 +91,21 @@ def lay_down(
     key: SigningKey | None,
 ) -> Rule:
     """The same rule again is the one that is there."""
-    with log.writing() as folder:
-        dids = sorted({checked_did(folder, did) for did in several(changed_by)})
-        if {log.did, folder.keys.gateway_did} & set(dids):
+    with log.writing() as storage:
+        dids = sorted({checked_did(storage, did) for did in several(changed_by)})
+        if {log.did, storage.keys.gateway_did} & set(dids):
             raise GrainwireError("a robot cannot be the one who may change its own safety rule")
         policy = {"mode": "delegated" if dids else "locked", "scope": "lineage"}
         terms = policy | {"authorized": dids or None, "protection_reason": reason}
         fields = _claim(text, limit) | {"subject": subject, "invalidation_policy": terms}
         new = log.sign(fields, key)
-        for row in folder.guard.rules(now_ms()):
+        for row in storage.guard.rules(now_ms()):
             # An engineer's change stands when the program that made the rule starts again.
-            first = folder.guard.lineage(row)[0].grain.fields
+            first = storage.guard.lineage(row)[0].grain.fields
             if all(first.get(name) == new.fields.get(name) for name in fields):
-                return _rule(folder, row, now_ms())
-        folder.writing.put(new)
-        return _rule(folder, folder.writing.row(new.address), now_ms())
+                return _rule(storage, row, now_ms())
+        storage.writing.put(new)
+        return _rule(storage, storage.writing.row(new.address), now_ms())
 
 
 def change_rule(
@@ -116,15 +116,15 @@ def change_rule(
     key: SigningKey | None,
 ) -> Rule:
     """It is the store that refuses, by the rule's policy."""
-    with log.writing() as folder:
-        old = folder.guard.lineage(folder.writing.row(resolve(folder, rule)))[-1].grain
-        if old.address not in (row.grain.address for row in folder.guard.rules(now_ms())):
+    with log.writing() as storage:
+        old = storage.guard.lineage(storage.writing.row(resolve(storage, rule)))[-1].grain
+        if old.address not in (row.grain.address for row in storage.guard.rules(now_ms())):
             raise GrainwireError(f"{old.address} is not a rule in force")
         kept = ["subject", "relation", "namespace", "invalidation_policy"]
         kept += [] if limit else ["criteria_structured"]
         fields = _claim(text, limit) | {name: old.fields.get(name) for name in kept}
         new = log.write(fields | {"derived_from": [old.address]}, old.address, key)
-        return _rule(folder, folder.writing.row(new.address), now_ms())
+        return _rule(storage, storage.writing.row(new.address), now_ms())
 
 
 def _claim(text: str, limit: Written | Iterable[Written] | None) -> dict[str, Any]:
@@ -141,8 +141,8 @@ def _claim(text: str, limit: Written | Iterable[Written] | None) -> dict[str, An
 
 def permits(log: Logbook, values: Mapping[str, object]) -> bool:
     """A limit that is not valid cannot be removed, so it stops only the questions on its metric."""
-    with log.reading() as folder:
-        rules = [rule for rule, _ in _protected(folder)]  # even a false rival can only tighten
+    with log.reading() as storage:
+        rules = [rule for rule, _ in _protected(storage)]  # even a false rival can only tighten
     own = [r for r in rules if not log.is_named or r.subject in (log.name, log.did, EVERYONE)]
     limits = criteria_of(one for r in own for one in r.limits if text_in(one, "metric") in values)
     if unknown := values.keys() - {limit.metric for limit in limits}:

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..oms.errors import GrainwireError
-from ..store.wall_clock import now_ms
+from ..times import now_ms
 from .criteria import Criterion, Written, criteria_of
-from .goals import goal_named
+from .goal import Goal
+from .goal_graph import goal_named
 from .judging import Devices, Judge, Verdict, on_devices, several, wait
 from .logbook import Logbook
 from .metrics import Start
 from .records import resolve
-
-if TYPE_CHECKING:
-    from .goal import Goal
 
 
 class Witness:
@@ -26,14 +24,14 @@ class Witness:
         self.cited: list[str] = []
 
     def cite(self, grains: Iterable[object]) -> None:
-        with self._log.reading() as folder:
-            self.cited += [resolve(folder, grain) for grain in grains]
+        with self._log.reading() as storage:
+            self.cited += [resolve(storage, grain) for grain in grains]
 
     def judge(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
-        with self._log.reading() as folder:
+        with self._log.reading() as storage:
             if self._goal:
-                criteria = goal_named(folder, self._goal).placed(criteria, self._devices)
-            judge = Judge(folder, on_devices(criteria, self._devices), start)
+                criteria = goal_named(storage, self._goal).placed(criteria, self._devices)
+            judge = Judge(storage, on_devices(criteria, self._devices), start)
         verdict = wait(self._log, judge, timeout)
         self.cited += verdict.evidence
         return verdict
@@ -54,7 +52,7 @@ class Step:
     attempt: int
     interrupted: int
     key: str
-    goal: "Goal | None"
+    goal: Goal | None
     _witness: Witness = field(repr=False)
     _save: Callable[["Step"], None] = field(repr=False)
 

@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from ..memory.tool import Answer, Tool, parameter, schema
-from ..store.folder import DataFolder
-from ..store.wall_clock import now_ms
+from ..store.storage import Storage
+from ..times import now_ms
+from ..tools import Answer, Tool, parameter, schema
 from . import transitions
 from .declaring import Terms, declare
-from .drawing import as_text, one_line
-from .goals import STATES, goal_named, list_goals
+from .goal_graph import STATES, goal_named, list_goals
 from .logbook import Logbook
 from .records import SHORT
 from .rules import list_rules, with_limits
-from .tracing import trace
+from .traces import as_text, one_line, trace
 
 _BUDGET = 6000  # characters in one answer
 _GOAL = parameter("string", "The goal's address, or its first 8 or more digits.")
@@ -42,11 +41,11 @@ def _fitted(lines: list[str], total: int, advice: str) -> str:
 
 
 class _Answers:
-    def __init__(self, folder: DataFolder) -> None:
-        self._folder = folder
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
 
     def goals(self, asked: dict[str, Any]) -> Answer:
-        found = list_goals(self._folder, None if asked["state"] == "all" else asked["state"])
+        found = list_goals(self._storage, None if asked["state"] == "all" else asked["state"])
         found.sort(
             key=lambda g: (0, g["priority"]) if g["state"] == "active" else (1, -g["time_ms"])
         )
@@ -55,15 +54,15 @@ class _Answers:
         return Answer(text or "There are no such goals.", {"results": shown, "total": len(found)})
 
     def check(self, asked: dict[str, Any]) -> Answer:
-        with self._folder.database.snapshot():
-            goal = goal_named(self._folder, asked["goal"])
+        with self._storage.database.snapshot():
+            goal = goal_named(self._storage, asked["goal"])
             verdict, data = goal.verdict(asked["device"], now_ms()), goal.data()
         cited = "".join(f" [{address[:SHORT]}]" for address in verdict.evidence)
         text = f"{goal_line(data)}\nIts criteria are {one_line(verdict)[:2000]}{cited}"
         return Answer(text, {"goal": data, "verdict": verdict.data()})
 
     def rules(self, _: dict[str, Any]) -> Answer:
-        found = list_rules(self._folder)
+        found = list_rules(self._storage)
         lines = [
             one_line(
                 f"[{r['address'][:SHORT]}] {r['mode']}: {r['subject']} {r['relation']}: "
@@ -76,30 +75,30 @@ class _Answers:
         return Answer("\n".join(lines) or "No safety rule is in force.", {"results": found})
 
     def trace(self, asked: dict[str, Any]) -> Answer:
-        tree = trace(self._folder, asked["address"], asked["depth"], asked["limit"])
+        tree = trace(self._storage, asked["address"], asked["depth"], asked["limit"])
         lines = list(as_text(tree, with_bytes=False))
         return Answer(_fitted(lines, len(lines), "Trace one of these addresses."), {"trace": tree})
 
     def add(self, asked: dict[str, Any]) -> Answer:
         terms: Terms = {"until": asked["criteria"], "priority": asked["priority"]}
         terms |= {"parents": asked["parents"], "after": asked["depends_on"]}
-        log = Logbook(self._folder, asked["robot"])
+        log = Logbook(self._storage, asked["robot"])
         return self._shown(declare(log, asked["description"], terms, None, "llm_generated"))
 
     def update(self, asked: dict[str, Any]) -> Answer:
-        log, evidence = Logbook(self._folder), asked["evidence"] or ()
+        log, evidence = Logbook(self._storage), asked["evidence"] or ()
         transitions.ask_for(log, asked["goal"], asked["state"], asked["reason"], evidence)
         return self._shown(asked["goal"])
 
     def _shown(self, address: str) -> Answer:
-        with self._folder.database.snapshot():
-            goal = goal_named(self._folder, address).data()
+        with self._storage.database.snapshot():
+            goal = goal_named(self._storage, address).data()
         return Answer(goal_line(goal), {"goal": goal})
 
 
-def tools(folder: DataFolder) -> list[Tool]:
+def tools(storage: Storage) -> list[Tool]:
     """Call one at a time. A hub has no key to sign with, so it gets none that write."""
-    answers = _Answers(folder)
+    answers = _Answers(storage)
     state = parameter("string", "Which goals.", enum=["all", "open", *STATES], default="all")
     limit = parameter("integer", "At most so many.", default=40, minimum=1, maximum=500)
     depth = parameter("integer", "How many levels.", default=8, minimum=1, maximum=100)
@@ -162,4 +161,4 @@ def tools(folder: DataFolder) -> list[Tool]:
             writes=True,
         ),
     ]
-    return reading if folder.is_hub else reading + writing
+    return reading + writing

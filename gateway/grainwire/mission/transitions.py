@@ -5,11 +5,11 @@ from typing import Any
 
 from ..oms.errors import GrainError
 from ..oms.protection import TRANSITION_FIELDS
+from ..store.goals import TRANSITIONS
 from ..store.guard import refusal
-from ..store.mission_goals import TRANSITIONS
-from ..store.wall_clock import now_ms
+from ..times import now_ms
 from .delegation import check_may_act, is_own
-from .goals import StoredGoal, goal_named
+from .goal_graph import StoredGoal, goal_named
 from .judging import Devices, Verdict, wait
 from .logbook import Logbook
 from .observations import Observation
@@ -33,11 +33,11 @@ def check_legal(goal: StoredGoal, state: str) -> None:
 def change(
     log: Logbook, address: str, state: str, reason: str | None, evidence: Iterable[object] = ()
 ) -> None:
-    with log.writing() as folder:
-        goal = goal_named(folder, address)
+    with log.writing() as storage:
+        goal = goal_named(storage, address)
         check_legal(goal, state)
         check_may_act(log, goal, does_the_work=state == "satisfied")
-        cited = list(dict.fromkeys(resolve(folder, one) for one in evidence))
+        cited = list(dict.fromkeys(resolve(storage, one) for one in evidence))
         new = {"goal_state": state, "state_reason": reason, "satisfaction_evidence": cited or None}
         revise(log, goal, "goal_state_transition", new)
         for dependant in goal.linking("depends_on") if state == "satisfied" else ():
@@ -49,8 +49,8 @@ def fail(
     log: Logbook, address: str, reason: str | None, evidence: Iterable[object], devices: Devices
 ) -> None:
     """With no evidence given, the readings that do not meet its criteria are cited."""
-    with log.writing() as folder:
-        verdict = goal_named(folder, address).verdict(devices, log.opened_ms)
+    with log.writing() as storage:
+        verdict = goal_named(storage, address).verdict(devices, log.opened_ms)
         change(
             log, address, "failed", reason, list(evidence) or ([] if verdict else verdict.evidence)
         )
@@ -70,14 +70,14 @@ def satisfy(
     reason: str | None = None,
 ) -> None:
     """Measurable criteria must be met, by the evidence or by the latest readings."""
-    with log.writing() as folder:
-        wake(log, goal_named(folder, address))
-        goal = goal_named(folder, address)
+    with log.writing() as storage:
+        wake(log, goal_named(storage, address))
+        goal = goal_named(storage, address)
         check_legal(goal, "satisfied")
         check_may_act(log, goal, does_the_work=True)
         cited = [_evidence(goal, one) for one in evidence]
         if goal.criteria() and not goal.waits_for():
-            given = filter(None, (load(folder, one) for one in cited))
+            given = filter(None, (load(storage, one) for one in cited))
             seen = [Observation.of(grain) for grain in given if kind(grain) == "observation"]
             verdict = goal.judge(devices, log.opened_ms).given(seen, now_ms())
             verdict = verdict if verdict.evidence else goal.verdict(devices, log.opened_ms)
@@ -103,12 +103,12 @@ def satisfy_when_met(
     evidence: Iterable[object] = (),
 ) -> Verdict:
     def state() -> str:
-        with log.reading() as folder:
-            return goal_named(folder, address).state
+        with log.reading() as storage:
+            return goal_named(storage, address).state
 
-    with log.writing() as folder:
-        wake(log, goal_named(folder, address))
-        goal = goal_named(folder, address)
+    with log.writing() as storage:
+        wake(log, goal_named(storage, address))
+        goal = goal_named(storage, address)
         if goal.state in ("failed", "withdrawn"):
             return Verdict((), f"it is {goal.state}")
         if goal.state != "active" or goal.waits_for() or not goal.criteria():
@@ -143,12 +143,12 @@ def ask_for(
 
 def _evidence(goal: StoredGoal, named: object) -> str:
     try:
-        address = resolve(goal.folder, getattr(named, "current", named))
+        address = resolve(goal.storage, getattr(named, "current", named))
     except LookupError as error:
         raise GrainError("ERR_EVIDENCE_REQUIRED", f"the evidence is not here: {error}") from None
     if address in goal.addresses:
         raise GrainError("ERR_EVIDENCE_REQUIRED", f"{goal} cannot be its own evidence")
-    row = goal.folder.grains.find(address)
+    row = goal.storage.grains.find(address)
     if row and (row.state.contradicted or row.state.verification_status == "retracted"):
         raise GrainError("ERR_EVIDENCE_REQUIRED", f"the evidence {address} has been withdrawn")
     return address

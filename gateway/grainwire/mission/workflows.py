@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..oms.errors import GrainwireError, NotFoundError, brief
 from ..oms.grain import Grain
 from ..store.filter import Filter
-from ..store.folder import DataFolder
+from ..store.storage import Storage
 from .logbook import Logbook, checked_text
 from .records import SHORT, grains, kind, list_in, map_in, resolve, text_in
 
@@ -183,8 +183,8 @@ def define(
     fields |= {"retries": retries or None, "importance": _IMPORTANCE, "subject": log.name}
     new = log.sign(fields)
     Route(Workflow(new))
-    with log.writing() as folder:
-        known = [w for w in with_trigger(folder, fields["trigger"]) if _is_for(w, log.name)]
+    with log.writing() as storage:
+        known = [w for w in with_trigger(storage, fields["trigger"]) if _is_for(w, log.name)]
         for old in known:
             if all(old.fields.get(name) == new.fields.get(name) for name in _DEFINING):
                 return old
@@ -209,14 +209,12 @@ def _is_for(workflow: Workflow, robot: str) -> bool:
     return workflow.fields.get("subject", robot) in (robot, "*")
 
 
-def with_trigger(
-    folder: DataFolder, trigger: str | None, robot: str | None = None
-) -> list[Workflow]:
+def with_trigger(storage: Storage, trigger: str | None, robot: str | None = None) -> list[Workflow]:
     """Those in force: the most important first, and among equals the newest.
 
     For a robot, those of other robots come last, since one may arrive with any delegation.
     """
-    found = map(Workflow, grains(folder, Filter(type="workflow"), newest=True))
+    found = map(Workflow, grains(storage, Filter(type="workflow"), newest=True))
     chosen = [workflow for workflow in found if trigger in (None, workflow.trigger)]
 
     def rank(workflow: Workflow) -> tuple[bool, float]:
@@ -227,17 +225,17 @@ def with_trigger(
     return sorted(chosen, key=rank, reverse=True)
 
 
-def workflow_named(folder: DataFolder, named: object, robot: str | None = None) -> Workflow:
+def workflow_named(storage: Storage, named: object, robot: str | None = None) -> Workflow:
     """By itself, its trigger or its address. A superseded one stands for its successor."""
     if isinstance(named, str):
-        if found := with_trigger(folder, checked_text("a trigger", named), robot):
+        if found := with_trigger(storage, checked_text("a trigger", named), robot):
             return found[0]
         try:
-            resolve(folder, named)
+            resolve(storage, named)
         except GrainwireError:
             raise NotFoundError(f"no workflow has the trigger or address {brief(named)}") from None
-    row = folder.grains.find(address := resolve(folder, named))
-    last = row and folder.guard.lineage(row)[-1]
+    row = storage.grains.find(address := resolve(storage, named))
+    last = row and storage.guard.lineage(row)[-1]
     if not last or kind(last.grain) not in ("workflow", "tool") or last.state.system_valid_to:
         raise NotFoundError(f"{address[:SHORT]} is not a workflow in force")
     return Workflow(last.grain)

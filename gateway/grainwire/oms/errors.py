@@ -27,3 +27,7 @@ def brief(value: object) -> str:
     """A value from outside, made short and printable for a message."""
     text = repr(value)
     return text if len(text) <= 72 else text[:69] + "..."
+
+
+class ArgumentError(GrainwireError, ValueError):
+    """Its message is short, and says what to send instead."""

@@ -15,8 +15,7 @@ import msgpack
 
 from .errors import GrainwireError
 from .grain import flags_for
-from .shape import Shape
-from .template import Hole, Template, header_seconds
+from .shape import Hole, Shape, Template, header_seconds
 
 VERSION = 1
 _TEXT_OF_64 = b"\xd9\x40"  # how MessagePack starts one

@@ -11,35 +11,35 @@ from typing import NamedTuple
 
 import psutil
 
-from ..control import Answer, live_state
 from ..ingest.clock import Clock
 from ..ingest.committer import LAST_RUN
 from ..links import host, usb
 from ..links.address import BrokerUrl, Endpoint
 from ..links.mqtt import make_client
 from ..oms.errors import GrainwireError
-from ..service import Settings
-from ..store.folder import DATABASE_NAME, DataFolder
+from ..service.control import Answer, live_state
+from ..service.gateway import Settings
+from ..store.sqlite.folder import DATABASE_NAME, DataFolder
 
 RULE_FOLDERS = ("/etc/udev/rules.d", "/run/udev/rules.d")
 _LOW_DISK = 100 << 20
 _BROKER_S = 5
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     level: str  # ok, note or problem
     subject: str
     text: str
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
+def examine(settings: Settings) -> Iterator[Diagnosis]:
     gateway = live_state(settings.data)
     if gateway:
-        yield Finding("ok", "gateway", f"running, with {'; '.join(gateway['links'])}")
+        yield Diagnosis("ok", "gateway", f"running, with {'; '.join(gateway['links'])}")
         if gateway["trouble"]:
-            yield Finding("problem", "gateway", gateway["trouble"])
+            yield Diagnosis("problem", "gateway", gateway["trouble"])
     else:
-        yield Finding("note", "gateway", "not running: `grainwire run` starts it")
+        yield Diagnosis("note", "gateway", "not running: `grainwire run` starts it")
     last_run = None
     try:
         if (settings.data / DATABASE_NAME).exists():
@@ -47,7 +47,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
                 last_run = folder.database.setting(LAST_RUN)
                 yield from _keys(folder)
     except (GrainwireError, OSError) as error:
-        yield Finding("problem", "store", str(error))
+        yield Diagnosis("problem", "store", str(error))
     yield _disk(settings.data)
     yield _clock(last_run, gateway)
     yield from _ports(settings.serial or [], gateway)
@@ -58,71 +58,73 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield from map(_listener, filter(None, (settings.listen, settings.listen_tls)))
 
 
-def _keys(folder: DataFolder) -> Iterator[Finding]:
+def _keys(folder: DataFolder) -> Iterator[Diagnosis]:
     for path in folder.keys.folder.iterdir():
         if os.name == "posix" and path.stat().st_mode & 0o077:
-            yield Finding("problem", "keys", f"others can read {path}: chmod 600 it")
+            yield Diagnosis("problem", "keys", f"others can read {path}: chmod 600 it")
     for device in folder.devices.all():
         if device.revoked_ms is None and not folder.keys.of_device(device.id):
-            yield Finding(
+            yield Diagnosis(
                 "problem", "keys", f"{device.name} has none: `grainwire device rotate` it"
             )
 
 
-def _disk(data: Path) -> Finding:
+def _disk(data: Path) -> Diagnosis:
     present = next(
         folder for folder in (data.absolute(), *data.absolute().parents) if folder.exists()
     )
     if not (present.is_dir() and os.access(present, os.W_OK)):
-        return Finding("problem", "disk", f"{present} is not a folder that you can write to")
+        return Diagnosis("problem", "disk", f"{present} is not a folder that you can write to")
     free = shutil.disk_usage(present).free
     text = f"{free >> 20:,} MB free for {data}"
     if free < _LOW_DISK:
-        return Finding("problem", "disk", f"only {text}: make room, or `grainwire prune`")
-    return Finding("ok", "disk", text)
+        return Diagnosis("problem", "disk", f"only {text}: make room, or `grainwire prune`")
+    return Diagnosis("ok", "disk", text)
 
 
-def _clock(last_run_ms: int | None, gateway: Answer | None) -> Finding:
+def _clock(last_run_ms: int | None, gateway: Answer | None) -> Diagnosis:
     now = host.now()
     doubt = gateway["clock_doubt"] if gateway else Clock(now, last_run_ms).doubt
     if doubt:
-        return Finding("problem", "clock", f"{doubt}: set it, or wait for a time server")
+        return Diagnosis("problem", "clock", f"{doubt}: set it, or wait for a time server")
     if now.synchronised:
-        return Finding("ok", "clock", "synchronised")
+        return Diagnosis("ok", "clock", "synchronised")
     shown = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(now.wall_ms // 1000))
-    return Finding("note", "clock", f"no time server has set it; check that it is {shown}")
+    return Diagnosis("note", "clock", f"no time server has set it; check that it is {shown}")
 
 
-def _ports(patterns: list[str], gateway: Answer | None) -> Iterator[Finding]:
+def _ports(patterns: list[str], gateway: Answer | None) -> Iterator[Diagnosis]:
     paths = [] if patterns else usb.board_ports()
     for pattern in patterns:
         paths += glob.glob(pattern)
         if not glob.glob(pattern):
-            yield Finding("problem", "port", f"there is no {pattern}: check the cable and the name")
+            yield Diagnosis(
+                "problem", "port", f"there is no {pattern}: check the cable and the name"
+            )
     if not (paths or patterns):
-        yield Finding("note", "port", "no board is on USB")
+        yield Diagnosis("note", "port", "no board is on USB")
     for path in paths:
         if not os.access(path, os.R_OK | os.W_OK):
             advice = f"`sudo usermod -aG {Path(path).group()} $USER`, and log in again"
-            yield Finding("problem", "port", f"you have no permission for {path}: {advice}")
+            yield Diagnosis("problem", "port", f"you have no permission for {path}: {advice}")
         elif holders := usb.holders(os.path.realpath(path)) - {gateway and gateway["pid"]}:
-            yield Finding("problem", "port", f"process {min(holders)} has {path} open: close it")
+            yield Diagnosis("problem", "port", f"process {min(holders)} has {path} open: close it")
         else:
-            yield Finding("ok", "port", path)
+            yield Diagnosis("ok", "port", path)
 
 
-def _modem_manager() -> Finding:
+def _modem_manager() -> Diagnosis:
     if not any(process.info["name"] == "ModemManager" for process in psutil.process_iter(["name"])):
-        return Finding("ok", "ModemManager", "not running")
+        return Diagnosis("ok", "ModemManager", "not running")
     if any(Path(folder, "70-grainwire.rules").exists() for folder in RULE_FOLDERS):
-        return Finding("ok", "ModemManager", "told to leave boards alone")
+        return Diagnosis("ok", "ModemManager", "told to leave boards alone")
     advice = "`grainwire install-service` writes a rule that stops it"
-    return Finding(
+    return Diagnosis(
         "problem", "ModemManager", f"it types into boards as they are plugged in: {advice}"
     )
 
 
-def _broker(settings: Settings, url: BrokerUrl) -> Finding:
+def _broker(settings: Settings, url: BrokerUrl) -> Diagnosis:
     answers = []
     client = make_client(url, settings.broker_password, settings.broker_ca, "")
     client.on_connect = lambda _client, _user, _flags, code, _more: answers.append(code)
@@ -133,21 +135,21 @@ def _broker(settings: Settings, url: BrokerUrl) -> Finding:
             pass
         client.disconnect()
     except OSError as error:
-        return Finding("problem", "broker", f"cannot reach {url}: {error.strerror or error}")
+        return Diagnosis("problem", "broker", f"cannot reach {url}: {error.strerror or error}")
     if not answers:
-        return Finding("problem", "broker", f"{url} does not answer in MQTT")
+        return Diagnosis("problem", "broker", f"{url} does not answer in MQTT")
     if answers[0].is_failure:
-        return Finding("problem", "broker", f"{url} refuses the login: {answers[0]}")
-    return Finding("ok", "broker", f"{url} takes the login")
+        return Diagnosis("problem", "broker", f"{url} refuses the login: {answers[0]}")
+    return Diagnosis("ok", "broker", f"{url} takes the login")
 
 
-def _listener(endpoint: Endpoint) -> Finding:
+def _listener(endpoint: Endpoint) -> Diagnosis:
     try:
         family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
         socket.create_server(endpoint, family=family).close()
     except OSError:
         advice = "if a broker runs there, name it with --broker"
-        return Finding(
+        return Diagnosis(
             "problem", "broker", f"the embedded one cannot listen on {endpoint}: {advice}"
         )
-    return Finding("ok", "broker", f"the embedded one can listen on {endpoint}")
+    return Diagnosis("ok", "broker", f"the embedded one can listen on {endpoint}")

@@ -14,9 +14,9 @@ from ..links.address import parse_broker
 from ..oms.errors import GrainwireError, brief
 from ..store.devices import Device, check_name
 from ..store.files import write_private
-from ..store.folder import DataFolder
 from ..store.keys import DeviceKey
-from ..store.wall_clock import now_ms
+from ..store.sqlite.folder import DataFolder
+from ..times import now_ms
 
 Config = dict[str, Any]
 _MAX_TEXT = 200

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from ..control import live_state
 from ..links.address import parse_broker
 from ..oms.errors import GrainwireError
-from ..service import Settings, in_background
-from ..store.boots import Boot
-from ..store.devices import Device
-from ..store.folder import DataFolder
+from ..service.control import live_state
+from ..service.gateway import Settings, in_background
+from ..store.devices import Boot, Device
+from ..store.sqlite.folder import DataFolder
 
 
 class Progress:

@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..control import asking, live_state
 from ..links import usb
 from ..oms.errors import GrainwireError
+from ..service.control import asking, live_state
 from ..store.devices import Device
-from ..store.folder import DataFolder
+from ..store.sqlite.folder import DataFolder
 from . import enrol, library, program
 from .drive import CIRCUITPY, Drive, find_drive
 from .first_reading import Progress, wait_for_reading

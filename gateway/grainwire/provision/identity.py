@@ -9,11 +9,11 @@ from pathlib import Path
 
 import psutil
 
-from ..control import Answer
 from ..oms.errors import GrainwireError, brief
+from ..service.control import Answer
 from ..store.devices import Device
-from ..store.folder import DataFolder
 from ..store.keys import DeviceKey
+from ..store.sqlite.folder import DataFolder
 from . import enrol
 from .enrol import Config
 

@@ -4,13 +4,13 @@ import logging
 import threading
 from contextlib import ExitStack
 
-from ..memory.embeddings import EmbeddingProvider, MiniLMProvider
 from ..memory.memory import SpatioTemporalMemory
+from ..memory.models.embeddings import EmbeddingProvider, MiniLMProvider
 from ..memory.models.language import ModelError
 from ..memory.reader import MemoryReader
-from ..memory.tool import Answer, Tool, dispatch
 from ..mission.tools import tools as mission_tools
-from ..store.opening import Place, is_hub_url, open_folder
+from ..store.opening import Place, is_hub_url, open_storage
+from ..tools import Answer, Tool, dispatch
 
 _log = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ class Catalogue:
                 writer = SpatioTemporalMemory(place, None, embedder if is_own else None)
                 opened.enter_context(writer)
                 self.tools += [t for t in writer.tools(extra=True, writes=True) if t.writes]
-            folder = open_folder(place)
-            opened.callback(folder.close)
+            storage = open_storage(place)
+            opened.callback(storage.close)
             self.tools += [
-                self._in_turn(t) for t in mission_tools(folder) if writes or not t.writes
+                self._in_turn(t) for t in mission_tools(storage) if writes or not t.writes
             ]
             self._opened = opened.pop_all()
 

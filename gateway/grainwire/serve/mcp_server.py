@@ -10,7 +10,7 @@ from mcp.server.stdio import stdio_server
 
 from grainlet import __version__
 
-from ..memory.tool import Answer, Tool
+from ..tools import Answer, Tool
 
 _INSTRUCTIONS = (
     "This is a robot's memory: what it observed, where and when, its sensors' readings, and its "

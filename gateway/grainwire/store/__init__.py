@@ -1,1 +1,1 @@
-"""What the gateway keeps on disk. All SQL is in this package."""
+"""What is stored, and the rules for it. The SQL is in `sqlite/` and `postgres/` alone."""

@@ -6,24 +6,22 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from ..oms.compaction import epoch_ms
 from ..oms.errors import GrainError, NotFoundError, brief
 from ..oms.fields import standard_type
 from ..oms.grain import Grain, parents, parse_address, read_trusted
+from ..times import as_time_ms
 from .filter import EXACT, Filter
-from .folder import DataFolder
 from .grains import STATUSES, State
-from .opening import open_folder
-from .replica.state import conflicts
+from .opening import open_storage
+from .queries import typed_address
+from .storage import Storage
 
 Fields = dict[str, Any]
 
 _MAX_LIMIT = 100_000
-_FOR_EVER = 2**61
 _TIMES = {"since": "since_ms", "until": "until_ms", "as_of": "as_of_ms"}
 _SHOWN_STATE = (
     "superseded_by",
@@ -35,22 +33,25 @@ _SHOWN_STATE = (
 
 
 class Store:
-    """Grains in a data folder, a file named *.db, *.sqlite or *.sqlite3, or a postgresql:// hub."""
+    """Grains in a data folder, a file named *.db, *.sqlite or *.sqlite3, or a postgresql:// hub.
+
+    An address may be cut short, to its first eight digits or more.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = open_folder(path)
+        self._storage = open_storage(path)
         self._lock = threading.RLock()
 
     @classmethod
-    def over(cls, folder: DataFolder) -> "Store":
+    def over(cls, folder: Storage) -> "Store":
         """A store on a folder that is open already. Closing it closes the folder."""
         store = cls.__new__(cls)
-        store._folder, store._lock = folder, threading.RLock()
+        store._storage, store._lock = folder, threading.RLock()
         return store
 
     def close(self) -> None:
         with self._lock:
-            self._folder.close()
+            self._storage.close()
 
     def __enter__(self) -> "Store":
         return self
@@ -65,9 +66,9 @@ class Store:
     def put_batch(self, blobs: Iterable[bytes]) -> list[str]:
         """All of them in one commit, or none."""
         addresses = []
-        with self._writing() as folder:
+        with self._writing() as storage:
             for blob in blobs:
-                folder.writing.put(grain := folder.writing.read(blob))
+                storage.writing.put(grain := storage.settings.read(blob))
                 addresses.append(grain.address)
         return addresses
 
@@ -81,65 +82,66 @@ class Store:
 
     def get_blob(self, address: str) -> bytes | None:
         """The bytes as they were stored."""
-        with self._reading() as folder:
-            return folder.finding.grain(_checked(address))
+        with self._reading() as storage:
+            whole = self._address(address)
+            return storage.queries.grain(whole) if whole else None
 
     def exists(self, address: str) -> bool:
         return self.get_blob(address) is not None
 
     def state(self, address: str) -> Fields:
         """What the store knows of a grain beside its bytes."""
-        with self._reading() as folder:
+        with self._reading() as storage:
             grain = self._grain(address)
-            row = folder.grains.find(address)
+            row = storage.grains.find(grain.address)
             state = (row.state if row else State())._asdict()
-            signer = folder.writing.read(grain.data, loose=True).signer
+            signer = storage.settings.read(grain.data, loose=True).signer
             return {name: state[name] for name in _SHOWN_STATE} | {"signer": signer}
 
     def supersede(self, old: str, new_blob: bytes, justification: str | None = None) -> str:
         """Store the new grain and end the old one, both or neither, if its policies allow."""
-        with self._writing() as folder:
-            new = folder.writing.read(new_blob)
-            folder.writing.supersede(_checked(old), new, justification)
+        with self._writing() as storage:
+            new = storage.settings.read(new_blob)
+            storage.writing.supersede(self._known(old), new, justification)
             return new.address
 
     def contradict(
         self, address: str, by: bytes | None = None, justification: str | None = None
     ) -> None:
         """End a grain with no successor. `by` is a grain that says why, and may carry authority."""
-        with self._writing() as folder:
-            proof = None if by is None else folder.writing.read(by)
-            folder.writing.contradict(_checked(address), proof, justification)
+        with self._writing() as storage:
+            proof = None if by is None else storage.settings.read(by)
+            storage.writing.contradict(self._known(address), proof, justification)
 
     def set_status(self, address: str, status: str, justification: str | None = None) -> None:
         """Set `verification_status`, under the grain's policy. `retracted` ends it."""
         if status not in STATUSES:
             raise ValueError(f"the status is one of {', '.join(STATUSES)}")
-        with self._writing() as folder:
-            folder.writing.contradict(
-                _checked(address), None, justification, verification_status=status
+        with self._writing() as storage:
+            storage.writing.contradict(
+                self._known(address), None, justification, verification_status=status
             )
 
     def lift_hold(self, address: str, by: bytes) -> None:
         """`by` is derived from the held grain, and signed by a DID that its policy authorises."""
-        with self._writing() as folder:
-            folder.writing.lift_hold(_checked(address), folder.writing.read(by))
+        with self._writing() as storage:
+            storage.writing.lift_hold(self._known(address), storage.settings.read(by))
 
     def delete(self, address: str, justification: str | None = None) -> None:
         """Remove a grain for good, if its policies allow. One that is absent is no error."""
-        with self._writing() as folder:
+        with self._writing() as storage:
             if self.exists(address):
-                folder.writing.delete(address, justification)
+                storage.writing.delete(self._known(address), justification)
 
     def erase(self, user_id: str) -> int:
         """Remove a person's grains and those derived from them, and destroy their keys."""
-        with self._writing() as folder:
-            return folder.erasure.erase(unicodedata.normalize("NFC", user_id))
+        with self._writing() as storage:
+            return storage.erasure.erase(unicodedata.normalize("NFC", user_id))
 
     def trust(self, document: Mapping[str, Any]) -> str:
         """Take a did:web's keys from its DID document. Returns the DID."""
-        with self._writing() as folder:
-            return folder.writing.trust(document)
+        with self._writing() as storage:
+            return storage.writing.trust(document)
 
     def query(
         self, *, limit: int = 100, cursor: str | None = None, order: str = "oldest", **filters: Any
@@ -153,10 +155,13 @@ class Store:
         if after:
             bound = {"until_ms": after[0] + 1} if newest else {"since_ms": after[0]}
             rest = replace(wanted, **bound)  # type: ignore[arg-type]
-        with self._reading() as folder, closing(folder.finding.query(rest, newest=newest)) as found:
+        with (
+            self._reading() as storage,
+            closing(storage.queries.query(rest, newest=newest)) as found,
+        ):
             unseen = (f for f in found if not after or (f[:3] < after if newest else f[:3] > after))
             page = list(islice(unseen, limit + 1))
-            total = folder.finding.count(wanted)
+            total = storage.queries.count(wanted)
         matched = list(wanted.exact())
         results = [_result(read_trusted(found.grain), 1.0, matched) for found in page[:limit]]
         more = ":".join(map(str, page[limit - 1][:3])) if len(page) > limit > 0 else None
@@ -165,7 +170,7 @@ class Store:
     def blobs(self, **filters: Any) -> Iterator[bytes]:
         """Every grain that matches `query`'s filters, oldest first, from one snapshot."""
         wanted = _filter(filters, 0)
-        with self._reading() as folder, closing(folder.finding.query(wanted)) as found:
+        with self._reading() as storage, closing(storage.queries.query(wanted)) as found:
             yield from (one.grain for one in found)
 
     def search(
@@ -174,17 +179,17 @@ class Store:
         """The grains that have every word of the text, best first. Takes `query`'s filters."""
         wanted = _filter(filters, limit)
         start = max(0, (_numbers(cursor, 1) or (0,))[0])
-        with self._reading() as folder:
-            hits, total = folder.finding.search(text, wanted, start + limit)
+        with self._reading() as storage:
+            hits, total = storage.queries.search(text, wanted, start + limit)
         results = [_result(hit.row.grain, hit.score, hit.matched_fields) for hit in hits[start:]]
         more = str(start + limit) if total > start + limit and limit else None
         return {"results": results, "total": total, "next_cursor": more}
 
     def history(self, address: str) -> list[str]:
         """The addresses in a grain's supersession chain, oldest first."""
-        with self._reading() as folder:
-            row = folder.grains.find(self._grain(address).address)
-            return [r.grain.address for r in folder.guard.lineage(row)] if row else [address]
+        with self._reading() as storage:
+            row = storage.grains.find(address := self._grain(address).address)
+            return [r.grain.address for r in storage.guard.lineage(row)] if row else [address]
 
     def provenance(self, address: str) -> dict[str, list[str] | None]:
         """For a grain and all that it comes from, its sources; None for one that is not here."""
@@ -200,13 +205,26 @@ class Store:
 
     def conflicts(self) -> list[Fields]:
         """The grains that gateways superseded in different ways while apart, with the rivals."""
-        with self._reading() as folder:
-            return [conflict.as_fields() for conflict in conflicts(folder)]
+        with self._reading() as storage:
+            return [conflict.as_fields() for conflict in storage.conflicts()]
 
     def rollups(self, *, device: str | None = None, observer_id: str | None = None) -> list[Fields]:
         """The hourly minimum, mean, maximum and count of readings that have been removed."""
-        with self._reading() as folder:
-            return list(folder.removal.rollups(device, observer_id))
+        with self._reading() as storage:
+            return list(storage.segments.rollups(device, observer_id))
+
+    def _address(self, given: str) -> str | None:
+        """The whole of an address that may be short. None if no address starts so."""
+        if not isinstance(given, str):
+            raise GrainError("ERR_HASH_FORMAT", f"an address is text, not {brief(given)}")
+        if len(given) == 64 or given != given.lower() or not (start := typed_address(given)):
+            return parse_address(given).hex()
+        return self._storage.queries.whole_address(start)
+
+    def _known(self, given: str) -> str:
+        if (address := self._address(given)) is None:
+            raise NotFoundError(f"no grain has the address {given}")
+        return address
 
     def _grain(self, address: str) -> Grain:
         blob = self.get_blob(address)
@@ -215,20 +233,14 @@ class Store:
         return read_trusted(blob)
 
     @contextmanager
-    def _reading(self) -> Iterator[DataFolder]:
-        with self._lock, self._folder.database.snapshot():
-            yield self._folder
+    def _reading(self) -> Iterator[Storage]:
+        with self._lock, self._storage.database.snapshot():
+            yield self._storage
 
     @contextmanager
-    def _writing(self) -> Iterator[DataFolder]:
-        with self._lock, self._folder.writing.transaction():
-            yield self._folder
-
-
-def _checked(address: str) -> str:
-    if not isinstance(address, str):
-        raise GrainError("ERR_HASH_FORMAT", f"an address is text, not {brief(address)}")
-    return parse_address(address).hex()
+    def _writing(self) -> Iterator[Storage]:
+        with self._lock, self._storage.writing.transaction():
+            yield self._storage
 
 
 def _sources(fields: Fields) -> list[str]:
@@ -272,8 +284,7 @@ def _filter(given: Mapping[str, Any], limit: int) -> Filter:
         if value is None:
             continue
         if name in _TIMES:
-            time_ms = epoch_ms(value) if isinstance(value, datetime) else int(value)
-            found[_TIMES[name]] = max(-_FOR_EVER, min(time_ms, _FOR_EVER))
+            found[_TIMES[name]] = as_time_ms(value)
         elif name == "tags":
             listed = [value] if isinstance(value, str) else value
             found[name] = tuple(unicodedata.normalize("NFC", tag) for tag in listed)

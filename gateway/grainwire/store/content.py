@@ -9,14 +9,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, Protocol
 
 from ..oms.errors import GrainError, GrainwireError, NotFoundError, brief
+from .database import Database
 from .files import sync_folder
-from .grains import strings
+from .grains import Grains, strings
 
-if TYPE_CHECKING:
-    from .folder import DataFolder
+Turn = Callable[[], AbstractContextManager[object]]
 
 SCHEME = "cas://sha256:"
 GRACE_S = 3600  # for the grain that will refer to new content
@@ -54,27 +54,33 @@ def _compare(found: str, digest: str) -> None:
         raise GrainError("ERR_INTEGRITY", f"the content {SCHEME}{digest} is damaged")
 
 
-def beside_the_keys(folder: "DataFolder", name: str) -> Path:
-    """A folder of the store's own. For a bare database file, it bears that file's name too."""
-    keys = folder.keys.folder
-    return keys.with_name(keys.name.removesuffix("keys") + name)
-
-
-class Content:
-    def __init__(self, folder: "DataFolder") -> None:
-        self._folder = folder
-        self._root = beside_the_keys(folder, "content")
-
+class Content(Protocol):
     def put(
-        self,
-        parts: Iterable[bytes],
-        expected: str | None = None,
-        turn: Callable[[], AbstractContextManager[object]] | None = None,
+        self, parts: Iterable[bytes], expected: str | None = None, turn: Turn | None = None
     ) -> tuple[str, int]:
         """Returns the digest and the size. Storing it again mends a damaged copy.
 
-        `turn` is a transaction, for a folder that threads share. Only the last moment needs it.
+        `turn` is a transaction, for a store that threads share. Only the last moment needs it.
         """
+
+    def open(self, digest: str) -> IO[bytes]:
+        """All of it is checked before any of it is handed out."""
+
+    def size(self, digest: str) -> int | None: ...
+
+    def collect(self, grace_s: float = GRACE_S) -> Iterator[int]:
+        """Remove what no grain names. Yields the size of each that went, and 0 now and then."""
+
+
+class FileContent(Content):
+    def __init__(self, root: Path, database: Database, grains: Grains) -> None:
+        self._root = root
+        self._database = database
+        self._grains = grains
+
+    def put(
+        self, parts: Iterable[bytes], expected: str | None = None, turn: Turn | None = None
+    ) -> tuple[str, int]:
         self._root.mkdir(mode=0o700, exist_ok=True)
         handle, partial = tempfile.mkstemp(dir=self._root, prefix=_PARTIAL)
         try:
@@ -91,7 +97,7 @@ class Content:
             path = self._path(digest)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             os.utime(partial)
-            with (turn or self._folder.database.transaction)():  # so no collector is midway
+            with (turn or self._database.transaction)():  # so no collector is midway
                 os.replace(partial, path)
         finally:
             Path(partial).unlink(missing_ok=True)
@@ -100,7 +106,6 @@ class Content:
         return digest, size
 
     def open(self, digest: str) -> IO[bytes]:
-        """All of it is checked before any of it is handed out."""
         try:
             file = self._path(digest).open("rb")
         except FileNotFoundError:
@@ -132,35 +137,28 @@ class Content:
                 yield error.reason
 
     def collect(self, grace_s: float = GRACE_S) -> Iterator[int]:
-        """Remove what no grain names. Yields the size of each that went, and 0 now and then."""
         before = time.time() - grace_s
         for partial in self._root.glob(f"{_PARTIAL}*"):
             with suppress(FileNotFoundError):
                 if partial.stat().st_mtime < time.time() - GRACE_S:
                     partial.unlink()
         for count, digest in enumerate(self.digests(), 1):
-            if not self._folder.grains.is_cited(digest):
+            if not self._grains.is_cited(digest):
                 yield self._remove(digest, before)
             elif count % 256 == 0:
                 yield 0
 
-    def named_by(self, row_id: int) -> set[str]:
-        """What is here of a grain's content. Its links tell, even when its key has gone."""
-        if not self._root.exists():
-            return set()
-        targets = self._folder.database.all("SELECT target FROM links WHERE grain = ?", (row_id,))
-        return {target.hex() for (target,) in targets if self._path(target.hex()).exists()}
-
     def release(self, digests: Iterable[str]) -> None:
         """After a deletion or an erasure: remove at once what only the removed grains named."""
         for digest in digests:
-            self._remove(digest, float("inf"))
+            if self._path(digest).exists():
+                self._remove(digest, float("inf"))
 
     def _remove(self, digest: str, before: float) -> int:
         path = self._path(digest)
-        with self._folder.database.transaction(), suppress(FileNotFoundError):
+        with self._database.transaction(), suppress(FileNotFoundError):
             status = path.stat()
-            if status.st_mtime <= before and not self._folder.grains.is_cited(digest):
+            if status.st_mtime <= before and not self._grains.is_cited(digest):
                 path.unlink()
                 return status.st_size
         return 0

@@ -1,18 +1,16 @@
-"""The enrolled devices."""
+"""Devices, their boots, and what was refused of them."""
 
 import json
-import os
 import re
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 from ..oms.errors import GrainwireError, brief
-from .audit import Audit
-from .database import Database
-from .keys import DeviceKey, Keys
 
 FILE_LINK = "file"  # of a device that stands for imported readings
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-_COLUMNS = "id, name, link, place, pose, pose_frame, tags, enrolled_ms, revoked_ms"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+IMPORTED = b"file"  # starts the id of a boot that stands for an imported file, and is no restart
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,11 @@ class Device:
     enrolled_ms: int = 0
     revoked_ms: int | None = None
 
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> "Device":
+        """From its fields in order, with the tags as JSON."""
+        return replace(cls(*row), tags=tuple(json.loads(row[6])))
+
     @property
     def plain(self) -> bool:
         return self.link is None
@@ -40,32 +43,82 @@ class Device:
         return json.dumps(astuple(self)[1:])
 
 
-def check_name(name: str) -> None:
+def check_name(name: str, what: str = "device", longest: int = 64) -> None:
     """A name is part of MQTT topics and of a login, so it is kept plain."""
-    if not _NAME.fullmatch(name):
+    if len(name) > longest or not _NAME.fullmatch(name):
         raise GrainwireError(
-            f"{brief(name)} cannot name a device: use up to 64 letters, digits, '.', '_' and '-',"
-            " starting with a letter or a digit"
+            f"{brief(name)} cannot name a {what}: use up to {longest} letters, digits, '.', '_'"
+            " and '-', starting with a letter or a digit"
         )
 
 
-def _facts(device: Device) -> tuple[str | None, ...]:
-    return device.link, device.place, device.pose, device.pose_frame, json.dumps(device.tags)
+@dataclass
+class Boot:
+    """How far the readings of one start of a device have come, and what dates them."""
+
+    row: int
+    device: bytes
+    id: bytes
+    life: int  # from 1; above it only where a board has used the same boot id again
+    rank: int | None = None  # boots' readings arrive in the order in which they were taken
+    # Every number below `next_seq` is in exactly one of the four counts after it.
+    next_seq: int = 0
+    stored: int = 0
+    quarantined: int = 0
+    lost: int = 0
+    removed: int = 0
+    last_ms: int | None = None
+    clock: str | None = None
+    first_sync: bytes | None = None
+    last_sync: bytes | None = None
+    # The host's monotonic clock minus the uptime, and the boot of the host in which that holds.
+    host_boot: bytes | None = None
+    host_offset_ms: int | None = None
+    not_before_ms: int | None = None
+    not_after_ms: int | None = None
+    uptime_ms: int | None = None
+    seen_ms: int | None = None
+    health: bytes | None = None
+
+    @property
+    def label(self) -> str:
+        return self.id.hex() + (f"-{self.life}" if self.life > 1 else "")
 
 
-class Devices:
-    def __init__(self, database: Database, keys: Keys, audit: Audit) -> None:
-        self._database = database
-        self._audit = audit
-        self._keys = keys
+class Totals(NamedTuple):
+    boots: int = 0
+    stored: int = 0
+    quarantined: int = 0
+    lost: int = 0
+    removed: int = 0
 
-    def revision(self) -> int:
-        """Changes whenever a device or a key does."""
-        return self._database.setting("devices_revision") or 0
 
+class Gap(NamedTuple):
+    boot: str
+    first_seq: int
+    size: int
+
+
+class Quarantined(NamedTuple):
+    """An authentic reading that was refused, with the reason."""
+
+    device: bytes
+    boot: int
+    seq: int
+    uptime_ms: int
+    time_ms: int | None
+    clock: str | None
+    code: str
+    reason: str
+    grain: bytes
+
+
+class Devices(Protocol):
     def all(self) -> list[Device]:
-        rows = self._database.all(f"SELECT {_COLUMNS} FROM devices ORDER BY name, enrolled_ms")
-        return [Device(*row[:6], tuple(json.loads(row[6])), *row[7:]) for row in rows]  # type: ignore[call-arg]
+        """By name. Those that were revoked too."""
+
+    def homes(self) -> dict[bytes, tuple[str, str]]:
+        """For each device of another gateway: its name in the fleet, and that gateway's."""
 
     def find(self, name: str) -> Device | None:
         return next((d for d in self.all() if d.name == name and d.revoked_ms is None), None)
@@ -76,87 +129,20 @@ class Devices:
             raise GrainwireError(f"no enrolled device is named {brief(name)}")
         return device
 
-    def is_active(self, device: bytes) -> bool:
-        sql = "SELECT 1 FROM devices WHERE id = ? AND revoked_ms IS NULL"
-        return bool(self._database.one(sql, (device,)))
 
-    def add(self, device: Device) -> DeviceKey:
-        check_name(device.name)
-        with self._database.transaction():
-            if self.find(device.name):
-                raise GrainwireError(
-                    f"a device named {device.name} is already enrolled;"
-                    " `grainwire device rotate` gives it a new key"
-                )
-            self._insert(device)
-            return self.rotate(device)
+class Boots(Protocol):
+    def latest(self, device: bytes) -> Boot | None:
+        """The boot that was heard from last."""
 
-    def for_files(self, name: str, now_ms: int) -> Device:
-        """Where imported readings are filed. It is born revoked, so its name stays free."""
-        check_name(name)
-        with self._database.transaction():
-            device = next((d for d in self.all() if d.name == name and d.imported), None)
-            if device is None:
-                device = Device(
-                    os.urandom(8), name, FILE_LINK, enrolled_ms=now_ms, revoked_ms=now_ms
-                )
-                self._insert(device)
-                self._changed(device.id)
-            return device
+    def gaps(self, device: bytes, limit: int) -> list[Gap]:
+        """Newest first."""
 
-    def adopt(self, device: Device, keys: list[DeviceKey]) -> None:
-        """A board from another gateway keeps its id. It may have been here before."""
-        check_name(device.name)
-        with self._database.transaction():
-            if (namesake := self.find(device.name)) and namesake.id != device.id:
-                raise GrainwireError(f"another device named {device.name} is enrolled here")
-            self._database.run("DELETE FROM devices WHERE id = ?", (device.id,))
-            self._insert(device)
-            self._keys.save(device.id, keys)
-            self._changed(device.id)
+    def totals(self) -> dict[bytes, Totals]: ...
 
-    def update(self, device: Device) -> None:
-        """Its link and what the operator says of it. Readings already stored do not change."""
-        with self._database.transaction():
-            self._database.run(
-                "UPDATE devices SET link = ?, place = ?, pose = ?, pose_frame = ?, tags = ?"
-                " WHERE id = ?",
-                (*_facts(device), device.id),
-            )
-            self._changed(device.id)
 
-    def rotate(self, device: Device) -> DeviceKey:
-        """Add a key. The older ones count until the device first uses a newer."""
-        with self._database.transaction():
-            keys = self._keys.of_device(device.id)
-            key = DeviceKey(keys[0].number + 1 if keys else 1, os.urandom(32))
-            self._keys.save(device.id, [key, *keys])
-            self._changed(device.id)
-            return key
+class Quarantine(Protocol):
+    def shown(self, device: bytes | None = None) -> Iterator[dict[str, Any]]:
+        """For people, oldest first."""
 
-    def retire_keys(self, device: bytes, below: int) -> None:
-        with self._database.transaction():
-            if self.is_active(device):
-                keys = self._keys.of_device(device)
-                self._keys.save(device, [key for key in keys if key.number >= below])
-                self._changed(device)
-
-    def revoke(self, device: Device, now_ms: int) -> None:
-        """The key goes too, so that restoring an older database does not bring the device back."""
-        with self._database.transaction():
-            sql = "UPDATE devices SET revoked_ms = ? WHERE id = ?"
-            self._database.run(sql, (now_ms, device.id))
-            self._changed(device.id)
-            self._keys.destroy(device.id)
-
-    def _insert(self, device: Device) -> None:
-        self._database.run(
-            f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (device.id, device.name, *_facts(device), device.enrolled_ms, device.revoked_ms),
-        )
-
-    def _changed(self, device_id: bytes) -> None:
-        for device in self.all():
-            if device.id == device_id:
-                self._audit.append("device", f"device {device.id.hex()}", device.record())
-        self._database.advance("devices_revision")
+    def rejections(self) -> dict[str, int]:
+        """How much was dropped as not authentic, by the reason."""

@@ -6,11 +6,16 @@ from typing import Any
 
 from ..oms.fields import standard_type
 
-# The fields that a filter compares whole. Each is also a column of the `grains` table.
+# The fields that a filter compares whole. Each is also a column of `grains` in both databases,
+# an option of the commands, and a parameter over HTTP. A new one goes at the end.
 EXACT = (
     *("type", "namespace", "subject", "relation", "object"),
     *("observer_id", "observer_type", "frame_id", "sync_group", "device"),
+    *("session_id", "run_id", "place"),
 )
+STAMPED = ("device", "place")  # those that the gateway adds to `context`, after "gw:"
+# Those that the commands and HTTP offer as they are. The others have names of their own there.
+BY_OWN_NAME = tuple(name for name in EXACT if name not in ("type", "device", "observer_id"))
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,9 @@ class Filter:
     object: str | None = None
     frame_id: str | None = None
     sync_group: str | None = None
+    session_id: str | None = None
+    run_id: str | None = None
+    place: str | None = None
     tags: tuple[str, ...] = ()  # all of them
     user_id: str | None = None
     as_of_ms: int | None = None
@@ -48,7 +56,8 @@ def columns(fields: Mapping[str, Any]) -> dict[str, str | None]:
     context = fields.get("context")
     found = {"namespace": "shared", **fields}
     found["type"] = standard_type(fields["type"]) or fields["type"]
-    found["device"] = context.get("gw:device") if isinstance(context, dict) else None
+    for name in STAMPED:
+        found[name] = context.get("gw:" + name) if isinstance(context, dict) else None
     return {name: found[name] if isinstance(found.get(name), str) else None for name in EXACT}
 
 

@@ -1,19 +1,19 @@
-"""The rows of whole grains: their bytes, what they are found by, and their state."""
+"""Whole grains as rows: what they are found by, their state, and what a database does for them."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+import unicodedata
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ..oms.grain import Grain, parents, read_trusted
-from .audit import Audit
-from .database import Database
-from .filter import EXACT, columns, tags
-from .series.index import note_grain
+from .filter import EXACT, Filter, columns, tags
 from .vault import Vault
 
 STATUSES = ("unverified", "verified", "contested", "retracted")
+RowOrder = Literal["arrival", "address", "oldest", "newest"]
+Only = Literal["private", "changed"] | None
 DERIVES, CITES = 0, 1  # kinds of link
 _ADDRESS = re.compile(r"(?:(?:grain:|cas://)?sha256:)?([0-9a-f]{64})")
 _NUMBER = re.compile(r"[-\d.]*")
@@ -22,10 +22,8 @@ _SEARCHED = (
     *("instructions", "when_to_use", "tool_name", "tool_description", "criteria", "state_reason"),
     *("structural_tags", "embedding_text", "plan", "nodes", "steps", "trigger"),
 )
-_INSERT = (
-    f"INSERT INTO grains (id, address, time_ms, stored_ms, key_id, blob, {', '.join(EXACT)})"
-    f" VALUES (?, ?, ?, ?, ?, ?{', ?' * len(EXACT)})"
-)
+# A policy's key in either encoding, its full name, or a compressed payload that may hide it.
+POLICY_MARKS = (b"\xa2ip", b"\x62ip", b"invalidation_policy", b"\x28\xb5\x2f\xfd")
 
 
 class State(NamedTuple):
@@ -40,6 +38,9 @@ class State(NamedTuple):
     inherits: str | None = None  # the protected goal whose policy it has by a transition
     hold_lifted: bool = False
     is_source: bool = False  # a board's grain, which queries leave to its upgraded one
+
+    def changes(self) -> dict[str, Any]:
+        return {k: v for k, v in self._asdict().items() if v != self._field_defaults[k]}
 
 
 class Row(NamedTuple):
@@ -90,93 +91,72 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
-class Grains:
-    def __init__(self, database: Database, audit: Audit, vault: Vault) -> None:
-        self._database = database
-        self._audit = audit
-        self._vault = vault
+class StoredState(NamedTuple):
+    state: bytes | None = None
+    successor: bytes | None = None
+    ended_ms: int | None = None
+    is_source: int = 0
 
-    def count(self) -> int:
-        return int(self._database.one("SELECT count(*) FROM grains"))
 
-    def find(self, address: str) -> Row | None:
-        return next(self.select("address = ?", bytes.fromhex(address)), None)
+def words_of(text: str) -> list[str]:
+    """As SQLite's tokenizer has them: folded, and with no accents."""
+    plain = "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
+    return re.findall(r"[^\W_]+", plain.lower())
 
-    def select(self, where: str, *values: object) -> Iterator[Row]:
-        """Rows whose key has been destroyed are as good as gone, and are left out."""
-        sql = f"SELECT id, key_id, stored_ms, blob, state FROM grains WHERE {where}"
-        for row_id, key_id, stored_ms, blob, state in self._database.each(sql, values):
-            if data := self.opened(key_id, blob):
-                known = json.loads(self.opened(key_id, state) or b"{}") if state else {}
-                yield Row(row_id, key_id, stored_ms, read_trusted(data), State(**known))
 
-    def opened(self, key_id: str | None, stored: bytes) -> bytes | None:
-        return self._vault.open(key_id, stored) if key_id else stored
+def address_range(prefix: str) -> tuple[bytes, bytes]:
+    return bytes.fromhex(prefix.ljust(64, "0")), bytes.fromhex(prefix.ljust(64, "f"))
 
-    def linking_to(self, address: str, kind: int) -> list[Row]:
-        where = "id IN (SELECT grain FROM links WHERE target = ? AND kind = ?)"
-        return list(self.select(where, bytes.fromhex(address), kind))
 
-    def is_cited(self, address: str) -> bool:
-        sql = "SELECT 1 FROM links WHERE target = ? LIMIT 1"
-        return bool(self._database.one(sql, (bytes.fromhex(address),)))
+def opened_row(
+    vault: Vault, row_id: int, key_id: str | None, stored_ms: int, blob: bytes, state: bytes | None
+) -> Row | None:
+    """A row whose key has been destroyed is as good as gone."""
+    if not (data := vault.open(key_id, blob)):
+        return None
+    known = json.loads(vault.open(key_id, state) or b"{}") if state else {}
+    return Row(row_id, key_id, stored_ms, read_trusted(data), State(**known))
 
-    def superseded_by(self, address: str) -> list[Row]:
-        return list(self.select("successor = ? ORDER BY id", bytes.fromhex(address)))
 
-    def insert(self, grain: Grain, key_id: str | None, stored_ms: int) -> Row:
-        # After a restore, a row may be left whose key was destroyed.
-        sql = "SELECT id FROM grains WHERE address = ?"
-        for (dead,) in self._database.all(sql, (bytes.fromhex(grain.address),)):
-            self.remove(dead, "erase")
-        (row_id,) = self.insert_many([grain], key_id, stored_ms)
-        return Row(row_id, key_id, stored_ms, grain, State())
+def stored_state(vault: Vault, key_id: str | None, state: State) -> StoredState:
+    data = vault.seal(key_id, json.dumps(state.changes()).encode())
+    successor = bytes.fromhex(state.superseded_by) if state.superseded_by else None
+    return StoredState(data, successor, state.system_valid_to, int(state.is_source))
 
-    def insert_many(self, grains: Sequence[Grain], key_id: str | None, stored_ms: int) -> range:
-        """None of them may be stored already. Returns their rows' ids."""
-        database, rows, tagged, linked, worded, recorded = self._database, [], [], [], [], []
-        first = database.last_id("grains") + 1
-        for row_id, grain in enumerate(grains, first):
-            blob = self._vault.seal(key_id, grain.data) if key_id else grain.data
-            values, own_tags, words = indexed(grain, key_id is not None)
-            digest = bytes.fromhex(grain.address)
-            rows.append((row_id, digest, grain.time_ms, stored_ms, key_id, blob, *values))
-            tagged += [(row_id, tag) for tag in own_tags]
-            linked += [(row_id, *link) for link in links(grain)]
-            worded += [(row_id, words)] if words else []
-            recorded.append((f"grain {row_id}", fingerprint(stored_ms, key_id, blob)))
-        for sql, each in (
-            (_INSERT, rows),
-            ("INSERT INTO tags VALUES (?, ?)", tagged),
-            ("INSERT INTO links VALUES (?, ?, ?)", linked),
-            ("INSERT INTO words (rowid, text) VALUES (?, ?)", worded),
-        ):
-            if each:
-                database.run_many(sql, each)
-        if key_id is None:
-            for row_id, grain in enumerate(grains, first):
-                note_grain(database, row_id, grain)
-        self._audit.append_many("put", recorded)
-        return range(first, first + len(grains))
 
-    def change(self, row: Row, kind: str, **changes: Any) -> None:
-        state = row.state._replace(**changes)
-        data = json.dumps(
-            {k: v for k, v in state._asdict().items() if v != State._field_defaults[k]}
-        )
-        stored = self._vault.seal(row.key_id, data.encode()) if row.key_id else data.encode()
-        successor = state.superseded_by and bytes.fromhex(state.superseded_by)
-        values = (stored, successor, state.system_valid_to, int(state.is_source))
-        sql = "UPDATE grains SET state = ?, successor = ?, ended_ms = ?, is_source = ? WHERE id = ?"
-        self._database.run(sql, (*values, row.id))
-        self._audit.append(kind, f"grain {row.id}", fingerprint(*values))
+class Grains(Protocol):
+    """Where a database keeps whole grains. Each change also enters the audit chain."""
 
-    def remove(self, row_id: int, kind: str) -> None:
-        for table, column in (
-            ("tags", "grain"),
-            ("links", "grain"),
-            ("words", "rowid"),
-            ("grains", "id"),
-        ):
-            self._database.run(f"DELETE FROM {table} WHERE {column} = ?", (row_id,))
-        self._audit.append(kind, f"grain {row_id}")
+    def count(self) -> int: ...
+
+    def find(self, address: str) -> Row | None: ...
+
+    def starting_with(self, prefix: str, limit: int) -> list[Row]: ...
+
+    def under_key(self, key_id: str) -> list[Row]: ...
+
+    def linking_to(self, address: str, kind: int) -> list[Row]: ...
+
+    def is_cited(self, address: str) -> bool: ...
+
+    def superseded_by(self, address: str) -> list[Row]: ...
+
+    def protected_facts(self) -> list[Row]:
+        """Every fact that has a policy, among a few that have none. No index can hide one."""
+
+    def checkpoints(self) -> Iterator[Row]:
+        """The State grains in force, the last stored first."""
+
+    def matching(self, wanted: Filter, order: RowOrder, only: Only = None) -> Iterator[Row]:
+        """Without a board's grain that its upgraded one stands for."""
+
+    def count_matching(self, wanted: Filter) -> int: ...
+
+    def with_words(self, words: list[str], wanted: Filter, end: int) -> tuple[list[Row], int]:
+        """The best `end` public grains that have every word, and how many have."""
+
+    def insert(self, grain: Grain, key_id: str | None, stored_ms: int) -> Row: ...
+
+    def change(self, row: Row, kind: str, **changes: Any) -> None: ...
+
+    def remove(self, row_id: int, kind: str) -> None: ...

@@ -9,11 +9,8 @@ from ..oms.grain import Grain, parents
 from ..oms.protection import MAX_HOPS, Attempt, Fields, is_safety_rule, mode_at, policy_of
 from .filter import tags
 from .grains import Grains, Row
-from .lookup import Lookup
+from .readings.merging import Readings
 from .settings import YEAR_MS, Settings
-
-# A policy's key in either encoding, its full name, or a compressed payload that may hide it.
-_MAY_HAVE_POLICY = (b"\xa2ip", b"\x62ip", b"invalidation_policy", b"\x28\xb5\x2f\xfd")
 
 
 def refusal(code: str, address: str, reason: str) -> GrainError:
@@ -27,10 +24,10 @@ def denied(address: str, reason: str) -> GrainError:
 
 
 class Guard:
-    def __init__(self, grains: Grains, lookup: Lookup, settings: Settings) -> None:
-        self._grains = grains
-        self._lookup = lookup
-        self._settings = settings
+    def __init__(self, grains: Grains, readings: Readings, settings: Settings) -> None:
+        self.grains = grains
+        self._readings = readings
+        self.settings = settings
 
     def check(self, row: Row, attempt: Attempt, *, supersedes: bool = False) -> str | None:
         """Raises unless the attempt is allowed. Returns the goal whose policy passes on."""
@@ -58,7 +55,7 @@ class Guard:
 
     def holders(self, row: Row) -> dict[str, Row]:
         """The grains whose policies cover this one, itself included."""
-        goal = self._grains.find(row.state.inherits) if row.state.inherits else None
+        goal = self.grains.find(row.state.inherits) if row.state.inherits else None
         found = [row, goal] if goal else [row]
         found += [
             r
@@ -81,15 +78,10 @@ class Guard:
         holders = self.holders(row).values()
         return next((r for r in holders if is_safety_rule(r.grain.fields, now_ms)), None)
 
-    def protected_facts(self) -> Iterator[Row]:
-        """Every fact that has a policy, among a few that have none. No index can hide one."""
-        marked = " OR ".join(["key_id IS NOT NULL", *["instr(blob, ?)"] * len(_MAY_HAVE_POLICY)])
-        return self._grains.select(f"type = 'fact' AND ({marked})", *_MAY_HAVE_POLICY)
-
     def rules(self, now_ms: int) -> list[Row]:
         """The facts in force that a policy keeps from the agent, in the order of their arrival."""
         found = {}
-        for protected in list(self.protected_facts()):
+        for protected in self.grains.protected_facts():
             if "invalidation_policy" not in protected.grain.fields:
                 continue
             versions = self.lineage(protected)
@@ -100,15 +92,20 @@ class Guard:
         return [found[first] for first in sorted(found)]
 
     def lineage(self, row: Row) -> list[Row]:
-        """The supersession chain that a grain is in, oldest first."""
-        chain = [row]
-        while (next_address := chain[-1].state.superseded_by) and (
-            later := self._grains.find(next_address)
-        ):
-            chain.append(later)
-        earlier = [row]
+        """The supersession chain that a grain is in, oldest first.
+
+        On a hub it may be a loop, closed by gateways that were apart.
+        """
+        seen = {row.grain.address}
+        chain, earlier = [row], [row]
+        while (address := chain[-1].state.superseded_by) and address not in seen:
+            seen.add(address)
+            chain += filter(None, [self.grains.find(address)])
         for member in earlier:
-            earlier += self._grains.superseded_by(member.grain.address)
+            for older in self.grains.superseded_by(member.grain.address):
+                if older.grain.address not in seen:
+                    seen.add(older.grain.address)
+                    earlier.append(older)
         return earlier[:0:-1] + chain
 
     def kept_by_law(self, row: Row, now_ms: int) -> str | None:
@@ -119,7 +116,7 @@ class Guard:
             return "it is under a hold"
         if not row.state.system_valid_to and self.safety_rule(row, now_ms):
             return "it is a safety rule in force"
-        fields, preset = row.grain.fields, self._settings.preset()
+        fields, preset = row.grain.fields, self.settings.preset()
         own = fields.get("retention_policy")
         years = own.get("minimum_retention_years", 0) if isinstance(own, dict) else 0
         years = years if isinstance(years, int | float) else 0
@@ -143,7 +140,7 @@ class Guard:
         generation = set(parents(grain.fields))
         for _ in range(MAX_HOPS):
             seen |= generation
-            rows = list(filter(None, map(self._grains.find, sorted(generation))))
+            rows = list(filter(None, map(self.grains.find, sorted(generation))))
             yield from rows
             generation = {parent for row in rows for parent in parents(row.grain.fields)} - seen
 
@@ -157,7 +154,7 @@ class Guard:
     def check_evidence(self, goal: str, satisfied: Fields, needed: int) -> None:
         named = parents({"derived_from": satisfied.get("satisfaction_evidence")})
         count = sum(
-            bool(self._grains.find(a) or self._lookup.grain(bytes.fromhex(a))) for a in set(named)
+            bool(self.grains.find(a) or self._readings.grain(bytes.fromhex(a))) for a in set(named)
         )
         if count < needed:
             reason = (

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -27,18 +28,28 @@ class DeviceKey:
         return hmac.digest(self.secret, label, "sha256")
 
 
-class Keys:
+class Signer(Protocol):
+    """The key that a store signs with."""
+
+    @property
+    def gateway(self) -> SigningKey: ...
+
+    @property
+    def gateway_did(self) -> str:
+        return self.gateway.did
+
+
+def signing_key(seed: bytes) -> SigningKey:
+    return SigningKey(Ed25519PrivateKey.from_private_bytes(seed))
+
+
+class Keys(Signer):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     @cached_property
     def gateway(self) -> SigningKey:
-        seed = bytes.fromhex(self.once("gateway", os.urandom(32).hex()))
-        return SigningKey(Ed25519PrivateKey.from_private_bytes(seed))
-
-    @property
-    def gateway_did(self) -> str:
-        return self.gateway.did
+        return signing_key(bytes.fromhex(self.once("gateway", os.urandom(32).hex())))
 
     def once(self, name: str, fresh: str) -> str:
         """The secret of this name. The first caller's `fresh` becomes it."""

@@ -3,12 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from .folder import DataFolder
+from ..oms.errors import GrainwireError
+from .sqlite.folder import DataFolder
+from .storage import Storage
 
 if TYPE_CHECKING:
-    from .hub.folder import HubFolder
+    from .postgres.hub import Hub
 
 Place = str | os.PathLike[str]
 
@@ -20,15 +22,18 @@ def is_hub_url(place: Place) -> bool:
     return bool(_URL.match(os.fspath(place)))
 
 
-def open_folder(place: Place) -> DataFolder:
+def open_storage(place: Place) -> Storage:
     return open_hub(place) if is_hub_url(place) else DataFolder(Path(place).expanduser())
 
 
-def open_hub(url: Place, *, create: bool = True) -> "HubFolder":
-    from .hub.folder import HubFolder
+def open_hub(url: Place, *, create: bool = True) -> "Hub":
+    from .postgres.hub import Hub
 
-    return HubFolder(os.fspath(url), create=create)
+    return Hub(os.fspath(url), create=create)
 
 
-def as_hub(folder: DataFolder) -> "HubFolder | None":
-    return cast("HubFolder", folder) if folder.is_hub else None
+def own_folder(storage: Storage, refusal: str) -> DataFolder:
+    """For what only a gateway's own store can do."""
+    if not isinstance(storage, DataFolder):
+        raise GrainwireError(refusal)
+    return storage

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..oms.did import Documents, public_keys
 from ..oms.errors import GrainwireError
+from ..oms.grain import Grain, read
 from .audit import Audit
 from .database import Database
 
@@ -48,6 +49,10 @@ class Settings:
 
     def documents(self) -> Documents:
         return dict(self.get("documents", {}))
+
+    def read(self, data: bytes, *, loose: bool = False) -> Grain:
+        """A grain, with any signature checked against the keys that this store knows."""
+        return read(data, documents=self.documents(), loose=loose)
 
     def trust(self, document: Mapping[str, Any]) -> str:
         did = document.get("id") if isinstance(document, dict) else None

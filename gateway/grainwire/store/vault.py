@@ -10,6 +10,7 @@ import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -21,15 +22,51 @@ from .files import read_versioned, sync_folder, write_versioned
 from .keys import Keys
 
 
-class Vault:
+class Vault(Protocol):
+    def key_for(self, user_id: str | None, basis: str | None) -> str:
+        """The id of the key for this person and consent. It is made if there is none."""
+
+    def keys_of(self, *, user_id: str | None = None, basis: str | None = None) -> list[str]: ...
+
+    def key(self, key_id: str) -> bytes | None:
+        """Read afresh each time: another process may have destroyed it."""
+
+    def destroy(self, key_id: str) -> None: ...
+
+    def seal(self, key_id: str | None, data: bytes) -> bytes:
+        """What has no key is not personal, and is kept as it is."""
+        if key_id is None:
+            return data
+        if (key := self.key(key_id)) is None:
+            raise DamagedError("a key for personal data has gone")
+        nonce = os.urandom(12)
+        return nonce + AESGCM(key).encrypt(nonce, data, key_id.encode())
+
+    def open(self, key_id: str | None, sealed: bytes) -> bytes | None:
+        """None once the key has been destroyed."""
+        if not key_id:
+            return sealed
+        key = self.key(key_id)
+        try:
+            return AESGCM(key).decrypt(sealed[:12], sealed[12:], key_id.encode()) if key else None
+        except (InvalidTag, ValueError):
+            raise DamagedError("an encrypted grain does not open with its key") from None
+
+
+def blind_index(master: bytes, text: str | None) -> str:
+    message = b"" if text is None else b"=" + text.encode(errors="surrogatepass")
+    return hmac.digest(master, message, "sha256")[:16].hex()
+
+
+class FileVault(Vault):
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
         self._folder = keys.folder / "subjects"
         self._graves = keys.folder / "destroyed"  # an empty file for each, named by its random id
+        self._known: dict[str, Path] = {}
 
     def key_for(self, user_id: str | None, basis: str | None) -> str:
-        """The id of the key for this person and consent. It is made if there is none."""
-        scope = f"{self._token(user_id)}-{self._token(basis)}"
+        scope = f"{blind_index(self._master, user_id)}-{blind_index(self._master, basis)}"
         for name in self._names(f"{scope}.*"):
             return name.partition(".")[2]
         key_id = os.urandom(12).hex()
@@ -38,28 +75,11 @@ class Vault:
         return key_id
 
     def keys_of(self, *, user_id: str | None = None, basis: str | None = None) -> list[str]:
-        pattern = (
-            f"{self._token(user_id)}-*" if user_id is not None else f"*-{self._token(basis)}.*"
-        )
+        token = blind_index(self._master, basis if user_id is None else user_id)
+        pattern = f"*-{token}.*" if user_id is None else f"{token}-*"
         return [name.partition(".")[2] for name in self._names(pattern)]
 
-    def seal(self, key_id: str, data: bytes) -> bytes:
-        key = self.key(key_id)
-        if key is None:
-            raise DamagedError("a key for personal data has gone")
-        nonce = os.urandom(12)
-        return nonce + AESGCM(key).encrypt(nonce, data, key_id.encode())
-
-    def open(self, key_id: str, sealed: bytes) -> bytes | None:
-        """None once the key has been destroyed."""
-        key = self.key(key_id)
-        try:
-            return AESGCM(key).decrypt(sealed[:12], sealed[12:], key_id.encode()) if key else None
-        except (InvalidTag, ValueError):
-            raise DamagedError("an encrypted grain does not open with its key") from None
-
     def key(self, key_id: str) -> bytes | None:
-        """Read afresh each time: another process may have destroyed it."""
         with suppress(FileNotFoundError):
             path = self._path(key_id)
             if path and path.read_bytes().strip(b"\0"):  # else its destruction was cut short
@@ -86,14 +106,6 @@ class Vault:
     @cached_property
     def _master(self) -> bytes:
         return bytes.fromhex(self._keys.once("master", os.urandom(32).hex()))
-
-    @cached_property
-    def _known(self) -> dict[str, Path]:
-        return {}
-
-    def _token(self, text: str | None) -> str:
-        message = b"" if text is None else b"=" + text.encode(errors="surrogatepass")
-        return hmac.digest(self._master, message, "sha256")[:16].hex()
 
     def _names(self, pattern: str) -> list[str]:
         return sorted(path.name for path in self._folder.glob(pattern) if path.name[0] != ".")

@@ -13,9 +13,9 @@ import programs
 from bench import Figure, report
 from grainwire import Store
 from grainwire.fleet.passes import Replication
-from grainwire.store.folder import DataFolder
-from grainwire.store.hub.folder import HubFolder
 from grainwire.store.opening import open_hub
+from grainwire.store.postgres.hub import Hub
+from grainwire.store.sqlite.folder import DataFolder
 from postgres import Postgres
 
 from . import stores
@@ -26,7 +26,7 @@ _NOISE = 1.25  # of two medians, on a machine that does other things too
 _BARE = "CREATE TABLE bare (time_ms bigint, device text, sensor text, seq bigint, value float8)"
 
 
-def _sync(server: Postgres, owner: HubFolder, path: Path) -> float:
+def _sync(server: Postgres, owner: Hub, path: Path) -> float:
     """As the gateway's own role, from connecting to the last commit."""
     role = owner.members.add(path.name, None).role
     assert role
@@ -47,7 +47,7 @@ def _copy(url: str, rows: bytes) -> float:
         return time.perf_counter() - start
 
 
-def _queries(hub: HubFolder) -> dict[str, Callable[[], object]]:
+def _queries(hub: Hub) -> dict[str, Callable[[], object]]:
     store, since = Store.over(hub), stores.START_MS
     sensor = {"device": "g0-3", "observer_id": "humidity", "since": since}
     ask = partial(store.query, limit=1000, until=since + _WINDOW_MS, **sensor)  # type: ignore[arg-type]

@@ -10,8 +10,8 @@ from grainwire import encode
 from grainwire.oms.shape import split
 from grainwire.oms.upgrade import Stamp
 from grainwire.store.devices import Device
-from grainwire.store.folder import DataFolder
-from grainwire.store.segment import Segment
+from grainwire.store.readings.segment import Segment
+from grainwire.store.sqlite.folder import DataFolder
 
 START_MS = 1_769_900_400_000  # an hour before a month ends, so that each share has two
 BOARDS = 10
@@ -30,17 +30,17 @@ def build(path: Path, name: str, readings: int) -> None:
             for place, sensor in enumerate(SENSORS):
                 shape = split(_sample(sensor))[0]
                 for segment in _segments(f"{device.name} {sensor}", place, each):
-                    folder.readings.append(boot, shape, stamp, segment)
+                    folder.segments.append(boot, shape, stamp, segment)
             boot.next_seq = boot.stored = each * len(SENSORS)
             folder.boots.save(boot)
-            folder.readings.compact()
+            folder.segments.compact()
 
 
 def as_rows(path: Path) -> bytes:
     """The same readings, as the text that COPY takes: time, device, sensor, number and value."""
     lines = []
     with DataFolder(path) as folder:
-        for _, _, shape, stamp, segment in folder.readings.load("segments", "1"):
+        for _, _, shape, stamp, segment in folder.segments.load("segments", "1"):
             assert stamp
             line = f"%d\t{stamp.device}\t{shape.observer_id}\t%d\t%s\n".__mod__
             rows = zip(segment.times, segment.sequences, segment.columns[0], strict=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import Figure, report
 from grainwire import GrainwireError
-from grainwire.cli.arguments import count
+from grainwire.cli.parser import count
 from grainwire.embeddings import MiniLMProvider
 from harness import locomo
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grainwire.embeddings import MiniLMProvider
-from grainwire.memory.embeddings import Vectors
+from grainwire.memory.models.embeddings import Vectors
 
 START = 1_780_000_000.0
 SECONDS_APART = 0.864  # 100,000 a day

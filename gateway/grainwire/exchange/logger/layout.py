@@ -1,19 +1,23 @@
-"""Where the table is in a file: its separator, its headings, and the rows below them."""
+"""Where the table is in a file: its separator, its headings, and the rows of cells below them."""
 
+import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from ...oms.errors import GrainwireError, brief
 from ..choices import Choices, Notes
 from ..text import Text
-from .cells import Line, is_datum, lines_of, sample_of, separator_of, split
-from .dates import is_date
-from .numbers import is_missing, looks_like_unit
+from .dates import is_clock, is_date
+from .numbers import is_missing, looks_like_unit, spelling_of
 
+Line = tuple[int, list[str]]  # its number, and its cells
+
+_LONGEST_LINE = 1 << 20
 _SAMPLE_LINES = 400
 _MAX_COLUMNS = 2000
 _TIME_NAME = re.compile(
@@ -22,6 +26,61 @@ _TIME_NAME = re.compile(
     re.IGNORECASE,
 )
 _ROW_NAMES = ("", "#", "Unnamed: 0")
+
+
+def lines_of(text: Text) -> Iterator[str]:
+    for number, line in enumerate(text.pieces(_LONGEST_LINE), 1):
+        if len(line) == _LONGEST_LINE:
+            raise GrainwireError(f"line {number} is over the limit of {_LONGEST_LINE} characters")
+        # A power cut leaves zeros on an SD card, and joined files keep their byte-order marks.
+        line = line.replace("\0", "").lstrip("\ufeff\x1a")
+        yield "\n" if line.startswith("```") else line
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[Line]:
+    """The rows that are not blank."""
+    if separator == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    number = 1
+    try:
+        for cells in reader:
+            if reader.line_num > number and any(_holds_rows(cell, separator) for cell in cells):
+                raise csv.Error
+            if "".join(cells).strip():
+                yield number, cells
+            number = reader.line_num + 1
+    except csv.Error:
+        raise GrainwireError(f"line {number} opens a quote that is not closed") from None
+
+
+def _holds_rows(cell: str, separator: str) -> bool:
+    later = (line.split(separator) for line in cell.splitlines()[1:])
+    return any(sum(map(is_datum, cells)) > 1 for cells in later)
+
+
+def sample_of(lines: list[str], separator: str) -> list[Line]:
+    """With the wrong separator, a quote may seem to stay open. `Layout.rows` reports a real one."""
+    rows: list[Line] = []
+    with suppress(GrainwireError):
+        rows.extend(split(lines, separator))
+    return rows
+
+
+def separator_of(lines: list[str]) -> str:
+    if told := re.fullmatch(r'"?sep=(.)"?[\r\n]*', lines[0] if lines else "", re.IGNORECASE):
+        return told[1]
+
+    def values(separator: str) -> int:
+        rows = [cells for _, cells in sample_of(lines, separator)[-40:] if len(cells) > 1]
+        return sum(is_datum(cell) for cells in rows for cell in cells[:40])
+
+    best = max(",;\t|", key=values)
+    return " " if values(" ") > 2 * values(best) else best
+
+
+def is_datum(cell: str) -> bool:
+    return bool(spelling_of(cell)) or is_date(cell) or is_clock(cell)
 
 
 class Layout(NamedTuple):

@@ -10,11 +10,9 @@ from ...oms.errors import GrainwireError, brief
 from ..choices import Choices, Notes
 from ..history import History
 from ..text import Text
-from .column import Column
 from .layout import Layout
-from .numbers import is_missing, unit_in
-from .time_columns import time_columns
-from .times import Times
+from .numbers import Column, is_missing, unit_in
+from .times import Times, time_columns
 
 _BATCH_CELLS = 100_000
 _VALUE_HEADINGS = ("value", "_value", "state", "reading")  # which name no sensor

@@ -1,9 +1,11 @@
 """The application: every operation behind the gate, and the page's files."""
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from starlette.applications import Starlette
@@ -16,21 +18,48 @@ from starlette.types import ASGIApp
 from ...oms.errors import GrainError, GrainwireError, NotFoundError
 from ...store.api import Store
 from ...store.database import StoreError
-from ...store.folder import DataFolder
 from ...store.opening import is_hub_url
-from . import assets, devices, grains, monitoring, readings, robot, stream
+from ...store.storage import Storage
+from . import devices, grains, monitoring, readings, robot, stream
 from .gate import NEEDS_TOKEN, Gate
 from .openapi import document
-from .operation import JSON, Call, Operation, Refusal, as_json
+from .operation import JSON, Call, Operation, Refusal, Workers, as_json
 from .tokens import accepts
-from .workers import Workers
 
+_PAGE = Path(__file__).parents[1] / "page"
+# Not from `mimetypes`, which on Windows repeats whatever the registry says.
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
 Endpoint = Callable[[Request], Awaitable[Response]]
 MAX_BODY = 2 << 20
 _BODY_S = 15
 _HEAVY_THREADS = 3
 _PROTECTED = ("ERR_INVALIDATION_DENIED", "ERR_EVIDENCE_REQUIRED")
 _log = logging.getLogger(__name__)
+
+
+def page_routes() -> list[Route]:
+    """A route a file, so that no request ever becomes a path."""
+    files = [path for path in _PAGE.iterdir() if path.suffix in _TYPES]
+    uplot = find_spec("uplot")  # importing it would load numpy and IPython
+    if uplot and uplot.origin:
+        static = Path(uplot.origin).with_name("static")
+        files += [static / "uPlot.iife.js", static / "uPlot.min.css"]
+    urls = {"/" if path.name == "index.html" else f"/page/{path.name}": path for path in files}
+    return [Route(url, partial(_send, path)) for url, path in urls.items()]
+
+
+async def _send(path: Path, request: Request) -> Response:
+    content = path.read_bytes()
+    tag = f'"{hashlib.sha256(content).hexdigest()[:16]}"'
+    headers = {"etag": tag, "cache-control": "no-cache"}
+    if request.headers.get("if-none-match") == tag:
+        return Response(None, 304, headers)
+    return Response(content, 200, headers, _TYPES[path.suffix])
 
 
 def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
@@ -56,7 +85,7 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
         Route(path, partial(_by_method, ways), methods=[*ways]) for path, ways in paths.items()
     ]
     app = Starlette(
-        routes=[*routes, Route("/openapi.json", describe), *assets.routes()],
+        routes=[*routes, Route("/openapi.json", describe), *page_routes()],
         exception_handlers={HTTPException: _no_route},
     )
     app.router.redirect_slashes = False
@@ -83,9 +112,9 @@ async def _answer(operation: Operation, workers: Workers, request: Request) -> R
             return await operation.streams(request, given)
         body = await _body(operation, request)
 
-        def work(folder: DataFolder) -> Response:
+        def work(storage: Storage) -> Response:
             assert operation.answer
-            found = operation.answer(Call(folder, Store.over(folder), given, *body, authorised))
+            found = operation.answer(Call(storage, Store.over(storage), given, *body, authorised))
             return found if isinstance(found, Response) else as_json(found)
 
         return await workers.run(work, request)

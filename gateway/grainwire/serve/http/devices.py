@@ -6,21 +6,22 @@ from typing import Any
 
 from grainlet import __version__
 
-from ...advice import for_device, for_gateway, for_refusal
 from ...ingest.replay import replay
 from ...oms.errors import NotFoundError, brief
-from ...status import status
-from ...store.wall_clock import now_ms
-from .operation import API, DEVICE, Call, Json, Operation, Refusal, count, text
+from ...service.advice import for_device, for_gateway, for_refusal
+from ...service.status import status
+from ...store.opening import own_folder
+from ...times import now_ms
+from .operation import API, DEVICE, Call, Json, Operation, count, text
 
 
 def _status(call: Call) -> Json:
-    found = status(call.folder)
+    found = status(call.storage)
     now, running = now_ms(), found["gateway"]["running"]
     for device in found["devices"]:
         device["advice"] = [one._asdict() for one in for_device(device, running)]
     advice = [one._asdict() for one in for_gateway(found)]
-    found["gateway"]["data"] = call.folder.path and shlex.quote(str(call.folder.path))
+    found["gateway"]["data"] = call.storage.path and shlex.quote(str(call.storage.path))
     return found | {"advice": advice, "now_ms": now, "version": __version__}
 
 
@@ -37,32 +38,25 @@ def _device(call: Call) -> Any:
 
 
 def _quarantine(call: Call) -> Json:
-    folder, wanted = call.folder, call.given["device"]
+    folder, wanted = call.storage, call.given["device"]
     causes: Counter[tuple[str, str, str]] = Counter()
     newest: deque[Any] = deque(maxlen=call.given["limit"])
     with folder.database.snapshot():
-        names = {device.id: device.name for device in folder.devices.all()}
-        for _, held in folder.quarantine.entries():
-            if wanted in (None, names[held.device]):
-                causes[names[held.device], held.code, held.reason] += 1
-                newest.append(held)
-        entries = [
-            {"time_ms": held.time_ms}
-            | held.shown(names[held.device], folder.boots.get(held.boot).label)
-            for held in reversed(newest)
-        ]
+        for one in folder.quarantine.shown():
+            if wanted in (None, one["device"]):
+                causes[one["device"], one["code"], one["reason"]] += 1
+                newest.append(one)
     reasons = [
         {"device": device, "code": code, "reason": reason, "count": times}
         | {"action": for_refusal(code, reason)}
         for (device, code, reason), times in causes.most_common(100)
     ]
-    return {"total": sum(causes.values()), "reasons": reasons, "entries": entries}
+    return {"total": sum(causes.values()), "reasons": reasons, "entries": list(reversed(newest))}
 
 
 def _replay(call: Call) -> Json:
-    folder, name = call.folder, call.given["device"]
-    if not folder.path:
-        raise Refusal(400, "each gateway keeps its own quarantine: replay it there")
+    folder = own_folder(call.storage, "each gateway keeps its own quarantine: replay it there")
+    name = call.given["device"]
     stored, refused = replay(folder, None if name is None else folder.devices.named(name).id)
     return {"stored": stored, "refused": refused}
 

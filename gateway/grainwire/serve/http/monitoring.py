@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from grainlet import __version__
 
-from ...control import live_state
-from ...status import status
+from ...service.control import live_state
+from ...service.status import status
 from .operation import Call, Json, Operation, Refusal
 
 Samples = Iterable[tuple[dict[str, str], Any]]
@@ -35,8 +35,8 @@ _OF_DEVICES = (
 
 
 def _health(beside_gateway: bool, call: Call) -> Json:
-    call.folder.devices.all()  # a store that cannot be read raises, which gives 503
-    live = live_state(call.folder.path) if call.folder.path else None
+    call.storage.devices.all()  # a store that cannot be read raises, which gives 503
+    live = live_state(call.storage.path) if call.storage.path else None
     trouble = live["trouble"] if live else "the gateway does not answer" if beside_gateway else None
     if trouble:
         raise Refusal(503, trouble)
@@ -44,7 +44,7 @@ def _health(beside_gateway: bool, call: Call) -> Json:
 
 
 def _metrics(call: Call) -> Response:
-    text = "".join(_families(status(call.folder)))
+    text = "".join(_families(status(call.storage)))
     return Response(text, 200, {"cache-control": "no-store"}, _EXPOSITION)
 
 

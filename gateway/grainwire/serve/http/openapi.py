@@ -1,11 +1,13 @@
-"""The OpenAPI document, made from the operations themselves."""
+"""The OpenAPI document, made from the operations themselves and the schemas of their answers.
+
+A later version may add fields to any answer.
+"""
 
 from collections.abc import Iterable
 
 from grainlet import __version__
 
 from .operation import JSON, Json, Operation, Parameter
-from .schemas import SCHEMAS, named
 
 _ABOUT = (
     "A token is needed for every write, and for every request when the server listens beyond"
@@ -23,6 +25,208 @@ _OF_BODIES = {
     "409": "A grain's policy forbids it",
     "413": "The body is too large",
     "415": "The body is of another type",
+}
+
+
+def named(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _object(about: str = "", /, **fields: Json) -> Json:
+    described = {"description": about} if about else {}
+    return {"type": "object", **described, "properties": fields, "required": list(fields)}
+
+
+def _list(item: Json) -> Json:
+    return {"type": "array", "items": item}
+
+
+def _map(item: Json) -> Json:
+    return {"type": "object", "additionalProperties": item}
+
+
+def _or_null(schema: Json) -> Json:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+_TEXT: Json = {"type": "string"}
+_COUNT: Json = {"type": "integer"}
+_NUMBER: Json = {"type": "number"}
+_TRUTH: Json = {"type": "boolean"}
+_ANY_OBJECT: Json = {"type": "object"}
+_TIME = _COUNT | {"description": "Unix milliseconds"}
+_HEX = _TEXT | {"pattern": "^[0-9a-f]*$"}
+_ADDRESS = _TEXT | {"pattern": "^[0-9a-f]{64}$"}
+_VALUE: Json = {"type": ["number", "string"]}
+_CLOCK: Json = {"enum": ["synced", "reconstructed", "estimated", "unknown", None]}
+_NAME = _or_null(_TEXT)
+_COUNTS = dict.fromkeys(("stored", "quarantined", "waiting", "lost"), _COUNT)
+_BYTES = {
+    "content_address": _ADDRESS,
+    "grain": named("Grain"),
+    "size": _COUNT,
+    "bytes": _HEX | {"description": "At most the first 8,192"},
+    "parts": _list(_object(name=_TEXT, size=_COUNT)),
+}
+
+_DEVICES = {
+    "Health": _object(status={"enum": ["ok"]}, gateway=_TRUTH),
+    "Advice": _object(
+        level={"enum": ["note", "warning", "problem"]}, topic=_TEXT, text=_TEXT, action=_TEXT
+    ),
+    "Device": _object(
+        name=_TEXT,
+        id=_HEX,
+        link=_TEXT,
+        place=_NAME,
+        revoked=_TRUTH,
+        online=_or_null(_TRUTH) | {"description": "Null where the device sends no heartbeat"},
+        **_COUNTS,
+        gaps=_list(_object(boot=_TEXT, first_seq=_COUNT, size=_COUNT)),
+        restarts=_COUNT,
+        clock=_CLOCK,
+        seen_ms=_or_null(_TIME),
+        uptime_ms=_or_null(_COUNT),
+        health=_map(_VALUE) | {"description": "The board's own report: backlog, faults and more"},
+        advice=_list(named("Advice")),
+    ),
+    "Devices": _object(devices=_list(named("Device"))),
+    "Status": _object(
+        **_COUNTS,
+        rejected=_map(_COUNT),
+        gateway=_object(running=_TRUTH, is_hub=_TRUTH),
+        conflicts=_list(_object(content_address=_ADDRESS)),
+        devices=_list(named("Device")),
+        advice=_list(named("Advice")),
+        now_ms=_TIME,
+        version=_TEXT,
+    ),
+    "Quarantine": _object(
+        total=_COUNT,
+        reasons=_list(_object(device=_TEXT, code=_TEXT, reason=_TEXT, count=_COUNT, action=_TEXT)),
+        entries=_list(
+            _object(
+                time_ms=_or_null(_TIME),
+                **dict.fromkeys(("device", "boot", "code", "reason"), _TEXT),
+                seq=_COUNT,
+                bytes=_HEX,
+            )
+        ),
+    ),
+    "Replay": _object(stored=_COUNT, refused=_COUNT),
+}
+
+_READINGS = {
+    "Reading": {
+        "allOf": [
+            _object(
+                time=_TEXT | {"format": "date-time"},
+                time_ms=_TIME,
+                device=_NAME,
+                sensor=_TEXT,
+                type=_TEXT,
+                text=_map(_TEXT) | {"description": 'As recorded, by channel; "" is the value'},
+                unit=_NAME,
+                clock=_NAME,
+                content_address=_ADDRESS,
+            ),
+            _object(value=_VALUE, channels=_map(_VALUE)) | {"required": []},
+        ]
+    },
+    "Readings": _object(readings=_list(named("Reading")), next_cursor=_NAME),
+    "Sensor": _object(
+        device=_NAME,
+        **dict.fromkeys(("observer_id", "unit", "observer_type", "subject", "namespace"), _TEXT),
+        frame_id=_NAME,
+        channels=_list(_TEXT),
+    ),
+    "Sensors": _object(
+        sensors=_list({"allOf": [named("Sensor"), _object(latest=_or_null(named("Reading")))]})
+    ),
+    "Series": _object(
+        sensor=named("Sensor"),
+        channels=_list(
+            _object(
+                "Columns of equal length, with an entry for each bucket that has readings",
+                name=_TEXT,
+                **dict.fromkeys(("first_ms", "last_ms", "count"), _list(_COUNT)),
+                **dict.fromkeys(("min", "max", "mean"), _list(_NUMBER)),
+                gaps=_list(_list(_TIME)) | {"description": "The times on each side of a gap"},
+            )
+        ),
+    ),
+}
+
+_GRAINS = {
+    "Grain": _object("An OMS grain, with full field names", type=_TEXT),
+    "Grains": _object(
+        results=_list(
+            _object(
+                content_address=_ADDRESS,
+                grain=named("Grain"),
+                score=_NUMBER,
+                matched_fields=_list(_TEXT),
+            )
+        ),
+        total=_COUNT,
+        next_cursor=_NAME,
+    ),
+    "State": _object(
+        superseded_by=_or_null(_ADDRESS),
+        contradicted=_TRUTH,
+        verification_status=_TEXT,
+        signer=_NAME,
+    ),
+    "Held": _object(content_address=_ADDRESS, grain=named("Grain"), state=named("State")),
+    "Stored": _object(content_addresses=_list(_ADDRESS)),
+    "Seal": _object(
+        subject=_TEXT,
+        covers=_COUNT,
+        digest=_HEX,
+        entry=_COUNT,
+        time_ms=_TIME,
+        signer=_TEXT,
+        signature=_or_null(_HEX),
+        intact=_TRUTH,
+    ),
+    "Inspection": _object(
+        **_BYTES,
+        board=_or_null(_object(**_BYTES)),
+        state=named("State"),
+        history=_list(_ADDRESS),
+        seal=_or_null(named("Seal")),
+        provenance=_list(
+            _object(content_address=_TEXT, type=_NAME, text=_TEXT, sources=_or_null(_list(_TEXT)))
+        ),
+    ),
+}
+
+_ROBOT = {
+    "Map": _object(
+        frames=_list(_TEXT),
+        frame=_NAME,
+        things=_list(_object(kind=_TEXT, text=_TEXT, x=_NUMBER, y=_NUMBER)),
+        truncated=_TRUTH,
+    ),
+    "Goals": _object(
+        goals=_list(
+            _object(address=_ADDRESS, description=_TEXT, state=_TEXT, parents=_list(_TEXT))
+        ),
+        rules=_list(_object(address=_ADDRESS, text=_TEXT, mode=_TEXT)),
+    ),
+    "Trace": _object(address=_TEXT, children=_list(named("Trace"))),
+    "Tools": _object(
+        tools=_list(_object(name=_TEXT, description=_TEXT, parameters=_ANY_OBJECT, writes=_TRUTH))
+    ),
+    "Answer": _object(text=_TEXT, data=_ANY_OBJECT),
+}
+
+SCHEMAS = {
+    "Error": _object(error=_TEXT, code=_NAME | {"description": "OMS's name for the fault"}),
+    **_DEVICES,
+    **_READINGS,
+    **_GRAINS,
+    **_ROBOT,
 }
 
 

@@ -1,26 +1,34 @@
 """An operation of the API. One description both checks its requests and documents it."""
 
+import asyncio
 import difflib
 import json
 import re
+import threading
 import unicodedata
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from ...oms.errors import GrainwireError, brief
 from ...store.api import Store
-from ...store.folder import DataFolder
-from ...store.times import parse_time
+from ...store.database import StoreError
+from ...store.opening import open_storage
+from ...store.queries import typed_address
+from ...store.storage import Storage
+from ...times import parse_time
 
 Json = dict[str, Any]
 API = "/api/v1"
 JSON = "application/json"
 LAST_MS = 2**32 * 1000  # a grain's header holds no later time
 _MAX_TEXT = 512
+Result = TypeVar("Result")
+_WAITING = 64
 
 
 class Refusal(Exception):
@@ -90,13 +98,13 @@ def choice(name: str, description: str, *choices: str) -> Parameter:
 
 
 def moment(name: str, description: str) -> Parameter:
-    forms = "ISO 8601 (UTC unless it has a zone), Unix seconds or milliseconds, or an age like 10m"
+    forms = "ISO 8601 (UTC unless it has a zone), a Unix time, today, or an age like 10m"
 
     def read(given: str) -> int:
         zoned = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", given)  # a bare + is a space
         try:
-            return min(max(parse_time(zoned[:64]), 0), LAST_MS)
-        except (GrainwireError, OverflowError):
+            return min(max(parse_time(zoned), 0), LAST_MS)
+        except GrainwireError:
             raise ValueError(forms) from None
 
     schema = {"type": "string", "examples": ["2026-01-15T10:00:00Z", "10m"]}
@@ -104,13 +112,13 @@ def moment(name: str, description: str) -> Parameter:
 
 
 def _read_address(given: str) -> str:
-    if not re.fullmatch(r"[0-9a-fA-F]{64}", given):
-        raise ValueError("64 hex digits")
-    return given.lower()
+    if not (start := typed_address(given)):
+        raise ValueError("8 to 64 hex digits")
+    return start
 
 
-_HEX = {"type": "string", "pattern": "^[0-9a-fA-F]{64}$"}
-ADDRESS = Parameter("address", "A grain's content address", _HEX, _read_address, True)
+_HEX = {"type": "string", "pattern": "^[0-9a-fA-F]{8,64}$"}
+ADDRESS = Parameter("address", "A grain's address, or its start", _HEX, _read_address, True)
 DEVICE = text("device", "The device's name")
 OBSERVER = text("observer", "The sensor's observer_id")
 SINCE = moment("since", "From this time on")
@@ -120,7 +128,7 @@ UNTIL = moment("until", "Up to but not including this time")
 class Call(NamedTuple):
     """What an operation works with, in a thread that has the store to itself."""
 
-    folder: DataFolder
+    storage: Storage
     store: Store
     given: Json
     body: bytes = b""
@@ -165,3 +173,39 @@ class Operation:
         if since is not None and until is not None and since > until:
             raise Refusal(400, "since is after until")
         return given
+
+
+class Workers:
+    """Each thread keeps a connection. An answer is whole before it is sent, so a slow reader
+    holds neither a thread nor a snapshot."""
+
+    def __init__(self, place: str, threads: int) -> None:
+        self._place = place
+        self._pool = ThreadPoolExecutor(threads)
+        self._turns = asyncio.Semaphore(threads)
+        self._own = threading.local()
+        self._waiting = 0
+
+    async def run(
+        self, work: Callable[[Storage], Result], request: Request | None = None
+    ) -> Result:
+        if self._waiting >= _WAITING:
+            raise Refusal(503, "too many queries are waiting: try again shortly")
+        self._waiting += 1
+        try:
+            async with self._turns:
+                if request and await request.is_disconnected():
+                    raise Refusal(408, "the client has gone")
+                return await asyncio.wrap_future(self._pool.submit(self._work, work))
+        finally:
+            self._waiting -= 1
+
+    def _work(self, work: Callable[[Storage], Result]) -> Result:
+        storage = getattr(self._own, "storage", None) or open_storage(self._place)
+        self._own.storage = storage
+        try:
+            return work(storage)
+        except StoreError:  # a hub's connection may have been cut
+            self._own.storage = None
+            storage.close()
+            raise

@@ -1,11 +1,12 @@
 """Sensors, their readings, and their series for a chart."""
 
+from collections.abc import Iterator, Sequence
+
 from ...oms.errors import NotFoundError, brief
 from ...oms.grain import Grain
-from ...store.series.reader import Bucket
-from ...store.series.sensor import Reading, Sensor, reading_of
+from ...store.readings.sensor import Reading, Sensor, reading_of
+from ...store.readings.series import Bucket
 from ..outlet.messages import reading_message
-from .gaps import gaps
 from .grains import CURSOR, ORDER
 from .operation import (
     API,
@@ -21,6 +22,33 @@ from .operation import (
     text,
 )
 
+_TIMES_THE_USUAL = 2.5
+_NEIGHBOURS = 7
+_JITTER_MS = 20
+
+
+def gaps(buckets: Sequence[Bucket], width_ms: float) -> Iterator[tuple[int, int]]:
+    """The last time before each gap, and the first after it. One narrower than a bucket is lost.
+
+    A pause must be long beside those on both of its sides, so a change of rate makes no gap.
+    """
+    spacings: list[float] = []
+    pauses = []
+    reached = None
+    for bucket in buckets:
+        if reached is not None and bucket.first_ms > reached:
+            pauses.append((len(spacings), reached, bucket.first_ms))
+            spacings.append(bucket.first_ms - reached)
+        inner = min(bucket.size - 1, _NEIGHBOURS)
+        spacings += [(bucket.last_ms - bucket.first_ms) / max(1, bucket.size - 1)] * inner
+        reached = max(reached or 0, bucket.last_ms)
+    for at, start, end in pauses:
+        if end - start > max(width_ms, _JITTER_MS):
+            sides = spacings[max(0, at - _NEIGHBOURS) : at], spacings[at + 1 : at + 1 + _NEIGHBOURS]
+            usual = [sorted(side)[(len(side) - 1) // 2] for side in sides if side]
+            if usual and end - start > _TIMES_THE_USUAL * max(usual):
+                yield start, end
+
 
 def record(reading: Reading, address: str | None = None) -> Json:
     """As on the JSON topics, and with the board's exact digits."""
@@ -29,7 +57,7 @@ def record(reading: Reading, address: str | None = None) -> Json:
 
 
 def _sensors(call: Call) -> Json:
-    series = call.folder.series
+    series = call.storage.series
     sensors = series.sensors(call.given["device"], call.given["observer"])
     latest = {reading.sensor.key: record(reading) for reading in series.latest_of(sensors)}
     return {"sensors": [one._asdict() | {"latest": latest.get(one.key)} for one in sensors]}
@@ -49,7 +77,7 @@ def _one_sensor(call: Call) -> Sensor:
     device, observer, unit = (call.given[name] for name in ("device", "observer", "unit"))
     found = [
         sensor
-        for sensor in call.folder.series.sensors(device or None, observer)
+        for sensor in call.storage.series.sensors(device or None, observer)
         if device in (None, sensor.device or "") and unit in (None, sensor.unit)
     ]
     if not found:
@@ -69,7 +97,7 @@ def _series(call: Call) -> Json:
         _columns(channel, buckets, given["points"])
         for channel in sensor.channels
         if given["channel"] in (None, channel)
-        and (buckets := call.folder.series.buckets(sensor, channel, *asked))
+        and (buckets := call.storage.series.buckets(sensor, channel, *asked))
     ]
     return {"sensor": sensor._asdict(), "channels": channels}
 

@@ -12,7 +12,7 @@ from .gate import NEEDS_TOKEN
 from .operation import ADDRESS, API, JSON, SINCE, UNTIL, Call, Json, Operation, Refusal, count, text
 
 if TYPE_CHECKING:
-    from ...memory.embeddings import EmbeddingProvider
+    from ...memory.models.embeddings import EmbeddingProvider
     from ..catalogue import Catalogue
 
 
@@ -63,16 +63,16 @@ class _Memory:
 
 
 def _goals(call: Call) -> Json:
-    from ...mission.goals import list_goals
+    from ...mission.goal_graph import list_goals
     from ...mission.rules import list_rules
 
-    return {"goals": list_goals(call.folder), "rules": list_rules(call.folder)}
+    return {"goals": list_goals(call.storage), "rules": list_rules(call.storage)}
 
 
 def _trace(call: Call) -> Json:
-    from ...mission.tracing import trace
+    from ...mission.traces import trace
 
-    return trace(call.folder, call.given["address"])
+    return trace(call.storage, call.given["address"])
 
 
 def operations(place: str) -> tuple[Operation, ...]:

@@ -11,12 +11,11 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from ...store.folder import DataFolder
-from ...store.series.feed import Feed
-from ...store.series.sensor import Sensor
-from .operation import API, DEVICE, OBSERVER, Json, Operation, Refusal, choice, json_text
+from ...store.readings.sensor import Sensor
+from ...store.readings.series import Feed
+from ...store.storage import Storage
+from .operation import API, DEVICE, OBSERVER, Json, Operation, Refusal, Workers, choice, json_text
 from .readings import record
-from .workers import Workers
 
 _READERS = 32
 _BEHIND = 5000  # events that wait for one reader
@@ -83,7 +82,7 @@ class _Broadcast:
 
     async def join(self, reader: _Reader) -> None:
         """What is committed once this returns will reach the reader."""
-        feed = await self._workers.run(lambda folder: folder.feed())
+        feed = await self._workers.run(lambda storage: storage.feed())
         if len(self._readers) >= _READERS:
             raise Refusal(503, f"the stream has its {_READERS} readers already")
         async with self._turn:  # a poll under way may be taking only the latest readings
@@ -95,7 +94,7 @@ class _Broadcast:
         self._readers.discard(reader)
 
     async def _poll(self, feed: Feed) -> None:
-        def fresh(_folder: DataFolder) -> list[Event]:
+        def fresh(_storage: Storage) -> list[Event]:
             return [
                 (reading.sensor, f"data: {json_text(record(reading))}\n\n".encode())
                 for reading in feed.poll(_BATCH, last_only=latest_only)

@@ -7,8 +7,8 @@ import secrets
 from pathlib import Path
 
 from ...oms.errors import GrainwireError
-from ...store.folder import locate
 from ...store.keys import Keys
+from ...store.sqlite.folder import locate
 
 VARIABLE = "GRAINWIRE_HTTP_TOKEN"
 _NAME = "http"

@@ -3,12 +3,12 @@
 import time
 from collections import defaultdict, deque
 
-from ...control import live_state
 from ...oms.grain import read_trusted
-from ...store.boots import IMPORTED
-from ...store.folder import DataFolder
-from ...store.series.sensor import Reading
-from ...store.wall_clock import now_ms
+from ...service.control import live_state
+from ...store.devices import IMPORTED
+from ...store.readings.sensor import Reading
+from ...store.sqlite.folder import DataFolder
+from ...times import now_ms
 
 _LOOK_S = 1
 _PAUSE_S = 10

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from ...oms.errors import GrainwireError, brief
-from ...store.series.sensor import Reading
-from ...store.times import format_time
+from ...store.readings.sensor import Reading
+from ...times import format_time
 
 HOST = "host"  # stands for the device of the host's own sensors
 

@@ -1,21 +1,23 @@
 """The outlets' thread. It follows the store, so ingest never waits for it."""
 
+import json
 import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 
 from ...oms.errors import GrainwireError
-from ...service import Settings
-from ...store.folder import DataFolder
-from .contacts import Contacts
+from ...service.gateway import Settings
+from ...store.readings.sensor import Reading
+from ...store.sqlite.folder import DataFolder
+from .alerts import Alert, Alerts
+from .contacts import Contacts, news
 from .home_assistant import HomeAssistant
-from .json_topics import JsonTopics
+from .messages import HOST, reading_message, topic_level
 from .publisher import Publisher
-from .rule import Rule
-from .rules import Rules
 
 _STEP_S = 0.2
 _LONGEST_REST_S = 2
@@ -24,12 +26,32 @@ _PACE, _EMBEDDED_PACE = 1000, 100
 _log = logging.getLogger(__name__)
 
 
+class JsonTopics:
+    """What the broker cannot take yet waits in the store, so a backlog is late but whole."""
+
+    def __init__(self, folder: DataFolder, publisher: Publisher, prefix: str, pace: int) -> None:
+        """`pace` is the most messages in a step."""
+        self._feed = folder.feed()
+        self._publisher, self._prefix, self._pace = publisher, prefix, pace
+        self._waiting: deque[Reading] = deque()
+
+    def step(self) -> None:
+        room = min(self._publisher.room(), self._pace)
+        if len(self._waiting) < room:
+            self._waiting += news(self._feed.poll(room))
+        for _ in range(min(room, len(self._waiting))):
+            reading = self._waiting.popleft()
+            names = (reading.sensor.device or HOST, reading.sensor.observer_id)
+            topic = "/".join((self._prefix, *map(topic_level, names)))
+            self._publisher.publish(topic, json.dumps(reading_message(reading)))
+
+
 class Outlets:
     failure = None
     ready = True
 
     def __init__(
-        self, settings: Settings, discovery: str | None, topics: str | None, rules: list[Rule]
+        self, settings: Settings, discovery: str | None, topics: str | None, rules: list[Alert]
     ) -> None:
         """`discovery` and `topics` are the prefixes for Home Assistant and for JSON."""
         self._settings, self._rules = settings, rules
@@ -49,7 +71,7 @@ class Outlets:
         if self._rules or self._discovery:
             steps[contacts.step] = math.inf
         if self._rules:
-            rules = Rules(folder, contacts, publisher, self._rules)
+            rules = Alerts(folder, contacts, publisher, self._rules)
             stack.callback(rules.stop)
             steps[rules.judge] = 0.15
             steps[rules.step] = math.inf

@@ -9,12 +9,12 @@ from typing import Any
 
 import paho.mqtt.client as paho
 
-from ...control import live_state
 from ...links import guests
 from ...links.address import BrokerUrl, parse_broker
 from ...links.certificate import certificate
 from ...links.mqtt import make_client
-from ...service import Settings
+from ...service.control import live_state
+from ...service.gateway import Settings
 from ...store.keys import Keys
 
 _MAX_UNSENT = 2000

@@ -1,1 +1,1 @@
-"""The memory's index on SQLite, derived from its grains."""
+"""What the memory keeps of a grain, how it scores it, and what it asks of a database."""

@@ -1,11 +1,12 @@
-"""All that the memory's tools ask of a database, beside `folder.series`."""
+"""All that the memory's tools ask of a database, beside its series."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from .rows import OBSERVATION, Entry
+from ...oms.grain import Grain
+from .entries import OBSERVATION, Entry
 
 if TYPE_CHECKING:
     import numpy as np
@@ -81,8 +82,83 @@ class Model(NamedTuple):
     generation: int  # changes whenever the vectors are thrown away
 
 
+class Added(NamedTuple):
+    grain: Grain
+    vector: tuple[float, bytes, bytes] | None  # the caller's own, as `memory_vectors` keeps it
+    has_entities: bool  # whether a language model is to look for them
+
+
+class Tiers(Protocol):
+    """An observation is long-term once a gist names it, and archived once only the gist is left."""
+
+    def long_term(self, addresses: Sequence[str]) -> dict[str, bool]:
+        """For those that are stored observations."""
+
+    def observations(
+        self, long_term: bool, before: float | None, episode: str | None, after: int, count: int
+    ) -> dict[int, Entry]:
+        """The memory's own that have a place, by id, from the one above `after`."""
+
+    def count(self, long_term: bool | None) -> int: ...
+
+    def count_archived(self, episode: str | None = None) -> int: ...
+
+    def are_short_term(self, addresses: Sequence[str]) -> bool:
+        tiers = self.long_term(addresses)
+        return len(tiers) == len(addresses) and not any(tiers.values())
+
+
+class Vectors(Protocol):
+    """What an embedding model needs in order to fill in the entries' vectors."""
+
+    def adopt(self, name: str | None, dim: int, *, afresh: bool) -> Model:
+        """Record the model. With `afresh`, every entry waits to be embedded again."""
+
+    def unembedded(self, after: int, count: int) -> list[tuple[int, str]]: ...
+
+    def keep(self, model: Model, ids: Sequence[int], vectors: "NDArray[np.float32]") -> None:
+        """Unless the model has changed, or an entry gone, while they were being made."""
+
+
+class MemoryWriter(Protocol):
+    """What only the program that adds to a memory needs."""
+
+    def journalled(self) -> int:
+        """How many observations it has appended since it last emptied the journal."""
+
+    def append(self, batch: Sequence[Added]) -> None:
+        """Commit them to the journal, to become grains later."""
+
+    def empty(self, then: Sequence[Added] = ()) -> None:
+        """Store what the journal holds, and after it a further batch, in one commit."""
+
+    def recover(self) -> None:
+        """Empty the journal if that can be done. A store that is locked can still be read."""
+
+    def unextracted(self, after: int, count: int) -> dict[int, Entry]:
+        """The observations in which a language model has yet to look for entities, by id."""
+
+    def extracted(self, ids: Sequence[int]) -> set[int]:
+        """Inside a transaction. Returns those that were still waiting."""
+
+    def archivable(
+        self, before: float, spare_unextracted: bool, after: int, count: int
+    ) -> dict[int, str]:
+        """The addresses of long-term observations that only the memory's own grains cite."""
+
+    def mentions(self, word: str, at_most: int) -> int:
+        """How many entries have a word, by which a gist knows what is rare."""
+
+    def is_replicated(self, row_id: int) -> bool:
+        """Whether the hub has this grain, if there is a hub."""
+
+
 class MemoryIndex(Protocol):
-    """Entries come from `rows.entries_of`, and go when their grain goes or ends."""
+    """Entries come from `entries_of`, and go when their grain goes or ends."""
+
+    tiers: Tiers
+    vectors: Vectors | None  # a hub gives them to its owner alone
+    writer: MemoryWriter | None  # a hub has none
 
     def refresh(self) -> None:
         """Take in the grains stored since the last call. Quick when there are none."""
@@ -102,10 +178,7 @@ class MemoryIndex(Protocol):
         """Those that any entry has."""
 
     def body_layers(self) -> list[str]:
-        """The layers of observations labelled `rows.BODY`."""
-
-    def grains(self, prefix: str) -> list[bytes]:
-        """A few public grains or readings whose address starts with these 8 to 64 hex digits."""
+        """The layers of observations labelled `BODY`."""
 
     def citing(self, prefix: str, count: int) -> list[Entry]:
         """Entries whose grain names an address that starts so. No highlights."""

@@ -1,0 +1,1 @@
+"""A file for each group of commands, with their options, examples and handlers."""

@@ -1,0 +1,241 @@
+"""`device` and `flash`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from ...links.address import parse_broker
+from ...oms.errors import GrainwireError
+from ...provision import enrol
+from ...store.devices import Device
+from ...store.opening import open_hub
+from ...store.sqlite.folder import DataFolder
+from ...times import format_time, now_ms
+from ..options import (
+    AS_JSON,
+    BROKER_PASSWORD,
+    NAME,
+    broker_password,
+    data_path,
+    existing_folder,
+    existing_storage,
+    required_folder,
+    secret,
+)
+from ..output import print_table, printable, to_json
+from ..parser import MANY, command, count, option, switch
+from .fleet import hub_url, run_pass
+
+_BOARD = (
+    option("--wifi SSID", "its password is GRAINWIRE_WIFI_PASSWORD, or asked for"),
+    option("--pin FILE", "your mqtts:// broker's own certificate", type=Path),
+    option("--ca FILE", "or its CA, for a board that sets its clock", type=Path),
+    BROKER_PASSWORD,
+)
+_FACTS = (
+    option("--place TEXT", "where the device is, in words"),
+    option("--pose X,Y,Z", "where it is, in metres"),
+    option("--pose-frame FRAME", "the frame of the pose"),
+    option("--tag", "for each of its readings; may be repeated", **MANY),
+)
+_DEFAULT_CONFIG = Path("grainlet.json")
+
+
+def described(options: Namespace, link: str | None) -> Device:
+    facts = (options.place, options.pose, options.pose_frame, options.tag)
+    return enrol.new_device(options.name, link, *facts)
+
+
+def board_settings(options: Namespace, link: str | None) -> enrol.Config:
+    """Wi-Fi, and a login for the user's own broker."""
+    settings = {}
+    if options.wifi:
+        what = f"the Wi-Fi password of {options.wifi}"
+        settings = {"wifi": options.wifi, "wifi_password": secret(what, "GRAINWIRE_WIFI_PASSWORD")}
+    user = parse_broker(link).user if link and link.lower().startswith("mqtt") else None
+    password = broker_password(options, user)
+    if user and password is not None:
+        settings |= {"user": user, "password": password}
+    return settings
+
+
+@command(
+    "device add",
+    "boiler --link mqtt://192.0.2.10:1883 --config grainlet.json",
+    NAME,
+    option("--link", "the board's view: mqtt[s]://[USER@]HOST:PORT, usb, uart:N or serial:PATH"),
+    switch("--plain", "a device that publishes bare grains, with no grainlet"),
+    option("--config FILE", "where to write it (default: grainlet.json)", type=Path),
+    *_BOARD,
+    *_FACTS,
+)
+def device_add(options: Namespace) -> None:
+    """Enrol a board and write its configuration."""
+    if options.plain == (options.link is not None):
+        raise GrainwireError("give either --link LINK, or --plain for a device with no grainlet")
+    device = described(options, options.link)
+    settings = board_settings(options, options.link)
+    path = options.config or (None if device.plain else _DEFAULT_CONFIG)
+    with DataFolder(data_path(options)) as folder:
+        settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
+        config = enrol.enrol(folder, device, path, settings)
+    print(f"enrolled {device.name} (id {device.id.hex()})")
+    _say_where(config, path)
+
+
+@command(
+    "device rotate",
+    "boiler --config grainlet.json",
+    NAME,
+    option("--config FILE", "to write; its other settings are kept", type=Path),
+    *_BOARD,
+)
+def device_rotate(options: Namespace) -> None:
+    """Give a device a new key; the old one counts until the new one is used."""
+    with existing_folder(options) as folder:
+        write_new_key(
+            folder, options, "has a new key; the old one counts until it uses the new one"
+        )
+
+
+def write_new_key(
+    folder: DataFolder, options: Namespace, news: str, *, moved: bool = False
+) -> None:
+    """A board that has moved must trust its new gateway's broker, not the old one's."""
+    device = folder.devices.named(options.name)
+    path = options.config or (None if device.plain else _DEFAULT_CONFIG)
+    settings = board_settings(options, device.link)
+    if options.pin or options.ca or moved:
+        settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
+    config = enrol.rotate(folder, device, path, settings)
+    print(f"{device.name} {news}")
+    _say_where(config, path)
+
+
+def _say_where(config: enrol.Config, path: Path | None) -> None:
+    if "topic" in config:
+        print(f"publish one grain a message to {config['topic']}")
+    if path:
+        print(f"wrote {path}, which holds its secret: copy it to the board, and keep it private")
+    else:
+        print(f"login for the embedded broker: user {config['user']} password {config['password']}")
+
+
+@command("device revoke", "boiler", NAME)
+def device_revoke(options: Namespace) -> None:
+    """Stop taking a device's readings, at once; those stored stay."""
+    with existing_folder(options) as folder:
+        folder.devices.revoke(folder.devices.named(options.name), now_ms())
+    print(f"revoked {options.name}; its stored readings stay")
+
+
+def _state(device: Device) -> str:
+    if device.imported:
+        return "imported"
+    return "active" if device.revoked_ms is None else "revoked"
+
+
+@command("device list", "", AS_JSON)
+def device_list(options: Namespace) -> None:
+    """List the enrolled devices."""
+    with existing_storage(options) as storage:
+        devices = [
+            {
+                "name": device.name,
+                "id": device.id.hex(),
+                "link": device.link or "plain",
+                "place": device.place,
+                "enrolled": format_time(device.enrolled_ms),
+                "state": _state(device),
+            }
+            for device in storage.devices.all()
+        ]
+    if options.json:
+        print(to_json(devices, indent=2))
+    elif devices:
+        print_table(list(devices[0]), [list(device.values()) for device in devices])
+    else:
+        print("no devices yet: plug in a board and run `grainwire flash NAME`")
+
+
+@command(
+    "device move",
+    "boiler --to south",
+    NAME,
+    option("--hub URL", "postgresql://USER@HOST:PORT/DATABASE (default: GRAINWIRE_HUB)"),
+    option("--to GATEWAY", "on its old gateway: hand it over, with its keys"),
+    option("--from GATEWAY", "on its new one: where it has been", dest="source"),
+    option("--link", "on its new one: the board's view of this gateway, if that has changed"),
+    option("--config FILE", "on its new one: the board's file, to write", type=Path),
+    *_BOARD,
+)
+def device_move(options: Namespace) -> None:
+    """Move a board to another gateway, through the hub."""
+    if options.to and (options.source or options.link or options.config):
+        raise GrainwireError("--to is for the old gateway; --from, --link and --config for the new")
+    url, path = hub_url(options.hub), data_path(options)
+    from ...fleet import moving
+    from ...fleet.passes import Replication
+
+    own = required_folder(options) if options.to else DataFolder(path)
+    with own as folder, open_hub(url, create=False) as hub:
+        replication = Replication(folder, hub)
+        if options.to:
+            receiver = moving.give(folder, hub, replication.member, options.name, options.to)
+            run_pass(replication)
+            print(f"{options.name} is revoked here, and {receiver.name} takes it at its next sync")
+            return
+        run_pass(replication)
+        link = options.link and enrol.check_link(options.link)
+        if folder.devices.find(options.name) and not (link or options.config):
+            print(f"{options.name} is on this gateway")
+            return
+        if not folder.devices.find(options.name):
+            moving.take_over(folder, hub, options.name, options.source)
+        if link:
+            folder.devices.update(replace(folder.devices.named(options.name), link=link))
+        run_pass(replication)
+        write_new_key(folder, options, "is on this gateway, with a new key", moved=bool(link))
+
+
+def _say(text: str) -> None:
+    """A line that starts with a carriage return is a counter, shown only on a terminal."""
+    if not text.startswith("\r"):
+        print(printable(text), flush=True)
+    elif sys.stdout.isatty():
+        print(text, end="\r", flush=True)
+
+
+@command(
+    "flash",
+    "boiler --wifi workshop",
+    NAME,
+    option("--port PORT", "its serial port (default: the one board on USB)"),
+    option("--board", "a folder of boards/, such as pico-w (default: what the board says it is)"),
+    option("--program FILE", "to run as main.py (default: a ready one)", type=Path),
+    switch("--overwrite", "replace your program, or another enrolment"),
+    option("--link", "as for device add (default: usb, or this host's broker with --wifi)"),
+    option("--drive DIR", "the CIRCUITPY or UF2 drive, if it is not found", type=Path),
+    option("--image FILE", "a MicroPython .bin or .uf2 to write first", type=Path),
+    option("--module FILE", "a driver to copy", type=Path, **MANY),
+    option("--wait SECONDS", "for a reading (usually 45); 0 not to wait", type=count),
+    *_BOARD,
+    *_FACTS,
+)
+def flash(options: Namespace) -> None:
+    from ...provision.flash import Flash, Request
+
+    def allows(loss: str) -> bool:
+        if options.overwrite or not sys.stdin.isatty():
+            return bool(options.overwrite)
+        return input(f"{printable(loss)}. Go ahead? [y/N] ").strip().lower() in ("y", "yes")
+
+    device = described(options, options.link)
+    settings = board_settings(options, options.link)
+    with DataFolder(data_path(options)) as folder:
+        if options.pin or options.ca:
+            settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
+        where = (options.port, options.drive, options.board)
+        files = (options.program, options.module, options.image)
+        Flash(folder, Request(device, settings, *where, *files, options.wait), _say, allows).run()

@@ -1,0 +1,250 @@
+"""`import`, `export` and `verify`."""
+
+import codecs
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import IO
+
+from ...exchange import content, exporting, from_csv, importing
+from ...exchange.choices import Choices, Notes
+from ...exchange.history import History
+from ...exchange.importing import Kind, kind_of
+from ...exchange.logger.dates import zone_named
+from ...exchange.text import Text
+from ...oms.did import Documents
+from ...oms.errors import GrainwireError, brief
+from ...store.devices import check_name
+from ...store.opening import open_storage, own_folder
+from ...store.storage import Storage
+from ..options import (
+    FILE,
+    FILTERS,
+    data_place,
+    existing_storage,
+    filter_of,
+    has_store,
+    required_storage,
+)
+from ..output import Progress, printable
+from ..parser import MANY, command, count, option, switch
+
+_TABLE = (
+    option("--device NAME", "whose readings a CSV file holds (default: imported)"),
+    option("--timezone --tz ZONE", "of times with none, such as Europe/Berlin"),
+    option("--date-order", "for dates such as 01/02/2026", choices=["dmy", "mdy", "ymd"]),
+    option("--decimal", "the mark in numbers such as 1,234", choices=["point", "comma"]),
+    option("--encoding", "such as cp1251 (default: UTF-8 or UTF-16, else Windows-1252)"),
+    option("--separator CHARACTER", "between cells; also tab or space"),
+    option("--header-line N", "the line that has the headings", type=count),
+    option("--headings A,B,...", "for a file with none, or in place of its own"),
+    option("--time-column COLUMN", "holds the time, or a part of it; may be repeated", **MANY),
+    option("--time-format FORMAT", "a strptime pattern, excel, or s or ms for a count"),
+    option("--start TIME", "when a count began; the time of JSON grains with none"),
+    option("--by COLUMN", "names the sensor or place of each row"),
+    option("--text COLUMN", "import it as a sensor of texts; may be repeated", **MANY),
+    option("--skip COLUMN", "leave it out; may be repeated", **MANY),
+)
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        if not file.seekable():  # a pipe, and a file is read more than once
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+        try:
+            yield file
+        except GrainwireError as error:
+            raise GrainwireError(f"{path}: {printable(error)}") from None
+
+
+def _tell(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _checked(
+    file: IO[bytes], documents: Documents, did: str | None, choices: Choices, notes: Notes
+) -> importing.Checked:
+    with Progress("checked", "grains") as progress:
+        checked = importing.check(file, documents, progress.add, choices, notes)
+    if did is not None and checked.signer != did:
+        raise GrainwireError(f"it is signed by {checked.signer or 'nobody'}, not by {did}")
+    return checked
+
+
+def _choices(options: Namespace) -> Choices:
+    given = {name: getattr(options, name) for name in Choices.__dataclass_fields__}
+    if options.device is not None:
+        check_name(options.device)
+    if options.encoding:
+        try:
+            codecs.encode("", options.encoding).decode(options.encoding)
+        except (LookupError, TypeError, AttributeError):
+            raise GrainwireError(f"{brief(options.encoding)} is not a known encoding") from None
+    separator = _SEPARATORS.get(options.separator, options.separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise GrainwireError("--separator is one character, or tab or space")
+    if options.time_format not in (None, "s", "ms", "excel") and "%" not in options.time_format:
+        raise GrainwireError("--time-format is s, ms, excel or a pattern such as '%d.%m.%Y %H:%M'")
+    given["separator"] = separator
+    given["timezone"] = zone_named(options.timezone) if options.timezone else None
+    given["headings"] = options.headings.split(",") if options.headings else ()
+    return Choices(**given)
+
+
+@command(
+    "import",
+    "cellar.csv --device cellar --timezone Europe/Berlin",
+    option("files FILE", type=Path, nargs="+"),
+    option("--did", "import only what this DID has signed"),
+    switch("--dry-run", "read and report, but store nothing"),
+    switch("--skip-bad", "leave out and name bad rows, cells and grains"),
+    *_TABLE,
+)
+def import_files(options: Namespace) -> None:
+    choices, refused = _choices(options), 0
+    with (
+        existing_storage(options)
+        if options.dry_run
+        else open_storage(data_place(options)) as storage
+    ):
+        for path in options.files:
+            notes = Notes(choices.skip_bad)
+            with _opened(path) as file:
+                if kind_of(file) is Kind.TABLE:
+                    result = _import_table(storage, file, options, choices, notes)
+                else:
+                    result, refusals = _import_grains(storage, path, file, options, notes)
+                    refused += refusals
+            print(f"{path}: {result}", flush=True)
+            for note in notes.all():
+                print(f"  {printable(note)}", flush=True)
+    if refused:
+        raise GrainwireError(f"this store's policies refused {refused} changes; the rest were made")
+
+
+def _import_table(
+    storage: Storage, file: IO[bytes], options: Namespace, choices: Choices, notes: Notes
+) -> str:
+    if options.did is not None:
+        raise GrainwireError(f"it is signed by nobody, not by {options.did}")
+    own = own_folder(storage, "import a table on a gateway, which then sends it to the hub")
+    text = Text(file, choices.encoding)
+    if text.guessed:
+        notes.add("it is not UTF-8, so it was read as Windows-1252; --encoding says otherwise")
+    with closing(History(own, choices.device, notes)) as history:
+        with Progress("read", total=2 * file.seek(0, 2)) as progress:
+            from_csv.read(text, history, choices, notes, progress.add)
+        with Progress("imported", "readings", history.size) as progress:
+            history.file(progress.add, pretend=options.dry_run)
+        for line in history.summary():
+            notes.add(line)
+    verb = "would import" if options.dry_run else "imported"
+    return f"{verb} {history.added} readings; {history.known} were here already"
+
+
+def _import_grains(
+    storage: Storage, path: Path, file: IO[bytes], options: Namespace, notes: Notes
+) -> tuple[str, int]:
+    choices = _choices(options)
+    if choices.device:
+        notes.add("--device is for tables: these grains were kept as they are")
+    count = _checked(file, storage.settings.documents(), options.did, choices, notes).grains
+    if options.dry_run:
+        return f"holds {count} grains", 0
+    carried = content.receive(storage, path)
+    notes.count("content files taken", carried.files)
+    notes.count(f"content files that {content.beside(path)} lacks", carried.absent)
+    with Progress("imported", "grains", count) as progress:
+        importer = importing.Importer(storage, progress.add, _tell)
+        importer.run(file, choices)
+    outcome = importer.outcome
+    return f"imported {outcome.added} grains; {outcome.known} were here already", outcome.refused
+
+
+@command(
+    "export",
+    "week.csv --since 7d",
+    FILE,
+    *FILTERS,
+    option("--limit N", "the oldest so many", type=count),
+    switch("--uncompressed", "for random access by the file's index"),
+    switch("--overwrite", "replace FILE"),
+    switch(
+        "--content",
+        "also copy the images, point clouds and the like that the grains name to FILE.content",
+    ),
+)
+def export(options: Namespace) -> None:
+    if options.file.exists() and not options.overwrite:
+        raise GrainwireError(f"{options.file} exists: name a new file, or add --overwrite")
+    ending = options.file.suffix.lower()
+    if options.content and ending not in exporting.GRAIN_ENDINGS:
+        raise GrainwireError(f"--content is for {', '.join(exporting.GRAIN_ENDINGS)} files")
+    with ExitStack() as stack:
+        storage, wanted = stack.enter_context(required_storage(options)), filter_of(options)
+        counted = options.limit is None and ending not in exporting.GRAIN_ENDINGS
+        total = storage.queries.count(wanted) if counted else None
+        progress = stack.enter_context(Progress("exported", "grains", total))
+        choice = (wanted, options.limit, not options.uncompressed)
+        left_out = exporting.export(storage, options.file, *choice, progress.add)
+        note = f", signed by {storage.keys.gateway_did}" if ending == ".mg" else ""
+        carried = content.send(storage, options.file) if options.content else None
+    if ending in (".mgs", ".mgb"):
+        note = ", with no signature or manifest: only .mg has them"
+    print(f"exported {progress.count} grains to {options.file}{note}")
+    if carried:
+        absent = f"; {carried.absent} are not in this store" if carried.absent else ""
+        print(f"copied {carried.files} content files to {content.beside(options.file)}{absent}")
+    if left_out:
+        print(f"left out {left_out} signed grains, which areev cannot read", file=sys.stderr)
+
+
+def _verify_file(options: Namespace) -> None:
+    documents: Documents = {}
+    if has_store(options):
+        with required_storage(options) as storage:
+            documents = storage.settings.documents()
+    with _opened(options.file) as file:
+        checked = _checked(file, documents, options.did, Choices(), Notes())
+    carried = content.receive(None, options.file)
+    if carried.absent:
+        _tell(f"note: {content.beside(options.file)} lacks {carried.absent} content files")
+    origin = f"signed by {printable(checked.signer)}" if checked.signer else "not signed"
+    note = f"; {checked.deviating} deviate from OMS" if checked.deviating else ""
+    note += f", with {carried.files} content files" if carried.files else ""
+    print(f"{options.file} is whole: {checked.grains} grains, {origin}{note}")
+
+
+@command(
+    "verify",
+    "week.mg",
+    option("file FILE", type=Path, nargs="?"),
+    option("--did", "who must have signed it"),
+)
+def verify(options: Namespace) -> None:
+    if options.file:
+        _verify_file(options)
+        return
+    progress = Progress("checked")
+    found = 0
+    with required_storage(options) as storage:
+        for fault in storage.faults(progress.add, options.did):
+            found += 1
+            print(printable(fault))
+        if found:
+            raise GrainwireError(f"the store is damaged ({found} found): restore it from a backup")
+        others = storage.grains.count()
+        gateways = storage.replication().get("gateways", [])
+    chains = [one["name"] for one in gateways if options.did in (None, one["did"])]
+    rest = f", and {others} other grains" if others else ""
+    rest += f"; the chains of {', '.join(chains)}" if chains else ""
+    print(f"the store is whole: {progress.count} readings checked{rest}")

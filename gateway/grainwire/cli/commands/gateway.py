@@ -1,0 +1,139 @@
+"""`run` and `demo`."""
+
+import logging
+import signal
+from argparse import Namespace
+from pathlib import Path
+
+from ...links.address import Endpoint, parse_broker, parse_endpoint
+from ...oms.errors import GrainwireError
+from ...service.gateway import Gateway, Link, Settings
+from ..options import BROKER_PASSWORD, broker_password, data_path
+from ..parser import command, count, option, pairs, seconds, switch
+from .fleet import MEMBER, replicator
+from .serving import page, page_server
+
+_HTTP = option(
+    "--http HOST:PORT|off", "the page and the API (default: 127.0.0.1:8421, or a free port)"
+)
+GATEWAY_OPTIONS = (
+    option("--broker URL", "your own broker: mqtt[s]://[USER@]HOST:PORT"),
+    BROKER_PASSWORD,
+    option("--broker-ca FILE", "the CA of an mqtts:// broker", type=Path),
+    option("--serial PORT", "a port or a pattern; may be repeated", action="append"),
+    option("--baud", "for serial ports (default: 115200)", type=count, default=115200),
+    option("--listen HOST:PORT|off", "the embedded broker (default: 0.0.0.0:1883)"),
+    option("--listen-tls HOST:PORT|off", "the same with TLS (default: 0.0.0.0:8883)"),
+    switch("--trust-clock", "never doubt this host's clock"),
+    _HTTP,
+    option(
+        "--home-assistant PREFIX",
+        "announce the sensors by MQTT discovery (PREFIX: homeassistant)",
+        nargs="?",
+        const="homeassistant",
+    ),
+    option(
+        "--json-topics PREFIX",
+        "publish each reading as JSON on PREFIX/DEVICE/SENSOR (PREFIX: readings)",
+        nargs="?",
+        const="readings",
+    ),
+    option(
+        "--rule 'KEY=VALUE ...'",
+        "such as 'device=boiler silent=10m topic=alerts'; may be repeated",
+        type=pairs,
+        action="append",
+    ),
+    option(
+        "--config FILE",
+        "these options in TOML (default: grainwire.toml in the data folder)",
+        type=Path,
+        dest="settings_file",
+    ),
+    option(
+        "--hub URL", "replicate to postgresql://USER@HOST:PORT/DATABASE (default: GRAINWIRE_HUB)"
+    ),
+    option("--hub-interval SECONDS", "between passes (default: 2)", type=seconds, default=2),
+    *MEMBER,
+)
+
+
+def outlets(options: Namespace, settings: Settings) -> list[Link]:
+    prefixes = {"--home-assistant": options.home_assistant, "--json-topics": options.json_topics}
+    if not options.rule and set(prefixes.values()) == {None}:
+        return []
+    from ...serve.outlet.alerts import alert_of
+    from ...serve.outlet.messages import checked_topic
+    from ...serve.outlet.outlets import Outlets
+
+    discovery, topics = (None if p is None else checked_topic(p, o) for o, p in prefixes.items())
+    rules = [alert_of(given, number) for number, given in enumerate(options.rule or (), 1)]
+    return [Outlets(settings, discovery, topics, rules)]
+
+
+def _listener(given: str | None, default: Endpoint | None) -> Endpoint | None:
+    if given is None:
+        return default
+    return None if given == "off" else parse_endpoint(given)
+
+
+def gateway_settings(options: Namespace, *, with_password: bool = True) -> Settings:
+    broker = None if options.broker is None else parse_broker(options.broker)
+    if options.broker_ca and not (broker and broker.secure):
+        raise GrainwireError("--broker-ca is for an mqtts:// broker")
+    named = bool(broker or options.serial)
+    # Naming one of the embedded broker's two listeners leaves the other one off.
+    chosen = named or any(
+        given not in (None, "off") for given in (options.listen, options.listen_tls)
+    )
+    return Settings(
+        data_path(options),
+        broker,
+        broker_password(options, broker and broker.user) if with_password else None,
+        options.broker_ca,
+        _listener(options.listen, None if chosen else Endpoint("0.0.0.0", 1883)),
+        _listener(options.listen_tls, None if chosen else Endpoint("0.0.0.0", 8883)),
+        options.serial if named else [],
+        options.baud,
+        options.trust_clock,
+    )
+
+
+@command("run", "--broker mqtt://localhost:1883 --serial /dev/ttyACM0", *GATEWAY_OPTIONS)
+def run(options: Namespace) -> None:
+    settings = gateway_settings(options)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("grainwire").setLevel(logging.INFO)
+    companions = [
+        *page_server(options),
+        *outlets(options, settings),
+        *replicator(options),
+    ]
+    gateway = Gateway(settings, companions)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: gateway.stop())
+    gateway.run(
+        lambda links: print(f"ready: {'; '.join(links)}; data in {settings.data}", flush=True)
+    )
+    print("stopped")
+
+
+@command(
+    "demo",
+    "--seconds 20",
+    option("which", "a robot's pick-and-place, not boards alone", nargs="?", choices=["mission"]),
+    option("--seconds N", "default: until Ctrl-C on a terminal, else 5", type=seconds),
+    _HTTP,
+)
+def demo(options: Namespace) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job starts deaf to SIGINT
+        signal.signal(number, signal.default_int_handler)
+    options.data = options.data and data_path(options)
+    if options.which == "mission":
+        from ...demo import mission
+
+        mission.show(options.data, page(options))
+    else:
+        from ...demo.show import show
+
+        show(options.seconds, options.data, page(options))

@@ -1,0 +1,212 @@
+"""`rule`, `content`, `trace`, `workflows`, `checkpoint` and `capture`."""
+
+import shutil
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from ...mission import checkpoints, rules, traces
+from ...mission.attachments import Attachments
+from ...mission.goal_graph import goal_named
+from ...mission.logbook import Logbook
+from ...mission.observations import captured, observe
+from ...mission.records import SHORT
+from ...mission.workflows import with_trigger
+from ...oms.errors import GrainwireError
+from ...store.content import SCHEME, digest_of
+from ...store.files import replacing
+from ...store.replication import EVERYONE
+from ...store.sqlite.folder import DataFolder
+from ...times import format_time, parse_time
+from ..options import AS_JSON, data_path, existing_folder, existing_storage, required_storage
+from ..output import print_table, to_json
+from ..parser import MANY, command, count, option, switch
+from .goals import AS_ROBOT, key_of, logbook
+
+
+@command(
+    "rule add",
+    "Gently --limit force==0",
+    option("text TEXT"),
+    option("--limit CRITERION", "such as 'force <= 50'", action="append"),
+    option("--changed-by DID", "who may change it", **MANY),
+    option("--reason TEXT", "why it is protected"),
+    *AS_ROBOT,
+)
+def rule_add(options: Namespace) -> None:
+    """Lay down a safety rule; nobody can change it but those of --changed-by."""
+    key = key_of(options)
+    with DataFolder(data_path(options)) as folder:
+        subject = options.robot or EVERYONE
+        terms = (options.limit, options.changed_by, options.reason, key)
+        print(rules.lay_down(Logbook(folder), options.text, subject, *terms).address)
+
+
+@command(
+    "rule change",
+    "3f9a1c22 Slowly --key engineer.pem",
+    option("rule RULE", "its address, or the first 8 digits or more"),
+    option("text TEXT"),
+    option("--limit CRITERION", "(default: those that it has)", action="append"),
+    option("--key FILE", "a private key in PEM", type=Path),
+)
+def rule_change(options: Namespace) -> None:
+    """Replace a rule, with the key of someone who may."""
+    key = key_of(options)
+    with existing_folder(options) as folder:
+        new = rules.change_rule(Logbook(folder), options.rule, options.text, options.limit, key)
+    print(new.address)
+
+
+@command("rule list", "", AS_JSON)
+def rule_list(options: Namespace) -> None:
+    """List those in force."""
+    with existing_storage(options) as storage:
+        found = rules.list_rules(storage)
+    rows = [
+        (r["address"][:SHORT], r["mode"], r["subject"], r["relation"], rules.with_limits(r))
+        for r in found
+    ]
+    if options.json:
+        print(to_json(found, indent=2))
+    elif rows:
+        print_table(("address", "mode", "subject", "relation", "rule"), rows)
+    else:
+        print("no safety rule is in force", file=sys.stderr)
+
+
+@command(
+    "content put",
+    "a.pcd --sensor lidar",
+    option("file FILE", "or - for standard input"),
+    option("--modality", "such as image or point_cloud (default: by the file's name)"),
+    option("--mime-type TYPE", "(default: by the file's name)"),
+    option("--sensor ID", "record an observation that refers to it, so that it stays"),
+    option("--sync-group NAME", "of that observation"),
+)
+def content_put(options: Namespace) -> None:
+    """Store a file, and print its content reference."""
+    if options.sync_group and not options.sensor:
+        raise GrainwireError("--sync-group is for the observation of --sensor")
+    source = sys.stdin.buffer if options.file == "-" else options.file
+    with logbook(options) as log:
+        reference = Attachments(log).put(source, options.modality, options.mime_type)
+        if options.sensor is not None:
+            more = {"content_refs": [reference], "sync_group": options.sync_group}
+            observe(
+                log, options.sensor, None, None, more | {"observer_type": reference["modality"]}
+            )
+    print(to_json(reference))
+    if not options.sensor:
+        print("note: it is collected unless a grain refers to it within an hour", file=sys.stderr)
+
+
+@command(
+    "content get",
+    "URI --out a.pcd",
+    option("uri URI", "cas://sha256: and 64 digits"),
+    option("--out FILE", "(default: standard output)", type=Path),
+)
+def content_get(options: Namespace) -> None:
+    """Check content, and write it out."""
+    if options.out and options.out.exists():
+        raise GrainwireError(f"{options.out} exists: name a new file")
+    with existing_folder(options) as folder, folder.content.open(digest_of(options.uri)) as file:
+        if options.out:
+            with replacing(options.out) as partial, partial.open("wb") as target:
+                shutil.copyfileobj(file, target)
+        else:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+@command("content list", "")
+def content_list(options: Namespace) -> None:
+    """List what is stored."""
+    with existing_folder(options) as folder:
+        rows = [
+            (SCHEME + one, folder.content.size(one), "yes" if folder.grains.is_cited(one) else "no")
+            for one in folder.content.digests()
+        ]
+    print_table(("uri", "bytes", "referred to"), rows)
+
+
+@command(
+    "content collect",
+    "",
+    option("--grace SECONDS", "spare newer (default: 3600)", type=count, default=3600),
+)
+def content_collect(options: Namespace) -> None:
+    """Remove the content that no grain refers to."""
+    with existing_folder(options) as folder:
+        print(f"freed {sum(folder.content.collect(options.grace))} bytes")
+
+
+@command(
+    "trace",
+    "3f9a1c22 --format dot",
+    option("address ADDRESS", "of any grain, or its first 8 digits or more"),
+    option("--format", "default: text", choices=["text", "json", "dot"], default="text"),
+    option("--depth N", "at most so many levels", type=count, default=100),
+    option("--limit N", "and grains (default: 2000)", type=count, default=2000),
+)
+def trace(options: Namespace) -> None:
+    with required_storage(options) as storage:
+        tree = traces.trace(storage, options.address, options.depth, options.limit)
+    if options.format == "json":
+        print(to_json(tree, indent=2))
+    else:
+        print(*(traces.as_dot if options.format == "dot" else traces.as_text)(tree), sep="\n")
+
+
+@command("workflows", "", option("trigger TRIGGER", nargs="?"))
+def workflows(options: Namespace) -> None:
+    with existing_storage(options) as storage:
+        found = with_trigger(storage, options.trigger)
+    if found:
+        rows = [(one.address[:SHORT], one.trigger, ", ".join(one.steps)) for one in found]
+        print_table(("address", "trigger", "steps"), rows)
+    else:
+        print("no workflows", file=sys.stderr)
+
+
+@command(
+    "checkpoint",
+    "--robot arm-7",
+    option("--robot NAME", "(default: the one that saved last)"),
+    option("--goal GOAL", "the latest for this goal"),
+)
+def checkpoint(options: Namespace) -> None:
+    with existing_folder(options) as folder:
+        robot = options.robot
+        if not (robot or options.goal):
+            last = next(folder.grains.checkpoints(), None)
+            robot = last and checkpoints.Checkpoint.of(last.grain).robot
+        goal = goal_named(folder, options.goal) if options.goal else None
+        found = checkpoints.latest(Logbook(folder), goal, robot)
+    if found is None:
+        raise GrainwireError("there is no such checkpoint")
+    print(to_json(found._asdict(), indent=2))
+
+
+@command(
+    "capture",
+    "grasp-1",
+    option("group SYNC_GROUP"),
+    option("--since TIME", "as for query"),
+    switch("--json", "a line of JSON each, as for query"),
+)
+def capture(options: Namespace) -> None:
+    since = None if options.since is None else parse_time(options.since)
+    with existing_storage(options) as storage:
+        found = captured(storage, options.group, since)
+    if options.json:
+        for one in found:
+            print(to_json({"content_address": one.address, "grain": one.fields}))
+    elif found:
+        rows = [
+            (format_time(one.time_ms), one.fields.get("frame_id"), one, one.address[:SHORT])
+            for one in found
+        ]
+        print_table(("time", "frame", "observation", "address"), rows)
+    else:
+        print("nothing is in that sync group", file=sys.stderr)

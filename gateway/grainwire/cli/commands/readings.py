@@ -1,0 +1,211 @@
+"""`query`, `get`, `tail` and `status`."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from ...exchange import as_csv
+from ...exchange.rows import Row, row_of
+from ...oms.errors import GrainwireError, brief
+from ...oms.grain import address, decode_trusted, parse_address
+from ...service.advice import for_device, for_fleet
+from ...service.status import status
+from ...store.filter import Filter
+from ...store.queries import typed_address
+from ...store.storage import Storage
+from ...times import format_time
+from ..options import AS_JSON, FILTERS, existing_storage, filter_of, has_store, required_storage
+from ..output import print_table, printable, to_json
+from ..parser import command, count, option, switch
+
+_TABLE_ROWS = 50
+_POLL_S = 0.1
+
+
+@command(
+    "query",
+    "--device boiler --since 10m --format csv",
+    *FILTERS,
+    option("--limit N", "at most so many (default: 50 in a table)", type=count),
+    option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table"),
+)
+def query(options: Namespace) -> None:
+    wanted = filter_of(options)
+    with existing_storage(options) as storage, closing(storage.queries.query(wanted)) as found:
+        note_unknown_device(storage, options.device)
+        grains = islice((one.grain for one in found), options.limit)
+        if options.format == "jsonl":
+            for grain in grains:
+                print(json_line(grain))
+        elif options.format == "csv":
+            as_csv.write_rows(sys.stdout, map(row_of, grains))
+        else:
+            _print_table(islice(grains, None if options.limit else _TABLE_ROWS))
+            if next(grains, None):
+                print(
+                    f"(the first {_TABLE_ROWS}; use --since or --limit for more)", file=sys.stderr
+                )
+
+
+@command(
+    "get",
+    "ADDRESS --raw > one.grain",
+    option("address ADDRESS", "or its first 8 digits or more"),
+    switch("--raw", "its bytes, not JSON"),
+)
+def get(options: Namespace) -> None:
+    start = typed_address(options.address) or parse_address(options.address).hex()
+    with existing_storage(options) as storage:
+        whole = storage.queries.whole_address(start)
+        grain = storage.queries.grain(whole) if whole else None
+    if grain is None:
+        raise GrainwireError(f"no grain has the address {options.address}")
+    if options.raw:
+        sys.stdout.buffer.write(grain)
+    else:
+        print(to_json(decode_trusted(grain), indent=2))
+
+
+def note_unknown_device(storage: Storage, name: str | None) -> None:
+    if name is None or ("@" in name and storage.series.sensors(name)):
+        return
+    if name not in {device.name for device in storage.devices.all()}:
+        print(f"no device is named {brief(name)}", file=sys.stderr)
+
+
+def json_line(grain: bytes) -> str:
+    return to_json({"content_address": address(grain), "grain": decode_trusted(grain)})
+
+
+def shown_value(row: Row) -> str:
+    channels = " ".join(f"{name}={text}" for name, text in row.context.items())
+    return f"{row.value or channels} {row.unit}".strip()
+
+
+def _print_table(grains: Iterator[bytes]) -> None:
+    lines = []
+    for row in map(row_of, grains):
+        names = (format_time(row.time), row.device, row.observer_id or row.type)
+        lines.append((*names, shown_value(row), row.clock, row.content_address))
+    if lines:
+        print_table(("time", "device", "sensor", "value", "clock", "address"), lines)
+    else:
+        print("no readings", file=sys.stderr)
+
+
+@command(
+    "tail",
+    "--device boiler",
+    option("--device NAME", "from this device"),
+    option("--observer ID", "from this sensor"),
+    option("--type", "of this sensor type, such as temperature"),
+    option("--namespace", "in this namespace"),
+    option("--lines -n N", "stored ones first (default: 10)", type=count, default=10),
+    option("--limit N", "end after so many new ones", type=count),
+    option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table"),
+)
+def tail(options: Namespace) -> None:
+    wanted = filter_of(Namespace(**vars(options), since=None, until=None))
+    if wanted.type not in (None, "observation"):
+        raise GrainwireError(f"tail follows readings: `grainwire query` shows each {wanted.type}")
+    if not has_store(options):
+        print("note: there is no store yet; waiting for a gateway to make it", file=sys.stderr)
+        while not has_store(options):
+            time.sleep(_POLL_S)
+    with required_storage(options) as storage:
+        note_unknown_device(storage, options.device)
+        grains = _grains(storage, replace(wanted, type="observation"), options.lines, options.limit)
+        if options.format == "csv":
+            as_csv.write_rows(sys.stdout, map(row_of, grains))
+        else:
+            for grain in grains:
+                print(json_line(grain) if options.format == "jsonl" else _line(grain))
+
+
+def _grains(storage: Storage, wanted: Filter, last: int, limit: int | None) -> Iterator[bytes]:
+    with storage.database.snapshot(), closing(storage.queries.query(wanted, newest=True)) as found:
+        feed = storage.feed()
+        stored = [one.grain for one in islice(found, last)]
+    yield from reversed(stored)
+
+    def new() -> Iterator[bytes]:
+        while True:
+            sys.stdout.flush()
+            readings = sorted(feed.poll(), key=lambda reading: reading.time_ms)
+            yield from (r.grain for r in readings if wanted.matches(decode_trusted(r.grain)))
+            time.sleep(0 if readings else _POLL_S)
+
+    yield from islice(new(), limit)
+
+
+def _line(grain: bytes) -> str:
+    row = row_of(grain)
+    device, sensor, value = map(printable, (row.device or "-", row.observer_id, shown_value(row)))
+    return f"{format_time(row.time)}  {device:<12}  {sensor:<16}  {value}"
+
+
+@command("status", "--json", AS_JSON)
+def show_status(options: Namespace) -> None:
+    with existing_storage(options) as storage:
+        found = status(storage)
+    if options.json:
+        print(to_json(found, indent=2))
+        return
+    gateway = found["gateway"]
+    if not gateway["is_hub"]:
+        print("gateway:", "; ".join(gateway["links"]) if gateway["running"] else "not running")
+    if gateway.get("trouble"):
+        print(f"trouble: {gateway['trouble']}; boards keep their readings meanwhile")
+    if gateway.get("clock_doubt"):
+        print(f"clock: {gateway['clock_doubt']}; new readings may wait for their time")
+    counts = ("stored", "quarantined", "lost")
+    print("readings:", ", ".join(f"{found[name]} {name}" for name in counts))
+    if found["waiting"]:
+        print(f"  {found['waiting']} of the stored wait for their time, and are not in queries yet")
+    for reason, times in found["rejected"].items():
+        print(f"dropped: {times} x {reason}")
+    if "hub" in found:
+        print(f"hub: {found['hub']['unsent_entries']} entries of the audit chain are not yet sent")
+    for advice in for_fleet(found):
+        print(advice.text, advice.action)
+    if not found["devices"]:
+        print("no devices yet: plug in a board and run `grainwire flash NAME`")
+        return
+    print()
+    headings = ("device", "state", "last seen", *counts, "restarts", "backlog", "faults", "clock")
+    print_table(headings, [_row(device, counts) for device in found["devices"]])
+    for device in found["devices"]:
+        for gap in device["gaps"]:
+            where = f"from number {gap['first_seq']} of boot {gap['boot']}"
+            print(f"gap: {device['name']} lost {gap['size']} readings, {where}")
+        for advice in for_device(device, gateway["running"]):
+            if advice.level != "note":
+                print(f"{device['name']}: {advice.text} {advice.action}")
+
+
+def _state(device: dict[str, Any]) -> str:
+    if device["revoked"]:
+        return "revoked"
+    if "gateway" in device:
+        return f"on {device['gateway']}"
+    if device["online"] is None:
+        return "imported" if device["link"] == "file" else "plain"
+    return "online" if device["online"] else "offline"
+
+
+def _row(device: dict[str, Any], counts: tuple[str, ...]) -> tuple[object, ...]:
+    return (
+        device["name"],
+        _state(device),
+        format_time(device["seen_ms"])[:19] + "Z" if device["seen_ms"] else "never",
+        *(device[name] for name in counts),
+        device["restarts"],
+        device["health"].get("backlog"),
+        device["health"].get("faults"),
+        device["clock"],
+    )

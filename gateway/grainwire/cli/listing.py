@@ -1,0 +1,66 @@
+"""The commands under their headings, each with its file in `commands/` and its summary.
+
+`--help` needs only this list, and a command imports only its own file, so both start quickly.
+"""
+
+HEADINGS = {
+    "Everyday": {
+        "flash": (
+            "devices",
+            "enrol a connected board, and put library, configuration and program on it",
+        ),
+        "run": ("gateway", "run the gateway"),
+        "status": ("readings", "show devices and totals"),
+        "query": ("readings", "print grains, oldest first"),
+        "tail": ("readings", "print the last readings, and each new one as it is stored"),
+        "get": ("readings", "print one grain"),
+        "device": ("devices", "enrol, list, re-key and revoke devices"),
+        "demo": ("gateway", "run simulated boards and a gateway, in a scratch folder"),
+    },
+    "Files and other programs": {
+        "import": (
+            "files",
+            "store a logger's CSV, JSON grains, .mg files, streams, bundles or single grains",
+        ),
+        "export": (
+            "files",
+            "write grains to a file: .mg, .mgs, .mgb, .csv, .jsonl, .parquet, .lp or .mcap",
+        ),
+        "serve": ("serving", "serve the page and the HTTP API over a store, with no gateway"),
+        "token": ("serving", "print the token that HTTP needs for writes, and beyond loopback"),
+        "mcp": ("mcp", "serve the memory's tools to a language model, over MCP on stdio"),
+        "broker-login": (
+            "serving",
+            "print the embedded broker's login for Home Assistant, Node-RED and the like",
+        ),
+    },
+    "Looking after the store": {
+        "verify": ("files", "check that the store, an export or a signed grain is whole"),
+        "backup": ("store", "copy the database, even while the gateway runs"),
+        "restore": ("store", "check a backup and put it in place"),
+        "retention": ("store", "remove old grains by rule"),
+        "prune": ("store", "remove old readings for good, to free space"),
+        "quarantine": ("store", "see and retry the readings that were refused"),
+        "erase": ("store", "erase a person's grains for good, in backups too"),
+        "preset": ("store", "show or set the policy preset"),
+        "audit": ("store", "print the audit chain, as lines of JSON"),
+    },
+    "Robots": {
+        "goal": ("goals", "set, judge, change and delegate a robot's goals"),
+        "rule": ("missions", "lay down and list safety rules"),
+        "trace": ("missions", "show why something happened, back to the boards' own bytes"),
+        "workflows": ("missions", "list the workflows in force"),
+        "checkpoint": ("missions", "print the checkpoint that a robot would resume from, as JSON"),
+        "capture": ("missions", "list all that boards and the host observed in a sync group"),
+        "content": ("missions", "keep images, point clouds, meshes and audio"),
+        "key": ("keys", "make signing keys, and show and trust identities"),
+        "sign": ("keys", "sign a grain, given as JSON or bytes"),
+    },
+    "Hosts and fleets": {
+        "install-service": ("host", "write a systemd unit and a udev rule for the gateway"),
+        "doctor": ("host", "check ports, ModemManager, broker, clock and disk"),
+        "sync": ("fleet", "replicate once to a hub"),
+        "hub": ("fleet", "manage a fleet's hub, named with --data URL"),
+    },
+}
+LISTED = {name: about for commands in HEADINGS.values() for name, about in commands.items()}

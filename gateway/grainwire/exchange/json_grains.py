@@ -1,0 +1,231 @@
+"""Grains in JSON, as people type them and as `export` and `query` write them, one a line."""
+
+import difflib
+import json
+import math
+import re
+import unicodedata
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from ..oms.compaction import expand
+from ..oms.errors import GrainError, GrainwireError, brief
+from ..oms.fields import fields_of, standard_type
+from ..oms.grain import Grain, address, encode, read_trusted
+from .choices import Choices, Notes
+from .logger.numbers import spelling_of
+from .logger.times import Times
+from .records import Blob
+from .rows import as_text
+from .text import Text
+
+_PIECE = 1 << 16
+_LONGEST = 16 << 20
+_LONGEST_LENIENT = 64 << 10  # the lenient parser is hundreds of times slower
+_COMMENT = r"//[^\n]*\n|/\*.*?\*/"
+_BETWEEN = re.compile(rf"(?:[\s,\ufeff]+|{_COMMENT}|(?:#|```)[^\n]*\n)*", re.S)
+_TOKEN = re.compile(
+    rf"""[{{}}]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'|{_COMMENT}|/\*|["'/]""",
+    re.S,
+)
+Fields = dict[str, Any]
+
+_LISTS = ("grains", "results")
+
+
+def objects(text: Text) -> Iterator[tuple[int, str]]:
+    """Each one's line and text."""
+    pieces = text.pieces(_PIECE, newline=None)
+    buffer, at, line, lists, ended = "", 0, 1, 0, False
+    while True:
+        start = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
+        first = buffer[start : start + 1]
+        end = start + 1 if first in ("[", "]") else None
+        if first == "{":
+            end = _end(buffer, start)
+        here = line + buffer.count("\n", at, start)
+        if end is not None:
+            lists += (first == "[") - (first == "]")
+            if first == "{":
+                yield here, buffer[start:end]
+            at, line = end, here + buffer.count("\n", start, end)
+        elif not ended and first in ("", "{", "/", "#", "`"):
+            if len(buffer) - at > _LONGEST:
+                raise GrainwireError(f"line {here}: an object is over the limit of 16 MB")
+            more = _take(pieces, max(_PIECE, len(buffer) - at))
+            buffer, at, ended = buffer[at:] + (more or "\n"), 0, not more
+        elif first == "{":
+            raise GrainwireError(f"line {here}: this object's {{ is never closed")
+        elif first:
+            found = brief(buffer[start : start + 40].partition("\n")[0])
+            raise GrainwireError(f"line {here}: a grain is an object in {{ }}, and here is {found}")
+        elif lists:
+            raise GrainwireError("its [ and ] do not match: the file may be cut short")
+        else:
+            return
+
+
+def parsed(line: int, text: str) -> Any:
+    """Comments, trailing commas, single quotes and bare keys are taken too."""
+    try:
+        return json.loads(text, object_pairs_hook=_map)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        reason = (
+            f"it is not JSON at line {line + error.lineno - 1}, column {error.colno}: {error.msg}"
+        )
+    if len(text) > _LONGEST_LENIENT:
+        raise ValueError(reason)
+    import json5
+
+    try:
+        return json5.loads(text, object_pairs_hook=_map)
+    except (ValueError, RecursionError):
+        curly = "; its quotes must be straight ones" if re.search("[“”]", text) else ""
+        raise ValueError(reason + curly) from None
+
+
+def _map(pairs: Any) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value and value == value:
+            raise ValueError(f"the key {brief(key)} is there twice")
+    return found
+
+
+def _end(buffer: str, start: int) -> int | None:
+    """Where the object that opens at `start` closes, if the buffer reaches so far."""
+    depth = 0
+    for token in _TOKEN.finditer(buffer, start):
+        if token[0] == "/*":
+            return None
+        if token[0] in ('"', "'", "/"):
+            # It goes on in the next piece, or is a mistake that the parser will name.
+            return end if (end := buffer.find("\n", token.end())) >= 0 else None
+        depth += (token[0] == "{") - (token[0] == "}")
+        if not depth:
+            return token.end()
+    return None
+
+
+def _take(pieces: Iterator[str], size: int) -> str:
+    taken = []
+    for piece in pieces:
+        taken.append(piece)
+        if (size := size - len(piece)) <= 0:
+            break
+    return "".join(taken)
+
+
+def read(text: Text, choices: Choices, notes: Notes) -> Iterator[Blob]:
+    for line, source in objects(text):
+        try:
+            value = parsed(line, source)
+        except ValueError as error:
+            notes.bad(line, str(error))
+            continue
+        listed = [
+            value[n] for n in _LISTS if isinstance(value.get(n), list) and "type" not in value
+        ]
+        for number, item in enumerate(listed[0] if listed else [value], 1):
+            try:
+                yield Blob(_encoded(item, line, choices, notes), f"line {line}")
+            except (GrainwireError, ValueError) as error:
+                notes.bad(line, f"grain {number}: {error}" if listed else str(error))
+
+
+def _encoded(item: Any, line: int, choices: Choices, notes: Notes) -> bytes:
+    if not isinstance(item, dict):
+        raise ValueError(f"a grain is an object in {{ }}, not {brief(item)}")
+    if "type" in item or not isinstance(item.get("grain"), dict):
+        return encode(_tidied(item, line, choices, notes))
+    if (claimed := item.get("content_address")) is None:
+        return encode(_tidied(item["grain"], line, choices, notes))
+    data = b64decode(item["blob"]) if isinstance(item.get("blob"), str) else encode(item["grain"])
+    if address(data) != claimed:
+        raise ValueError(
+            "the grain does not have its content_address. If it was edited, remove the address;"
+            " if it was signed, take it from `grainwire export`, which adds its bytes"
+        )
+    return data
+
+
+def _tidied(typed: Fields, line: int, choices: Choices, notes: Notes) -> Fields:
+    """Each field in the form that OMS gives it, where what was meant is plain."""
+    if "type" not in typed and isinstance(typed.get("t"), str):
+        typed = expand(typed, fields_of(typed["t"]), loose=True)
+    fields = {name: value for name, value in typed.items() if value is not None}
+    if isinstance(name := fields.get("type"), str):
+        plain = unicodedata.normalize("NFKC", name).strip().lower()
+        fields["type"] = plain if standard_type(plain) else name
+    table = fields_of(str(fields.get("type")))
+    for name, value in fields.items():
+        if name not in table:
+            for close in difflib.get_close_matches(name.lower(), table, 1, 0.85):
+                if close not in fields:
+                    notes.add(f"kept {brief(name)}, which is no field of OMS; {close} is one")
+        elif table[name].kind == "time":
+            fields[name] = _time(name, value, line, choices, notes)
+        else:
+            fields[name] = _as_kind(table[name].kind, value)
+    if "created_at" not in fields and "type" in fields:
+        if "timestamp_ms" not in fields and not choices.start:
+            raise ValueError("it has no created_at: add one, or date such grains with --start TIME")
+        fields["created_at"] = fields.get("timestamp_ms", Times(choices, notes).start_ms)
+    return fields
+
+
+def _as_kind(kind: str, value: Any) -> Any:
+    if isinstance(value, str):
+        spelling = spelling_of(value)
+        digits = spelling.point if spelling and not spelling.unit and "," not in value else None
+        if digits and kind in ("share", "float", "int", "count"):
+            value = float(digits) if "." in digits or "e" in digits else int(digits)
+        elif kind == "bool":
+            return {"true": True, "false": False}.get(value.strip().lower(), value)
+        elif kind in ("texts", "array"):
+            return [value]
+    elif kind in ("text", "claim") and isinstance(value, int | float):
+        return as_text(value) if isinstance(value, int) or math.isfinite(value) else value
+    is_whole = isinstance(value, float) and value.is_integer()
+    return int(value) if is_whole and kind in ("int", "count") else value
+
+
+def _time(name: str, value: Any, line: int, choices: Choices, notes: Notes) -> Any:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return value
+    times = Times(choices, notes)
+    times.survey(line, str(value))
+    times.settle()
+    try:
+        time_ms = times.read(str(value))
+    except ValueError as error:
+        if isinstance(value, int):
+            return value  # milliseconds before 1980 or after 2106, which `encode` judges
+        raise ValueError(f"{name} {brief(value)} {error}") from None
+    if not isinstance(value, str) and time_ms != int(value):
+        unit = "seconds" if time_ms > value else "parts of a millisecond"
+        notes.add(f"{name} was taken as Unix time in {unit}, by its size")
+    return time_ms
+
+
+def write(file: IO[bytes], grains: Iterable[bytes]) -> None:
+    for data in grains:
+        grain = read_trusted(data)
+        line = {"content_address": grain.address, "grain": grain.fields}
+        if not _follows_from_its_fields(grain):
+            line["blob"] = b64encode(data).decode()
+        file.write(json.dumps(line, default=bytes.hex).encode() + b"\n")
+
+
+def _follows_from_its_fields(grain: Grain) -> bool:
+    """A signed or compressed grain does not, nor one that holds bytes or deviates from OMS."""
+    context = grain.fields.get("context")
+    if grain.data[:2] == b"\x01\x00" and isinstance(context, dict) and "gw:seq" in context:
+        return True  # a reading: there are millions, and encoding one takes longer than the rest
+    try:
+        return encode(json.loads(json.dumps(grain.fields))) == grain.data
+    except (GrainError, TypeError):
+        return False

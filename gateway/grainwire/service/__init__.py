@@ -1,0 +1,1 @@
+"""The running gateway, and what it says of itself."""

@@ -1,0 +1,78 @@
+"""How a command reaches the running gateway: a line of JSON each way, on loopback.
+
+It carries what the gateway does not write to disk, such as who is online, and lends serial ports.
+The port and a token are in `gateway.json` in the data folder, which only its owner can read.
+"""
+
+import hmac
+import json
+import os
+import socket
+import socketserver
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ..oms.errors import GrainwireError
+from ..store.files import read_versioned, write_versioned
+
+Answer = dict[str, Any]
+_FILE = "gateway.json"
+_TIMEOUT_S = 5
+
+
+class ControlServer:
+    def __init__(
+        self, folder: Path, answer: Callable[[Answer], AbstractContextManager[Answer]]
+    ) -> None:
+        """`answer`'s block lasts until the command hangs up."""
+        token = os.urandom(16).hex()
+
+        class Handler(socketserver.StreamRequestHandler):
+            timeout = _TIMEOUT_S
+
+            def handle(self) -> None:
+                with suppress(OSError, ValueError, TypeError, KeyError):
+                    request = json.loads(self.rfile.readline(8192))
+                    if hmac.compare_digest(request["token"], token):
+                        with answer(request) as reply:
+                            self.wfile.write(json.dumps(reply).encode() + b"\n")
+                            self.connection.settimeout(None)
+                            self.rfile.read(1)
+
+        self._path = folder / _FILE
+        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        self._server.daemon_threads = True
+        threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
+        with suppress(OSError):  # on a full disk the gateway must still start
+            port = self._server.server_address[1]
+            write_versioned(self._path, {"control": {"port": port, "token": token}})
+
+    def stop(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._server.shutdown()
+        self._server.server_close()
+
+
+@contextmanager
+def asking(folder: Path, **request: str) -> Iterator[Answer | None]:
+    """The gateway's answer, or None if none is running. A lent port is held for the block."""
+    with socket.socket() as connection:
+        try:
+            control = read_versioned(folder / _FILE, "control")
+            connection.settimeout(_TIMEOUT_S)
+            connection.connect(("127.0.0.1", control["port"]))
+            connection.sendall(json.dumps({"token": control["token"], **request}).encode() + b"\n")
+            with connection.makefile("rb") as lines:
+                answer = json.loads(lines.readline())
+        except (GrainwireError, OSError, TypeError, ValueError):
+            answer = None
+        # After a kill, the port in the file may have gone to another program.
+        yield answer if isinstance(answer, dict) and "pid" in answer else None
+
+
+def live_state(folder: Path) -> Answer | None:
+    with asking(folder) as answer:
+        return answer

@@ -1,0 +1,175 @@
+"""The running gateway: links, ingest and store joined."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from filelock import FileLock, Timeout
+
+from ..ingest.clock import Clock
+from ..ingest.committer import LAST_RUN, Committer
+from ..ingest.frames import parse_health
+from ..ingest.reception import Reception
+from ..ingest.roster import Roster
+from ..links import host
+from ..links.address import BrokerUrl, Endpoint
+from ..links.serial_ports import SerialPorts
+from ..oms.errors import GrainwireError
+from ..store.sqlite.folder import GATEWAY_LOCK, DataFolder
+from .control import Answer, ControlServer
+from .upkeep import Upkeep
+
+_TICK_S = 0.1
+_BUSY_S = 0.5  # a longer wait for a locked database counts as trouble, and is retried
+_LAST_COMMITS = 20
+_START_S = 30
+
+
+class Link(Protocol):
+    @property
+    def ready(self) -> bool: ...
+    @property
+    def failure(self) -> str | None: ...
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+    def describe(self) -> str: ...
+
+
+@dataclass
+class Settings:
+    data: Path
+    broker: BrokerUrl | None = None
+    broker_password: str | None = field(default=None, repr=False)
+    broker_ca: Path | None = None
+    listen: Endpoint | None = None  # the embedded broker's
+    listen_tls: Endpoint | None = None
+    serial: list[str] | None = None  # an empty list searches USB
+    baud: int = 115200
+    trust_clock: bool = False
+
+
+class Gateway:
+    def __init__(self, settings: Settings, companions: Sequence[Link] = ()) -> None:
+        """Companions, such as the HTTP server, start after the links and stop before them."""
+        self._companions = companions
+        self._settings = settings
+        self._stopping = False
+        self._links: list[Link] = []
+        self._ports: SerialPorts | None = None
+
+    def stop(self) -> None:
+        """Safe from a signal handler or another thread."""
+        self._stopping = True
+
+    def run(self, on_ready: Callable[[list[str]], None]) -> None:
+        """Serve until `stop`. `on_ready` is told what listens, once all of it does."""
+        with ExitStack() as stack:
+            self._start(stack)
+            reception, committer = self._reception, self._committer
+            announced = False
+            while not self._stopping:
+                for link in self._links:
+                    if link.failure:
+                        raise GrainwireError(link.failure)
+                if not announced and all(link.ready for link in self._links):
+                    announced = True
+                    on_ready([link.describe() for link in self._links])
+                if committer.trouble or not reception.urgent:
+                    reception.stirred.wait(_TICK_S)
+                reception.stirred.clear()
+                committer.tick()
+                clock = reception.clock()
+                trusted = clock.sure and not clock.doubt
+                self._upkeep.step(
+                    clock.mono_ms, clock.mono_ms + clock.offset_ms if trusted else None
+                )
+            for _ in range(_LAST_COMMITS):
+                committer.commit()
+                if committer.trouble or not reception.has_readings():
+                    break
+            self._upkeep.seal()
+
+    def _start(self, stack: ExitStack) -> None:
+        settings = self._settings
+        folder = stack.enter_context(DataFolder(settings.data, busy_s=_BUSY_S))
+        try:
+            stack.enter_context(FileLock(settings.data / GATEWAY_LOCK, timeout=0, mode=0o600))
+        except Timeout:
+            raise GrainwireError(f"another gateway is already running on {settings.data}") from None
+        roster_folder = stack.enter_context(DataFolder(settings.data, busy_s=_BUSY_S))
+        self._did = folder.keys.gateway_did
+        clock = Clock(host.now(), folder.database.setting(LAST_RUN), trust=settings.trust_clock)
+        roster = Roster(roster_folder.devices, roster_folder.keys)
+        self._reception = reception = Reception(roster, clock, host.now)
+        self._committer = Committer(folder, reception, host.boot_id())
+        self._upkeep = Upkeep(folder, reception.clock().mono_ms)
+        if settings.broker:
+            from ..links.mqtt import BrokerClient
+
+            login = (settings.broker_password, settings.broker_ca, f"grainwire-{self._did[-12:]}")
+            self._links.append(BrokerClient(reception, settings.broker, *login))
+        if settings.listen or settings.listen_tls:
+            from ..links.broker import EmbeddedBroker
+
+            listeners = (settings.listen, settings.listen_tls)
+            self._links.append(EmbeddedBroker(reception, folder.keys, *listeners))
+        if settings.serial is not None:
+            self._ports = SerialPorts(reception, settings.serial, settings.baud)
+            self._links.append(self._ports)
+        self._links += self._companions
+        for link in self._links:
+            stack.callback(link.stop)
+            link.start()
+        stack.callback(ControlServer(settings.data, self._answer).stop)
+
+    @contextmanager
+    def _answer(self, request: Answer) -> Iterator[Answer]:
+        lending = self._ports and "lend" in request
+        with self._ports.lend(request["lend"]) if self._ports and lending else nullcontext():
+            yield self._state()
+
+    def _state(self) -> Answer:
+        clock = self._reception.clock()
+        paths = self._ports.paths() if self._ports else {}
+        return {
+            "pid": os.getpid(),
+            "links": [link.describe() for link in self._links],
+            "trouble": self._committer.trouble,
+            "clock": "in doubt" if clock.doubt else "trusted" if clock.sure else "unconfirmed",
+            "clock_doubt": clock.doubt,
+            "rejected": self._reception.rejections(),
+            "devices": {
+                device.hex(): {
+                    "boot": presence.frame.boot.hex(),
+                    "uptime_ms": presence.frame.uptime_ms,
+                    "seen_ms": presence.seen_mono_ms + clock.offset_ms,
+                    "health": parse_health(presence.frame.health),
+                    "port": paths.get(device),
+                }
+                for device, presence in self._reception.presences().items()
+                if presence.frame
+            },
+        }
+
+
+@contextmanager
+def in_background(settings: Settings, companions: Sequence[Link] = ()) -> Iterator[list[str]]:
+    """A gateway in a thread, for as long as the block lasts. Yields what listens."""
+    gateway = Gateway(settings, companions)
+    ready: Future[list[str]] = Future()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(gateway.run, ready.set_result)
+        try:
+            either: list[Future[Any]] = [ready, running]
+            wait(either, _START_S, FIRST_COMPLETED)
+            if running.done():
+                running.result()
+            if not ready.done():
+                raise GrainwireError("the gateway could not reach its broker")
+            yield ready.result()
+        finally:
+            gateway.stop()

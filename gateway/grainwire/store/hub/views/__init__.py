@@ -1,1 +1,0 @@
-"""Series, the live feed and the memory's index, on a hub."""

@@ -1,0 +1,1 @@
+"""The hub: many gateways' stores in one PostgreSQL database. See `docs/fleet-layout.md`."""

@@ -1,0 +1,96 @@
+"""Queries over whole grains and boards' readings together."""
+
+import heapq
+import re
+from collections.abc import Generator
+from contextlib import closing
+from typing import NamedTuple
+
+from ..oms.errors import ArgumentError
+from ..oms.grain import address as address_of
+from .database import Database
+from .filter import Filter
+from .grains import Grains, Row, searched_texts, words_of
+from .readings.merging import Found, Readings
+
+_SHORTEST = 8  # hex digits of an address
+_ENOUGH = 5  # to show that they are ambiguous
+_TYPED = re.compile(r"[\s\[<(#]*(?:(?:grain:)?sha256:)?([0-9a-f]{8,64})[\s\]>).,…]*")
+_MAX_WORDS = 64
+
+
+def typed_address(text: object) -> str | None:
+    """The digits of an address or of its start, as people and models copy one from an answer."""
+    found = _TYPED.fullmatch(text.lower()) if isinstance(text, str) else None
+    return found[1] if found else None
+
+
+class Hit(NamedTuple):
+    score: float
+    row: Row
+    matched_fields: list[str]
+
+
+class Queries:
+    def __init__(self, database: Database, grains: Grains, readings: Readings) -> None:
+        self._database = database
+        self._grains = grains
+        self._readings = readings
+
+    def starting_with(self, prefix: str, *, public: bool = False) -> list[bytes]:
+        """A few of the grains whose address starts with these 8 to 64 lowercase hex digits."""
+        with self._database.snapshot():
+            rows = self._grains.starting_with(prefix, _ENOUGH)
+            found = [row.grain.data for row in rows if not (public and row.key_id)]
+            found += self._readings.starting_with(bytes.fromhex(prefix[:_SHORTEST]))
+        return [one for one in dict.fromkeys(found) if address_of(one).startswith(prefix)][:_ENOUGH]
+
+    def grain(self, address: str) -> bytes | None:
+        """As it was stored: a signed one is in its envelope."""
+        with self._database.snapshot():
+            row = self._grains.find(address)
+            return row.grain.data if row else self._readings.grain(bytes.fromhex(address))
+
+    def query(self, wanted: Filter, *, newest: bool = False) -> Generator[Found, None, None]:
+        with (
+            self._database.snapshot(),
+            closing(self._readings.found(wanted, newest=newest)) as readings,
+        ):
+            whole = self._grains.matching(wanted, "newest" if newest else "oldest")
+            rows = (Found(row.grain.time_ms, -1, row.id, row.grain.data) for row in whole)
+            yield from heapq.merge(rows, readings, reverse=newest)
+
+    def count(self, wanted: Filter) -> int:
+        return self._grains.count_matching(wanted) + self._readings.count(wanted)
+
+    def search(self, text: str, wanted: Filter, end: int) -> tuple[list[Hit], int]:
+        """The best `end` grains that have every word, and how many have."""
+        words = words_of(text)
+        if len(words) > _MAX_WORDS:
+            raise ValueError(f"a search has at most {_MAX_WORDS} words")
+        if not words:
+            return [], 0
+        rows, total = self._grains.with_words(words, wanted, end)
+        hits = [
+            Hit(1 / (1 + place / 10), row, _matching(row, words)) for place, row in enumerate(rows)
+        ]
+        # Personal data is in no index, so it is read through. It is ranked after the rest.
+        for row in self._grains.matching(wanted, "arrival", "private"):
+            if set(words) <= set(words_of(" ".join(searched_texts(row.grain.fields).values()))):
+                hits += [Hit(1 / (1 + total / 10), row, _matching(row, words))][
+                    : max(0, end - total)
+                ]
+                total += 1
+        return hits, total
+
+    def whole_address(self, start: str) -> str | None:
+        """Of the one grain whose address starts so, if any. A whole address is not looked up."""
+        found = [start] if len(start) == 64 else list(map(address_of, self.starting_with(start)))
+        if len(found) > 1:
+            raise ArgumentError(f"several addresses start with {start}: give more digits")
+        return found[0] if found else None
+
+
+def _matching(row: Row, words: list[str]) -> list[str]:
+    texts = searched_texts(row.grain.fields)
+    return [name for name, text in texts.items() if set(words) & set(words_of(text))]

@@ -1,0 +1,1 @@
+"""Boards' readings: their segments, their order, and their numbers over time."""

@@ -1,1 +1,0 @@
-"""A gateway's side of replication."""

@@ -1,1 +1,0 @@
-"""Sensors' readings as numbers over time."""

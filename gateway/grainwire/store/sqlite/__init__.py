@@ -1,0 +1,1 @@
+"""A gateway's own store: a data folder, with one SQLite database."""

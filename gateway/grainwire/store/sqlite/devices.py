@@ -1,0 +1,268 @@
+"""A gateway's devices, their boots, and its quarantine."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any
+
+from ...oms.errors import GrainwireError
+from ..devices import (
+    FILE_LINK,
+    IMPORTED,
+    Boot,
+    Boots,
+    Device,
+    Devices,
+    Gap,
+    Quarantine,
+    Quarantined,
+    Totals,
+    check_name,
+)
+from ..keys import DeviceKey, Keys
+from .audit import LocalAudit
+from .connection import LocalDatabase
+
+_COLUMNS = "id, name, link, place, pose, pose_frame, tags, enrolled_ms, revoked_ms"
+KEPT_A_DEVICE = 1000  # the newest; older ones are still counted
+KEPT_BYTES = 4096
+
+
+def _facts(device: Device) -> tuple[str | None, ...]:
+    return device.link, device.place, device.pose, device.pose_frame, json.dumps(device.tags)
+
+
+class LocalDevices(Devices):
+    def __init__(self, database: LocalDatabase, keys: Keys, audit: LocalAudit) -> None:
+        self._database = database
+        self._audit = audit
+        self._keys = keys
+
+    def revision(self) -> int:
+        """Changes whenever a device or a key does."""
+        return self._database.setting("devices_revision") or 0
+
+    def all(self) -> list[Device]:
+        rows = self._database.all(f"SELECT {_COLUMNS} FROM devices ORDER BY name, enrolled_ms")
+        return list(map(Device.of, rows))
+
+    def is_active(self, device: bytes) -> bool:
+        sql = "SELECT 1 FROM devices WHERE id = ? AND revoked_ms IS NULL"
+        return bool(self._database.one(sql, (device,)))
+
+    def add(self, device: Device) -> DeviceKey:
+        check_name(device.name)
+        with self._database.transaction():
+            if self.find(device.name):
+                raise GrainwireError(
+                    f"a device named {device.name} is already enrolled;"
+                    " `grainwire device rotate` gives it a new key"
+                )
+            self._insert(device)
+            return self.rotate(device)
+
+    def for_files(self, name: str, now_ms: int) -> Device:
+        """Where imported readings are filed. It is born revoked, so its name stays free."""
+        check_name(name)
+        with self._database.transaction():
+            device = next((d for d in self.all() if d.name == name and d.imported), None)
+            if device is None:
+                device = Device(
+                    os.urandom(8), name, FILE_LINK, enrolled_ms=now_ms, revoked_ms=now_ms
+                )
+                self._insert(device)
+                self._changed(device.id)
+            return device
+
+    def adopt(self, device: Device, keys: list[DeviceKey]) -> None:
+        """A board from another gateway keeps its id. It may have been here before."""
+        check_name(device.name)
+        with self._database.transaction():
+            if (namesake := self.find(device.name)) and namesake.id != device.id:
+                raise GrainwireError(f"another device named {device.name} is enrolled here")
+            self._database.run("DELETE FROM devices WHERE id = ?", (device.id,))
+            self._insert(device)
+            self._keys.save(device.id, keys)
+            self._changed(device.id)
+
+    def update(self, device: Device) -> None:
+        """Its link and what the operator says of it. Readings already stored do not change."""
+        with self._database.transaction():
+            self._database.run(
+                "UPDATE devices SET link = ?, place = ?, pose = ?, pose_frame = ?, tags = ?"
+                " WHERE id = ?",
+                (*_facts(device), device.id),
+            )
+            self._changed(device.id)
+
+    def rotate(self, device: Device) -> DeviceKey:
+        """Add a key. The older ones count until the device first uses a newer."""
+        with self._database.transaction():
+            keys = self._keys.of_device(device.id)
+            key = DeviceKey(keys[0].number + 1 if keys else 1, os.urandom(32))
+            self._keys.save(device.id, [key, *keys])
+            self._changed(device.id)
+            return key
+
+    def retire_keys(self, device: bytes, below: int) -> None:
+        with self._database.transaction():
+            if self.is_active(device):
+                keys = self._keys.of_device(device)
+                self._keys.save(device, [key for key in keys if key.number >= below])
+                self._changed(device)
+
+    def revoke(self, device: Device, now_ms: int) -> None:
+        """The key goes too, so that restoring an older database does not bring the device back."""
+        with self._database.transaction():
+            sql = "UPDATE devices SET revoked_ms = ? WHERE id = ?"
+            self._database.run(sql, (now_ms, device.id))
+            self._changed(device.id)
+            self._keys.destroy(device.id)
+
+    def homes(self) -> dict[bytes, tuple[str, str]]:
+        return {}
+
+    def _insert(self, device: Device) -> None:
+        self._database.run(
+            f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (device.id, device.name, *_facts(device), device.enrolled_ms, device.revoked_ms),
+        )
+
+    def _changed(self, device_id: bytes) -> None:
+        for device in self.all():
+            if device.id == device_id:
+                self._audit.append("device", f"device {device.id.hex()}", device.record())
+        self._database.advance("devices_revision")
+
+
+# Every commit rewrites the row of each boot that sent something, so what is wide and seldom
+# changes stands apart, in `boot_notes`.
+_NAMES = [field.name for field in fields(Boot)]
+_NOTES = [*_NAMES[_NAMES.index("clock") : _NAMES.index("uptime_ms")], "health"]
+_PROGRESS = [name for name in _NAMES[4:] if name not in _NOTES]
+_SELECT = f"SELECT {', '.join(_NAMES)} FROM boots JOIN boot_notes ON boot = row"
+_UPDATES = [
+    (f"UPDATE {table} SET {' = ?, '.join(names)} = ? WHERE rowid = ?", attrgetter(*names, "row"))
+    for table, names in (("boots", _PROGRESS), ("boot_notes", _NOTES))
+]
+
+
+class LocalBoots(Boots):
+    def __init__(self, database: LocalDatabase) -> None:
+        self._database = database
+
+    def get(self, row: int) -> Boot:
+        return self._select("WHERE row = ?", row)[0]
+
+    def all(self) -> list[Boot]:
+        return self._select("")
+
+    def lives(self, device: bytes, boot_id: bytes) -> list[Boot]:
+        return self._select("WHERE device = ? AND id = ? ORDER BY life", device, boot_id)
+
+    def latest(self, device: bytes) -> Boot | None:
+        found = self._select("WHERE device = ? ORDER BY seen_ms DESC, row DESC LIMIT 1", device)
+        return found[0] if found else None
+
+    def begin(self, device: bytes, boot_id: bytes, life: int) -> Boot:
+        row = self._database.run(
+            "INSERT INTO boots (device, id, life, next_seq, stored, quarantined, lost, removed)"
+            " VALUES (?, ?, ?, 0, 0, 0, 0, 0)",
+            (device, boot_id, life),
+        )
+        self._database.run("INSERT INTO boot_notes (boot) VALUES (?)", (row,))
+        return Boot(row, device, boot_id, life)
+
+    def save(self, boot: Boot) -> None:
+        for sql, values in _UPDATES:  # SQLite writes no page for a row that stays the same
+            self._database.run(sql, values(boot))
+
+    def next_rank(self) -> int:
+        return self._database.advance("boots_ranked")
+
+    def last_time_before(self, boot: Boot) -> int | None:
+        """The time of the device's newest reading from an earlier boot."""
+        sql = "SELECT max(last_ms) FROM boots WHERE device = ? AND rank < ?"
+        time: int | None = self._database.one(sql, (boot.device, boot.rank))
+        return time
+
+    def add_gap(self, boot: Boot, until: int) -> None:
+        """The readings from `boot.next_seq` up to `until` will never come."""
+        size = until - boot.next_seq
+        self._database.run("INSERT INTO gaps VALUES (?, ?, ?)", (boot.row, boot.next_seq, size))
+        boot.lost += size
+        boot.next_seq = until
+
+    def gaps(self, device: bytes, limit: int) -> list[Gap]:
+        rows = self._database.all(
+            "SELECT boot, first_seq, count FROM gaps JOIN boots ON row = boot WHERE device = ?"
+            " ORDER BY rank DESC, first_seq DESC LIMIT ?",
+            (device, limit),
+        )
+        return [Gap(self.get(boot).label, first, size) for boot, first, size in rows]
+
+    def totals(self) -> dict[bytes, Totals]:
+        rows = self._database.all(
+            "SELECT device, total(substr(id, 1, 4) != ?), sum(stored), sum(quarantined),"
+            " total(lost), sum(removed) FROM boots GROUP BY device",
+            (IMPORTED,),
+        )
+        return {device: Totals(*map(int, counts)) for device, *counts in rows}
+
+    def _select(self, clause: str, *values: object) -> list[Boot]:
+        return [Boot(*row) for row in self._database.all(f"{_SELECT} {clause}", values)]
+
+
+_QUARANTINED = ", ".join(Quarantined._fields)
+
+
+class LocalQuarantine(Quarantine):
+    def __init__(self, database: LocalDatabase) -> None:
+        self._database = database
+
+    def add(self, refused: list[Quarantined]) -> None:
+        sql = f"INSERT INTO quarantine ({_QUARANTINED}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        for held in refused:
+            self._database.run(sql, held._replace(grain=held.grain[:KEPT_BYTES]))
+        for device in {held.device for held in refused}:
+            self._database.run(
+                "DELETE FROM quarantine WHERE device = ?1 AND id <= (SELECT id FROM quarantine"
+                " WHERE device = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
+                (device, KEPT_A_DEVICE),
+            )
+
+    def drop_containing(self, data: bytes) -> None:
+        self._database.run("DELETE FROM quarantine WHERE instr(grain, ?)", (data,))
+
+    def entries(self, device: bytes | None = None) -> Iterator[tuple[int, Quarantined]]:
+        sql = (
+            f"SELECT id, {_QUARANTINED} FROM quarantine WHERE ?1 IS NULL OR device = ?1 ORDER BY id"
+        )
+        return ((row[0], Quarantined(*row[1:])) for row in self._database.each(sql, (device,)))
+
+    def remove(self, entry: int) -> None:
+        self._database.run("DELETE FROM quarantine WHERE id = ?", (entry,))
+
+    def count_rejections(self, counts: Mapping[str, int]) -> None:
+        for reason, count in counts.items():
+            self._database.run(
+                "INSERT INTO rejections VALUES (?1, ?2)"
+                " ON CONFLICT (reason) DO UPDATE SET count = count + ?2",
+                (reason, count),
+            )
+
+    def rejections(self) -> dict[str, int]:
+        return dict(self._database.all("SELECT reason, count FROM rejections"))
+
+    def shown(self, device: bytes | None = None) -> Iterator[dict[str, Any]]:
+        sql = (
+            "SELECT time_ms, name, b.id, life, seq, code, reason, grain FROM quarantine q"
+            " JOIN devices d ON d.id = q.device JOIN boots b ON row = boot"
+            " WHERE ?1 IS NULL OR q.device = ?1 ORDER BY q.id"
+        )
+        names = ("time_ms", "device", "boot", "seq", "code", "reason", "bytes")
+        for time_ms, name, boot, life, *rest in self._database.each(sql, (device,)):
+            label = Boot(0, b"", boot, life).label
+            yield dict(zip(names, (time_ms, name, label, *rest), strict=True))

@@ -1,0 +1,1 @@
+"""The memory's index on SQLite, derived from its grains."""

@@ -1,0 +1,92 @@
+"""Finding the segments that retention may remove, and keeping their hourly summaries."""
+
+from collections.abc import Callable, Iterator
+
+from ...oms.upgrade import digests
+from ..filter import Filter
+from ..readings.segment import PREFIX, Stored
+from ..readings.sensor import numbers, sensor_of, slots
+from ..readings.series import HOUR_MS, cut
+from .addresses import Addresses
+from .connection import LocalDatabase
+from .readings import LocalSegments
+
+_CHUNKS_A_STEP = 32
+_AMONG = "shape IN (SELECT value FROM json_each(?))"
+# A segment's columns, its address prefixes, and their entries in the index.
+_SEGMENT_BYTES = "length(data) + 3 * length(prefixes) + 200"
+
+
+class Expiry:
+    def __init__(self, database: LocalDatabase, segments: LocalSegments) -> None:
+        self._database = database
+        self._segments = segments
+
+    def by_age(self, covered: Filter) -> list[tuple[int, int, int]]:
+        """The id, the last time and the bytes of each segment, oldest first."""
+        sql = f"SELECT id, last_ms, {_SEGMENT_BYTES} FROM segments WHERE {_AMONG} ORDER BY last_ms"
+        return self._database.all(sql, (self._segments.shapes(covered),))
+
+    def journal_has_older(self, covered: Filter, before_ms: int) -> bool:
+        sql = f"SELECT 1 FROM journal WHERE {_AMONG} AND last_ms < ?"
+        return bool(self._database.one(sql, (self._segments.shapes(covered), before_ms)))
+
+    def expire(self, segment_id: int, keep: Callable[[str], object]) -> int:
+        """Inside a transaction. Returns how many readings left the store.
+
+        A reading that some grain cites is given to `keep`, which must take it out of its segment.
+        """
+        for stored in self._segments.load("segments", "s.id = ?", segment_id):
+            while cited := self._first_cited(stored):
+                keep(cited.hex())
+                if len(stored.segment) == 1:
+                    return 0
+                (stored,) = self._segments.load("segments", "s.id = (SELECT max(id) FROM segments)")
+            self._roll_up(stored)
+            self._segments.drop(stored, len(stored.segment))
+            return len(stored.segment)
+        return 0
+
+    def sweep(self) -> Iterator[int]:
+        """Drop the index entries of segments that are gone, a small transaction at each step."""
+        database = self._database
+        with database.snapshot():
+            kept = {row_id for (row_id,) in database.each("SELECT id FROM segments")}
+            newest = database.last_id("segments")
+        after: int | None = 0
+        while after is not None:
+            with database.transaction():
+                after = Addresses(database).sweep(after, _CHUNKS_A_STEP, kept, newest)
+            yield 0
+
+    def _first_cited(self, stored: Stored) -> bytes | None:
+        """An address in the segment that some grain names."""
+        if not self._database.one("SELECT 1 FROM links LIMIT 1"):
+            return None
+        assert stored.stamp
+        sql = "SELECT DISTINCT target FROM links WHERE target BETWEEN ? AND ?"
+        sql += " AND NOT EXISTS (SELECT 1 FROM grains WHERE address = target)"
+        prefixes = stored.segment.prefixes
+        for at in range(0, len(prefixes), PREFIX):
+            start = prefixes[at : at + PREFIX]
+            for (target,) in self._database.all(sql, (start, start + b"\xff" * 28)):
+                one = stored.segment.cut(at // (2 * PREFIX), at // (2 * PREFIX) + 1)
+                both = one.originals(stored.shape) + one.upgraded(stored.shape, stored.stamp)
+                if target in digests(both):
+                    return digests(both)[1]
+        return None
+
+    def _roll_up(self, stored: Stored) -> None:
+        unit, segment = sensor_of(None, stored.shape).unit, stored.segment
+        device = self._database.one("SELECT device FROM boots WHERE row = ?", (stored.boot,))
+        for channel, slot in slots(stored.shape).items():
+            for bucket in cut(numbers(segment.times, segment.columns[slot])):
+                hour = bucket.first_ms - bucket.first_ms % HOUR_MS
+                summary = (bucket.minimum, bucket.total, bucket.maximum, bucket.size)
+                self._database.run(
+                    "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
+                    " ON CONFLICT (device, observer_id, channel, unit, hour_ms) DO UPDATE SET"
+                    " minimum = min(minimum, ?6), total = total + ?7, maximum = max(maximum, ?8),"
+                    " count = count + ?9",
+                    (device, stored.shape.observer_id, channel, unit, hour, *summary),
+                )

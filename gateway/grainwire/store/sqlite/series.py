@@ -1,0 +1,229 @@
+"""Where SQLite has a sensor's numbers: segments, the journal, whole grains and rollups."""
+
+import heapq
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing
+
+from ...oms.grain import read_trusted
+from ...oms.shape import shape_of
+from ...oms.upgrade import parse_stamp
+from ..filter import Filter
+from ..readings.merging import merged_in_time
+from ..readings.segment import Segment, last_of
+from ..readings.sensor import (
+    Reading,
+    Sensor,
+    Stay,
+    joined_stays,
+    numbers,
+    parse_placing,
+    parse_sensor,
+    reading_of,
+    readings_in,
+    sensor_of,
+    slots,
+    stamp_placing,
+)
+from ..readings.series import HOUR_MS, Bucket, Run, Source, clipped, cut
+from .connection import LocalDatabase
+from .grains import LocalGrains
+from .readings import LocalSegments
+from .summaries import SMALL
+
+_SHAPES = "SELECT s.id, name, sample FROM shapes s JOIN devices d ON d.id = device"
+_SAMPLES = "FROM samples WHERE sensor = ? AND slot = ? AND time_ms >= ? AND time_ms < ?"
+_NAMED = "JOIN shapes s ON s.id = shape JOIN devices d ON d.id = s.device"
+_END = "(SELECT {}(time_ms) FROM samples WHERE sensor = id)"
+
+
+class LocalSource(Source):
+    def __init__(
+        self, database: LocalDatabase, segments: LocalSegments, grains: LocalGrains
+    ) -> None:
+        self._database = database
+        self._segments = segments
+        self._grains = grains
+        self._stays = Stays(database)
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self._database.snapshot()
+
+    def descriptions(self, device: str | None, observer_id: str | None) -> Iterable[Sensor]:
+        found = [sensor for _, sensor in self._described(None)]
+        for _, name, sample in self._database.all(f"{_SHAPES} ORDER BY s.id"):
+            found.append(sensor_of(name, shape_of(sample)))
+        return (
+            s for s in found if device in (None, s.device) and observer_id in (None, s.observer_id)
+        )
+
+    def stays(self) -> list[Stay]:
+        return self._stays.all()
+
+    def newest(self, sensors: list[Sensor]) -> list[Reading]:
+        database = self._database
+        # The journal has no index, so it is read once for all of them.
+        journal = {
+            shape: row_id
+            for shape, row_id, _ in database.all(
+                "SELECT shape, id, max(last_ms * 65536 + id % 65536) FROM journal GROUP BY shape"
+            )
+        }
+        last = "s.id = (SELECT id FROM segments WHERE shape = ? ORDER BY last_ms DESC LIMIT 1)"
+        found = []
+        for sensor in sensors:
+            held = list(self._whole(sensor, -(2**62), 2**62, True, limit=1))
+            for shape in self._shapes(sensor):
+                for stored in (
+                    *self._segments.load("segments", last, shape),
+                    *self._segments.load("journal", "s.id = ?", journal.get(shape, 0)),
+                ):
+                    assert stored.stamp
+                    held += readings_in(stored.shape, stored.stamp, last_of(stored.segment))
+            found += sorted(held, key=lambda reading: reading.time_ms)[-1:]
+        return found
+
+    def readings(
+        self, sensor: Sensor, since: int, until: int, newest: bool
+    ) -> Generator[Reading, None, None]:
+        with closing(self._in_segments(sensor, since, until, newest)) as in_segments:
+            whole = self._whole(sensor, since, until, newest)
+            yield from heapq.merge(whole, in_segments, key=lambda r: r.time_ms, reverse=newest)
+
+    def runs(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Run]:
+        for shape, slot in self._columns(sensor, channel):
+            for table in ("segments", "journal"):
+                yield from self._runs(table, shape, slot, since, until)
+        for place in self._whole_columns(sensor, channel):
+            sql = f"SELECT time_ms, value {_SAMPLES} AND value IS NOT NULL ORDER BY time_ms"
+            rows = self._database.all(sql, (*place, since, until))
+            yield [time for time, _ in rows], [value for _, value in rows]
+
+    def summaries(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
+        for shape, slot in self._columns(sensor, channel):
+            runs = list(self._runs("journal", shape, slot, since, until))
+            for segment, first, last, *summary in self._database.all(
+                "SELECT segment, first_ms, last_ms, count, minimum, maximum, total FROM summaries"
+                " WHERE shape = ? AND slot = ? AND hour BETWEEN ? AND ?"
+                " AND last_ms >= ? AND first_ms < ?",
+                (shape, slot, since // HOUR_MS, until // HOUR_MS, since, until),
+            ):
+                if summary[0] and since <= first and last < until:
+                    yield Bucket(first, last, *summary)
+                else:
+                    only = f"id = {segment}" if segment else f"count < {SMALL}"
+                    part = (max(since, first), min(until, last + 1))
+                    runs += self._runs("segments", shape, slot, *part, only)
+            for run in runs:
+                yield from cut(run)
+        for place in self._whole_columns(sensor, channel):
+            sql = (
+                "SELECT min(time_ms), max(time_ms), count(*), min(value), max(value), total(value)"
+                f" {_SAMPLES} AND value IS NOT NULL GROUP BY time_ms / {HOUR_MS}"
+            )
+            yield from map(Bucket._make, self._database.all(sql, (*place, since, until)))
+
+    def rollups(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
+        sql = (
+            f"SELECT hour_ms, hour_ms + {HOUR_MS - 1}, count, minimum, maximum, total FROM rollups"
+            " WHERE device IN (SELECT id FROM devices WHERE name = ?)"
+            " AND observer_id = ? AND unit = ? AND channel = ? AND hour_ms BETWEEN ? AND ?"
+        )
+        asked = (*sensor.key, channel, since, until - HOUR_MS)
+        return map(Bucket._make, self._database.all(sql, asked))
+
+    def _shapes(self, sensor: Sensor) -> dict[int, dict[str, int]]:
+        sql = f"{_SHAPES} WHERE name = ? AND observer_id = ?"
+        return {
+            row_id: slots(shape_of(sample))
+            for row_id, device, sample in self._database.all(sql, sensor[:2])
+            if sensor_of(device, shape_of(sample)).key == sensor.key
+        }
+
+    def _columns(self, sensor: Sensor, channel: str) -> list[tuple[int, int]]:
+        shapes = self._shapes(sensor).items()
+        return [(shape, columns[channel]) for shape, columns in shapes if channel in columns]
+
+    def _runs(
+        self, table: str, shape: int, slot: int, since: int, until: int, only: str = "1"
+    ) -> Iterator[Run]:
+        sql = f"SELECT data FROM {table} WHERE shape = ? AND last_ms >= ? AND first_ms < ?"
+        for (data,) in self._database.each(f"{sql} AND {only}", (shape, since, until)):
+            segment = Segment.from_bytes(data, b"")
+            yield clipped(numbers(segment.times, segment.columns[slot]), since, until)
+
+    def _in_segments(
+        self, sensor: Sensor, since: int, until: int, newest: bool
+    ) -> Generator[Reading, None, None]:
+        if sensor.device is None:
+            return
+        wanted = Filter(sensor.device, sensor.observer_id, since_ms=since, until_ms=until)
+        with closing(merged_in_time(self._segments.spans(wanted, newest), wanted, newest)) as found:
+            for one in found:
+                reading = reading_of(read_trusted(one.grain))
+                if reading and reading.sensor.key == sensor.key:
+                    yield reading
+
+    def _described(self, like: Sensor | None) -> list[tuple[int, Sensor]]:
+        """The sensors of whole grains."""
+        where, values = ("observer_id = ?", [like.observer_id]) if like else ("1", [])
+        sql = f"SELECT id, described FROM sensors WHERE {where} ORDER BY id"
+        found = [(row_id, parse_sensor(text)) for row_id, text in self._database.all(sql, values)]
+        return [pair for pair in found if like is None or pair[1].key == like.key]
+
+    def _whole_columns(self, sensor: Sensor, channel: str) -> list[tuple[int, int]]:
+        described = self._described(sensor)
+        return [(n, one.channels.index(channel)) for n, one in described if channel in one.channels]
+
+    def _whole(
+        self, sensor: Sensor, since: int, until: int, newest: bool, limit: int = -1
+    ) -> Iterator[Reading]:
+        order = "time_ms DESC, grain DESC" if newest else "time_ms, grain"
+        sql = f"SELECT time_ms, grain {_SAMPLES} ORDER BY {order} LIMIT ?"
+        each = [
+            self._database.each(sql, (row_id, 0, since, until, limit))
+            for row_id, _ in self._described(sensor)
+        ]
+        for _, row_id in heapq.merge(*each, reverse=newest):
+            rows = self._grains.select("id = ?", row_id)
+            yield from filter(None, [reading_of(row.grain) for row in rows])
+
+
+class Stays:
+    """Where each sensor has been, kept up to date by reading only what is new."""
+
+    def __init__(self, database: LocalDatabase) -> None:
+        self._database = database
+        self._sealed: int | None = None
+        self._journal = 0
+        self._of_segments: list[Stay] = []
+
+    def all(self) -> list[Stay]:
+        """Inside a snapshot."""
+        database = self._database
+        sealed = database.last_id("segments")
+        if sealed != self._sealed:
+            self._sealed, self._journal = sealed, 0
+            sql = f"SELECT name, sample, placing, first_ms, last_ms FROM stays {_NAMED}"
+            self._of_segments = [
+                Stay(sensor_of(name, shape_of(sample)), *parse_placing(placing), first, last)
+                for name, sample, placing, first, last in database.all(sql)
+            ]
+        if (newest := database.one("SELECT max(id) FROM journal") or 0) > self._journal:
+            self._of_segments = joined_stays(self._of_segments + self._journalled(self._journal))
+            self._journal = newest
+        sql = f"SELECT described, placing, {_END.format('min')}, {_END.format('max')} FROM sensors"
+        whole = [
+            Stay(parse_sensor(described), *parse_placing(placing), first, last)
+            for described, placing, first, last in database.all(sql)
+        ]
+        return joined_stays(self._of_segments + whole) if whole else list(self._of_segments)
+
+    def _journalled(self, after: int) -> list[Stay]:
+        sql = (
+            f"SELECT name, sample, text, min(first_ms), max(last_ms) FROM journal j {_NAMED}"
+            " JOIN stamps ON stamps.id = stamp WHERE j.id > ? GROUP BY shape, stamp"
+        )
+        return [
+            Stay(sensor_of(name, shape_of(sample)), *stamp_placing(parse_stamp(text)), first, last)
+            for name, sample, text, first, last in self._database.all(sql, (after,))
+        ]

@@ -1,0 +1,62 @@
+"""What is kept so that a long series is quick to read. It is written with its source.
+
+A segment's numbers are summarised by the hour. Small segments share one row an hour, so a year
+has few rows however it was cut up. A whole grain's numbers are listed in `samples`.
+"""
+
+import json
+
+from ...oms.grain import Grain
+from ...oms.shape import shape_of
+from ...oms.upgrade import parse_stamp
+from ..readings.segment import Segment
+from ..readings.sensor import grain_placing, numbers, reading_of, slots, stamp_placing
+from ..readings.series import HOUR_MS, cut
+from .connection import LocalDatabase
+
+SMALL = 256
+
+
+def note_segment(database: LocalDatabase, segment_id: int, segment: Segment) -> None:
+    ((shape, sample, stamp, *extent),) = database.all(
+        "SELECT shape, sample, text, first_ms, last_ms FROM segments s"
+        " JOIN shapes ON shapes.id = shape JOIN stamps ON stamps.id = stamp WHERE s.id = ?",
+        (segment_id,),
+    )
+    database.run(
+        "INSERT INTO stays VALUES (?1, ?2, ?3, ?4) ON CONFLICT (shape, placing) DO UPDATE SET"
+        " first_ms = min(first_ms, ?3), last_ms = max(last_ms, ?4)",
+        (shape, json.dumps(stamp_placing(parse_stamp(stamp))), *extent),
+    )
+    owner = segment_id if len(segment) >= SMALL else 0
+    database.run_many(
+        "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
+        " ON CONFLICT (shape, hour, slot, segment) DO UPDATE SET"
+        " first_ms = min(first_ms, ?5), last_ms = max(last_ms, ?6), count = count + ?7,"
+        " minimum = min(minimum, ?8), maximum = max(maximum, ?9), total = total + ?10",
+        [
+            (shape, bucket.first_ms // HOUR_MS, slot, owner, *bucket)
+            for slot in slots(shape_of(sample)).values()
+            for bucket in cut(numbers(segment.times, segment.columns[slot]))
+        ],
+    )
+
+
+def note_grain(database: LocalDatabase, row_id: int, grain: Grain) -> None:
+    """Not for a private grain."""
+    if (reading := reading_of(grain)) is None:
+        return
+    named = (json.dumps(reading.sensor), json.dumps(grain_placing(grain)))
+    sensor = database.one("SELECT id FROM sensors WHERE described = ? AND placing = ?", named)
+    sensor = sensor or database.run(
+        "INSERT INTO sensors (observer_id, described, placing) VALUES (?, ?, ?)",
+        (reading.sensor.observer_id, *named),
+    )
+    values = reading.values
+    database.run_many(
+        "INSERT INTO samples VALUES (?, ?, ?, ?, ?)",
+        [
+            (sensor, reading.time_ms, row_id, slot, values.get(channel))
+            for slot, channel in enumerate(reading.sensor.channels)
+        ],
+    )
