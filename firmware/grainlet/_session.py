@@ -75,6 +75,7 @@ _STALLED_MS = const(2500)
 _SILENCE_MS = const(6000)
 _HEARTBEAT_MS = const(20000)
 _ASK_TIME_MS = const(2000)  # the heartbeat of a board that has no time yet
+_STALE_MS = const(300000)  # half the age at which the gateway no longer trusts a sync
 _HEAP_MS = const(60000)  # between walks of the heap
 _FIRST_PAUSE_MS = const(250)
 _FULL_FRAME = const(160)  # readings, roughly
@@ -106,8 +107,8 @@ class Session:
         self._pause_ms = self._backoff_ms = 0
         self._jitter = ring.boot[0] << 8 | ring.boot[1]
         # Moments in real time: this poll, the last frame, when the time was last given or asked
-        # for, the last walk of the heap, and the start of the pause.
-        self._now = self._framed = self._timed = self._paused = ring.now()
+        # for, when it was last given, the last walk of the heap, and the start of the pause.
+        self._now = self._framed = self._timed = self._given = self._paused = ring.now()
         self._walked = self._now - _HEAP_MS
         # Moments in attended time: this poll, the last frame, hello and ack, a question with no
         # answer yet, the last progress or rewind, and the last progress with readings still held.
@@ -295,8 +296,15 @@ class Session:
         wait_ms -= (self._now - self._framed) & TICKS
         unsent = outbox.unsent()
         eager = eager or (urgent and not (outbox.flight and self._urgent))  # no commit is asked for
-        if self._end > BODY and self._is_long_since(self._timed):  # runs' acks have come too late
-            self._seal(READINGS, BODY, urgent)
+        if (self._end > BODY or self._given == self._timed) and self._is_long_since(self._timed):
+            self._seal(READINGS, BODY, urgent)  # runs' acks have come too late, or nobody polled
+        elif (
+            self._end == BODY
+            and (self._now - self._given) & TICKS >= _STALE_MS
+            and (self._clock - self._sent) & TICKS < _LONG_LINGER_MS
+            and 4 * self._ring.used < self._ring.capacity  # the wait can cost a whole poll
+        ):
+            pass  # for the hello's answer: with a stale sync, readings are stored as estimates
         elif unsent and (eager or wait_ms <= 0 or unsent >= _FULL_FRAME):
             self._kind = READINGS
             self._urgent = urgent
@@ -409,4 +417,4 @@ class Session:
             if self.sync == NO_SYNC:  # confirm it now: readings may be waiting for it
                 self._framed = self._now - _HEARTBEAT_MS
             self.sync = ack.sync
-            self._timed = self._now
+            self._timed = self._given = self._now

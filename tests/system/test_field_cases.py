@@ -71,6 +71,18 @@ def test_faults_reach_the_gateway_as_a_count_and_never_as_values(world, board):
     assert parse_health(world.gateway.folder.boots.latest(board.device.id).health)["faults"] == 3
 
 
+@pytest.mark.parametrize("minutes", [1, 15, 60])
+def test_a_program_that_flushes_and_then_waits_long_keeps_its_times_synced(world, board, minutes):
+    world.gateway.start()
+    world.run(3000)
+    for _ in range(5):
+        world.pass_time(minutes * 60_000)
+        board.record()
+        assert board.call(lambda node: node.flush())
+    assert all_once(world, board)
+    assert set(clocks(world, board)) <= {"synced", "reconstructed"}
+
+
 def test_a_reading_from_before_the_first_contact_gets_its_true_time(world, board):
     world.gateway.start()
     world.pass_time(7_000)
