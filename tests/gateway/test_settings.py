@@ -83,7 +83,7 @@ def test_the_service_and_the_doctor_honour_the_file(site):
     )
     typed = ("--config", path, "--json-topics", "--rule", "name='a b' silent=1m topic=t")
     succeed(site.data, "install-service", "--root", site.path, *typed)
-    unit = (site.path / "etc/systemd/system/grainwire.service.gateway").read_text()
+    unit = (site.path / "etc/systemd/system/grainwire.service").read_text()
     words = shlex.split(unit.partition("ExecStart=")[2].partition("\n")[0])
     options = options_of(*words[words.index("run") :])
     assert (options.listen, options.json_topics) == (f"127.0.0.1:{site.port}", "readings")

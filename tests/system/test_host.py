@@ -25,7 +25,7 @@ def test_the_unit_is_valid_and_hardened(site):
     site.cli(
         "install-service", "--root", site.path, "--serial", "/dev/ttyACM*", "--broker", site.url
     )
-    unit = site.path / "etc/systemd/system/grainwire.service.gateway"
+    unit = site.path / "etc/systemd/system/grainwire.service"
     assert f'{site.path}/a \\"data\\" folder, 100%% $$HOME" "--' in unit.read_text()
     assert f'"--broker={site.url}" "--serial=/dev/ttyACM*"' in unit.read_text()
     assert (
@@ -34,9 +34,7 @@ def test_the_unit_is_valid_and_hardened(site):
     )
     analyze = program("systemd-analyze")
     verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
-    assert verified.returncode == 0 and "grainwire.service.gateway:" not in verified.stderr, (
-        verified.stderr
-    )
+    assert verified.returncode == 0 and "grainwire.service:" not in verified.stderr, verified.stderr
     assert (
         subprocess.run([analyze, "security", "--offline=true", "--threshold=45", unit]).returncode
         == 0

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..links.usb import BOARD_VENDORS
 from ..oms.errors import GrainwireError, brief
 
-UNIT = Path("etc/systemd/system/grainwire.service.gateway")
+UNIT = Path("etc/systemd/system/grainwire.service")
 RULE = Path("etc/udev/rules.d/70-grainwire.rules")
 
 _UNIT = """\
