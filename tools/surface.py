@@ -5,6 +5,7 @@ It looks only through public doors, so that it describes any release.
 
 import contextlib
 import dataclasses
+import enum
 import inspect
 import io
 import json
@@ -85,7 +86,8 @@ def _described(path: str, thing: Any, follow: bool) -> Iterator[str]:
     yield path
     if inspect.isclass(thing):
         made_for_us = (thing.__doc__ or "").lower().count("made by") or not follow
-        yield from () if made_for_us else _parameters(path, thing)
+        pythons_own = issubclass(thing, enum.Enum)  # its parameters differ between versions
+        yield from () if made_for_us or pythons_own else _parameters(path, thing)
         fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
         yield from (f"{path}.{field.name}" for field in fields if field.name[0] != "_")
         own = (vars(base) for base in thing.__mro__ if base.__module__.startswith(_MODULES))

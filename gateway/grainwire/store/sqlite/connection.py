@@ -95,7 +95,7 @@ class LocalDatabase(Database):
     def copy_to(self, path: Path) -> None:
         """In one step, so from one snapshot."""
         try:
-            with closing(sqlite3.connect(path, 30)) as target:
+            with closing(sqlite3.connect(path, timeout=30)) as target:
                 self._connection.backup(target)
         except sqlite3.Error as error:
             raise StoreError(f"cannot copy {self.path}: {error}") from error
