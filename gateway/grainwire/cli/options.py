@@ -25,9 +25,9 @@ BROKER_PASSWORD = option(
     "holds the password for mqtt://USER@HOST (default: GRAINWIRE_BROKER_PASSWORD)",
     type=Path,
 )
+SOURCE = (option("--device NAME", "from this device"), option("--observer ID", "from this sensor"))
 FILTERS = (
-    option("--device NAME", "from this device"),
-    option("--observer ID", "from this sensor"),
+    *SOURCE,
     option("--type", "a grain type, such as observation, or a sensor type, such as temperature"),
     option(
         "--since TIME", "from: ISO 8601 (UTC by default), Unix time, today, or an age such as 1h30m"

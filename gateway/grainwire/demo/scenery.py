@@ -10,7 +10,7 @@ from ..exchange.history import History
 from ..mission.robot import Robot
 from ..mission.step import Step
 from ..store.sqlite.folder import DataFolder
-from ..times import now_ms
+from ..times import DAY_MS, now_ms
 
 PLACES = {
     "boiler": ("boiler room", "10.5,1"),
@@ -36,10 +36,9 @@ _ROUND = {
         (8.0, 1.2, "Water drips slowly from a pipe joint", None),
     ],
 }
-_DAY_MS = 86_400_000
 _STEP_MS = 1_200_000
 _OUTAGE_DAYS = (140, 152)
-_OVERHEATED_MS = 75 * _DAY_MS
+_OVERHEATED_MS = 75 * DAY_MS
 
 
 def furnish(folder: DataFolder) -> None:
@@ -54,12 +53,12 @@ def _add_year(folder: DataFolder) -> None:
     with closing(History(folder, "boiler", Notes())) as history:
         sensor = history.sensor(None, {**fields, "object": "", "context": {"unit": "°C"}})
         readings, weather = [], 0.0
-        for age in range(0, 365 * _DAY_MS, _STEP_MS):
-            turn = math.tau * age / _DAY_MS
+        for age in range(0, 365 * DAY_MS, _STEP_MS):
+            turn = math.tau * age / DAY_MS
             value = 24 - 2.5 * math.cos(turn / 365) + 0.7 * math.sin(turn) + weather
             value += 11 * (age == _OVERHEATED_MS)
             weather = 0.997 * weather + chance.gauss(0, 0.05)
-            if not _OUTAGE_DAYS[0] < age / _DAY_MS < _OUTAGE_DAYS[1]:
+            if not _OUTAGE_DAYS[0] < age / DAY_MS < _OUTAGE_DAYS[1]:
                 readings.append((sensor, end - age, f"{value:.2f}"))
         history.add(readings)
         history.file(lambda _count: None)

@@ -27,7 +27,7 @@ from ..store.sqlite.folder import DataFolder
 from ..store.sqlite.readings import JOURNAL_READINGS
 from ..store.sqlite.sorter import Sorter
 from ..store.storage import Storage
-from ..times import now_ms
+from ..times import DAY_MS, now_ms
 from .choices import Notes
 
 Item = tuple[int, str]  # a time, and the value: a list in JSON where the shape has several
@@ -229,7 +229,7 @@ class History:
     def _remark(self, items: list[Item]) -> None:
         repeats = len(items) - len(Counter(items))
         self._notes.count("readings that equal another in the file, and count too", repeats)
-        if items[-1][0] > (soon := now_ms() + 86_400_000):
+        if items[-1][0] > (soon := now_ms() + DAY_MS):
             self._notes.count("readings dated in the future", sum(t > soon for t, _ in items))
 
     def _append(self, name: str, shape: Shape, items: list[Item]) -> None:

@@ -26,9 +26,8 @@ def status(storage: Storage) -> dict[str, Any]:
         ]
         rejected = Counter(storage.quarantine.rejections())
         homes = storage.devices.homes()
-        for (
-            one
-        ) in devices:  # heartbeats do not travel, so only its own gateway knows if it is online
+        # Heartbeats do not travel, so only a device's own gateway knows if it is online.
+        for one in devices:
             if home := homes.get(bytes.fromhex(one["id"])):
                 one |= {"name": home[0], "online": None, "gateway": home[1]}
         replication = _replication(storage)

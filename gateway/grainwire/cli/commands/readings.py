@@ -19,12 +19,21 @@ from ...store.filter import Filter
 from ...store.queries import typed_address
 from ...store.storage import Storage
 from ...times import format_time
-from ..options import AS_JSON, FILTERS, existing_storage, filter_of, has_store, required_storage
+from ..options import (
+    AS_JSON,
+    FILTERS,
+    SOURCE,
+    existing_storage,
+    filter_of,
+    has_store,
+    required_storage,
+)
 from ..output import print_table, printable, to_json
 from ..parser import command, count, option, switch
 
 _TABLE_ROWS = 50
 _POLL_S = 0.1
+_FORMAT = option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table")
 
 
 @command(
@@ -32,7 +41,7 @@ _POLL_S = 0.1
     "--device boiler --since 10m --format csv",
     *FILTERS,
     option("--limit N", "at most so many (default: 50 in a table)", type=count),
-    option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table"),
+    _FORMAT,
 )
 def query(options: Namespace) -> None:
     wanted = filter_of(options)
@@ -101,13 +110,12 @@ def _print_table(grains: Iterator[bytes]) -> None:
 @command(
     "tail",
     "--device boiler",
-    option("--device NAME", "from this device"),
-    option("--observer ID", "from this sensor"),
+    *SOURCE,
     option("--type", "of this sensor type, such as temperature"),
     option("--namespace", "in this namespace"),
     option("--lines -n N", "stored ones first (default: 10)", type=count, default=10),
     option("--limit N", "end after so many new ones", type=count),
-    option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table"),
+    _FORMAT,
 )
 def tail(options: Namespace) -> None:
     wanted = filter_of(Namespace(**vars(options), since=None, until=None))

@@ -17,6 +17,7 @@ from ...store.sqlite.folder import GATEWAY_LOCK, DataFolder, locate
 from ...times import DAY_MS, duration_ms, format_time, now_ms, parse_time
 from ..options import (
     FILE,
+    SOURCE,
     data_path,
     data_place,
     existing_folder,
@@ -101,8 +102,7 @@ def _waiting_note(folder: DataFolder) -> str:
 @command(
     "retention rollups",
     "",
-    option("--device NAME", "from this device"),
-    option("--observer ID", "from this sensor"),
+    *SOURCE,
 )
 def retention_rollups(options: Namespace) -> None:
     """Print the hourly summaries of removed readings, as lines of JSON."""

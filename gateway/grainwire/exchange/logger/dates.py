@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from ...oms.errors import GrainwireError, brief
 
 ORDERS = ("dmy", "mdy", "ymd")
-DAY_MS = 86_400_000
 
 _OFFSET = r"(?:UTC|GMT)? ?([+-])(\d\d?):?(\d\d)?"
 _CLOCK = re.compile(

@@ -8,10 +8,9 @@ from functools import cached_property
 
 from ...oms.compaction import epoch_ms
 from ...oms.errors import ArgumentError, GrainwireError, brief
-from ...times import parse_time
+from ...times import DAY_MS, parse_time
 from ..choices import Choices, Notes
 from .dates import (
-    DAY_MS,
     ORDERS,
     Moment,
     WallClock,

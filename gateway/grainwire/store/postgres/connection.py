@@ -259,12 +259,9 @@ class HubDatabase(Database):
         if self._current is not None:
             yield
             return
-        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ"
-        if writes:
-            begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-            begin += f"; SELECT pg_advisory_xact_lock_shared({_LOCKS}, {UPGRADE_LOCK})" * bool(
-                self.version
-            )
+        begin = "BEGIN ISOLATION LEVEL " + ("READ COMMITTED" if writes else "REPEATABLE READ")
+        if writes and self.version:
+            begin += f"; SELECT pg_advisory_xact_lock_shared({_LOCKS}, {UPGRADE_LOCK})"
         try:
             self.run(begin)
         except UnreachableError:

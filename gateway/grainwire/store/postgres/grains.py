@@ -144,9 +144,10 @@ class HubGrains(Grains):
     def change(self, row: Row, kind: str, **changes: Any) -> None:
         own = (HUB, bytes.fromhex(row.grain.address))
         sql = "SELECT origin, audited_as, key_id FROM grains WHERE gateway = $1 AND address = $2"
-        if not self._database.all(sql, own):
+        if not (held := self._database.all(sql, own)):
             self.insert(row.grain, row.key_id, row.stored_ms)
-        origin, subject, key_id = self._database.all(sql, own)[0]
+            held = self._database.all(sql, own)
+        origin, subject, key_id = held[0]
         stored = stored_state(self._vault, key_id, row.state._replace(**changes))
         self._audit.record(kind, subject, audited := fingerprint(*stored), origin)
         GrainIntake(self._audit.share).change({origin: stored}, {origin: audited})

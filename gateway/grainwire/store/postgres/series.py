@@ -87,9 +87,8 @@ class Samples:
     def __init__(self, database: HubDatabase, grains: Grains) -> None:
         self._database = database
         self._grains = grains
-        self._shares: dict[
-            int, tuple[int, list[HeldSeries]]
-        ] = {}  # with the change that it was read at
+        # Each with the change that it was read at.
+        self._shares: dict[int, tuple[int, list[HeldSeries]]] = {}
 
     def held(
         self, names: DeviceNames, device: str | None, observer_id: str | None

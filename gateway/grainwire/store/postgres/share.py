@@ -10,14 +10,13 @@ from dataclasses import astuple, dataclass, fields
 from datetime import date, timedelta
 
 from ...oms.did import SigningKey
-from ...times import now_ms
+from ...times import DAY_MS, now_ms
 from ..audit import SIGNED, AuditEntry
 from ..replication import Erased, Link
 from .administration import Member
 from .connection import HubDatabase
 from .keys import statement
 
-_DAY_MS = 86_400_000
 _ABSENCE = "gateway change holder entry kind subject address time_ms device signature"
 
 
@@ -68,7 +67,7 @@ class Share:
 
     def make_periods(self, parent: str, times_ms: Iterable[int]) -> None:
         """A month for segments, and a year for grains."""
-        days = {date(1970, 1, 1) + timedelta(days) for days in {ms // _DAY_MS for ms in times_ms}}
+        days = {date(1970, 1, 1) + timedelta(days) for days in {ms // DAY_MS for ms in times_ms}}
         starts = {date(day.year, day.month if parent == "segments" else 1, 1) for day in days}
         if starts:
             sql = f"SELECT start FROM {self.schema}.periods WHERE parent = $1"

@@ -71,6 +71,5 @@ class LocalFeed(Feed):
         )
         for row_id, likely in self._database.all(sql, (self._after["grains"], limit)):
             self._after["grains"] = row_id
-            if likely:
-                rows = self._grains.select("id = ?", row_id)
-                found += filter(None, [reading_of(row.grain) for row in rows])
+            if likely and (row := self._grains.numbered(row_id)):
+                found += filter(None, [reading_of(row.grain)])

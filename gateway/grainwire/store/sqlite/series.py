@@ -184,8 +184,8 @@ class LocalSource(Source):
             for row_id, _ in self._described(sensor)
         ]
         for _, row_id in heapq.merge(*each, reverse=newest):
-            rows = self._grains.select("id = ?", row_id)
-            yield from filter(None, [reading_of(row.grain) for row in rows])
+            if (row := self._grains.numbered(row_id)) and (reading := reading_of(row.grain)):
+                yield reading
 
 
 class Stays:
