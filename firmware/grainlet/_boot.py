@@ -1,6 +1,7 @@
 """What names this boot, and what carries it across deep sleep."""
 
 import os
+import sys
 from binascii import crc32
 from struct import pack, unpack_from
 
@@ -10,6 +11,8 @@ from ._sha256 import derive
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ._cpython import power
     from ._node import Node
 else:
@@ -47,6 +50,18 @@ class Boot:
     def has_spooled(self) -> bool:
         try:
             return bool(os.listdir(self._stem + ".spool"))
+        except OSError:
+            return False
+
+    def introduce(self, node: "Node") -> bool:
+        """Tell `grainlet_start` of the node. True if an earlier start has left it something."""
+        starter: Any = sys.modules.get("grainlet_start")
+        if starter:
+            starter.node = node
+            if starter.update:
+                return True
+        try:
+            return bool(os.stat(self._stem + ".log"))
         except OSError:
             return False
 

@@ -31,6 +31,7 @@ def read_config(path: str, options: "dict[str, Any]") -> "dict[str, Any]":
     if isinstance(found.get("version"), int) and found["version"] > 1:
         raise ValueError(path + " was written for a newer grainlet: upgrade this one")
     config: dict[str, Any] = {"ring": 1024, "ram_ms": 60000, "sha256": "auto", "baud": 115200}
+    config["updates"] = True
     config["spool_kb"] = 256 if system.SPOOL_BY_DEFAULT else 0
     config.update(found)
     config.update(options)
@@ -44,6 +45,9 @@ def read_config(path: str, options: "dict[str, Any]") -> "dict[str, Any]":
         elif name in _TEXTS:
             if not isinstance(value, str):
                 raise ValueError(path + ": " + name + " must be text")
+        elif name == "updates":
+            if type(value) is not bool:
+                raise ValueError(path + ": updates must be true or false")
         elif name not in ("device", "key", "tx", "rx"):
             raise ValueError(path + ": " + name + " is not a setting")
     for name, length in (("device", 8), ("key", 32)):

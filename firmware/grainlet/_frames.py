@@ -12,13 +12,21 @@ if TYPE_CHECKING:
 
     from ._outbox import Outbox
 
-MAX_FRAME = const(1024)
+MAX_FRAME = const(1028)  # it holds the longest run that any release has spooled
+MAX_ORDER = const(184)
 TAG = const(32)
 READINGS = const(1)
 SHAPE = const(2)
+REPLY = const(3)
+ORDER = const(0x82)
 _PROTOCOL = const(1)
 _ACK = const(0x81)
-_RESEND = const(1)  # an ack's flag
+# A frame's flags, besides the one that asks for a commit.
+HAS_LOG = const(2)
+TRYING_LINK = const(4)
+# An ack's.
+RESEND = const(1)
+HAS_ORDERS = const(2)
 
 # Where the fields start. Up to the sync, every message has them, in either direction.
 _KIND_AT = const(1)
@@ -33,11 +41,13 @@ _PENDING_AT = const(49)  # and the faults
 _REFUSED_AT = const(57)
 _FAILURES_AT = const(61)  # of the link, and of the spool
 _ABOUT_AT = const(65)  # the reset cause, the SHA-256 engine and the version
-BODY = const(70)
-RUN_AT = const(78)  # in a body of readings, after the oldest number held
+STATE_AT = const(70)  # a checksum of what the board would say of itself
+BODY = const(74)
+RUN_AT = const(82)  # in a body of readings, after the oldest number held
 # An ack goes on with a run's boot, the number below which it is settled, and shapes' ids.
 _UNTIL_AT = const(52)
 _WANTED_AT = const(60)
+ORDER_AT = const(24)  # where an order's content starts
 
 PUNCTUAL_MS = const(100)  # a frame that leaves longer after its uptime cannot ask for the time
 _EARLY_MS = const(20)
@@ -52,17 +62,22 @@ class Frames:
     ) -> None:
         self.buffer = buffer
         self.uptime = 0  # in the frame that was sealed last
+        self.flags = 0
         self._view = memoryview(buffer)
         self._outbox = outbox
         self._sender = device + outbox.ring.boot
-        self._frame_tag = Hmac(derive(key, b"grainlet frame"))
-        self._ack_tag = Hmac(derive(key, b"grainlet ack"))
+        self.use_key(key)
         self._block_ms = 0  # how long a block of the last tag took, with the pauses between polls
         buffer[0] = _PROTOCOL
         buffer[_SENDER_AT:_UPTIME_AT] = self._sender
         buffer[_COMMON_END] = BODY - _HEAP_AT
         about = [reset_cause, ENGINES.index(engine_name())]
-        buffer[_ABOUT_AT:BODY] = bytes(about + [int(part) for part in __version__.split(".")])
+        buffer[_ABOUT_AT:STATE_AT] = bytes(about + [int(part) for part in __version__.split(".")])
+
+    def use_key(self, key: bytes) -> None:
+        self.key = key
+        self._frame_tag = Hmac(derive(key, b"grainlet frame"))
+        self._ack_tag = Hmac(derive(key, b"grainlet ack"))
 
     def measuring_heap(self) -> "Iterator[int]":
         """Each step walks the whole heap. Garbage counts as used, unless it would look short."""
@@ -75,7 +90,7 @@ class Frames:
         pack_into(">I", self.buffer, _HEAP_AT, min(free, 0x3FFFFFFF))
 
     def put_header(self, kind: int, urgent: bool, sync: bytes) -> None:
-        pack_into(">BB", self.buffer, _KIND_AT, kind, urgent)
+        pack_into(">BB", self.buffer, _KIND_AT, kind, self.flags | urgent)
         pack_into("17s", self.buffer, _SYNC_AT, sync)
 
     def put_health(self, reconnects: int) -> None:
@@ -116,23 +131,29 @@ class Frames:
         pack_into("32s", self.buffer, end, self._frame_tag.tag)
 
     def checking(self, ack: bytes) -> "Iterable[int] | None":
-        """The steps to take before `open_ack`. None if it is no ack for this boot."""
+        """The steps to take before `open_ack`. None if it is no order, and no ack for this boot."""
         end = len(ack) - TAG
-        if (
-            end < _WANTED_AT
+        if end < ORDER_AT or ack[0] != _PROTOCOL:
+            return None
+        if ack[_KIND_AT] == ORDER:
+            if len(ack) > MAX_ORDER:
+                return None
+        elif (
+            ack[_KIND_AT] != _ACK
+            or end < _WANTED_AT
             or (end - _WANTED_AT) % 8
             or _differs(self._sender, ack, _SENDER_AT, 16)
         ):
             return None
-        if ack[0] != _PROTOCOL or ack[_KIND_AT] != _ACK:
-            return None
         return self._ack_tag.tagging(memoryview(ack)[:end])
 
     def open_ack(self, ack: bytes) -> bool:
-        """Whether it is authentic. If so, its fields become attributes."""
+        """Whether it is authentic. If so, and it is no order, its fields become attributes."""
         if _differs(self._ack_tag.tag, ack, len(ack) - TAG, TAG):
             return False
-        self.resend = ack[_FLAGS_AT] & _RESEND
+        if ack[_KIND_AT] == ORDER:
+            return True
+        self.says = ack[_FLAGS_AT]
         self.echo: int = unpack_from(">Q", ack, _UPTIME_AT)[0]
         self.sync = ack[_SYNC_AT:_COMMON_END]
         self.run_boot = ack[_COMMON_END:_UNTIL_AT]

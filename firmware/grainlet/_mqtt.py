@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _KEEP_ALIVE_S = const(900)  # frames are the sign of life; this only lets the broker tidy up
-_MAX_PACKET = const(224)  # longer ones are no acks, and are skipped
+_MAX_PACKET = const(272)  # an order, and the longest topic: longer ones are skipped
 _MAX_MQTT_READS = const(8)
 _SEGMENT = const(100)  # what the network stack holds for a write, besides its bytes
 _PING = b"\xc0\x00"

@@ -6,14 +6,20 @@ from ._frames import MAX_FRAME, Frames
 from ._outbox import Outbox
 from ._pack import MAX_GRAIN
 from ._ring import MIXED, WHOLE_GRAIN, Ring
-from ._runtime import BRIEF, MOVED, TICKS, borrow, const, give_back, load, system
+from ._runtime import BRIEF, IDLE, MOVED, TICKS, borrow, const, give_back, load, system
 from ._sensor import Sensor
 from ._session import Session
 from ._sha256 import engine_name, use_engine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    from ._declared import Setting
+    from ._orders import Orders
+
+    Function = TypeVar("Function", bound=Callable[..., object])
 
 # A step does not start unless so much of the budget is left. On a Pico a full frame takes 10 ms
 # and a piece of a hash in bytecode 3, and either may set off a collection of the heap, of up to 15.
@@ -21,6 +27,7 @@ _STEP_MS = const(14)
 _BRIEF_STEP_MS = const(12)
 _RARE_POLL_MS = const(200)
 _SLOW_POLL_MS = const(250)
+_LONGEST_SHARE_MS = const(1000)
 _SPOOL_RETRY_MS = const(1000)
 
 _ticks_ms = system.ticks_ms
@@ -48,14 +55,26 @@ class Node:
         # that would take too long and too much memory.
         if self._spool_kb and (boot.has_spooled() or not MOVED):
             self._open_spool()
-        link = load("_mqtt" if config["link"][:4] == "mqtt" else "_serial").Link(config, boot.nonce)
+        link = self._make_link(config, boot.nonce)
         frames = Frames(buffer, config["device"], config["key"], outbox, boot.reset_cause)
         self._session = Session(link, frames, outbox, boot.sync)
         self._ram_ms = config["ram_ms"]
         self._session.hurry = self._ram_ms < 3000  # a group commit would keep readings too long
         self._polled = self._gap = self._spool_pause_ms = 0
         self._spool_error: str | None = None
+        self._origin = (path, settings, boot.nonce)
+        self._orders: Orders | None = None
+        if boot.introduce(self):
+            self._obeying()
         give_back()
+
+    def _make_link(self, config: "dict[str, Any]", nonce: bytes) -> "Any":
+        return load("_mqtt" if config["link"][:4] == "mqtt" else "_serial").Link(config, nonce)
+
+    def _obeying(self) -> "Orders":
+        """Its code is loaded at the first need, which a node that only records never has."""
+        self._orders = orders = self._orders or load("_orders").Orders(self)
+        return orders
 
     def sensor(self, observer_id: str, observer_type: str, **keywords: "Any") -> Sensor:
         """A sensor to record with. Takes the keywords of `Observation`."""
@@ -77,6 +96,27 @@ class Node:
         if len(grain) > MAX_GRAIN:
             raise ValueError("a lightweight grain has at most 512 bytes")
         return self._ring.push_grain(MIXED | WHOLE_GRAIN << 8 | 3 + len(grain) // 4, grain)
+
+    def setting(
+        self, name: str, default: "Any", low: float | None = None, high: float | None = None
+    ) -> "Setting":
+        """Something that the gateway can change. Its `value` has the type of `default`."""
+        return self._obeying().declared.setting(name, default, low, high)
+
+    def command(self, name: str, **arguments: "Any") -> "Callable[[Function], Function]":
+        """A decorator: the gateway can call the function, which then runs inside `poll`.
+
+        An argument may be declared, by its type or as `(low, high)`.
+        """
+        return self._obeying().declared.command(name, arguments)
+
+    def on_silence(self, seconds: float) -> "Callable[[Function], Function]":
+        """A decorator: `poll` calls the function once the gateway has been silent for so long."""
+        return self._obeying().declared.on_silence(seconds)
+
+    def log(self, *values: object) -> None:
+        """Send a line of text to the gateway, as `print` would write it."""
+        self._obeying().log.write(" ".join(str(value) for value in values))
 
     @property
     def pending(self) -> int:
@@ -120,29 +160,41 @@ class Node:
         give_back()
         if self._spool_pause_ms:
             self._spool_pause_ms = max(0, self._spool_pause_ms - gap)
-        if gap >= _SLOW_POLL_MS and engine_name() == "bytecode":
-            budget_ms = max(budget_ms, self._share(gap))
+        pause_ms = gap if gap < self._gap else self._gap
+        if pause_ms >= _SLOW_POLL_MS and engine_name() == "bytecode":
+            budget_ms = max(budget_ms, self._share(pause_ms))
         self._gap = gap
         while True:
             worked = session.step()
+            patient = False
+            if self._orders or session.order:
+                worked = self._obey() or worked
+                patient = pause_ms >= _SLOW_POLL_MS and session.attending()
+                if patient:  # each order would else take a poll of its own
+                    budget_ms = max(budget_ms, min(pause_ms // 4, _LONGEST_SHARE_MS))
             if not (worked and self._has_time(worked, budget_ms)):
                 worked = self._spill_if_due()
                 # A rare poll spends its budget on a handshake, which would else take many of them.
-                patient = gap >= _RARE_POLL_MS and session.connecting()
+                patient = patient or (gap >= _RARE_POLL_MS and session.connecting())
                 if not ((worked or patient) and self._has_time(worked, budget_ms)):
                     return
                 if not worked:
                     system.sleep_ms(1)
 
-    def _share(self, gap: int) -> int:
+    def _obey(self) -> int:
+        try:
+            orders = self._obeying()
+        except MemoryError:
+            self._session.order = b""
+            return IDLE
+        return orders.step()
+
+    def _share(self, pause_ms: int) -> int:
         """What hashing in bytecode gets of a program's usual time between polls.
 
         With its budget alone, a program that polls once a second would connect after a minute,
         and could send 50 bytes a second.
         """
-        pause_ms = min(gap, self._gap)
-        if pause_ms < _SLOW_POLL_MS:
-            return 0
         behind = 2 * self._ring.used > self._ring.capacity or self._outbox.backlog()
         return pause_ms // (4 if behind or self._session.connecting() else 50)
 
@@ -152,7 +204,10 @@ class Node:
         return spent_ms + step_ms < budget_ms or 4 * spent_ms < budget_ms
 
     def flush(self, timeout_ms: int = 2000) -> bool:
-        """True once all is acked. False at the deadline, with the rest spooled."""
+        """True once all is acked. False at the deadline, with the rest spooled.
+
+        It also waits, until that deadline, for any orders that the gateway has.
+        """
         ring = self._ring
         session = self._session
         started = ring.now()
@@ -163,7 +218,8 @@ class Node:
             while True:
                 left = timeout_ms - ((ring.now() - started) & TICKS)
                 self.poll(min(left, 20))
-                if not (ring.used or self._outbox.backlog()):
+                busy = left > 0 and (session.attending() or session.news_at > session.heard_at)
+                if not (busy or ring.used or self._outbox.backlog()):
                     return True
                 if left <= 0:
                     break
@@ -175,6 +231,8 @@ class Node:
 
     def deepsleep(self, duration_ms: int) -> None:
         """Spool what is not acked, and sleep. The program starts again, in the same boot."""
+        if self._orders:
+            self._orders.before_sleep()
         self.close()
         load("_boot").sleep(self, duration_ms)
 

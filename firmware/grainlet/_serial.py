@@ -19,14 +19,16 @@ class Link:
         kind, _, place = config["link"].partition(":")
         if kind != "usb" and not (kind in ("uart", "serial") and place):
             raise ValueError("link must be mqtt://..., mqtts://..., usb, uart:N or serial:PATH")
-        runtime = load(own("serial"))
-        self._port = runtime.make_port(kind, place, config)
+        self._port = load(own("serial")).make_port(kind, place, config)
         self._packets = Packets(self._port)
+        self.worked = IDLE
+        self.use_key(config, nonce)
+
+    def use_key(self, config: "dict[str, Any]", nonce: bytes) -> None:
         identity = hexlify(config["device"]) + b"-" + str(config["key_number"]).encode()
         secret = derive(config["key"], b"grainlet dtls")
-        client = load(own("mbedtls") if runtime.has_dtls() else "_dtls").Client
+        client = load(own("mbedtls") if load(own("serial")).has_dtls() else "_dtls").Client
         self._dtls = client(self._packets, identity, secret, nonce)
-        self.worked = IDLE
 
     def open(self) -> None:
         self._port.open()

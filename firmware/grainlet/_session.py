@@ -5,7 +5,7 @@ most. A program that polls once a minute has not been kept waiting for a minute.
 count that the board itself takes over a frame or a handshake.
 """
 
-from ._frames import BODY, PUNCTUAL_MS, READINGS, SHAPE, TAG
+from ._frames import BODY, HAS_ORDERS, ORDER, PUNCTUAL_MS, READINGS, REPLY, RESEND, SHAPE, TAG
 from ._ring import NO_SYNC
 from ._runtime import IDLE, TICKS, WORKED, const
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
         def ready(self) -> bool: ...
         def send(self, frame: bytearray, length: int) -> None: ...
         def receive(self) -> bytes | None:
-            """An ack; or nothing, as bytes, if somebody says that the gateway has restarted."""
+            """An ack or an order; or nothing, as bytes, if the gateway may have restarted."""
 
         def lost(self) -> None:
             """What was sent has gone unanswered."""
@@ -75,6 +75,7 @@ _STALLED_MS = const(2500)
 _SILENCE_MS = const(6000)
 _HEARTBEAT_MS = const(20000)
 _ASK_TIME_MS = const(2000)  # the heartbeat of a board that has no time yet
+_ATTENTION_MS = const(1500)  # the wait for an order that the gateway has announced
 _STALE_MS = const(300000)  # half the age at which the gateway no longer trusts a sync
 _HEAP_MS = const(60000)  # between walks of the heap
 _FIRST_PAUSE_MS = const(250)
@@ -94,6 +95,8 @@ class Session:
         self.sync = sync
         self.hurry = False
         self.reconnects = self.bad_acks = 0
+        self.heartbeat_ms = _HEARTBEAT_MS
+        self.order = self.reply = b""  # one that is authentic, and the body of a frame to send
         self._error: str | None = None  # why the last attempt ended, until the next is greeted
         # There is nothing to do for so long, while the ring holds fewer slots than that.
         self.calm_ms = self.calm_below = 0
@@ -115,10 +118,13 @@ class Session:
         self._clock = self._sent = self._hailed = self._received = self._moved = 0
         self._asked: int | None = None
         self._waiting: int | None = None
+        self._called: int | None = None  # when the gateway last showed that it has orders
         # Uptimes of frames. Acks to older ones are no sign of life, no reason to go back again,
         # and no source of time.
         self._answered_at = self._late_at = -1
         self._rewound_at = 0
+        # Uptimes: of the last frame that was answered, and of a change that a frame should tell.
+        self.heard_at = self.news_at = -1
 
     def connected(self) -> bool:
         return self._state >= _CONNECTED
@@ -137,6 +143,13 @@ class Session:
     def stalled(self) -> bool:
         """Have the acks stopped coming?"""
         return self._error is not None or self.waited_ms() > _STALLED_MS
+
+    def attend(self) -> None:
+        self._called = self._clock
+
+    def attending(self) -> bool:
+        """Is an order on its way?"""
+        return self._called is not None and (self._clock - self._called) & TICKS < _ATTENTION_MS
 
     def elapse(self) -> int:
         """Begin a poll. Returns the time since the last."""
@@ -278,7 +291,14 @@ class Session:
             if self._outbox.flight and (self._clock - self._moved) & TICKS >= _RESEND_MS:
                 self._link.lost()
                 self._rewind()
-            self._choose_readings(self._outbox)
+            # Replies and readings take turns, so that neither can crowd out the other.
+            if not self.reply or self._kind == REPLY:
+                self._choose_readings(self._outbox)
+            if self.reply and not self._then:
+                end = BODY + len(self.reply)
+                self._frames.buffer[BODY:end] = self.reply
+                self.reply = b""
+                self._seal(REPLY, end, False)
 
     def _rest(self) -> None:
         pass
@@ -312,7 +332,10 @@ class Session:
             self._after(outbox.filling(), Session._seal_filled)
         elif self._is_long_since(self._framed) or (urgent and outbox.flight and not self._urgent):
             self._seal(READINGS, BODY, urgent)
-        elif urgent or not (self._asked is None or outbox.flight):
+        elif self.news_at > self._frames.uptime:
+            if self._ring.uptime() >= self.news_at:
+                self._seal(READINGS, BODY, urgent)
+        elif urgent or not (self._asked is None or outbox.flight) or self.attending():
             pass  # the answer comes at once
         elif wait_ms > 0:
             self._calm(wait_ms, _CALM_SLOTS)
@@ -320,7 +343,8 @@ class Session:
             self._calm(_CALM_MS, _CALM_SLOTS if unsent or outbox.flight else 1)
 
     def _is_long_since(self, moment: int) -> bool:
-        return (self._now - moment) & TICKS >= (_HEARTBEAT_MS if self.sync[0] else _ASK_TIME_MS)
+        since_ms = (self._now - moment) & TICKS
+        return since_ms >= self.heartbeat_ms or (since_ms >= _ASK_TIME_MS and not self.sync[0])
 
     def _calm(self, duration_ms: int, slots: int) -> None:
         self.calm_ms = duration_ms if duration_ms < _CALM_MS else _CALM_MS
@@ -378,6 +402,9 @@ class Session:
         if not ack.open_ack(self._ack):
             self.bad_acks += 1
             return
+        if self._ack[1] == ORDER:
+            self.order = self._ack
+            return
         news = self._outbox.acked(ack.run_boot, ack.until)
         fresh = ack.echo > self._answered_at
         if news or fresh:
@@ -385,15 +412,19 @@ class Session:
         if news:
             self._moved = self._waiting = self._clock
         if fresh:
-            self._answered_at = ack.echo
+            self._answered_at = self.heard_at = ack.echo
             self._greet()
             self._take_time(ack)
+        if not ack.says & HAS_ORDERS:
+            self._called = None
+        elif fresh:
+            self.attend()
         if (news or fresh) and self._state == _CONNECTED:  # a repeated ack is no sign of life
             self._asked = self._clock if self._outbox.flight else None
         self._ring.adopt(self.sync)
         # Every frame in flight may be answered like this; going back once is enough.
         unheeded = ack.echo >= self._rewound_at or (ack.wanted and fresh)
-        if ack.resend and self._outbox.flight and unheeded:
+        if ack.says & RESEND and self._outbox.flight and unheeded:
             self._wanted = ack.wanted
             self._rewind()
 

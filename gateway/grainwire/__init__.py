@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from .mission.step import Step
     from .oms.did import SigningKey
     from .oms.disclosure import disclose, reveals
-    from .oms.errors import GrainError, GrainwireError
+    from .oms.errors import CommandError, GrainError, GrainwireError
     from .oms.grain import address, decode, encode
     from .oms.protection import approve
     from .store.api import Store
 
 __all__ = [
+    "CommandError",
     "Edge",
     "EdgeType",
     "EntityNode",
@@ -66,7 +67,7 @@ _NAMES = {
     ".mission.step": "Step",
     ".oms.did": "SigningKey",
     ".oms.disclosure": "disclose reveals",
-    ".oms.errors": "GrainError GrainwireError",
+    ".oms.errors": "CommandError GrainError GrainwireError",
     ".oms.grain": "address decode encode",
     ".oms.protection": "approve",
     ".store.api": "Store",

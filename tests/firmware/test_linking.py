@@ -16,12 +16,15 @@ from support.site import STANDINS
 @pytest.mark.parametrize("mpy", [0xB06, 6], ids=["viper", "bytecode"])
 def test_every_module_loads_and_every_public_name_is_there(tmp_path, mpy, has_dtls):
     runtime = Runtime("micropython", (1, 29), "", "linux", mpy, has_dtls=has_dtls)
-    files = library.build(runtime, ["mqtt://host", "serial:port"])
+    files = library.build(runtime)
     for name, code in files.items():
         (tmp_path / "grainlet" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "grainlet" / name).write_bytes(code)
     (tmp_path / "network.py").write_bytes((STANDINS / "chip/network.py").read_bytes())
-    modules = [name.removesuffix(".mpy").replace("/", ".") for name in files if "init" not in name]
+    for name, code in library.starters(runtime).items():
+        (tmp_path / name).write_bytes(code)
+    paths = [name for name in files if "init" not in name and name != library.BUILD]
+    modules = [name.removesuffix(".mpy").replace("/", ".") for name in paths]
     code = f"import grainlet\nfor name in {modules} + list(grainlet.MOVED): grainlet.load(name)\n"
     code += "for name in grainlet.__all__: getattr(grainlet, name)\nassert grainlet.selftest()"
     environment = os.environ | {"MICROPYPATH": str(tmp_path)}

@@ -69,11 +69,11 @@ def test_a_board_that_sleeps_stays_available(desk, heard, clock):
     assert [*online, heard.is_online("boiler")] == [False, True, False]
 
 
-def test_home_assistant_gets_no_backlog_and_no_nan(heard, clock):
+def test_home_assistant_gets_no_backlog_and_no_nan(desk, heard, clock):
     sent = []
     publisher = SimpleNamespace(listeners={}, connections=1, room=lambda: 1)
     publisher.publish = lambda topic, payload, retain=False: sent.append((topic, payload))
-    outlet = home_assistant.HomeAssistant(heard, publisher, "homeassistant", "did:key:z6Mk")
+    outlet = home_assistant.HomeAssistant(desk.folder, heard, publisher, "homeassistant")
     for text, age_ms in (("1", 600_000), ("2", 0), ("3", 30_000), ("nan", 0), ("fault", 0)):
         heard.readings = [reading(age_ms, ax=text)]
         clock.now += 1

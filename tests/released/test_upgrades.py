@@ -23,6 +23,7 @@ from support.site import counting
 HASHES = {
     "sqlite/v1_first.sql": "9ad03f13a3a2aab9",
     "sqlite/v2_filters.py": "e6870c01b10431d3",
+    "sqlite/v3_boards.sql": "9a8948cf0b7d497f",
     "postgres/v1_first.sql": "3fd428835336f3fd",
     "postgres/v2_filters.sql": "f41d463a863e867d",
 }

@@ -60,6 +60,7 @@ class Entropy:
 
     remove = staticmethod(os.remove)
     listdir = staticmethod(os.listdir)
+    stat = staticmethod(os.stat)
     draws = 0
     stuck = False
 
@@ -251,17 +252,17 @@ class Frame:
         self.kind, self.urgent, self.boot, self.uptime = struct.unpack_from(">BB", data, 1) + (
             struct.unpack_from(">8sQ", data, 11)
         )
-        self.run = self.kind == 1 and len(data) > 102
+        self.run = self.kind == 1 and len(data) > 106
         if self.run:
             self.oldest, self.run_boot, self.first, self.count, uptime, self.sync = (
-                struct.unpack_from(">Q8sQHQ17s", data, 70)
+                struct.unpack_from(">Q8sQHQ17s", data, 74)
             )
             self._data = data
             self._uptime = uptime
 
     def decode(self):
         """Each uptime and value, for sensors that record one integer."""
-        at, uptime = 122, self._uptime
+        at, uptime = 126, self._uptime
         for _ in range(self.count):
             step, at = _integer(self._data, at + 1)
             value, at = _integer(self._data, at)

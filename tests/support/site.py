@@ -79,8 +79,12 @@ class Site:
     def close(self):
         self._cleanup.close()
 
+    def closing(self, thing):
+        return self._cleanup.enter_context(contextlib.closing(thing))
+
     def start(self, *command, **options):
         process = Process(command, **options)
+        self._cleanup.callback(lambda: print(process.output[-2000:]))  # shown if the test fails
         self._cleanup.callback(process.kill)
         return process
 
@@ -144,7 +148,7 @@ class Site:
         return process
 
     def cable(self, *carry):
-        return self._cleanup.enter_context(contextlib.closing(Cable(*carry)))
+        return self.closing(Cable(*carry))
 
     def link(self, kind):
         """Sets up one kind of link. Returns the board's view of it, and the gateway's options."""

@@ -48,8 +48,8 @@ def test_from_a_bare_board_to_a_reading(site, runtime, own_dtls):
     assert "MicroPython 1.2" in output and "x64" in output and "a reading is stored" in output
     assert site.status()["stored"] >= 1
     modules = {name.removeprefix("lib/grainlet/").removesuffix(".mpy") for name in board.files()}
-    assert {"_node", "_serial", "_encode_viper", "main.py", "grainlet.json"} <= modules
-    assert not modules & {"_mqtt", "_encode", "_sha256_rp2350", "trial.json"}
+    assert {"_node", "_serial", "_mqtt", "_encode_viper", "main.py", "grainlet.json"} <= modules
+    assert not modules & {"_encode", "_sha256_rp2350", "trial.json"}
     assert (b"Handshake" in (board.root / "lib/grainlet/_serial.mpy").read_bytes()) == own_dtls
     assert not any("python/" in name and "micro" not in name for name in modules)
 
@@ -61,7 +61,7 @@ def test_flashing_again_takes_the_port_from_the_gateway_and_loses_nothing(site, 
     config = (board.root / "grainlet.json").read_text()
     (board.root / "lib/grainlet/_gone.mpy").touch()
     output = site.cli("flash", "boiler", "--port", board.port, "--place", "cellar")
-    assert "keeping its key" in output and "keeping main.py" in output
+    assert "keeping its key" in output and "keeping the program" in output
     assert (board.root / "grainlet.json").read_text() == config
     assert "lib/grainlet/_gone.mpy" not in board.files()
     # The first boot's last readings may be committed late, and so have the new place too.
@@ -93,7 +93,7 @@ def test_over_a_broker_with_no_gateway_running(site):
     board = Console(site)
     link = site.url.replace("mqtt", "mqtts")
     assert "`grainwire run`" in site.cli("flash", "boiler", "--port", board.port, "--link", link)
-    assert site.status()["stored"] >= 1 and "lib/grainlet/_serial.mpy" not in board.files()
+    assert site.status()["stored"] >= 1
 
 
 def test_nothing_of_the_users_is_replaced_unasked(site, counting):
@@ -108,7 +108,7 @@ def test_nothing_of_the_users_is_replaced_unasked(site, counting):
     assert "sleep(1)" in (board.root / "main.py.bak").read_text()
     assert "enrolled as boiler" in site.refusal("flash", "kettle", *flash)
     counting.write_text(COUNTING + "# edited here\n")
-    assert "writing main.py" in site.cli("flash", "boiler", *flash)
+    assert "writing the program" in site.cli("flash", "boiler", *flash)
 
 
 def test_each_failure_names_its_step(site, counting):
@@ -309,6 +309,6 @@ def test_each_chip_gets_its_own_build(machine, platform, mpy, folder, march):
         folder,
         march,
     )
-    files = library.build(runtime, ["usb", "mqtt://host"])
+    files = library.build(runtime)
     assert ("_sha256_rp2350.mpy" in files) == ("RP2350" in machine)
     assert ("_encode.mpy" in files) == (march is None) and "_serial.mpy" in files

@@ -4,11 +4,12 @@ import json
 import re
 import signal
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import paho.mqtt.client as paho
 import pytest
 
+from support.listener import listening
 from support.site import counting, wait_for
 
 SENSORS = """
@@ -23,39 +24,9 @@ SENSORS = """
 """
 
 
-class Listener:
-    def __init__(self, port, login=None):
-        self.messages = []
-        subscribed = threading.Event()
-        self.client = client = paho.Client(paho.CallbackAPIVersion.VERSION2)
-        if login:
-            client.username_pw_set(*login)
-        client.on_connect = lambda *_: client.subscribe("#")
-        client.on_subscribe = lambda *_: subscribed.set()
-        client.on_message = lambda _client, _user, message: self.messages.append(message)
-        client.reconnect_delay_set(1, 1)
-        client.connect("127.0.0.1", port)
-        client.loop_start()
-        assert subscribed.wait(30)
-
-    def on(self, pattern):
-        found = (m for m in list(self.messages) if paho.topic_matches_sub(pattern, m.topic))
-        return [message.payload.decode() for message in found]
-
-
 @pytest.fixture
 def listen(site):
-    made = []
-
-    def start(kind="mosquitto"):
-        login = re.findall(r": (\S+)", site.cli("broker-login")) if kind == "embedded" else None
-        made.append(Listener(site.port, login))
-        return made[-1]
-
-    yield start
-    for listener in made:
-        listener.client.disconnect()
-        listener.client.loop_stop()
+    return partial(listening, site)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from support.site import wait_for
 FOR_MICROPYTHON = sorted(
     path.relative_to(ROOT / "firmware").as_posix()
     for path in (ROOT / "firmware").rglob("*.py")
-    if path.parent.name in ("grainlet", "_micropython")
+    if path.parent.name in ("firmware", "grainlet", "_micropython")
 )
 
 
@@ -84,8 +84,11 @@ def test_the_manifest_freezes_every_module_for_micropython():
     def package(package_path, files=None, base_path=".", opt=None):
         frozen.extend(f"{base_path}/{package_path}/{name}" for name in files)
 
+    def module(name, base_path="."):
+        frozen.append(f"{base_path}/{name}")
+
     exec(
         (ROOT / "manifest.py").read_text(),
-        {"package": package, "metadata": lambda description: None},
+        {"package": package, "module": module, "metadata": lambda description: None},
     )
     assert frozen == [f"firmware/{name}" for name in FOR_MICROPYTHON]

@@ -30,7 +30,7 @@ def _add(rom: VfsRomWriter, files: Mapping[str, bytes]) -> None:
 
 def heaps(scratch: Path) -> dict[str, int]:
     """From compiled files, as `grainwire flash` installs them, and with the code left in flash."""
-    built = library.build(_X86, ["mqtt", "serial:"])
+    built = library.build(_X86)
     modules = {f"grainlet/{name}": code for name, code in built.items()}
     for name, code in modules.items():
         (scratch / "lib" / name).parent.mkdir(parents=True, exist_ok=True)

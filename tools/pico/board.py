@@ -24,8 +24,9 @@ _USB_PORTS = ("usb", "usb-data")  # only CircuitPython has the second
 
 
 def library_files(runtime: Runtime = RUNTIME) -> dict[str, bytes]:
-    """What `flash` puts on a Pico that is on a serial link."""
-    return {f"lib/grainlet/{name}": code for name, code in library.build(runtime, ["usb"]).items()}
+    """What `flash` puts in a Pico's `lib`."""
+    files = {f"grainlet/{name}": code for name, code in library.build(runtime).items()}
+    return {f"lib/{name}": code for name, code in (files | library.starters(runtime)).items()}
 
 
 class Pico:

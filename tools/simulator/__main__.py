@@ -35,6 +35,7 @@ def main() -> int:
             total.readings += outcome.readings
             total.faults += outcome.faults
             total.clocks += outcome.clocks
+            total.orders += outcome.orders
             failed += bool(outcome.violations)
             for violation in outcome.violations:
                 print(f"seed {seed}: {violation}", flush=True)
@@ -42,6 +43,7 @@ def main() -> int:
         ("faults", total.faults),
         ("readings", total.readings),
         ("times", total.clocks),
+        ("orders", total.orders),
     ):
         print(f"{counts.total():,} {title}")
         for name, count in counts.most_common():

@@ -24,8 +24,8 @@ class Taken(NamedTuple):
     true_ms: int
 
 
-class _Asleep(BaseException):
-    pass
+class Stopped(BaseException):
+    """It sleeps or resets, and has seen to its next start."""
 
 
 class Board:
@@ -45,6 +45,7 @@ class Board:
         self.overflowed: set[tuple[bytes, int]] = set()
         self.woke_by_timer = False
         self.node: Any = None
+        self.starter: Any = None
         self._settings = settings
         self._started_ms = 0
         self.install(key)
@@ -58,7 +59,9 @@ class Board:
             return
         self.woke_by_timer = woke_by_timer
         self._started_ms = self.world.now_ms
-        firmware.running = self
+        self._run(self._run_program)
+
+    def _run_program(self) -> None:
         self.node = node = firmware.grainlet.Node("grainlet.json")
         self._sensors = (
             node.sensor("count", "counter", decimals=2),
@@ -73,17 +76,18 @@ class Board:
             self.node = None
 
     def call(self, action: Callable[[Any], Any]) -> Any:
-        """Run firmware code. The power may fail in the middle of it."""
-        if self.node is None:
-            return None
+        return self.node and self._run(lambda: action(self.node))
+
+    def _run(self, action: Callable[[], Any]) -> Any:
+        """Firmware code. The power may fail in the middle of it."""
         firmware.running = self
         try:
-            return action(self.node)
+            return action()
         except PowerCut:
             self.world.faults["power cut in a flash write"] += 1
             self.cut_power()
             self.world.after(500, self.start)
-        except _Asleep:
+        except Stopped:
             self.cut_power()
         return None
 
@@ -122,4 +126,4 @@ class Board:
                 self.start(woke_by_timer=True)
 
         self.world.after(round(duration_ms / (1 + self.drift)), wake)
-        raise _Asleep
+        raise Stopped

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
+from grainwire.downlink import commands
 from grainwire.ingest import runs
 from grainwire.ingest.committer import Committer
 
@@ -37,11 +38,39 @@ def _forget_tombstones() -> Any:
     return patch.object(firmware.module("_spool"), "_MAX_TOMBSTONES", 0)
 
 
+def _obey_twice() -> Any:
+    orders = firmware.module("_orders").Orders
+    answering = orders._answering
+
+    def forget_the_last(self: Any, order: bytes) -> Any:
+        self._number = max(self._number - 1, 0)
+        return answering(self, order)
+
+    return patch.object(orders, "_answering", forget_the_last)
+
+
+def _obey_late() -> Any:
+    return patch.object(commands, "_SLOWEST_CLOCK", 10)
+
+
+def _try_before_switching() -> Any:
+    switch = firmware.trial._switch
+
+    def begin_the_trial_first() -> None:
+        firmware.trial.advance(firmware.trial.TRIALS[0])
+        switch()
+
+    return patch.object(firmware.trial, "_switch", begin_the_trial_first)
+
+
 BUGS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "ack-before-commit": _ack_before_commit,
     "store-duplicates": _store_duplicates,
     "believe-late-acks": _believe_late_acks,
     "forget-tombstones": _forget_tombstones,
+    "obey-twice": _obey_twice,
+    "obey-late": _obey_late,
+    "try-before-switching": _try_before_switching,
 }
 
 

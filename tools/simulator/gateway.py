@@ -1,10 +1,16 @@
-"""The simulated gateway: the real ingest on a real database, on a host whose clock may lie."""
+"""The simulated gateway: ingest and downlink on a real database, on a host whose clock may lie."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from random import Random
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
+from grainwire.downlink import conversation, logs, records
+from grainwire.downlink.dispatcher import Dispatcher
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import LAST_RUN, Committer
 from grainwire.ingest.reception import Reception, Reply
@@ -44,6 +50,11 @@ class _Disk:
         raise _Killed
 
 
+def _raise_the_unforeseen(*_: object, exc_info: bool) -> None:
+    if exc_info:
+        raise AssertionError("a job failed, and not for the store")
+
+
 class Gateway:
     def __init__(self, world: "World", scratch: Path, *, on_disk: bool = False) -> None:
         self._world = world
@@ -57,6 +68,15 @@ class Gateway:
         self._booted_ms = -3_600_000
         self._host_boots = 0
         self._backup = sqlite3.connect(":memory:")
+        self._random = Random(0)
+        self._patches = ExitStack()
+        for owner, name, own in (
+            (records, "os", SimpleNamespace(urandom=self._random.randbytes)),
+            (records, "now_ms", lambda: world.true_ms),
+            (logs, "now_ms", lambda: world.true_ms),
+            (conversation, "_log", SimpleNamespace(warning=_raise_the_unforeseen)),
+        ):
+            self._patches.enter_context(patch.object(owner, name, own))
 
     def start(self) -> None:
         if self.reception is None:
@@ -64,6 +84,13 @@ class Gateway:
             roster = Roster(self.folder.devices, self.folder.keys)
             self.reception = Reception(roster, clock, self._moment)
             self.committer = Committer(self.folder, self.reception, bytes([self._host_boots] * 8))
+            self.attempt(self._start_dispatcher)
+
+    def _start_dispatcher(self) -> None:
+        assert self.reception
+        self.dispatcher = Dispatcher(
+            self.folder, self.reception, lambda: self._moment().mono_ms, self._random.randbytes
+        )
 
     def kill(self) -> None:
         self.reception = None
@@ -81,11 +108,18 @@ class Gateway:
     def tick(self) -> None:
         if self.reception:
             self.misled |= bool(self.clock_error_ms) and self.reception.clock().sure
-            try:
-                self.committer.tick()
-            except _Killed:
-                self.kill()
-                self._world.after(1000, self.start)
+            self.attempt(self.committer.tick)
+        if self.reception:
+            self.attempt(self.dispatcher.tick)
+
+    def attempt(self, work: Callable[[], Any]) -> Any:
+        """The gateway may be killed in the middle of it."""
+        try:
+            return work()
+        except _Killed:
+            self.kill()
+            self._world.after(1000, self.start)
+            return None
 
     def fill_disk(self, full: bool) -> None:
         self.disk.run(f"PRAGMA max_page_count = {1 if full else 1 << 30}")
@@ -98,6 +132,7 @@ class Gateway:
         self._backup.backup(self.disk._connection)
 
     def close(self) -> None:
+        self._patches.close()
         self._backup.close()
         self.folder.close()
 

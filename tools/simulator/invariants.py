@@ -16,6 +16,7 @@ class Outcome:
     readings: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     clocks: Counter[str] = field(default_factory=Counter)
+    orders: Counter[str] = field(default_factory=Counter)
     violations: list[str] = field(default_factory=list)
 
 

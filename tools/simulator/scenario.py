@@ -5,7 +5,9 @@ from contextlib import closing
 from functools import partial
 
 from .board import Board
+from .caller import Caller
 from .invariants import Outcome, judge
+from .listening_board import ListeningBoard
 from .network import Weather
 from .world import World, value_of
 
@@ -13,7 +15,8 @@ _DAY_MS = 86_400_000
 
 
 class Scenario:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, gives_orders: bool = False) -> None:
+        self._gives_orders = gives_orders
         self.world = world
         self.random = world.random
         self.restored_away: dict[str, set[int]] = {}
@@ -28,6 +31,9 @@ class Scenario:
         if random.random() < 0.3:
             self.refusal(boards[0])
         faults = [*_FAULTS, *random.choices(_FAULTS, k=10)]  # each seed has its favourites
+        callers = [Caller(board) for board in boards if isinstance(board, ListeningBoard)]
+        if callers:  # they change keys over the link
+            faults = [name for name in faults if name != "key_rotation"] + ["armed_move_cut"] * 6
         rates = [random.choice((0.1, 1, 1, 10)) for _ in boards]
         for _ in range(random.randrange(100, 500)):
             if random.random() < 0.025:
@@ -36,16 +42,30 @@ class Scenario:
                 getattr(self, name)(random.choice(boards))
             for board, rate in zip(boards, rates, strict=True):
                 board.record(int(rate + random.random()), random.choice((0, 0, 0, 1, 2)))
+            for caller in callers:
+                caller.act()
             world.run(100)
         for board in boards:
-            board.flash.cut_after = None
+            board.flash.cut_after = board.flash.cut_after_moves = None
         world.gateway.disk.killed_at = None
         world.run(self._last_repair_ms - world.now_ms, 500)
-        return judge(world, world.drain(), self.restored_away, self.clock_lied)
+        drained = world.drain()
+        broken = [
+            f"{caller.board.device.name}: {violation}"
+            for caller in callers
+            for violation in caller.violations(bool(self.restored_away))
+        ]
+        outcome = judge(world, drained, self.restored_away, self.clock_lied)
+        outcome.violations += broken
+        for caller in callers:
+            outcome.orders += caller.outcomes
+        return outcome
 
     def _make_board(self) -> Board:
         random = self.random
         board = self.world.add_board(
+            "",
+            ListeningBoard if self._gives_orders else Board,
             ring=random.choice((64, 256, 1024)),
             ram_ms=random.choice((1000, 5000, 60000)),
             spool_kb=random.choice((0, 12, 12, 256, 256)),
@@ -102,6 +122,9 @@ class Scenario:
 
     def armed_flash_cut(self, board: Board) -> None:
         board.flash.cut_after = self.random.randrange(self.random.choice((100, 5000)))
+
+    def armed_move_cut(self, board: Board) -> None:
+        board.flash.cut_after_moves = self.random.randrange(12)
 
     def deep_sleep(self, board: Board) -> None:
         board.call(lambda node: node.flush(self.random.choice((0, 300, 2000))))
@@ -174,4 +197,4 @@ _FAULTS = (
 
 def play(seed: int) -> Outcome:
     with closing(World(seed)) as world:
-        return Scenario(world).play()
+        return Scenario(world, gives_orders=seed % 3 == 2).play()

@@ -45,14 +45,14 @@ class World:
         self.gateway.close()
         self._scratch.cleanup()
 
-    def add_board(self, name: str = "", /, **settings: int) -> Board:
+    def add_board(self, name: str = "", kind: type[Board] = Board, /, **settings: int) -> Board:
         """Enrolled, and not yet started."""
         name = name or f"board-{len(self.boards)}"
         device = Device(
             self.random.randbytes(8), name, "mqtt://simulated", enrolled_ms=self.true_ms
         )
         key = self.settle_key(device, self.gateway.folder.devices.add(device))
-        self.boards.append(Board(self, device, key, settings))
+        self.boards.append(kind(self, device, key, settings))
         return self.boards[-1]
 
     def settle_key(self, device: Device, fresh: DeviceKey) -> DeviceKey:

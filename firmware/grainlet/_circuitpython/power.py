@@ -16,6 +16,7 @@ try:
 except ImportError:
     alarm = None
 
+FIRST_FILES = ("code.py", "main.py")  # what it runs at a start
 _LONGEST_DOZE_MS = const(3_600_000)
 
 
@@ -47,6 +48,11 @@ class _SleepMemory:
 def sleep_memory() -> object:
     """Memory that outlives deep sleep, or None where a file must serve."""
     return alarm and _SleepMemory(alarm.sleep_memory)
+
+
+def spare_flash() -> object:
+    """Bytes that the board can write while a computer has its drive, or None."""
+    return microcontroller.nvm
 
 
 def awake_ms(planned_ms: int | None) -> int | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._runtime import system
 
+FIRST_FILES = ("main.py",)
 _LONGEST_DOZE_MS = 3_600_000
 _RESTART_MS = 600_000  # a process that starts later than this may be on a rebooted host
 
@@ -18,6 +19,10 @@ def clock_ms() -> int:
 
 
 def sleep_memory() -> Any:
+    return None
+
+
+def spare_flash() -> Any:
     return None
 
 

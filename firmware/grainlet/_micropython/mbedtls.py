@@ -4,6 +4,7 @@ import io
 
 import tls
 
+from .._frames import MAX_ORDER
 from .._runtime import IDLE
 
 TYPE_CHECKING = False
@@ -44,7 +45,7 @@ class Client:
         self._secret = secret
         self._context: Any = None
         self._socket: Any = None
-        self._plain = bytearray(160)
+        self._plain = bytearray(MAX_ORDER)
         self.established = False
 
     def open(self) -> None:

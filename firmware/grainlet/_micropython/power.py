@@ -10,6 +10,7 @@ import machine
 
 from .._runtime import const, system
 
+FIRST_FILES = ("main.py",)  # what it runs at a start
 _WATCHDOG = const(3)
 _SOFTWARE = const(5)
 _LONGEST_DOZE_MS = const(3_600_000)  # rp2 refuses more than 71 minutes
@@ -49,6 +50,10 @@ def clock_ms() -> int:
 def sleep_memory() -> object:
     """Memory that outlives deep sleep, or None where a file must serve."""
     return machine.RTC() if system.ESP32 else None
+
+
+def spare_flash() -> None:
+    return None
 
 
 def awake_ms(planned_ms: int | None) -> int | None:

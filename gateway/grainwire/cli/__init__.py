@@ -4,6 +4,7 @@ import os
 import sys
 
 from ..oms.errors import GrainwireError
+from .output import printable
 from .parser import parse
 
 
@@ -28,5 +29,6 @@ def main(arguments: list[str] | None = None) -> int:
         message = "some text is not valid in this terminal's encoding, or not UTF-8"
     except KeyboardInterrupt:
         return 130
-    print(f"grainwire: {message}", file=sys.stderr)
+    lines = map(printable, message.split("\n"))  # it may quote a board
+    print("grainwire: " + "\n".join(lines), file=sys.stderr)
     return 1

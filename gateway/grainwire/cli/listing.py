@@ -1,6 +1,6 @@
-"""The commands under their headings, each with its file in `commands/` and its summary.
+"""The commands under their headings, each with its files in `commands/` and its summary.
 
-`--help` needs only this list, and a command imports only its own file, so both start quickly.
+`--help` needs only this list, and a command imports only its own, so both start quickly.
 """
 
 HEADINGS = {
@@ -14,7 +14,7 @@ HEADINGS = {
         "query": ("readings", "print grains, oldest first"),
         "tail": ("readings", "print the last readings, and each new one as it is stored"),
         "get": ("readings", "print one grain"),
-        "device": ("devices", "enrol, list, re-key and revoke devices"),
+        "device": ("devices boards", "enrol, list, command, set, update and revoke devices"),
         "demo": ("gateway", "run simulated boards and a gateway, in a scratch folder"),
     },
     "Files and other programs": {

@@ -25,6 +25,14 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, default=bytes.hex)
 
 
+def say_progress(text: str) -> None:
+    """A line that starts with a carriage return is a counter, shown only on a terminal."""
+    if not text.startswith("\r"):
+        print(printable(text), flush=True)
+    elif sys.stdout.isatty():
+        print(text, end="\r", flush=True)
+
+
 class Progress:
     """A running count on standard error, for work that turns out to be long.
 

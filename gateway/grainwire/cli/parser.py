@@ -64,7 +64,8 @@ def command(name: str, example: str, *options: Option) -> Callable[[Handler], Ha
 
 
 def commands_under(word: str) -> list[Command]:
-    import_module(f".commands.{LISTED[word][0]}", __package__)
+    for file in LISTED[word][0].split():
+        import_module(f".commands.{file}", __package__)
     return [one for one in _declared if one.name.split()[0] == word]
 
 

@@ -133,7 +133,9 @@ class Committer:
     def _acknowledge(self, receipts: list[Receipt]) -> None:
         for arrival, until, resend in receipts:
             frame, key = arrival.frame, arrival.key.ack
-            arrival.reply(build_ack(frame, key, arrival.answer, arrival.run.boot, until, resend))
+            receipt = (arrival.answer, arrival.run.boot, until, resend)
+            has_orders = self._reception.has_orders(frame)
+            arrival.reply(build_ack(frame, key, *receipt, has_orders=has_orders))
 
     def _compact(self) -> None:
         try:

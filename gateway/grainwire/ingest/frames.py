@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import msgpack
 
 MAX_FRAME = 4096
-READINGS, SHAPE = 1, 2
+READINGS, SHAPE, REPLY = 1, 2, 3
 WHOLE_GRAIN = 127
 MAX_WANTED = 4
 _ACK = 0x81
+_URGENT, _HAS_LOG, _TRYING_LINK = 1, 2, 4  # a frame's flags
+_RESEND, _HAS_ORDERS = 1, 2  # an ack's
 _TAG = 32
 _HEAD = struct.Struct(">BBB8s8sQ17sB")
 _RUN = struct.Struct(">Q8sQHQ17sB")
@@ -85,6 +87,8 @@ class Frame(NamedTuple):
     sync: Sync | None
     health: bytes
     body: bytes
+    has_log: bool = False
+    is_trying_link: bool = False  # it may yet go back to its old link and key
 
 
 def claimed_device(data: bytes) -> bytes:
@@ -107,10 +111,17 @@ def parse_frame(data: bytes) -> Frame:
     start = _HEAD.size + health_size
     if start > len(data) - _TAG or uptime >= _MAX_UPTIME:
         raise FrameError("malformed frame")
-    if kind not in (READINGS, SHAPE):
+    if kind not in (READINGS, SHAPE, REPLY):
         raise FrameError("frame of an unknown type")
     health, body = data[_HEAD.size : start], data[start:-_TAG]
-    return Frame(kind, bool(flags & 1), device, boot, uptime, parse_sync(sync), health, body)
+    urgent, *says = (bool(flags & flag) for flag in (_URGENT, _HAS_LOG, _TRYING_LINK))
+    return Frame(kind, urgent, device, boot, uptime, parse_sync(sync), health, body, *says)
+
+
+def declared_state(health: bytes) -> int | None:
+    """A checksum of what the board declares: 0 for nothing, None if it takes no orders."""
+    state = health[_HEALTH.size : _HEALTH.size + 4]
+    return int.from_bytes(state, "big") if len(state) == 4 else None
 
 
 def parse_health(data: bytes | None) -> dict[str, Any]:
@@ -218,10 +229,12 @@ def build_ack(
     until: int = 0,
     resend: bool = False,
     wanted: Sequence[bytes] = (),
+    has_orders: bool = False,
 ) -> bytes:
     time = sync.to_bytes() if sync else b""
+    flags = _RESEND * resend | _HAS_ORDERS * has_orders
     ack = _ACK_HEAD.pack(
-        1, _ACK, resend, frame.device, frame.boot, frame.uptime_ms, time, run_boot, until
+        1, _ACK, flags, frame.device, frame.boot, frame.uptime_ms, time, run_boot, until
     )
     ack += b"".join(wanted[:MAX_WANTED])
     return ack + hmac.digest(key, ack, "sha256")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from copy import copy
 from hashlib import sha256
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from ..store.devices import Device
 from ..store.keys import DeviceKey
@@ -47,6 +47,22 @@ class Arrival(NamedTuple):
     reply: Reply
 
 
+class Contact(NamedTuple):
+    """An authentic frame, and the way back to its board."""
+
+    frame: Frame
+    key: DeviceKey
+    answer: Sync | None
+    reply: Reply
+
+
+class Listener(Protocol):
+    """Whoever talks back to the boards. Any thread calls it, even with the reception locked."""
+
+    def hear(self, contact: Contact) -> None: ...
+    def has_orders(self, frame: Frame) -> bool: ...
+
+
 class PlainArrival(NamedTuple):
     device: Device
     grain: bytes
@@ -77,6 +93,7 @@ class Reception:
         self.roster = roster
         self.stirred = threading.Event()  # there may be something to commit
         self.urgent = False
+        self.listener: Listener | None = None
         self._clock = clock
         self._read_host = read_host
         self._lock = threading.Lock()
@@ -103,14 +120,21 @@ class Reception:
                 raise FrameError("frame of another device")
             frame = frames.parse_frame(data)
             with self._lock:
-                if key is not member.keys[-1]:
+                if key is not member.keys[-1] and not frame.is_trying_link:
                     self._newest_keys[device.id] = key.number
-                ack = self._admit(device, key, frame, reply)
+                contact = Contact(frame, key, self._hear(frame), reply)
+                ack = self._admit(device, contact)
         except FrameError as error:
             self.reject(str(error), name)
             return
         if ack:
             reply(ack)
+        if self.listener:
+            self.listener.hear(contact)
+
+    def has_orders(self, frame: Frame) -> bool:
+        """Whether the ack to this frame should ask the board to stay awake."""
+        return self.listener is not None and self.listener.has_orders(frame)
 
     def receive_plain(self, name: str, grain: bytes) -> None:
         member = self.roster.get(name)
@@ -206,8 +230,10 @@ class Reception:
         self._clock.observe(self._read_host())
         return self._clock
 
-    def _admit(self, device: Device, key: DeviceKey, frame: Frame, reply: Reply) -> bytes | None:
-        answer = self._hear(frame)
+    def _admit(self, device: Device, contact: Contact) -> bytes | None:
+        frame, key, answer, reply = contact
+        if frame.kind == frames.REPLY:
+            return None
         shapes = self._shapes[device.id]
         if frame.kind == frames.SHAPE:
             shape_id, data = frame.body[:8], frame.body[8:]
@@ -219,11 +245,18 @@ class Reception:
         if not frame.body:
             self.urgent |= frame.urgent and device.id in self._queues
             self.stirred.set()
-            return frames.build_ack(frame, key.ack, answer)
+            return frames.build_ack(frame, key.ack, answer, has_orders=self.has_orders(frame))
         run = frames.parse_run(frame.body)
         ids = [entry.shape_id for entry in run.entries]
         if wanted := [shape_id for shape_id in ids if shape_id and shape_id not in shapes]:
-            return frames.build_ack(frame, key.ack, answer, resend=True, wanted=wanted)
+            return frames.build_ack(
+                frame,
+                key.ack,
+                answer,
+                resend=True,
+                wanted=wanted,
+                has_orders=self.has_orders(frame),
+            )
         definitions = [shapes[shape_id] if shape_id else None for shape_id in ids]
         for used in filter(None, ids):
             if used in shapes and not shapes[used].sample:

@@ -10,6 +10,7 @@ from ..store.keys import Keys
 OUTLET = "_outlet"  # the gateway itself, as it publishes for other programs
 GUEST = "_guest"  # those programs
 NAMES = (OUTLET, GUEST)
+CONTROLS_ROOT = "grainwire-ha"  # of the topics for Home Assistant
 
 
 def password(keys: Keys, name: str, *, new: bool = False) -> str:
@@ -28,7 +29,9 @@ def admits(keys: Keys, name: str, given: str) -> bool:
 
 
 def may_use(name: str, topic: str, publishing: bool) -> bool:
-    """Never a board's topics. A guest publishes only a status, as Home Assistant does at start."""
-    if topic.partition("/")[0] == "grainwire":
+    """Never a board's topics. A guest publishes only Home Assistant's status, and to controls."""
+    root = topic.partition("/")[0]
+    if root == "grainwire":
         return False
-    return not publishing or name == OUTLET or topic.endswith("/status")
+    is_control = root == CONTROLS_ROOT and topic.endswith("/set")
+    return not publishing or name == OUTLET or is_control or topic.endswith("/status")

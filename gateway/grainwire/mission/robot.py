@@ -11,7 +11,7 @@ from ..store.goals import OPEN
 from ..store.replication import EVERYONE
 from ..store.sqlite.folder import DataFolder
 from ..times import When
-from . import checkpoints, observations, rules, workflows
+from . import acting, checkpoints, observations, rules, workflows
 from .attachments import Attachments
 from .checkpoints import Checkpoint
 from .criteria import Written
@@ -196,6 +196,24 @@ class Robot:
     def permits(self, **values: object) -> bool:
         """Are these values within the limits of all this robot's rules?"""
         return rules.permits(self._log, values)
+
+    def call(
+        self,
+        device: str,
+        command: str,
+        arguments: Mapping[str, Any] | None = None,
+        /,
+        *,
+        timeout: float = 10,
+        **more: Any,
+    ) -> Any:
+        """Run a board's command through the gateway, and return its result.
+
+        It raises `CommandError` unless the command is done, as when a rule limits an argument.
+        """
+        return acting.call(
+            self._log, device, command, {**(arguments or {}), **more}, timeout
+        ).unwrap()
 
     def observe(
         self,

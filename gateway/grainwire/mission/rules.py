@@ -1,6 +1,6 @@
 """Safety rules: facts whose policy the robot cannot meet. A rule only ever adds to the others."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..oms.did import SigningKey
@@ -11,7 +11,7 @@ from ..store.grains import Row
 from ..store.replication import EVERYONE
 from ..store.storage import Storage
 from ..times import now_ms
-from .criteria import Written, criteria_of
+from .criteria import Criterion, Written, criteria_of
 from .delegation import checked_did
 from .judging import several
 from .logbook import Logbook, checked_text
@@ -139,12 +139,20 @@ def _claim(text: str, limit: Written | Iterable[Written] | None) -> dict[str, An
     }
 
 
-def permits(log: Logbook, values: Mapping[str, object]) -> bool:
+def limits_on(log: Logbook, metrics: Container[str]) -> list[tuple[Rule, Criterion]]:
     """A limit that is not valid cannot be removed, so it stops only the questions on its metric."""
     with log.reading() as storage:
         rules = [rule for rule, _ in _protected(storage)]  # even a false rival can only tighten
     own = [r for r in rules if not log.is_named or r.subject in (log.name, log.did, EVERYONE)]
-    limits = criteria_of(one for r in own for one in r.limits if text_in(one, "metric") in values)
+    return [
+        (rule, limit)
+        for rule in own
+        for limit in criteria_of(one for one in rule.limits if text_in(one, "metric") in metrics)
+    ]
+
+
+def permits(log: Logbook, values: Mapping[str, object]) -> bool:
+    limits = [limit for _, limit in limits_on(log, values)]
     if unknown := values.keys() - {limit.metric for limit in limits}:
         raise GrainwireError(f"no rule in force has a limit on {min(unknown)}")
     return all(limit.is_met_by(values[limit.metric]) for limit in limits)

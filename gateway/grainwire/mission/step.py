@@ -1,11 +1,12 @@
 """What a step's function is given."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..oms.errors import GrainwireError
 from ..times import now_ms
+from . import acting
 from .criteria import Criterion, Written, criteria_of
 from .goal import Goal
 from .goal_graph import goal_named
@@ -26,6 +27,11 @@ class Witness:
     def cite(self, grains: Iterable[object]) -> None:
         with self._log.reading() as storage:
             self.cited += [resolve(storage, grain) for grain in grains]
+
+    def call(self, device: str, command: str, arguments: Mapping[str, Any], timeout: float) -> Any:
+        ending = acting.call(self._log, device, command, arguments, timeout)
+        self.cited += filter(None, [ending.address])
+        return ending.unwrap()
 
     def judge(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
         with self._log.reading() as storage:
@@ -64,6 +70,19 @@ class Step:
     def cite(self, *grains: object) -> None:
         """Name what this step rests on, for its trace."""
         self._witness.cite(several(*grains))
+
+    def call(
+        self,
+        device: str,
+        command: str,
+        arguments: Mapping[str, Any] | None = None,
+        /,
+        *,
+        timeout: float = 10,
+        **more: Any,
+    ) -> Any:
+        """As `Robot.call`, and the call and its outcome become part of this step's trace."""
+        return self._witness.call(device, command, {**(arguments or {}), **more}, timeout)
 
     def check(self, criteria: Written | Iterable[Written]) -> Verdict:
         """Judge the latest readings since this step began, and cite them."""

@@ -60,13 +60,26 @@ def causes(storage: Storage, grain: Grain) -> Iterator[Cause]:
         yield Cause("call" if is_call else "board" if is_upgraded else "source", address)
     for address in _sources(grain):
         if address not in parents(fields):
-            yield Cause("observed" if kind(grain) == "tool" else "source", address)
+            yield Cause(_role_of_source(storage, grain, address), address)
     for address in addresses_in(strings(context_of(fields))) if kind(grain) == "state" else ():
         yield Cause("names", address, goal_at(storage, address) is None)
     for address in addresses_in(fields.get("premises")):
         yield Cause("premise", address)
     for address in related(fields) if "run_id" not in fields else ():
         yield Cause("related", address, False)
+
+
+def _role_of_source(storage: Storage, grain: Grain, address: str) -> str:
+    if kind(grain) != "tool":
+        return "source"
+    if _is_order(grain):
+        return "rule"
+    source = load(storage, address)
+    return "command" if source and _is_order(source) else "observed"
+
+
+def _is_order(grain: Grain) -> bool:
+    return kind(grain) == "tool" and "gw:order" in context_of(grain.fields)
 
 
 def purposes(grain: Grain) -> Iterator[Cause]:
@@ -137,11 +150,20 @@ def _summary(grain: Grain) -> str:
         plan = ", ".join(list_in(fields, "plan", str))
         return "; ".join(filter(None, (state, plan and f"to do: {plan}"))) or "nothing left to do"
     if sort == "tool":
-        return _of_step(grain)
+        return _of_order(grain) if _is_order(grain) else _of_step(grain)
     if is_start(grain):
         return f"{fields.get('content')}: not finished"
     claim = " ".join(str(fields[n]) for n in ("subject", "relation", "object") if n in fields)
     return next(filter(None, (text_in(fields, name) for name in _SAYING)), claim or sort)
+
+
+def _of_order(grain: Grain) -> str:
+    fields, name = grain.fields, grain.fields.get("tool_name")
+    if fields.get("tool_phase") == "call":
+        given = ", ".join(f"{key}={value!r}" for key, value in map_in(fields, "input").items())
+        return f"{name}({given}), asked by {context_of(fields).get('gw:asked_by')}"
+    said = fields.get("content")
+    return f"{name}: {said}" if fields.get("is_error") else f"{name}: done ({said})"
 
 
 def _of_step(grain: Grain) -> str:

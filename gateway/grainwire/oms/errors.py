@@ -23,6 +23,23 @@ class GrainError(GrainwireError, ValueError):
         return f"{self.code}: {self.reason}"
 
 
+class CommandError(GrainwireError):
+    """A board's command is not known to be done.
+
+    `outcome` is "failed", "not delivered", "unknown", or "refused" by a safety rule. `address` is
+    that of the grain that records it.
+    """
+
+    def __init__(self, outcome: str, reason: str | None, address: str | None = None) -> None:
+        super().__init__(outcome, reason, address)
+        self.outcome = outcome
+        self.reason = reason
+        self.address = address
+
+    def __str__(self) -> str:
+        return f"{self.outcome}: {self.reason}"
+
+
 def brief(value: object) -> str:
     """A value from outside, made short and printable for a message."""
     text = repr(value)

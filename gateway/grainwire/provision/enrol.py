@@ -5,7 +5,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..times import now_ms
 Config = dict[str, Any]
 _MAX_TEXT = 200
 _MAX_TAGS = 32
+_MAX_SSID = 32
 _MAX_CONFIG = 8192  # what a board reads
 
 
@@ -98,6 +99,22 @@ def trust_settings(
     from ..links.certificate import certificate
 
     return {"pin": certificate(folder.keys)}
+
+
+def link_changes(folder: DataFolder, name: str, given: Mapping[str, str]) -> Config:
+    """What a board must change in its configuration to use these. None removes a setting."""
+    changes: Config = {key: value for key, value in given.items() if key not in ("pin", "ca")}
+    if "wifi" in given and not 0 < len(given["wifi"].encode()) <= _MAX_SSID:
+        raise GrainwireError(f"a Wi-Fi network's name has 1 to {_MAX_SSID} bytes")
+    link = folder.devices.named(name).link
+    if "link" in given:
+        link = check_link(given["link"])
+        user = (parse_broker(link).user or name) if link.startswith("mqtt") else None
+        changes = {"user": user, "password": None} | changes | {"link": link}
+    if given.keys() & {"link", "pin", "ca"}:
+        pin, ca = (Path(given[key]) if key in given else None for key in ("pin", "ca"))
+        changes |= {"pin": None, "ca": None} | trust_settings(folder, link, pin, ca)
+    return changes
 
 
 def check_self_signed(pin: str | None) -> None:

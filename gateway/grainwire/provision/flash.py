@@ -78,10 +78,14 @@ class Flash:
                 settings = identity.settings(link, request.settings)
                 self._install_library(target, runtime, identity, link, settings)
                 self._configure(target, identity, link, settings)
-                with self._step(f"{'writing' if chosen.changes else 'keeping'} {chosen.name}"):
+                with self._step("writing the program" if chosen.changes else "keeping the program"):
                     for name, data in modules.items():
                         program.replace(target, f"{runtime.library_folder}/{name}", data)
                     chosen.install()
+                    if not chosen.is_started_by_us:
+                        self._say(
+                            f"  {chosen.name} is your own; give it as --program to log crashes"
+                        )
                     if runtime.circuitpython:
                         program.leave_safe_mode(target, runtime)
                 assert identity.device
@@ -209,8 +213,7 @@ class Flash:
         installation = Installation(target, runtime)
         try:
             with self._step("copying the library"):
-                # For its old link too, which it is on until its configuration has been replaced.
-                files = library.build(runtime, {link, identity.earlier_link() or link})
+                files = library.build(runtime)
                 installation.stage(files, lambda n: self._say(f"\r  {n} of {len(files)} files"))
                 built_for = library.architecture(runtime) or "no machine code"
                 size_kb = sum(map(len, files.values())) // 1024

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from grainlet_trial import FOLDER as UPDATE
+
 from ..oms.errors import GrainwireError
+from . import library, program
 from .enrol import Config, config_bytes
 from .repl import Repl
 from .target import Runtime, Target
 
 _STAGED = "grainlet_new"
 _IN_FRONT = "grainlet"  # a board imports from its root before it looks in `lib`
+_DROPPED = "grainlet.dropped"
 _JOIN_S = 15
 
 # It makes a node with the new library, as the program will. Nothing is sent.
@@ -46,6 +50,7 @@ class Installation:
 
     def __init__(self, target: Target, runtime: Runtime) -> None:
         self._target = target
+        self._runtime = runtime
         self._has_lib = runtime.library_folder != "."
         self._home = f"{runtime.library_folder}/grainlet"
         self._staged = f"{runtime.library_folder}/{_STAGED}"
@@ -72,15 +77,27 @@ class Installation:
         return trouble or None
 
     def switch(self) -> None:
+        self._drop_update()
         if self._has_lib:
             if self._target.exists(_IN_FRONT):  # an earlier switch was cut short
                 self._move_home(_IN_FRONT)
             self._target.rename(self._staged, _IN_FRONT)
         self._move_home(_IN_FRONT if self._has_lib else self._staged)
+        for name, data in library.starters(self._runtime).items():
+            path = f"{self._runtime.library_folder}/{name}"
+            if self._target.read(path) != data:
+                program.replace(self._target, path, data)
 
     def abandon(self) -> None:
         with suppress(GrainwireError, OSError):
             self._target.remove(self._staged)
+
+    def _drop_update(self) -> None:
+        """One that is on trial would later put its old files back over these."""
+        self._target.remove(_DROPPED)
+        if self._target.exists(UPDATE):
+            self._target.rename(UPDATE, _DROPPED)
+            self._target.remove(_DROPPED)
 
     def _move_home(self, path: str) -> None:
         self._target.remove(self._home)

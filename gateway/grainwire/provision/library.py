@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from collections.abc import Collection
+from hashlib import sha256
 from pathlib import Path
 
 import grainlet
@@ -12,6 +12,8 @@ from .linking import PACKAGE, link
 from .target import Runtime
 
 SOURCE = Path(grainlet.__file__).parent
+BUILD = "build"  # a file in the package, by which an update knows whether the board has this one
+_STARTERS = ("grainlet_start.py", "grainlet_trial.py")
 _OLDEST = {"micropython": (1, 23), "circuitpython": (9, 0)}
 _MPY_VERSION, _MPY_NATIVE_VERSION = 6, 3
 # As `sys.implementation._mpy` numbers them.
@@ -27,6 +29,7 @@ _BUNDLES = {
     ),
     "_boot": ("_config", "_micropython.power", "_boot"),
     "_spool": ("_records", "_spool"),
+    "_orders": ("_log", "_declared", "_orders"),
     "_mqtt": ("_micropython.net", "_mqtt"),
     "_serial": (
         *("_bytes", "_bytes_viper", "_packets", "_micropython.serial", "_micropython.mbedtls"),
@@ -51,21 +54,17 @@ def architecture(runtime: Runtime) -> str | None:
     return _ARCHITECTURES[number] if loadable and number < len(_ARCHITECTURES) else None
 
 
-def needed(runtime: Runtime, links: Collection[str]) -> list[Path]:
-    """The public interface is all there, since a module costs no RAM until it is used."""
-    mqtt = any(link.startswith("mqtt") for link in links)
-    serial = any(not link.startswith("mqtt") for link in links)
+def needed(runtime: Runtime) -> list[Path]:
+    """Every link is there, so that it can be changed. A module costs no RAM until it is used."""
     viper = architecture(runtime) is not None
     wanted = {
-        **dict.fromkeys(("_mqtt", "net", "wifi"), mqtt),
-        **dict.fromkeys(("_serial", "_packets", "serial", "usb", "uart"), serial),
-        **dict.fromkeys(("_dtls", "_handshake", "_ccm", "aes"), serial and not runtime.has_dtls),
+        **dict.fromkeys(("_dtls", "_handshake", "_ccm", "aes"), not runtime.has_dtls),
         **dict.fromkeys(("_encode_viper", "_entries_viper", "_sha256_viper"), viper),
         **dict.fromkeys(("_encode", "_entries"), not viper),
-        "_bytes": serial and not viper,
-        "_bytes_viper": serial and viper,
-        "tty": any(link.startswith("serial:") for link in links),
-        "mbedtls": serial and runtime.has_dtls,
+        "_bytes": not viper,
+        "_bytes_viper": viper,
+        "tty": runtime.platform in ("linux", "darwin"),
+        "mbedtls": runtime.has_dtls,
         "_sha256_rp2350": viper and "RP2350" in runtime.machine,
     }
     sources = [*SOURCE.glob("*.py"), *(SOURCE / f"_{runtime.name}").glob("*.py")]
@@ -88,10 +87,34 @@ def compile_module(name: str, source: bytes, march: str | None, *options: str) -
         return code.read_bytes()
 
 
-def build(runtime: Runtime, links: Collection[str]) -> dict[str, bytes]:
-    """The files, by their paths inside the package. CircuitPython's .mpy is another format."""
-    paths = {path.relative_to(SOURCE).as_posix(): path for path in needed(runtime, links)}
-    if runtime.circuitpython or runtime.mpy & 255 != _MPY_VERSION:
+def takes_compiled(runtime: Runtime) -> bool:
+    """CircuitPython's .mpy is another format."""
+    return runtime.name == "micropython" and runtime.mpy & 255 == _MPY_VERSION
+
+
+def module_for(runtime: Runtime, name: str, source: bytes) -> tuple[str, bytes]:
+    """The name and the bytes of a .py file as this board should get it."""
+    if not takes_compiled(runtime):
+        return name, source
+    return name.removesuffix(".py") + ".mpy", compile_module(name, source, architecture(runtime))
+
+
+def starters(runtime: Runtime) -> dict[str, bytes]:
+    """The modules that stand beside the package, and outlive its updates."""
+    return dict(
+        module_for(runtime, name, (SOURCE.parent / name).read_bytes()) for name in _STARTERS
+    )
+
+
+def build(runtime: Runtime) -> dict[str, bytes]:
+    """The files, by their paths inside the package."""
+    files = _modules(runtime)
+    return files | {BUILD: sha256(repr(sorted(files.items())).encode()).hexdigest()[:16].encode()}
+
+
+def _modules(runtime: Runtime) -> dict[str, bytes]:
+    paths = {path.relative_to(SOURCE).as_posix(): path for path in needed(runtime)}
+    if not takes_compiled(runtime):
         return {name: path.read_bytes() for name, path in paths.items()}
     sources = {
         name.removesuffix(".py").replace("/", "."): path.read_text("utf-8")

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from pathlib import Path
 
+from grainlet_trial import PROGRAM, STARTER
+
 from ..oms.errors import GrainwireError, brief
 from . import library
 from .target import Runtime, Target
@@ -39,6 +41,16 @@ def board_folder(runtime: Runtime, name: str | None) -> Path:
 
 
 def read_source(path: Path) -> bytes:
+    source = read_unchecked(path)
+    check_syntax(path.name, source)
+    return source
+
+
+def check_syntax(name: str, source: bytes) -> None:
+    library.compile_module(name, source, "armv7m")
+
+
+def read_unchecked(path: Path) -> bytes:
     """As a board needs it: UTF-8, with no byte-order mark, and NFC, which it cannot make itself."""
     if path.stat().st_size > _MAX_BYTES:
         raise GrainwireError(f"{path} is over {_MAX_BYTES // 1024} KB, too large for a board")
@@ -51,9 +63,7 @@ def read_source(path: Path) -> bytes:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise GrainwireError(f"{path}, line {line}, is not UTF-8: save it as UTF-8") from None
-    source = unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text)).encode()
-    library.compile_module(path.name, source, "armv7m")  # only to find syntax errors
-    return source
+    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text)).encode()
 
 
 class Program:
@@ -65,13 +75,19 @@ class Program:
         self._runtime = runtime
         names = ("code.py", "main.py") if runtime.circuitpython else ("main.py",)
         present = [(name, source) for name in names if (source := target.read(name)) is not None]
-        self.name, self._present = present[0] if present else (names[0], b"")
+        self._first, self._present = present[0] if present else (names[0], b"")
+        self._has_starter = b"grainlet_start" in self._present
+        self.name = PROGRAM if self._has_starter else self._first
+        if self._has_starter:
+            self._present = target.read(PROGRAM) or b""
         blank = self._present.strip() in (b"", b'print("Hello World!")')  # CircuitPython's own
         receipt = target.read(_RECEIPT) or b""
         self._is_ours = blank or _digest(self._present) in receipt.split()
         self.source = given or ((folder / "main.py").read_bytes() if blank else self._present)
         self.changes = self.source != self._present
         self.replaces_the_users = self.changes and not self._is_ours
+        # A main.py that the user copied there stays where they will look for it.
+        self.is_started_by_us = self._has_starter or self._is_ours or given is not None
 
     def install(self) -> None:
         target = self._target
@@ -81,11 +97,13 @@ class Program:
             replace(target, pins_path, pins.read_bytes())
         if self.replaces_the_users:
             replace(target, f"{self.name}.bak", self._present)
-        if self.changes:
+        if self.changes or (self.is_started_by_us and not self._has_starter):
             # First, and with both: after a cut, either may be on the board.
             ours = [self.source, self._present] if self._is_ours else [self.source]
             replace(target, _RECEIPT, b" ".join(map(_digest, ours)))
-            replace(target, self.name, self.source)
+            replace(target, PROGRAM, self.source)
+        if self.is_started_by_us and not self._has_starter:
+            replace(target, self._first, STARTER)
 
 
 def leave_safe_mode(target: Target, runtime: Runtime) -> None:

@@ -8,6 +8,8 @@ from ..memory.memory import SpatioTemporalMemory
 from ..memory.models.embeddings import EmbeddingProvider, MiniLMProvider
 from ..memory.models.language import ModelError
 from ..memory.reader import MemoryReader
+from ..mission.acting import command_tools
+from ..mission.logbook import Logbook
 from ..mission.tools import tools as mission_tools
 from ..store.opening import Place, is_hub_url, open_storage
 from ..tools import Answer, Tool, dispatch
@@ -18,11 +20,16 @@ _log = logging.getLogger(__name__)
 class Catalogue:
     """eMEM's ten tools, the memory's others, then the missions'. Threads may share its `call`.
 
-    Without `writes`, and on a hub, no tool that writes is there to be called.
+    Without `writes`, and on a hub, no tool that writes is there to be called. Nor, without
+    `commands`, is one that acts through a board.
     """
 
     def __init__(
-        self, place: Place, writes: bool = False, embedder: EmbeddingProvider | None = None
+        self,
+        place: Place,
+        writes: bool = False,
+        embedder: EmbeddingProvider | None = None,
+        commands: bool = False,
     ) -> None:
         self._lock = threading.Lock()  # for the missions' connection; the memory has its own
         writes = writes and not is_hub_url(place)
@@ -40,6 +47,9 @@ class Catalogue:
             self.tools += [
                 self._in_turn(t) for t in mission_tools(storage) if writes or not t.writes
             ]
+            if commands:  # with a connection of their own, since a command may take a while
+                opened.callback((own := open_storage(place)).close)
+                self.tools += command_tools(Logbook(own))
             self._opened = opened.pop_all()
 
     def call(self, name: str, arguments: object = None) -> Answer:

@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..oms.errors import brief
+from ..times import format_time, now_ms
+
 _BACKLOG = 500  # a fast board has this many in flight as a matter of course
 _LOW_HEAP = 8192
+_RECENT_MS = 86_400_000
 _RESETS = {
     "brownout": "Its supply sagged: try a shorter cable or a stronger supply.",
     "watchdog": "Its program hung: look for a sensor call that can block.",
@@ -95,6 +99,10 @@ def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice
         yield _silence(device)
     yield from _delivery(device)
     yield from _health(device)
+    if (crash := device.get("last_crash")) and now_ms() - crash["time_ms"] < _RECENT_MS:
+        text = f"Its program crashed at {format_time(crash['time_ms'])}: {brief(crash['error'])}."
+        action = f"`grainwire device log {device['name']}` has the traceback."
+        yield Advice("warning", "crash", text, action)
     if device["clock"] in _CLOCKS:
         yield Advice("warning", "clock", *_CLOCKS[device["clock"]])
 

@@ -1,7 +1,8 @@
 """How a command reaches the running gateway: a line of JSON each way, on loopback.
 
-It carries what the gateway does not write to disk, such as who is online, and lends serial ports.
-The port and a token are in `gateway.json` in the data folder, which only its owner can read.
+It carries what the gateway does not write to disk, such as who is online. It lends serial ports,
+and takes orders for boards. The port and a token are in `gateway.json` in the data folder, which
+only its owner can read.
 """
 
 import hmac
@@ -11,7 +12,7 @@ import socket
 import socketserver
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,16 @@ from ..store.files import read_versioned, write_versioned
 Answer = dict[str, Any]
 _FILE = "gateway.json"
 _TIMEOUT_S = 5
+_MAX_REQUEST = 4 << 20  # an update is in it
+
+
+class NoGatewayError(GrainwireError):
+    """None runs, or it stopped before it had answered."""
+
+    def __init__(self, folder: Path, was_asked: bool) -> None:
+        why = "stopped before it answered" if was_asked else "is not running: use `grainwire run`"
+        super().__init__(f"the gateway of {folder} {why}")
+        self.was_asked = was_asked
 
 
 class ControlServer:
@@ -35,7 +46,7 @@ class ControlServer:
 
             def handle(self) -> None:
                 with suppress(OSError, ValueError, TypeError, KeyError):
-                    request = json.loads(self.rfile.readline(8192))
+                    request = json.loads(self.rfile.readline(_MAX_REQUEST))
                     if hmac.compare_digest(request["token"], token):
                         with answer(request) as reply:
                             self.wfile.write(json.dumps(reply).encode() + b"\n")
@@ -57,20 +68,36 @@ class ControlServer:
 
 
 @contextmanager
-def asking(folder: Path, **request: str) -> Iterator[Answer | None]:
-    """The gateway's answer, or None if none is running. A lent port is held for the block."""
+def requesting(folder: Path, request: Answer, patience_s: float = 0) -> Iterator[Answer]:
+    """The gateway's answer. It goes on with the request for as long as the block lasts."""
+    was_asked = False
     with socket.socket() as connection:
         try:
             control = read_versioned(folder / _FILE, "control")
-            connection.settimeout(_TIMEOUT_S)
+            connection.settimeout(_TIMEOUT_S + patience_s)
             connection.connect(("127.0.0.1", control["port"]))
-            connection.sendall(json.dumps({"token": control["token"], **request}).encode() + b"\n")
+            line = json.dumps({"token": control["token"], **request}).encode() + b"\n"
+            was_asked = True
+            connection.sendall(line)
             with connection.makefile("rb") as lines:
                 answer = json.loads(lines.readline())
         except (GrainwireError, OSError, TypeError, ValueError):
             answer = None
         # After a kill, the port in the file may have gone to another program.
-        yield answer if isinstance(answer, dict) and "pid" in answer else None
+        if not (isinstance(answer, dict) and "pid" in answer):
+            raise NoGatewayError(folder, was_asked)
+        yield answer
+
+
+@contextmanager
+def asking(folder: Path, **request: str) -> Iterator[Answer | None]:
+    """The gateway's state, or None if none is running. A lent port is held for the block."""
+    with ExitStack() as held:
+        try:
+            answer = held.enter_context(requesting(folder, request))
+        except NoGatewayError:
+            answer = None
+        yield answer
 
 
 def live_state(folder: Path) -> Answer | None:

@@ -21,10 +21,12 @@ from ..links.serial_ports import SerialPorts
 from ..oms.errors import GrainwireError
 from ..store.sqlite.folder import GATEWAY_LOCK, DataFolder
 from .control import Answer, ControlServer
+from .switchboard import Switchboard
 from .upkeep import Upkeep
 
 _TICK_S = 0.1
 _BUSY_S = 0.5  # a longer wait for a locked database counts as trouble, and is retried
+_ORDERS_BUSY_S = 3
 _LAST_COMMITS = 20
 _START_S = 30
 
@@ -107,6 +109,9 @@ class Gateway:
         self._reception = reception = Reception(roster, clock, host.now)
         self._committer = Committer(folder, reception, host.boot_id())
         self._upkeep = Upkeep(folder, reception.clock().mono_ms)
+        orders_folder = stack.enter_context(DataFolder(settings.data, busy_s=_ORDERS_BUSY_S))
+        self._switchboard = Switchboard(orders_folder, reception)
+        stack.callback(self._switchboard.stop)
         if settings.broker:
             from ..links.mqtt import BrokerClient
 
@@ -128,6 +133,10 @@ class Gateway:
 
     @contextmanager
     def _answer(self, request: Answer) -> Iterator[Answer]:
+        if "order" in request:
+            with self._switchboard.answer(request) as answer:
+                yield {"pid": os.getpid(), **answer}
+            return
         lending = self._ports and "lend" in request
         with self._ports.lend(request["lend"]) if self._ports and lending else nullcontext():
             yield self._state()
@@ -142,6 +151,7 @@ class Gateway:
             "clock": "in doubt" if clock.doubt else "trusted" if clock.sure else "unconfirmed",
             "clock_doubt": clock.doubt,
             "rejected": self._reception.rejections(),
+            "updates": self._switchboard.progress(),
             "devices": {
                 device.hex(): {
                     "boot": presence.frame.boot.hex(),

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..ingest.frames import parse_health
 from ..store.devices import Device, Totals
+from ..store.sqlite.folder import DataFolder
 from ..store.storage import Storage
 from ..times import now_ms
 from .control import live_state
@@ -76,5 +77,12 @@ def _device(
         "gaps": [gap._asdict() for gap in storage.boots.gaps(device.id, _GAPS_SHOWN)],
         "restarts": max(0, totals.boots - 1) if is_board else 0,
         "clock": boot and boot.clock,
+        "last_crash": _last_crash(storage, device),
         **(heard or saved),
     }
+
+
+def _last_crash(storage: Storage, device: Device) -> dict[str, Any] | None:
+    """A board's log stays on its own gateway."""
+    line = storage.boards.last_crash(device.id) if isinstance(storage, DataFolder) else None
+    return line and {"time_ms": line.time_ms, "error": line.text.rpartition("\n")[2]}

@@ -21,6 +21,7 @@ class DeviceKey:
         self.secret = secret
         self.frame = self._derive(b"grainlet frame")
         self.ack = self._derive(b"grainlet ack")
+        self.orders = self._derive(b"grainlet orders")
         self.dtls = self._derive(b"grainlet dtls")
         self.password = self._derive(b"grainlet login")[:16].hex()
 
@@ -70,6 +71,19 @@ class Keys(Signer):
 
     def destroy(self, device: bytes) -> None:
         self._path(device).unlink(missing_ok=True)
+
+    def hold(self, order: str, secrets: dict[str, str]) -> None:
+        """Passwords that wait for a board, until `release`."""
+        write_versioned(self._held_path(order), {"secrets": secrets})
+
+    def held(self, order: str) -> dict[str, str]:
+        return dict(read_versioned(self._held_path(order), "secrets") or {})
+
+    def release(self, order: str) -> None:
+        self._held_path(order).unlink(missing_ok=True)
+
+    def _held_path(self, order: str) -> Path:
+        return self.folder / f"order-{order}.json"
 
     def _path(self, device: bytes) -> Path:
         return self.folder / f"device-{device.hex()}.json"

@@ -1,13 +1,16 @@
 """`as_circuitpython.run(path)` runs a program on CPython with CircuitPython 9's modules."""
 
 import atexit
+import builtins
 import errno
 import gc
+import mmap
 import os
 import runpy
 import socket
 import ssl as real_ssl
 import sys
+import threading
 import time
 from types import SimpleNamespace
 
@@ -170,8 +173,56 @@ def _supervisor(on_usb):
     }
 
 
+class Watchdog:
+    """An RP2040's, which waits for 8 seconds at most."""
+
+    def __init__(self):
+        self.__dict__.update(timeout=0, mode=None, _timer=None)
+
+    def __setattr__(self, name, value):
+        if name == "timeout" and value > 8:
+            raise ValueError("timeout must be <= 8")
+        self.__dict__[name] = value
+        self.feed()
+
+    def feed(self):
+        if self._timer:
+            self._timer.cancel()
+        if self.mode:
+            self.__dict__["_timer"] = threading.Timer(self.timeout, _reset, ["WATCHDOG"])
+            self._timer.daemon = True
+            self._timer.start()
+
+
+def _reset(reason="SOFTWARE"):
+    with os.fdopen(os.open("reset", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "w") as file:
+        file.write(reason)
+    os._exit(0)
+
+
+def _nvm():
+    cells = os.open("nvm", os.O_RDWR | os.O_CREAT)
+    os.ftruncate(cells, 4096)
+    return mmap.mmap(cells, 4096)
+
+
+def _show_the_drive():
+    """While a computer has the drive, the board cannot write to it."""
+    real_open = open
+
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only filesystem")
+
+    def read_only(path, mode="r", *rest, **keywords):
+        return real_open(path, mode, *rest, **keywords) if mode[0] == "r" else refuse()
+
+    builtins.open = read_only
+    os.mkdir = os.rename = os.remove = refuse
+
+
 def run(path, lacking=()):
-    """`lacking` names modules that this board has not got, or its `temperature`."""
+    """`lacking` names modules that this board has not got, its `temperature`, or `writing`."""
+    reset = open("reset").read() if os.path.exists("reset") else "BROWNOUT"
     port = Serial() if os.environ.get("STANDIN_PORT") else None
     temperature = None if "temperature" in lacking else 31.5
     reasons = ["POWER_ON", "BROWNOUT", "SOFTWARE", "DEEP_SLEEP_ALARM", "RESET_PIN", "WATCHDOG"]
@@ -183,12 +234,16 @@ def run(path, lacking=()):
         "hashlib": {"new": _new_hash},
         "microcontroller": {
             "ResetReason": SimpleNamespace(**{reason: reason for reason in reasons}),
-            "cpu": SimpleNamespace(reset_reason="BROWNOUT", temperature=temperature),
+            "cpu": SimpleNamespace(reset_reason=reset, temperature=temperature),
+            "nvm": _nvm(),
+            "reset": _reset,
+            "watchdog": Watchdog(),
         },
         "socketpool": {"SocketPool": SocketPool},
         "ssl": {"create_default_context": SSLContext},
         "supervisor": _supervisor(on_usb=port is not None),
         "usb_cdc": {"console": port, "data": None},
+        "watchdog": {"WatchDogMode": SimpleNamespace(RESET="reset")},
         "wifi": {"radio": Radio()},
     }
     runpy.run_path(os.devnull)  # loads what it needs while the real modules are in place
@@ -197,4 +252,6 @@ def run(path, lacking=()):
     gc.mem_free = lambda: 123456
     sys.implementation.name = "circuitpython"
     sys.implementation._machine = "a stand-in"
+    if "writing" in lacking:
+        _show_the_drive()
     runpy.run_path(path)

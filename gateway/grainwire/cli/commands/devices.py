@@ -23,7 +23,7 @@ from ..options import (
     required_folder,
     secret,
 )
-from ..output import print_table, printable, to_json
+from ..output import print_table, printable, say_progress, to_json
 from ..parser import MANY, command, count, option, switch
 from .fleet import hub_url, run_pass
 
@@ -32,6 +32,7 @@ _BOARD = (
     option("--pin FILE", "your mqtts:// broker's own certificate", type=Path),
     option("--ca FILE", "or its CA, for a board that sets its clock", type=Path),
     BROKER_PASSWORD,
+    option("--updates", "whether the board takes updates over its link", choices=("on", "off")),
 )
 _FACTS = (
     option("--place TEXT", "where the device is, in words"),
@@ -48,11 +49,13 @@ def described(options: Namespace, link: str | None) -> Device:
 
 
 def board_settings(options: Namespace, link: str | None) -> enrol.Config:
-    """Wi-Fi, and a login for the user's own broker."""
-    settings = {}
+    """Wi-Fi, updates, and a login for the user's own broker."""
+    settings: enrol.Config = {}
     if options.wifi:
         what = f"the Wi-Fi password of {options.wifi}"
         settings = {"wifi": options.wifi, "wifi_password": secret(what, "GRAINWIRE_WIFI_PASSWORD")}
+    if options.updates:
+        settings["updates"] = options.updates == "on"
     user = parse_broker(link).user if link and link.lower().startswith("mqtt") else None
     password = broker_password(options, user)
     if user and password is not None:
@@ -199,21 +202,13 @@ def device_move(options: Namespace) -> None:
         write_new_key(folder, options, "is on this gateway, with a new key", moved=bool(link))
 
 
-def _say(text: str) -> None:
-    """A line that starts with a carriage return is a counter, shown only on a terminal."""
-    if not text.startswith("\r"):
-        print(printable(text), flush=True)
-    elif sys.stdout.isatty():
-        print(text, end="\r", flush=True)
-
-
 @command(
     "flash",
     "boiler --wifi workshop",
     NAME,
     option("--port PORT", "its serial port (default: the one board on USB)"),
     option("--board", "a folder of boards/, such as pico-w (default: what the board says it is)"),
-    option("--program FILE", "to run as main.py (default: a ready one)", type=Path),
+    option("--program FILE", "to run at its start (default: a ready one)", type=Path),
     switch("--overwrite", "replace your program, or another enrolment"),
     option("--link", "as for device add (default: usb, or this host's broker with --wifi)"),
     option("--drive DIR", "the CIRCUITPY or UF2 drive, if it is not found", type=Path),
@@ -238,4 +233,5 @@ def flash(options: Namespace) -> None:
             settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
         where = (options.port, options.drive, options.board)
         files = (options.program, options.module, options.image)
-        Flash(folder, Request(device, settings, *where, *files, options.wait), _say, allows).run()
+        request = Request(device, settings, *where, *files, options.wait)
+        Flash(folder, request, say_progress, allows).run()

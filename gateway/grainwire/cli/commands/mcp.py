@@ -25,10 +25,12 @@ class _Served(ExitStack):
         self._lock = threading.Lock()
         if options.embedder_url and not options.embedder:
             raise GrainwireError("--embedder-url needs --embedder")
-        if options.allow_writes and isinstance(self._place, str):
-            raise GrainwireError("--allow-writes works on a gateway's own folder, not on a hub")
+        writes = options.allow_writes or options.allow_commands
+        if writes and isinstance(self._place, str):
+            flag = "--allow-writes" if options.allow_writes else "--allow-commands"
+            raise GrainwireError(f"{flag} works on a gateway's own folder, not on a hub")
         self._embedder = embedder_named(options.embedder or "none", options.embedder_url)
-        self._is_waiting = not (has_store(options) or options.allow_writes)
+        self._is_waiting = not (has_store(options) or writes)
         if self._is_waiting:
             print(f"note: there is no store in {self._place} yet", file=sys.stderr)
             empty = self.enter_context(tempfile.TemporaryDirectory(prefix="grainwire-"))
@@ -51,7 +53,8 @@ class _Served(ExitStack):
         if isinstance(self._place, str):
             required_storage(self._options).close()  # refuses a database that is not yet a hub
         embedder = self._embedder if self._options.embedder else embedder_for(self._place)
-        catalogue = Catalogue(self._place, self._options.allow_writes, embedder)
+        writes, commands = self._options.allow_writes, self._options.allow_commands
+        catalogue = Catalogue(self._place, writes, embedder, commands)
         self.catalogue, self._is_waiting = self.enter_context(catalogue), False
 
 
@@ -59,6 +62,7 @@ class _Served(ExitStack):
     "mcp",
     "--data robot --embedder minilm",
     switch("--allow-writes", "also offer the tools that write"),
+    switch("--allow-commands", "also let the model run the boards' commands"),
     option(
         "--embedder MODEL",
         "none, minilm, minilm:FOLDER, ollama:MODEL, openai:MODEL or gemini:MODEL"

@@ -20,7 +20,7 @@ from ...store.api import Store
 from ...store.database import StoreError
 from ...store.opening import is_hub_url
 from ...store.storage import Storage
-from . import devices, grains, monitoring, readings, robot, stream
+from . import boards, devices, grains, monitoring, readings, robot, stream
 from .gate import NEEDS_TOKEN, Gate
 from .openapi import document
 from .operation import JSON, Call, Operation, Refusal, Workers, as_json
@@ -38,6 +38,7 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 MAX_BODY = 2 << 20
 _BODY_S = 15
 _HEAVY_THREADS = 3
+_WAITING_THREADS = 16
 _PROTECTED = ("ERR_INVALIDATION_DENIED", "ERR_EVIDENCE_REQUIRED")
 _log = logging.getLogger(__name__)
 
@@ -66,6 +67,7 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
     """`near` says that only this host can connect."""
     operations = [
         *devices.OPERATIONS,
+        *boards.OPERATIONS,
         *readings.OPERATIONS,
         stream.operation(place),
         *grains.OPERATIONS,
@@ -73,9 +75,10 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
         *monitoring.operations(beside_gateway),
     ]
     quick, heavy = Workers(place, 1), Workers(place, _HEAVY_THREADS)
+    waiting = Workers(place, _WAITING_THREADS)
     paths: dict[str, dict[str, Endpoint]] = {}
     for one in operations:
-        answer = partial(_answer, one, quick if one.quick else heavy)
+        answer = partial(_answer, one, quick if one.quick else waiting if one.waits else heavy)
         paths.setdefault(one.path, {})[one.method] = answer
 
     async def describe(_request: Request) -> Response:
@@ -111,6 +114,8 @@ async def _answer(operation: Operation, workers: Workers, request: Request) -> R
         if operation.streams:
             return await operation.streams(request, given)
         body = await _body(operation, request)
+        if operation.waits and workers.is_busy:  # a command must not be held up past its deadline
+            raise Refusal(503, "too many requests are waiting for boards: try again shortly")
 
         def work(storage: Storage) -> Response:
             assert operation.answer

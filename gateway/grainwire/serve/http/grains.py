@@ -47,7 +47,8 @@ def inspect(call: Call, blob: bytes) -> Json:
         seal = storage.seal_of(call.given["address"])
         grain = read_trusted(storage.readings.upgraded(call.given["address"]) or blob)
         context = grain.fields.get("context")
-        is_reading = isinstance(context, dict) and "gw:device" in context
+        is_a_boards = isinstance(context, dict) and "gw:device" in context
+        is_reading = is_a_boards and grain.fields["type"] != "tool"
         sources = parents(grain.fields) if is_reading else []
         board = store.get_blob(sources[0]) if sources else None
         return _shown(grain) | {

@@ -88,6 +88,7 @@ _DEVICES = {
         seen_ms=_or_null(_TIME),
         uptime_ms=_or_null(_COUNT),
         health=_map(_VALUE) | {"description": "The board's own report: backlog, faults and more"},
+        last_crash=_or_null(_object(time_ms=_TIME, error=_TEXT)),
         advice=_list(named("Advice")),
     ),
     "Devices": _object(devices=_list(named("Device"))),
@@ -114,6 +115,26 @@ _DEVICES = {
         ),
     ),
     "Replay": _object(stored=_COUNT, refused=_COUNT),
+}
+
+_BOARDS = {
+    "Terms": _object(
+        "A number may also have `low` and `high`", type={"enum": ["bool", "int", "float", "str"]}
+    ),
+    "Controls": _object(
+        commands=_map(_map(named("Terms"))),
+        settings=_map({"allOf": [named("Terms"), _object(default={}, value={}, wanted={})]}),
+        wanted_link=_ANY_OBJECT,
+        is_stopped=_TRUTH,
+        is_on_trial=_TRUTH,
+    ),
+    "Outcome": _object(
+        outcome={"enum": ["done", "failed", "not delivered", "unknown", "waiting"]},
+        result={"description": "What the command returned"},
+        reason=_NAME,
+        address=_or_null(_ADDRESS),
+    ),
+    "Log": _object(lines=_list(_object(time_ms=_TIME, kind=_TEXT, text=_TEXT))),
 }
 
 _READINGS = {
@@ -224,6 +245,7 @@ _ROBOT = {
 SCHEMAS = {
     "Error": _object(error=_TEXT, code=_NAME | {"description": "OMS's name for the fault"}),
     **_DEVICES,
+    **_BOARDS,
     **_READINGS,
     **_GRAINS,
     **_ROBOT,

@@ -75,13 +75,13 @@ def text(name: str, description: str, *, required: bool = False) -> Parameter:
     return Parameter(name, description, schema, read, required)
 
 
-def count(name: str, description: str, default: int, most: int) -> Parameter:
+def count(name: str, description: str, default: int, most: int, least: int = 1) -> Parameter:
     def read(given: str) -> int:
-        if not (re.fullmatch(r"[0-9]{1,9}", given) and 1 <= int(given) <= most):
-            raise ValueError(f"a whole number from 1 to {most}")
+        if not (re.fullmatch(r"[0-9]{1,9}", given) and least <= int(given) <= most):
+            raise ValueError(f"a whole number from {least} to {most}")
         return int(given)
 
-    schema = {"type": "integer", "minimum": 1, "maximum": most, "default": default}
+    schema = {"type": "integer", "minimum": least, "maximum": most, "default": default}
     return Parameter(name, description, schema, read)
 
 
@@ -148,6 +148,7 @@ class Operation:
     writes: bool = False
     takes: Mapping[str, Json] = field(default_factory=dict)  # a body's schemas, by media type
     quick: bool = False  # does not queue behind the heavy ones
+    waits: bool = False  # for a board, so no other queues behind it
     streams: Callable[[Request, Json], Awaitable[Response]] | None = None  # in place of `answer`
 
     def read(self, pairs: Iterable[tuple[str, str]]) -> Json:
@@ -185,6 +186,10 @@ class Workers:
         self._turns = asyncio.Semaphore(threads)
         self._own = threading.local()
         self._waiting = 0
+
+    @property
+    def is_busy(self) -> bool:
+        return self._turns.locked()
 
     async def run(
         self, work: Callable[[Storage], Result], request: Request | None = None

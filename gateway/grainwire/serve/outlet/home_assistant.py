@@ -1,15 +1,21 @@
-"""Home Assistant's MQTT discovery: a device for each board, and an entity for each channel."""
+"""Home Assistant's MQTT discovery: a device for each board, with its channels and controls."""
 
 import json
 import time
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from paho.mqtt.client import MQTTMessage
+
 from grainlet import __version__
 
+from ...links.guests import CONTROLS_ROOT as _ROOT
 from ...store.readings.sensor import Reading, Sensor, number
+from ...store.sqlite.folder import DataFolder
 from ...times import now_ms
 from .contacts import Contacts
+from .controls import Controls
 from .messages import HOST, identifier
 from .publisher import Publisher
 
@@ -37,12 +43,12 @@ _BY_TYPE = {
     **{("weight", unit): "weight" for unit in ("g", "kg")},
 }
 _SPELLINGS = {"degC": "°C", "℃": "°C", "ºC": "°C", "degF": "°F", "%RH": "%", "lux": "lx"}
-_ROOT = "grainwire-ha"
 _FRESH_MS = 60_000  # a state has no time of its own, so an older value would be a lie
 _STATE_INTERVAL_S = 1
 _SUBSCRIBING_S = 2  # Home Assistant listens for an entity's state only once it has made it
 _MAX_STATE = 255
 _MAX_ENTITIES = 200  # of a device
+_MAX_PAYLOAD = 1024
 
 
 def entity(sensor: Sensor, channel: str, numeric: bool) -> dict[str, Any]:
@@ -64,22 +70,34 @@ class _Board:
     entities: dict[str, dict[str, Any]] = field(default_factory=dict)
     states: dict[str, tuple[int, str]] = field(default_factory=dict)  # the time, and the text
     unsent: set[str] = field(default_factory=set)
+    controls: dict[str, dict[str, Any]] = field(default_factory=dict)  # their entities
+    shown: dict[str, str] = field(default_factory=dict)  # their states, as last published
     announced: bool = False
     online: bool | None = None  # as last published
     repeat_at: float | None = None
 
 
 class HomeAssistant:
-    def __init__(self, contacts: Contacts, publisher: Publisher, prefix: str, did: str) -> None:
+    def __init__(
+        self, folder: DataFolder, contacts: Contacts, publisher: Publisher, prefix: str
+    ) -> None:
+        self._folder = folder
         self._contacts, self._publisher, self._prefix = contacts, publisher, prefix
-        self._gateway = f"grainwire-{did[-8:]}"
+        self._gateway = f"grainwire-{folder.keys.gateway_did[-8:]}"
         self._boards: dict[str, _Board] = {}  # the host's own sensors are under ""
         self._removed: set[str] = set()
+        self._controls: dict[str, Controls] = {}
+        self._operations: deque[tuple[MQTTMessage, float]] = deque(maxlen=256)
         self._births = 0
         self._greeted: tuple[int, int] | None = None
         self._states_at = 0.0
         publisher.will = (f"{_ROOT}/{self._gateway}/online", "offline")
         publisher.listeners[f"{prefix}/status"] = self._on_status
+        publisher.listeners[f"{_ROOT}/+/+/set"] = self._on_set
+
+    def stop(self) -> None:
+        for controls in self._controls.values():
+            controls.close()
 
     def step(self) -> None:
         if self._greeted is None:
@@ -88,6 +106,8 @@ class HomeAssistant:
             self._greeted = (0, 0)
         for reading in self._contacts.readings:
             self._note(reading)
+        while self._operations:
+            self._operate(*self._operations.popleft())
         if not self._publisher.room():
             return
         if self._greeted != (greeting := (self._publisher.connections, self._births)):
@@ -102,12 +122,40 @@ class HomeAssistant:
         due = time.monotonic() >= self._states_at
         if due:
             self._states_at = time.monotonic() + _STATE_INTERVAL_S
+            for device, name in self._contacts.enrolled.items():
+                self._note_controls(bytes.fromhex(device), name)
         for name, board in self._boards.items():
             if due or not board.announced:
                 self._send(name, board)
 
-    def _on_status(self, payload: bytes) -> None:
-        self._births += payload == b"online"
+    def _on_status(self, message: MQTTMessage) -> None:
+        self._births += message.payload == b"online"
+
+    def _on_set(self, message: MQTTMessage) -> None:
+        if not message.retain:  # or the pump would run again at each connection
+            self._operations.append((message, time.monotonic()))
+
+    def _operate(self, message: MQTTMessage, heard_at: float) -> None:
+        _, board_id, key, _ = message.topic.split("/")
+        payload = message.payload[:_MAX_PAYLOAD].decode(errors="replace")
+        for name, controls in self._controls.items():
+            if self._id(name) == board_id:
+                controls.operate(key, payload, heard_at)
+
+    def _note_controls(self, device: bytes, name: str) -> None:
+        if name not in self._controls:
+            self._controls[name] = Controls(self._folder, name)
+        self._controls[name].refresh(device)
+        board = self._boards.setdefault(name, _Board(self._id(name)))
+        # An entity with nothing but its platform is how Home Assistant is told to remove it.
+        entities = {key: {"platform": one["platform"]} for key, one in board.controls.items()}
+        for key, control in self._controls[name].by_key.items():
+            topics = {"command_topic": f"{_ROOT}/{board.id}/{key}/set"}
+            if control.terms:
+                topics["state_topic"] = f"{_ROOT}/{board.id}/{key}/state"
+            entities[key] = control.entity() | topics | {"unique_id": f"{board.id}_{key}"}
+        if entities != board.controls:
+            board.controls, board.announced = entities, False
 
     def _note(self, reading: Reading) -> None:
         sensor = reading.sensor
@@ -139,7 +187,7 @@ class HomeAssistant:
 
     def _send(self, name: str, board: _Board) -> None:
         publish, now = self._publisher.publish, time.monotonic()
-        if not board.entities:
+        if not (board.entities or board.controls):
             return
         if not board.announced:
             publish(
@@ -147,7 +195,7 @@ class HomeAssistant:
             )
             board.announced, board.repeat_at = True, now + _SUBSCRIBING_S
         elif board.repeat_at and now >= board.repeat_at:
-            board.unsent, board.repeat_at = set(board.states), None
+            board.unsent, board.shown, board.repeat_at = set(board.states), {}, None
         if board.online != (online := self._contacts.is_online(name)):
             board.online = online
             publish(f"{_ROOT}/{board.id}/online", "online" if online else "offline", retain=True)
@@ -156,6 +204,10 @@ class HomeAssistant:
             if abs(now_ms() - time_ms) <= _FRESH_MS:
                 publish(f"{_ROOT}/{board.id}/{key}/state", text)
         board.unsent.clear()
+        for key, text in self._controls[name].states.items() if name in self._controls else ():
+            if board.shown.get(key) != text:
+                board.shown[key] = text
+                publish(f"{_ROOT}/{board.id}/{key}/state", text)
 
     def _config(self, name: str, board: _Board) -> dict[str, Any]:
         return {
@@ -176,11 +228,14 @@ class HomeAssistant:
                     "state_topic": f"{_ROOT}/{board.id}/{key}/state",
                 }
                 for key, described in board.entities.items()
-            },
+            }
+            | board.controls,
         }
 
     def _remove(self, name: str) -> None:
         self._boards.pop(name, None)
+        if controls := self._controls.pop(name, None):
+            controls.close()
         self._removed.add(name)
         for topic in (self._config_topic(self._id(name)), f"{_ROOT}/{self._id(name)}/online"):
             self._publisher.publish(topic, "", retain=True)

@@ -76,8 +76,9 @@ class Outlets:
             steps[rules.judge] = 0.15
             steps[rules.step] = math.inf
         if self._discovery:
-            did = folder.keys.gateway_did
-            steps[HomeAssistant(contacts, publisher, self._discovery, did).step] = math.inf
+            home = HomeAssistant(folder, contacts, publisher, self._discovery)
+            stack.callback(home.stop)
+            steps[home.step] = math.inf
         if self._topics:
             pace = _PACE if settings.broker else _EMBEDDED_PACE
             steps[JsonTopics(folder, publisher, self._topics, pace).step] = 0.05

@@ -28,7 +28,7 @@ class Publisher:
     def __init__(self, settings: Settings, keys: Keys) -> None:
         self.connections = 0  # a broker that has restarted may have forgotten what it retained
         self.will: tuple[str, str] | None = None
-        self.listeners: dict[str, Callable[[bytes], None]] = {}  # by topic
+        self.listeners: dict[str, Callable[[paho.MQTTMessage], None]] = {}  # by topic filter
         self._settings, self._keys = settings, keys
         self._client: paho.Client | None = None
         self._connected = False
@@ -121,8 +121,9 @@ class Publisher:
         self._sent += 1
 
     def _on_message(self, _client: Any, _user: Any, message: paho.MQTTMessage) -> None:
-        if listener := self.listeners.get(message.topic):
-            listener(bytes(message.payload))
+        for wanted, listener in self.listeners.items():
+            if paho.topic_matches_sub(wanted, message.topic):
+                listener(message)
 
     def _report(self, trouble: str) -> None:
         if trouble != self._trouble:

@@ -17,6 +17,7 @@ from ..vault import FileVault
 from . import verify
 from .addresses import Addresses
 from .audit import LocalAudit
+from .boards import LocalBoards
 from .connection import LocalDatabase
 from .devices import LocalBoots, LocalDevices, LocalQuarantine
 from .erasure import LocalShredder
@@ -71,6 +72,7 @@ class DataFolder(Storage):
         self.settings = Settings(database, audit)
         self.devices = LocalDevices(database, self.keys, audit)
         self.boots = LocalBoots(database)
+        self.boards = LocalBoards(database)
         self.quarantine = LocalQuarantine(database)
         self.segments = LocalSegments(database, Addresses(database), audit)
         self.grains = grains = LocalGrains(database, audit, self.vault)

@@ -1,0 +1,249 @@
+"""The actions of `device` that talk back to a board."""
+
+import getpass
+import json
+import os
+import sys
+import time
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...downlink import settings
+from ...downlink.declarations import NOTHING, Terms, arguments_in_words, in_words, listening_device
+from ...downlink.records import DONE
+from ...links.address import parse_broker
+from ...oms.errors import GrainwireError, brief
+from ...provision import enrol
+from ...service import ordering
+from ...service.control import live_state
+from ...store.sqlite.boards import LogLine, Order
+from ...store.sqlite.folder import DataFolder
+from ...times import format_time
+from ..options import AS_JSON, NAME, required_folder, secret
+from ..output import print_table, printable, say_progress, to_json
+from ..parser import MANY, command, count, option, seconds, switch
+
+_OF_THE_LINK = ("wifi", "wifi_password", "link", "key", "user", "password", "pin", "ca")
+_SETTING_WAIT_S, _LINK_WAIT_S = 10, 90
+_TRIALS_S = range(6, 3601)
+
+
+def _asked_by() -> str:
+    try:
+        return f"{getpass.getuser()} on the command line"
+    except (KeyError, OSError):  # as in a container whose user has no name
+        return f"user {os.getuid()} on the command line"
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise GrainwireError(f"write NAME=VALUE with no space around the =, not {brief(word)}")
+        if name in pairs:
+            raise GrainwireError(f"{brief(name)} is given twice")
+        pairs[name] = text
+    return pairs
+
+
+def _values(pairs: dict[str, str], declared: dict[str, Terms]) -> dict[str, Any]:
+    """JSON, or else text. Where the board has declared text, 12 and true are text too."""
+    values: dict[str, Any] = dict(pairs)
+    for name, text in pairs.items():
+        with suppress(ValueError, RecursionError):
+            value = json.loads(text, parse_constant=str)
+            if isinstance(value, str) or declared.get(name, {}).get("type") != "str":
+                values[name] = value
+    return values
+
+
+@command("device show", "greenhouse", NAME, AS_JSON)
+def device_show(options: Namespace) -> None:
+    """Show a board's commands, and its settings as confirmed and as wanted."""
+    with required_folder(options) as folder:
+        offered = settings.offered(folder, listening_device(folder, options.name))
+    if options.json:
+        print(to_json(offered, indent=2))
+        return
+    rows: list[tuple[object, ...]] = [
+        (name, _shown(one["value"]), _shown(one["wanted"]), in_words(one))
+        for name, one in offered["settings"].items()
+    ]
+    rows += [(name, None, value, None) for name, value in offered["wanted_link"].items() if value]
+    if rows:
+        print_table(("setting", "confirmed", "wanted", "takes"), rows)
+    commands = [(name, arguments_in_words(one)) for name, one in offered["commands"].items()]
+    if commands:
+        print(end="\n" if rows else "")
+        print_table(("command", "arguments"), commands)
+    if not (rows or commands):
+        print(f"{options.name} has declared no command and no setting")
+    if offered["is_stopped"]:
+        print(f"its program has crashed: `grainwire device log {options.name}` says why")
+    if offered["is_on_trial"]:
+        print("an update is on trial")
+
+
+def _shown(value: object) -> str | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False)
+
+
+@command(
+    "device call",
+    "greenhouse pump seconds=30",
+    NAME,
+    option("called COMMAND"),
+    option("arguments ARG=VALUE", "a value is JSON, or else text", nargs="*"),
+    option(
+        "--timeout SECONDS",
+        f"after which it will not be run (default: {ordering.DEFAULT_TIMEOUT_S})",
+        type=seconds,
+        default=ordering.DEFAULT_TIMEOUT_S,
+    ),
+)
+def device_call(options: Namespace) -> None:
+    """Run a command on a board, and print its result as JSON."""
+    with required_folder(options) as folder:
+        description = folder.boards.description(listening_device(folder, options.name).id)
+    declared = (description or NOTHING)["commands"].get(options.called, {})
+    arguments = _values(_pairs(options.arguments), declared)
+    ending = ordering.call(
+        folder.path, options.name, options.called, arguments, options.timeout, _asked_by()
+    )
+    print(to_json(ending.unwrap()))
+
+
+@command(
+    "device set",
+    "greenhouse interval_s=300",
+    NAME,
+    option("values KEY=VALUE", "a declared setting, wifi=SSID, link=LINK or key=new", nargs="+"),
+    option(
+        "--wait SECONDS",
+        f"for the board (default: {_SETTING_WAIT_S}, or {_LINK_WAIT_S} for its link);"
+        " 0 leaves it for the next contact",
+        type=count,
+    ),
+)
+def device_set(options: Namespace) -> None:
+    """Change a board's settings, or its Wi-Fi, link or key."""
+    name, pairs = options.name, _pairs(options.values)
+    of_link = {key: pairs.pop(key) for key in _OF_THE_LINK if key in pairs}
+    with required_folder(options) as folder:
+        orders = _wanted(folder, name, pairs, of_link)
+        usual_s = _LINK_WAIT_S if of_link else _SETTING_WAIT_S
+        wait_s = usual_s if options.wait is None else options.wait
+        if not wait_s:
+            print(f"{name} gets it at its next contact")
+            return
+        deadline = time.monotonic() + wait_s
+        for order in orders:
+            ending = settings.awaited(folder, order, deadline - time.monotonic())
+            if ending is None:
+                why = f"{name} has not answered" if live_state(folder.path) else "no gateway runs"
+                raise GrainwireError(
+                    f"{why}: the change is kept, and delivered at the next contact"
+                )
+            if ending.outcome != DONE:
+                raise GrainwireError(f"{name} has not confirmed it: {ending.reason}")
+    print(f"{name} has confirmed it")
+
+
+def _wanted(
+    folder: DataFolder, name: str, pairs: dict[str, str], of_link: dict[str, str]
+) -> list[Order]:
+    description = folder.boards.description(listening_device(folder, name).id) or NOTHING
+    new_key = "key" in of_link
+    if of_link.pop("key", "new") != "new":
+        raise GrainwireError("the gateway makes a board's key: write key=new")
+    changes = enrol.link_changes(folder, name, _with_passwords(of_link))
+    orders = []
+    with folder.writing.transaction():
+        if pairs:
+            values = _values(pairs, description["settings"])
+            orders.append(settings.want_settings(folder, name, values, _asked_by()))
+        if changes or new_key:
+            orders.append(settings.want_link(folder, name, changes, new_key, _asked_by()))
+    return orders
+
+
+def _with_passwords(given: dict[str, str]) -> dict[str, str]:
+    given = dict(given)
+    if "wifi" in given and "wifi_password" not in given:
+        what = f"the Wi-Fi password of {given['wifi']}"
+        given["wifi_password"] = secret(what, "GRAINWIRE_WIFI_PASSWORD")
+    is_mqtt = given.get("link", "").lower().startswith("mqtt")
+    user = given.get("user") or (is_mqtt and parse_broker(given["link"]).user)
+    if user and "password" not in given:
+        given["password"] = secret(f"the broker's password for {user}", "GRAINWIRE_BROKER_PASSWORD")
+    return given
+
+
+@command(
+    "device update",
+    "bed-1 bed-2 --program greenhouse.py",
+    option("names NAME", "one after another, stopping at the first failure", nargs="+"),
+    option("--program FILE", "the board's new program", type=Path),
+    option("--module FILE", "a module that it imports; may be repeated", type=Path, **MANY),
+    option("--wait SECONDS", "for each board (default: 600)", type=seconds, default=600),
+    option(
+        "--trial SECONDS",
+        "in which it must reach the gateway (default: 60)",
+        type=count,
+        default=60,
+    ),
+)
+def device_update(options: Namespace) -> None:
+    """Send boards a program, modules and this grainlet, over their links."""
+    from ...provision.update import Update, update_board
+
+    if options.trial not in _TRIALS_S:
+        raise GrainwireError(f"a trial takes {_TRIALS_S[0]} to {_TRIALS_S[-1]} seconds")
+    update = Update(options.program, options.module, options.trial)
+    names = list(dict.fromkeys(options.names))
+    with required_folder(options) as folder:
+        for name in names:
+            listening_device(folder, name)
+        for at, name in enumerate(names, start=1):
+            try:
+                update_board(folder, name, update, options.wait, _asked_by(), say_progress)
+            except GrainwireError:
+                if names[at:]:
+                    print(f"not tried: {', '.join(names[at:])}", file=sys.stderr)
+                raise
+
+
+@command(
+    "device log",
+    "greenhouse --follow",
+    NAME,
+    switch("--follow", "go on printing lines as they come"),
+    switch("--json", "as lines of JSON"),
+)
+def device_log(options: Namespace) -> None:
+    """Print what a board has logged, and the tracebacks of its crashes."""
+    with required_folder(options) as folder:
+        device = folder.devices.named(options.name)
+        after = 0
+        while True:
+            for number, line in folder.boards.lines(device.id, after):
+                _print_line(line, options.json)
+                after = number
+            if not options.follow:
+                break
+            time.sleep(0.25)
+        if not after:
+            listening_device(folder, options.name)
+            print(f"note: {options.name} has logged nothing", file=sys.stderr)
+
+
+def _print_line(line: LogLine, as_json: bool) -> None:
+    moment = format_time(line.time_ms)
+    if as_json:
+        print(to_json({"time": moment, "kind": line.kind, "text": line.text}), flush=True)
+    else:  # indented, so that no text can pass for a line of its own
+        text = "\n    ".join(map(printable, line.text.split("\n")))
+        print(f"{moment}  {'' if line.kind == 'log' else line.kind + ': '}{text}", flush=True)

@@ -1,0 +1,1 @@
+"""Talking back to boards: commands, settings, logs and updates, as state machines."""

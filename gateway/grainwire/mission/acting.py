@@ -1,0 +1,87 @@
+"""A robot has a board run a command, unless one of its safety rules forbids that."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..downlink import settings
+from ..downlink.declarations import arguments_in_words
+from ..downlink.records import COMMAND, REFUSED, Outcome, call_fields, result_fields
+from ..oms.errors import brief
+from ..service import ordering
+from ..store.opening import own_folder
+from ..store.sqlite.boards import Order
+from ..tools import Answer, Tool, parameter, schema
+from .logbook import Logbook, plain
+from .records import provenance
+from .rules import limits_on
+
+_ON_A_HUB = "a board takes commands from its own gateway, not from a hub"
+
+
+def call(
+    log: Logbook,
+    device: str,
+    command: str,
+    arguments: Mapping[str, Any],
+    timeout: float,
+    asked_by: str | None = None,
+) -> Outcome:
+    given, asked_by = plain(arguments), asked_by or log.name
+    ordering.check_call(command, given, timeout)
+    with log.reading() as storage:
+        folder = own_folder(storage, _ON_A_HUB)
+        board = folder.devices.named(device)
+    for rule, limit in limits_on(log, given):
+        if not limit.is_met_by(given[limit.metric]):
+            reason = f"{limit.metric} = {brief(given[limit.metric])} breaks the rule {rule.text!r}"
+            ending = Outcome(REFUSED, reason=f"{reason} ({limit})")
+            with log.writing():
+                asked = log.write(call_fields(device, COMMAND, command, given, asked_by))
+                order = Order(
+                    asked.fields["tool_call_id"], board.id, COMMAND, command, {}, asked.address
+                )
+                because = {"provenance_chain": provenance("observed", rule.address)}
+                refusal = log.write(result_fields(device, order, ending) | because)
+            return ending._replace(address=refusal.address)
+    return ordering.call(folder.path, device, command, given, timeout, asked_by)
+
+
+def command_tools(log: Logbook) -> list[Tool]:
+    """For a language model. Every safety rule in the store binds it."""
+
+    def list_commands(_given: dict[str, Any]) -> Answer:
+        with log.reading() as storage:
+            folder = own_folder(storage, _ON_A_HUB)
+            active = [device for device in folder.devices.all() if device.revoked_ms is None]
+            offered = {one.name: settings.offered(folder, one)["commands"] for one in active}
+        lines = [
+            f"{device}: {command}({arguments_in_words(arguments)})"
+            for device, commands in offered.items()
+            for command, arguments in commands.items()
+        ]
+        return Answer("\n".join(lines) or "No board has declared a command.", {"devices": offered})
+
+    def call_command(given: dict[str, Any]) -> Answer:
+        named = (given["device"], given["command"], given["arguments"] or {})
+        ending = call(log, *named, given["timeout"], "a language model, over MCP")
+        return Answer(f"done: {json.dumps(ending.unwrap())}", ending._asdict())
+
+    calling = schema(
+        "device",
+        "command",
+        device=parameter("string", "The board's name"),
+        command=parameter("string", "One of those that list_commands gives"),
+        arguments=parameter("object", "The command's arguments, by name"),
+        timeout=parameter(
+            "number", "Seconds, after which it will not be run", default=10, minimum=1, maximum=60
+        ),
+    )
+    about = (
+        "Run a command on a board. It acts on the real world, at most once. If the outcome is"
+        " unknown, it may have run: check before you call it again."
+    )
+    return [
+        Tool("list_commands", "List the commands that boards offer.", schema(), list_commands),
+        Tool("call_command", about, calling, call_command, writes=True),
+    ]
