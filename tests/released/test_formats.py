@@ -102,6 +102,11 @@ def test_the_board_with_its_spool_and_the_gateway_with_its_settings(frozen, site
     site.board(config, counting(30, first=370), env=paths).finish()
     assert site.values("--observer", "n") == list(range(400))
     assert "the store is whole" in site.cli("verify")
+    if firmware == "released":
+        name = json.loads(config.read_text())["name"]
+        for action, *words in (("call", "pump"), ("set", "interval_s=5"), ("update",)):
+            said = site.refusal("device", action, name, *words)
+            assert f"flash it once by cable, with `grainwire flash {name}`" in said
 
 
 @pytest.mark.parametrize("link", ["embedded", "serial"])
@@ -110,7 +115,11 @@ def test_todays_firmware_with_the_released_gateway(frozen, older, site, link):
     view, options = site.link(link)
     config.write_text(json.dumps(json.loads(config.read_text()) | {"link": view}))
     gateway = site.gateway(*options, "--listen", f"127.0.0.1:{site.port}", env=older)
-    site.board(config, counting(30, first=370)).finish()
+    declaring = """
+        node.setting("interval_s", 60)
+        node.command("pump")(print)
+        node.log("a line that this gateway never fetches")"""
+    site.board(config, declaring + counting(30, first=370)).finish()
     gateway.stop()
     assert site.values("--observer", "n") == list(range(400))
 

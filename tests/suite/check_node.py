@@ -3,6 +3,7 @@ from binascii import unhexlify
 
 from rig import (
     DEVICE,
+    KEY,
     OFFSET,
     Board,
     Frame,
@@ -20,6 +21,7 @@ from rig import (
 
 import grainlet
 from grainlet._runtime import load, system
+from grainlet._sha256 import derive
 
 
 def check_the_golden_conversation():
@@ -52,7 +54,8 @@ def check_the_golden_conversation():
             # Health has since grown by four bytes, as the format allows.
             was = unhexlify(step["frame"])
             frame = was[:44] + b"\x1d" + was[45:70] + bytes(4) + was[70:-32]
-            assert wire.sent.pop()[:-32] == frame, step["name"]
+            tag = derive(derive(KEY, b"grainlet frame"), frame)
+            assert wire.sent.pop() == frame + tag, step["name"]
             if step["ack"]:
                 wire.acks.append(unhexlify(step["ack"]))
     finally:

@@ -4,6 +4,7 @@ import gc
 import sys
 
 MODULES = ("encoder", "streams", "hashing", "ccm", "node", "slow_hashing", "spool", "parsers")
+MODULES += ("orders",)
 
 
 def main(vectors, modules=MODULES):

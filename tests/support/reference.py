@@ -102,3 +102,22 @@ def ack(key, device, boot, echo, time=NO_SYNC, run_boot=bytes(8), until=0, resen
         ">BBB8s8sQ17s8sQ", 1, 0x81, resend, device, boot, echo, time, run_boot, until
     )
     return _tagged(key, b"grainlet ack", head + wanted)
+
+
+def _crypted(key, nonce, data):
+    cipher = hmac.digest(key, b"grainlet orders", "sha256")
+    return bytes(
+        byte ^ hmac.digest(cipher, nonce + bytes([at // 32]), "sha256")[at % 32]
+        for at, byte in enumerate(data)
+    )
+
+
+def order(key, ticket, turn, number, kind, part, content):
+    head = struct.pack(">BB8s8sIBB", 1, 0x82, ticket, turn, number, kind, part)
+    return _tagged(key, b"grainlet ack", head + _crypted(key, b"down" + ticket, content))
+
+
+def reply(key, ticket, turn, number, status, answer):
+    """The body of its frame."""
+    head = struct.pack(">8s8sIB", ticket, turn, number, status)
+    return head + _crypted(key, b"up" + ticket, answer)
