@@ -12,6 +12,7 @@ import pytest
 import serial
 
 from processes import free_port
+from support.beds import GREENHOUSE, greenhouse
 from support.chip import new_pico
 from support.needs import ROOT, program
 from support.site import STANDINS, wait_for
@@ -183,6 +184,36 @@ def test_a_sleep_that_is_cut_short_starts_a_new_boot_with_the_right_time(site, w
     grains = readings(site, 2)[:2]
     assert of(grains, "seq") == ["0", "0"] and len(set(of(grains, "boot"))) == 2
     assert 0 < time.time() - grains[1]["created_at"] / 1000 < 60
+
+
+@pytest.mark.parametrize("link", ["usb", "uart:0"])
+def test_a_command_a_setting_and_a_crash(site, link):
+    pico = new_pico(site)
+    site.gateway("--serial", pico.usb, "--serial", pico.uart)
+    crashing = "node.setting('interval_s', 60, low=1, high=3600).value == 13 and 1 / 0"
+    flash(site, pico, "--link", link, program=greenhouse(crashing))
+    assert json.loads(site.cli("device", "call", "b", "pump", "seconds=9")) == {"litres": 4.5}
+    site.cli("device", "set", "b", "interval_s=13", "label=Grün")
+    pico.cut_power()
+    pico.power_on()
+    wait_for(lambda: "ZeroDivisionError" in site.cli("device", "log", "b"))
+    site.cli("device", "set", "b", "interval_s=14")
+    wait_for(lambda: "stopped" not in json.loads(site.cli("device", "show", "b", "--json")))
+    assert json.loads(site.cli("device", "call", "b", "report")) == [1, 14, "Grün", False]
+
+
+def test_an_update_that_hangs_is_taken_back_and_the_next_one_runs(site):
+    pico = new_pico(site)
+    site.gateway("--serial", pico.usb)
+    flash(site, pico, program=GREENHOUSE)
+    new = site.path / "new.py"
+    update = ("device", "update", "b", "--program", new, "--trial", 8)
+    new.write_text(greenhouse("while True: pass"))
+    assert "the board went back, since it hung" in site.run(*update).stderr
+    new.write_text(greenhouse("VERSION = 2"))
+    site.cli(*update)
+    assert json.loads(site.cli("device", "call", "b", "report"))[0] == 2
+    assert_healthy(site)
 
 
 def test_the_demo_sets_up_a_pico_whose_readings_reach_the_page(site):

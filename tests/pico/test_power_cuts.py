@@ -24,3 +24,9 @@ def test_a_cut_in_an_upgrade_leaves_a_board_that_delivers(tmp_path):
         cuts.check_upgrade(job, number, again=False)
     for number in (*job.sample(1), len(job.operations) - 30):
         cuts.check_upgrade(job, number)
+
+
+def test_a_cut_in_an_update_leaves_a_board_that_delivers_and_takes_the_next(tmp_path):
+    program("pico")
+    job = cuts.updating(tmp_path)
+    cuts.check_update(job, *job.sample(1))

@@ -44,6 +44,7 @@ def demo(command, micropython, cwd):
         [command, "demo", "--seconds", "1"], env=environment, cwd=cwd, text=True
     )
     assert "4 readings recorded, 4 stored" in output and "sensor_read" in output
+    assert "its pump, which cools it for 2 s: done" in output
     return output
 
 

@@ -11,7 +11,7 @@ from . import report, size_option
 
 _NAMES = (
     *("pico", "encoding", "board", "wire", "ingest", "storage"),
-    *("scale", "gateway", "latency", "link", "footprint"),
+    *("scale", "gateway", "latency", "commands", "link", "footprint"),
 )
 
 

@@ -6,19 +6,27 @@ Where a tag guards a parser, the target adds a right one, so that the bytes get 
 import hashlib
 import hmac
 import json
+import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import grainlet
 import programs
-from grainlet import _dtls, _handshake, _mqtt, _node, _packets, _reader  # noqa: F401  # to be instrumented
-from grainwire import GrainError
+from grainlet import _dtls, _handshake, _mqtt, _node, _orders, _packets, _reader, _relink, _update  # noqa: F401  # to be instrumented  # noqa: F401
+from grainwire import GrainError, GrainwireError
+from grainwire.downlink.declarations import read_description
+from grainwire.downlink.jobs import RefusedError, parsed
+from grainwire.downlink.logs import read_lines
+from grainwire.downlink.messages import Envelope, Kind, open_reply, seal
+from grainwire.downlink.updates import Parcel
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import Committer
+from grainwire.ingest.frames import FrameError, parse_frame
 from grainwire.ingest.reception import Reception
 from grainwire.ingest.roster import Roster
 from grainwire.ingest.verification import Accepted, verify_whole
@@ -26,10 +34,12 @@ from grainwire.links import packets
 from grainwire.links.dtls import DtlsServer
 from grainwire.oms.grain import decode
 from grainwire.provision.enrol import config_bytes, configuration
+from grainwire.provision.update import _read_survey
 from grainwire.store.devices import Device
 from grainwire.store.filter import Filter
 from grainwire.store.keys import DeviceKey
 from grainwire.store.sqlite.folder import DataFolder
+from pico.board import RUNTIME
 
 Target = tuple[Callable[[bytes], None], list[bytes]]
 
@@ -48,6 +58,15 @@ _DEVICE = Device(bytes.fromhex(_GOLDEN["device"]), "b", "mqtt://127.0.0.1:1")
 
 def _untagged(side: str) -> list[bytes]:
     return [bytes.fromhex(step[side])[:-32] for step in _GOLDEN["exchange"] if step[side]]
+
+
+def _store() -> DataFolder:
+    path = Path(_SCRATCH.name)
+    (path / "keys").mkdir()
+    folder = DataFolder(path, file=":memory:")
+    folder.devices.add(_DEVICE)
+    folder.keys.save(_DEVICE.id, [_KEY])
+    return folder
 
 
 class _Bytes:
@@ -94,11 +113,7 @@ def grain() -> Target:
 
 def frame() -> Target:
     """Through to the store, which must stay whole."""
-    path = Path(_SCRATCH.name)
-    (path / "keys").mkdir()
-    folder = DataFolder(path, file=":memory:")
-    folder.devices.add(_DEVICE)
-    folder.keys.save(_DEVICE.id, [_KEY])
+    folder = _store()
     roster = Roster(folder.devices, folder.keys)
 
     def target(data: bytes) -> None:
@@ -191,6 +206,74 @@ def ack() -> Target:
     return target, [_NEXT.join(_untagged("ack"))]
 
 
+def order() -> Target:
+    """A message is a kind, a part and the content. None may stop the board, or pass a bound."""
+    config = config_bytes(configuration(_DEVICE, _KEY, {"spool_kb": 0, "ring": 1}))
+
+    def target(data: bytes) -> None:
+        with tempfile.TemporaryDirectory(dir=_SCRATCH.name) as flash:
+            os.chdir(flash)  # an update writes to the board's folder
+            Path("grainlet.json").write_bytes(config)
+            Path("main.py").touch()
+            node = grainlet.Node()
+            pumped: list[int] = []
+            interval = node.setting("interval_s", 60, low=1, high=3600)
+            node.command("pump", seconds=(1, 600))(lambda seconds: pumped.append(seconds))
+            node.log("a line")
+            orders = node._obeying()
+            orders._turn = b"one turn"
+            for number, message in enumerate(data.split(_NEXT)[:20], start=1):
+                _, part, *content = message.ljust(2, b"\0")[:130]
+                kind = Kind((message or b"\0")[0] % len(Kind))
+                sent = Envelope(
+                    bytes([number]) * 8, orders._turn, number, kind, part, bytes(content)
+                )
+                for _ in orders._answering(seal(sent, _KEY)):
+                    pass
+                assert open_reply(node._session.reply, _KEY).number == number
+            assert all(type(seconds) is int and 1 <= seconds <= 600 for seconds in pumped)
+            assert type(interval.value) is int and 1 <= interval.value <= 3600
+
+    golden = [step["order"] for step in _vectors("orders")["exchange"]]
+    calls = [bytes((one["kind"], one["part"])) + one["content"].encode() for one in golden]
+    plan = json.dumps(Parcel({"grainlet_main.py": b"pass"}, 6).plan("1")).encode()
+    update = [b"\x07", b"\0\0" + plan[:128], b"\x08\x01" + plan[128:], b"\x09\0pass", b"\x0a"]
+    relink = b'\x06\0["1",{"link":"mqtt://127.0.0.1:2"}]'
+    return target, [_NEXT.join(calls), _NEXT.join(update), relink, b"\x02" + _NEXT + b"\x01"]
+
+
+def reply() -> Target:
+    """As a reply's body, and as each answer that the gateway reads and keeps."""
+    folder = _store()
+    hello = parse_frame(bytes.fromhex(_GOLDEN["exchange"][0]["frame"]))
+
+    def target(data: bytes) -> None:
+        with suppress(FrameError):
+            open_reply(data, _KEY)
+        folder.database.run("BEGIN")
+        with suppress(RefusedError):
+            description = read_description(parsed(data))
+            folder.boards.describe(_DEVICE.id, 1, description)
+            assert folder.boards.description(_DEVICE.id) == description
+        with suppress(RefusedError):
+            folder.boards.add_lines(_DEVICE.id, read_lines(parsed(data), hello))
+        with suppress(GrainwireError):
+            _read_survey(parsed(data))
+        folder.database.run("ROLLBACK")
+
+    terms = {"type": "int", "low": 1, "high": 600}
+    description = {
+        "settings": {"interval_s": terms | {"default": 60, "value": 5}},
+        "commands": {"pump": {"seconds": terms}},
+        "update": {"id": "1", "phase": "failed", "reason": "it hung"},
+    }
+    lines = [[_GOLDEN["boot"], 5, 1, None, "log", "a line"], ["0" * 16, 9, 2, 7, "dropped", "3"]]
+    survey = asdict(RUNTIME) | {"home": "lib/grainlet", "build": "1"}
+    bodies = [bytes.fromhex(step["reply"]["hex"]) for step in _vectors("orders")["exchange"]]
+    answers = (description, lines, survey)
+    return target, [*bodies, *(json.dumps(answer).encode() for answer in answers)]
+
+
 class _Sent(list[bytes]):
     def send(self, datagram: bytes) -> None:
         self.append(bytes(datagram))
@@ -239,4 +322,6 @@ def dtls_sealed() -> Target:
     return trusting, examples
 
 
-TARGETS = {t.__name__: t for t in (grain, frame, shape, serial, mqtt, ack, dtls, dtls_sealed)}
+TARGETS = {
+    t.__name__: t for t in (grain, frame, shape, serial, mqtt, ack, order, reply, dtls, dtls_sealed)
+}

@@ -1,4 +1,4 @@
-"""Cuts a Pico's power in flash operations of its spool, and of an upgrade.
+"""Cuts a Pico's power in flash operations of its spool, an upgrade by cable, and an update.
 
 Each job runs once, with every erase and write noted. A cut is then the flash as it was with an
 operation half done, on which a Pico is started.
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grainwire.oms.grain import decode
+from grainwire.provision import library
 from grainwire.store.filter import Filter
 from grainwire.store.sqlite.folder import DataFolder
 from processes import ON_BOARD, enrolled, running, start_gateway
@@ -98,9 +99,7 @@ def check_spool(job: Job, number: int) -> None:
 
 def upgrading(folder: Path) -> Job:
     """`grainwire flash`, with a new program, a driver and a new link, of a board that runs."""
-    for version in (1, 2):
-        (folder / f"main{version}.py").write_text(_PROGRAM.format(version))
-    (folder / "driver.py").write_text("ADDRESS = 0x76\n")
+    _write_programs(folder)
     with closing(Pico(folder / "first")) as pico:
         _flash(pico, folder / "data", folder / "main1.py", "--link", "uart:0", "--wait", "0")
         pico.cut_power()
@@ -124,13 +123,57 @@ def check_upgrade(job: Job, number: int, again: bool = True) -> None:
                     _wait_for(folder, 2)
 
 
+def updating(folder: Path) -> Job:
+    """`grainwire device update`, with grainlet, a program and a driver, until it has tidied up."""
+    _write_programs(folder)
+    with closing(Pico(folder / "first")) as pico:
+        _flash(pico, folder / "data", folder / "main1.py", "--wait", "0")
+        pico.write({f"lib/grainlet/{library.BUILD}": b"another"})
+        before = pico.image()
+    data = _copy_of(folder / "data", folder / "first")
+    with closing(Pico(folder / "first", before, journal=folder / "journal")) as pico:
+        with running(start_gateway(data, "--serial", pico.usb, "--http", "off")):
+            _update(data, folder, "main2.py")
+            time.sleep(5)
+        assert "grainlet.update" not in pico.run("import os; print(os.listdir())")
+    return Job(folder, before, folder / "journal")
+
+
+def check_update(job: Job, number: int) -> None:
+    """The board starts and delivers, with either program, and takes a third one."""
+    with tempfile.TemporaryDirectory(dir=job.folder) as scratch:
+        data = _copy_of(job.folder / "data", Path(scratch))
+        with (
+            closing(Pico(Path(scratch), job.cut_in(number))) as pico,
+            DataFolder(data) as folder,
+            running(start_gateway(data, "--serial", pico.usb, "--http", "off")),
+        ):
+            _wait_for(folder, 1, 2)
+            _update(data, job.folder, "main3.py")
+            _wait_for(folder, 3)
+
+
+def _write_programs(folder: Path) -> None:
+    for version in (1, 2, 3):
+        (folder / f"main{version}.py").write_text(_PROGRAM.format(version))
+    (folder / "driver.py").write_text("ADDRESS = 0x76\n")
+
+
 def _upgrade_options(folder: Path) -> tuple[object, ...]:
     return folder / "main2.py", "--link", "usb", "--module", folder / "driver.py"
 
 
 def _flash(pico: Pico, data: Path, *program_and_options: object) -> None:
-    command = [sys.executable, "-m", "grainwire", "flash", "b", "--port", pico.usb, "--data", data]
-    words = list(map(str, [*command, "--program", *program_and_options]))
+    _grainwire("flash", "b", "--port", pico.usb, "--data", data, "--program", *program_and_options)
+
+
+def _update(data: Path, folder: Path, program: str) -> None:
+    files = ("--program", folder / program, "--module", folder / "driver.py")
+    _grainwire("device", "update", "b", *files, "--trial", 12, "--data", data)
+
+
+def _grainwire(*arguments: object) -> None:
+    words = [sys.executable, "-m", "grainwire", *map(str, arguments)]
     result = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert not result.returncode, result.stderr
 
@@ -149,12 +192,21 @@ def _wait_for(folder: DataFolder, *any_of: int) -> list[int]:
         time.sleep(0.1)
 
 
+_JOBS = {
+    "spool": (spooling, check_spool),
+    "upgrade": (upgrading, check_upgrade),
+    "update": (updating, check_update),
+}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", type=int, help="so many cuts of each job (default: every one)")
-    count = parser.parse_args().sample
+    parser.add_argument("--job", choices=_JOBS, help="only this one")
+    options = parser.parse_args()
+    count = options.sample
     failures = 0
-    for record, check in ((spooling, check_spool), (upgrading, check_upgrade)):
+    for record, check in [_JOBS[options.job]] if options.job else _JOBS.values():
         # Not threads: one's fork would hold the lock on another's port for a moment.
         with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
             job = record(Path(scratch))

@@ -1,9 +1,10 @@
-"""The demo: two boards feed a gateway, and one reading is traced from its bytes."""
+"""The demo: two boards feed a gateway, a pump is run, and one reading is traced from its bytes."""
 
 import json
 import math
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from ..oms.errors import GrainwireError
 from ..oms.grain import address, decode
 from ..provision.enrol import enrol, new_device
 from ..serve.http.listening import HttpCompanion
+from ..service import ordering
 from ..service.gateway import Settings, in_background
 from ..store.filter import Filter
 from ..store.sqlite.folder import DataFolder
@@ -83,6 +85,7 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
             for name, link in links.items()
         }
         with suppress(KeyboardInterrupt):
+            _pump(folder.path, visited)
             if visited:
                 pursue_goals(folder.path)
                 folder.segments.compact()  # so that their evidence has a seal to show
@@ -129,6 +132,24 @@ def _board(
             yield board
         finally:
             board.kill()
+
+
+def _pump(data: Path, invites: bool) -> None:
+    ending = ordering.call(data, "boiler", "pump", {"seconds": 2}, _BRIEF_S, "the demo")
+    print(f"The boiler is told to run its pump, which cools it for 2 s: {ending.outcome}.")
+    if invites:
+        command = [
+            "grainwire",
+            "device",
+            "call",
+            "boiler",
+            "pump",
+            "seconds=30",
+            "--data",
+            str(data),
+        ]
+        print(f"Run it yourself, with: {shlex.join(command)}")
+    print(flush=True)
 
 
 def _watch(folder: DataFolder, boards: list["subprocess.Popen[str]"], seconds: float) -> None:
