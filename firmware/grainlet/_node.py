@@ -155,15 +155,17 @@ class Node:
             self._work(session, budget_ms)
 
     def _work(self, session: Session, budget_ms: int) -> None:
+        # With one more local, MicroPython would take this call's frame from the heap.
         self._polled = _ticks_ms()
-        gap = session.elapse()
+        pause_ms = self._gap
+        self._gap = session.elapse()
         give_back()
         if self._spool_pause_ms:
-            self._spool_pause_ms = max(0, self._spool_pause_ms - gap)
-        pause_ms = gap if gap < self._gap else self._gap
+            self._spool_pause_ms = max(0, self._spool_pause_ms - self._gap)
+        if pause_ms >= _SLOW_POLL_MS:
+            pause_ms = min(pause_ms, self._gap)
         if pause_ms >= _SLOW_POLL_MS and engine_name() == "bytecode":
             budget_ms = max(budget_ms, self._share(pause_ms))
-        self._gap = gap
         while True:
             worked = session.step()
             patient = False
@@ -175,7 +177,7 @@ class Node:
             if not (worked and self._has_time(worked, budget_ms)):
                 worked = self._spill_if_due()
                 # A rare poll spends its budget on a handshake, which would else take many of them.
-                patient = patient or (gap >= _RARE_POLL_MS and session.connecting())
+                patient = patient or (self._gap >= _RARE_POLL_MS and session.connecting())
                 if not ((worked or patient) and self._has_time(worked, budget_ms)):
                     return
                 if not worked:

@@ -43,6 +43,21 @@ def test_constants_are_folded_and_imports_follow_their_names():
     assert linked["port.d"] == "from .._b import size\nroom = 4 + size()"
 
 
+def test_only_parameters_that_no_caller_can_name_are_numbered():
+    source = """
+class Node:
+    def poll(self, budget):
+        return self._work(budget, twice=True)
+    def _work(self, left, twice, *, besides=1):
+        return sum(left for _ in range(1 + twice)) + besides
+"""
+    linked = link({"_a": source}, {}, ["Node"])["_a"]
+    assert "poll(self, budget)" in linked and "_work(_0, _1, twice, *, besides=1)" in linked
+    scope = {}
+    exec(linked, scope)
+    assert scope["Node"]().poll(budget=3) == 7
+
+
 def test_two_meanings_of_one_name_are_not_joined():
     with pytest.raises(ValueError, match="define _limit"):
         link({"_a": "_limit = 1", "_b": "_limit = 2"}, {"_b": ["_a", "_b"]})

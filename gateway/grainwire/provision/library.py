@@ -124,5 +124,5 @@ def _modules(runtime: Runtime) -> dict[str, bytes]:
     return {
         # Line numbers, which would be those of the joined text, are left out.
         name.replace(".", "/") + ".mpy": compile_module(name, text.encode(), march, "-O3")
-        for name, text in link(sources, _BUNDLES).items()
+        for name, text in link(sources, _BUNDLES, grainlet.__all__).items()
     }

@@ -2,11 +2,13 @@
 
 On a Pico each module takes 12 ms to find before a byte of it is read, and holds its own tables in
 the heap. Constants become their values, imports point to each name's new home, and
-`_runtime.load` learns the new home of each module that is loaded by name.
+`_runtime.load` learns the new home of each module that is loaded by name. A board also keeps the
+name of every parameter, so those that no caller can name are numbered.
 """
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 PACKAGE = "__init__"
 # MicroPython looks for a built-in name through most of the module's own, which on a Pico takes
@@ -14,12 +16,16 @@ PACKAGE = "__init__"
 _BUILT_IN = ("bytes", "len", "max", "memoryview", "min", "type")
 
 
-def link(sources: Mapping[str, str], bundles: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def link(
+    sources: Mapping[str, str], bundles: Mapping[str, Sequence[str]], public: Collection[str] = ()
+) -> dict[str, str]:
     """Modules go by their dotted names. A bundle lists its members, each after those that it needs.
 
-    A member that is not among the sources is passed over.
+    A member that is not among the sources is passed over. `public` has the functions and classes
+    that programs call.
     """
     bodies = {name: list(_at_run_time(ast.parse(text))) for name, text in sources.items()}
+    _number_parameters([line for body in bodies.values() for line in body], public)
     homes = {name: name for name in sources}
     homes |= {
         name: home for home, members in bundles.items() for name in members if name in sources
@@ -46,6 +52,23 @@ def _at_run_time(module: ast.Module) -> Iterator[ast.stmt]:
             yield from line.orelse
         elif _defines(line) != "TYPE_CHECKING":
             yield line
+
+
+def _number_parameters(lines: list[ast.stmt], public: Collection[str]) -> None:
+    named = {node.arg for line in lines for node in ast.walk(line) if isinstance(node, ast.keyword)}
+    for line in lines:
+        for function in line.body if isinstance(line, ast.ClassDef) else [line]:
+            if not isinstance(function, ast.FunctionDef):
+                continue
+            if _defines(line) in public and not re.match("_[^_]", function.name):
+                continue
+            given = function.args.args
+            numbers = {one.arg: f"_{at}" for at, one in enumerate(given) if one.arg not in named}
+            for node in (*given, *(node for part in function.body for node in ast.walk(part))):
+                if isinstance(node, ast.arg):
+                    node.arg = numbers.get(node.arg, node.arg)
+                elif isinstance(node, ast.Name):
+                    node.id = numbers.get(node.id, node.id)
 
 
 def _defines(line: ast.stmt) -> str | None:
