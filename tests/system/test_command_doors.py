@@ -70,6 +70,8 @@ def test_a_robots_rule_refuses_a_call_and_the_trace_shows_it(site):
             with pytest.raises(CommandError, match="never flood the bed") as refusal:
                 robot.call("bed", "echo", seconds=seconds)
             assert refusal.value.outcome == "refused"
+        with pytest.raises(CommandError, match="seconds must be given, for the rule 'never"):
+            robot.call("bed", "pump")
         with pytest.raises(CommandError, match="failed: OSError: the valve is stuck"):
             robot.call("bed", "jam")
         with pytest.raises(GrainwireError, match="a timeout is above 0"):

@@ -95,6 +95,17 @@ def test_the_caller_learns_each_outcome_and_so_does_the_store(site):
     assert "is not running" in site.refusal("device", "call", "bed", "pump")
 
 
+def test_a_call_whose_caller_has_gone_is_withdrawn(site):
+    bed = running(site).ready()
+    bed.close()
+    caller = site.start(*site.command("device", "call", "bed", "pump", "--timeout", 600))
+    wait_for(lambda: orders(site))
+    caller.kill()
+    wait_for(lambda: orders(site)[0][2:] == ("not delivered: whoever asked stopped waiting",))
+    assert bed.power_on().call("report")[0] == 1
+    assert "pumping" not in bed.output
+
+
 def test_an_answer_that_comes_after_all_supersedes_unknown(site):
     bed = running(site, source=greenhouse("node.command('slow')(lambda: time.sleep(3) or 7)"))
     bed.ready()

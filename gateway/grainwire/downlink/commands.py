@@ -31,7 +31,8 @@ class Command(Job):
         self._order_id = order_id
         self._call = (name, arguments)
         self._deadline_ms = deadline_ms
-        self._told = told
+        self._told = told  # cancelled if the caller goes away
+        self._has_ended = False
         self._request: Request | None = None
 
     def steps(self) -> Steps[None]:
@@ -47,11 +48,14 @@ class Command(Job):
 
     def is_wanted(self, now_ms: int) -> bool:
         """One that was sent asks on after its deadline: the board can still say how it went."""
+        if self._told.cancelled() and not self._may_have_run():
+            self._end(Outcome(NOT_DELIVERED, reason="whoever asked stopped waiting"))
+            return False
         if now_ms < self._deadline_ms + GRACE_MS * self._may_have_run():
             return True
         if not self._may_have_run():
             self._end(Outcome(NOT_DELIVERED, reason="the board did not answer in time"))
-        elif not self._told.done():
+        elif not self._has_ended:
             self._end(Outcome(UNKNOWN, reason="it was sent, and the board has not answered"))
         return self._may_have_run()
 
@@ -59,6 +63,7 @@ class Command(Job):
         return self._request is not None and self._request.is_sent
 
     def _end(self, ending: Outcome) -> None:
+        self._has_ended = True
         ending = self._endings.add(self._order_id, ending)
         if not self._told.done():
             self._told.set_result(ending)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..downlink import settings
-from ..downlink.declarations import arguments_in_words
+from ..downlink.declarations import NOTHING, arguments_in_words
 from ..downlink.records import COMMAND, REFUSED, Outcome, call_fields, result_fields
 from ..oms.errors import brief
 from ..service import ordering
@@ -32,10 +32,12 @@ def call(
     with log.reading() as storage:
         folder = own_folder(storage, _ON_A_HUB)
         board = folder.devices.named(device)
-    for rule, limit in limits_on(log, given):
-        if not limit.is_met_by(given[limit.metric]):
-            reason = f"{limit.metric} = {brief(given[limit.metric])} breaks the rule {rule.text!r}"
-            ending = Outcome(REFUSED, reason=f"{reason} ({limit})")
+        declared = (folder.boards.description(board.id) or NOTHING)["commands"].get(command, {})
+    for rule, limit in limits_on(log, {*given, *declared}):
+        name = limit.metric
+        if name not in given or not limit.is_met_by(given[name]):
+            breach = f"= {brief(given[name])} breaks" if name in given else "must be given, for"
+            ending = Outcome(REFUSED, reason=f"{name} {breach} the rule {rule.text!r} ({limit})")
             with log.writing():
                 asked = log.write(call_fields(device, COMMAND, command, given, asked_by))
                 order = Order(

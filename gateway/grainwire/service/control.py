@@ -8,6 +8,7 @@ only its owner can read.
 import hmac
 import json
 import os
+import select
 import socket
 import socketserver
 import threading
@@ -20,6 +21,7 @@ from ..oms.errors import GrainwireError
 from ..store.files import read_versioned, write_versioned
 
 Answer = dict[str, Any]
+HasHungUp = Callable[[], bool]
 _FILE = "gateway.json"
 _TIMEOUT_S = 5
 _MAX_REQUEST = 4 << 20  # an update is in it
@@ -36,7 +38,7 @@ class NoGatewayError(GrainwireError):
 
 class ControlServer:
     def __init__(
-        self, folder: Path, answer: Callable[[Answer], AbstractContextManager[Answer]]
+        self, folder: Path, answer: Callable[[Answer, HasHungUp], AbstractContextManager[Answer]]
     ) -> None:
         """`answer`'s block lasts until the command hangs up."""
         token = os.urandom(16).hex()
@@ -48,10 +50,15 @@ class ControlServer:
                 with suppress(OSError, ValueError, TypeError, KeyError):
                     request = json.loads(self.rfile.readline(_MAX_REQUEST))
                     if hmac.compare_digest(request["token"], token):
-                        with answer(request) as reply:
+                        with answer(request, self._has_hung_up) as reply:
                             self.wfile.write(json.dumps(reply).encode() + b"\n")
                             self.connection.settimeout(None)
                             self.rfile.read(1)
+
+            def _has_hung_up(self) -> bool:
+                watch = select.poll()
+                watch.register(self.connection, select.POLLIN)  # it sends nothing after its line
+                return bool(watch.poll(0))
 
         self._path = folder / _FILE
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)

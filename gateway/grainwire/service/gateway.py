@@ -20,7 +20,7 @@ from ..links.address import BrokerUrl, Endpoint
 from ..links.serial_ports import SerialPorts
 from ..oms.errors import GrainwireError
 from ..store.sqlite.folder import GATEWAY_LOCK, DataFolder
-from .control import Answer, ControlServer
+from .control import Answer, ControlServer, HasHungUp
 from .switchboard import Switchboard
 from .upkeep import Upkeep
 
@@ -132,9 +132,9 @@ class Gateway:
         stack.callback(ControlServer(settings.data, self._answer).stop)
 
     @contextmanager
-    def _answer(self, request: Answer) -> Iterator[Answer]:
+    def _answer(self, request: Answer, has_hung_up: HasHungUp) -> Iterator[Answer]:
         if "order" in request:
-            with self._switchboard.answer(request) as answer:
+            with self._switchboard.answer(request, has_hung_up) as answer:
                 yield {"pid": os.getpid(), **answer}
             return
         lending = self._ports and "lend" in request

@@ -17,7 +17,7 @@ from ..ingest.reception import Reception
 from ..links import host
 from ..oms.errors import GrainwireError
 from ..store.sqlite.folder import DataFolder
-from .control import Answer
+from .control import Answer, HasHungUp
 
 _TICK_S = 0.1
 
@@ -44,18 +44,20 @@ class Switchboard:
         return {one.order_id: 100 * one.sent // one.size for one in self._dispatcher.deliveries()}
 
     @contextmanager
-    def answer(self, request: Answer) -> Iterator[Answer]:
+    def answer(self, request: Answer, has_hung_up: HasHungUp) -> Iterator[Answer]:
         with ExitStack() as held:
             try:
-                answer = {"answer": self._obey(request, held)}
+                answer = {"answer": self._obey(request, held, has_hung_up)}
             except GrainwireError as error:
                 answer = {"error": str(error)}
             yield answer
 
-    def _obey(self, request: Answer, held: ExitStack) -> Any:
+    def _obey(self, request: Answer, held: ExitStack, has_hung_up: HasHungUp) -> Any:
         dispatcher, given = self._dispatcher, request["given"]
         if request["order"] == "call":
-            return self._result(self._in_turn(lambda: dispatcher.call(*given)))
+            told = self._in_turn(lambda: dispatcher.call(*given))
+            held.callback(self._errands.put, (told.cancel, Future()))
+            return self._result(told, has_hung_up)
         if request["order"] == "survey":
             return self._result(self._in_turn(lambda: dispatcher.survey(*given)))
         name, packed, *rest = given
@@ -70,9 +72,9 @@ class Switchboard:
         self._dispatcher.stirred.set()
         return self._result(done)
 
-    def _result(self, future: "Future[_T]") -> _T:
+    def _result(self, future: "Future[_T]", has_hung_up: HasHungUp = lambda: False) -> _T:
         while not wait([future], _TICK_S).done:
-            if self._stopping:
+            if self._stopping or has_hung_up():
                 raise ConnectionAbortedError
         return future.result()
 
