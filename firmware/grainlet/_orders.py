@@ -61,14 +61,16 @@ class Orders:
         self._number = self._next_part = 0
         self._answer: Answer = (_DONE, b"")
         self._rest = self._answer
-        self.use_key(self.session._frames.key)
+        self._cipher = _cipher(self.session._frames.key)
         self.log = Log(self)
         starter: Any = sys.modules.get("grainlet_start")
         if starter and starter.update:
             self._task("_update").watch()
 
     def use_key(self, key: bytes) -> None:
-        self._cipher = Hmac(derive(key, b"grainlet orders"))
+        """What waits was encrypted under the other key, so the gateway must ask again."""
+        self._cipher = _cipher(key)
+        self.session.order = self.session.reply = b""
 
     def announce(self) -> None:
         """The board's description has changed. A checksum of it in each frame tells the gateway."""
@@ -214,6 +216,10 @@ class Orders:
         if module not in self.tasks:
             self.tasks[module] = load(module).Task(self)
         return self.tasks[module]
+
+
+def _cipher(key: bytes) -> Hmac:
+    return Hmac(derive(key, b"grainlet orders"))
 
 
 def _in_words(error: Exception) -> str:

@@ -73,6 +73,16 @@ def check_a_forged_or_cut_order_gets_no_reply():
     assert board.reply_to(order) and board.pumped == [10]
 
 
+def check_a_reply_that_waits_does_not_outlive_its_key():
+    board, exchange = _golden()
+    session = board.node._session
+    session.order = unhexlify(exchange[1]["order"]["hex"])
+    while not session.reply:
+        board.node._obeying().step()
+    board.node._obeying().use_key(bytes(32))
+    assert board.reply_to(b"nothing") is None and board.pumped == [10]
+
+
 def check_recording_allocates_nothing_beside_declarations():
     board = Greenhouse()
 
