@@ -197,8 +197,10 @@ def test_a_command_a_setting_and_a_crash(site, link):
     pico.cut_power()
     pico.power_on()
     wait_for(lambda: "ZeroDivisionError" in site.cli("device", "log", "b"))
+    show = ("device", "show", "b", "--json")
+    wait_for(lambda: json.loads(site.cli(*show))["is_stopped"])
     site.cli("device", "set", "b", "interval_s=14")
-    wait_for(lambda: "stopped" not in json.loads(site.cli("device", "show", "b", "--json")))
+    wait_for(lambda: not json.loads(site.cli(*show))["is_stopped"])
     assert json.loads(site.cli("device", "call", "b", "report")) == [1, 14, "Grün", False]
 
 
