@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import grainlet
 import programs
-from grainlet import _dtls, _handshake, _mqtt, _node, _orders, _packets, _reader, _relink, _update  # noqa: F401  # to be instrumented  # noqa: F401
+from grainlet import _dtls, _handshake, _mqtt, _node, _orders, _packets, _reader, _relink, _update  # noqa: F401  # to be instrumented
 from grainwire import GrainError, GrainwireError
 from grainwire.downlink.declarations import read_description
 from grainwire.downlink.jobs import RefusedError, parsed

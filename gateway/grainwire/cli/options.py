@@ -112,10 +112,13 @@ def secret(what: str, variable: str, file: Path | None = None) -> str:
     return getpass.getpass(f"Enter {what}: ")
 
 
-def broker_password(options: Namespace, user: str | None) -> str | None:
+def wifi_password(network: str) -> str:
+    return secret(f"the Wi-Fi password of {network}", "GRAINWIRE_WIFI_PASSWORD")
+
+
+def broker_password(user: str | None, file: Path | None = None) -> str | None:
     if user is None:
-        if options.broker_password_file:
+        if file:
             raise GrainwireError("a broker password needs a user: write mqtt://USER@HOST:PORT")
         return None
-    what = f"the broker's password for {user}"
-    return secret(what, "GRAINWIRE_BROKER_PASSWORD", options.broker_password_file)
+    return secret(f"the broker's password for {user}", "GRAINWIRE_BROKER_PASSWORD", file)

@@ -17,7 +17,7 @@ NOTHING: dict[str, Any] = {"settings": {}, "commands": {}}
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,31}")
 _TYPES = {"bool": "true or false", "int": "a whole number", "float": "a number", "str": "text"}
 _MAX_DECLARED = 32
-_MAX_TEXT = 200
+MAX_TEXT = 200
 _MAX_WHOLE = 2**63
 
 
@@ -75,8 +75,8 @@ def fitted(name: str, terms: Terms, value: Any) -> Any:
         value = float(value) if kind == "float" else int(value)
     if type(value).__name__ != kind or (kind in ("int", "float") and not _is_number(value)):
         raise GrainwireError(f"{name} must be {_TYPES[kind]}, not {brief(value)}")
-    if kind == "str" and len(value) > _MAX_TEXT:
-        raise GrainwireError(f"{name} has at most {_MAX_TEXT} characters")
+    if kind == "str" and len(value) > MAX_TEXT:
+        raise GrainwireError(f"{name} has at most {MAX_TEXT} characters")
     if not terms.get("low", value) <= value <= terms.get("high", value):
         raise GrainwireError(f"{name} must be {in_words(terms)}, not {value}")
     return value

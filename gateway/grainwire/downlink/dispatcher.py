@@ -124,8 +124,7 @@ class Dispatcher:
             raise GrainwireError(f"another update is on its way to {name}")
         as_request(Kind.BEGIN, parcel.plan("0" * 16))
         if order_id is None:
-            paths = [path for path, content in parcel.targets.items() if content is not None]
-            given = {"files": paths, "digest": parcel.digest()}
+            given = {"files": parcel.paths(), "digest": parcel.digest()}
             order_id = open_order(
                 self._folder, device, records.UPDATE, "update", given, asked_by
             ).id

@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from ..oms.errors import CommandError, GrainError
-from ..oms.grain import Grain, encode, read_trusted
+from ..oms.grain import Grain, signed
 from ..store.database import StoreError
 from ..store.devices import Device
 from ..store.sqlite.boards import LogLine, Order
@@ -69,8 +69,9 @@ def end_order(folder: DataFolder, order_id: str, ending: Outcome) -> Outcome:
         order = folder.boards.order(order_id)
         if order is None or order.outcome not in (None, UNKNOWN) or order.outcome == ending.outcome:
             return ending
-        device = next(one.name for one in folder.devices.all() if one.id == order.device)
-        result = _signed(folder, result_fields(device, order, ending))
+        device = folder.devices.with_id(order.device)
+        assert device  # a revoked one keeps its row
+        result = _signed(folder, result_fields(device.name, order, ending))
         if order.result and folder.grains.find(order.result):
             folder.writing.supersede(order.result, result, "the board answered after all")
         else:
@@ -127,5 +128,4 @@ def _fields(phase: str, name: str, order_id: str, context: dict[str, str]) -> di
 
 def _signed(folder: DataFolder, fields: dict[str, Any]) -> Grain:
     key = folder.keys.gateway
-    data = encode(fields | {"created_at": now_ms(), "author_did": key.did}, key=key)
-    return read_trusted(data)._replace(signer=key.did)
+    return signed(fields | {"created_at": now_ms(), "author_did": key.did}, key)

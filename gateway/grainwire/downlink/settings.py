@@ -147,9 +147,8 @@ class Changes(Job):
             is_new_try = False
             yield Pause(_ASK_AGAIN_MS)
         with self._folder.writing.transaction():
-            for device in self._folder.devices.all():
-                if device.id == self._device and changes.get("link"):
-                    self._folder.devices.update(replace(device, link=changes["link"]))
+            if changes.get("link") and (device := self._folder.devices.with_id(self._device)):
+                self._folder.devices.update(replace(device, link=changes["link"]))
             end_order(self._folder, order.id, Outcome(DONE))
 
     def _with_secrets(self, order: Order) -> dict[str, Any]:

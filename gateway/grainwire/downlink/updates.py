@@ -19,6 +19,10 @@ class Parcel(NamedTuple):
     targets: dict[str, bytes | dict[str, bytes] | None]
     trial_s: int
 
+    def paths(self) -> list[str]:
+        """Of what is sent."""
+        return [path for path, content in self.targets.items() if content is not None]
+
     def files(self) -> dict[str, bytes]:
         """By the names under which they wait on the board."""
         files: dict[str, bytes] = {}

@@ -66,7 +66,7 @@ def receive(folder: DataFolder, hub: Hub, handover: Handover) -> Device | None:
         keys = [DeviceKey(int(number), bytes.fromhex(key)) for number, key in known["keys"].items()]
         if (device.id, device.enrolled_ms) != (handover.device, handover.time_ms):
             raise ValueError
-        own = next((d for d in folder.devices.all() if d.id == device.id), None)
+        own = folder.devices.with_id(device.id)
         if own and (own.revoked_ms is None or own.enrolled_ms >= device.enrolled_ms):
             return None
         _adopt(folder, hub, device, keys, None)

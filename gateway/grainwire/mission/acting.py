@@ -76,7 +76,11 @@ def command_tools(log: Logbook) -> list[Tool]:
         command=parameter("string", "One of those that list_commands gives"),
         arguments=parameter("object", "The command's arguments, by name"),
         timeout=parameter(
-            "number", "Seconds, after which it will not be run", default=10, minimum=1, maximum=60
+            "number",
+            "Seconds, after which it will not be run",
+            default=ordering.DEFAULT_TIMEOUT_S,
+            minimum=1,
+            maximum=60,
         ),
     )
     about = (

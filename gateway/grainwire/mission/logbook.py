@@ -9,7 +9,7 @@ from typing import Any
 
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
-from ..oms.grain import Grain, encode, read_trusted
+from ..oms.grain import Grain, signed
 from ..store.storage import Storage
 from ..times import as_time_ms, now_ms
 
@@ -109,7 +109,7 @@ class Logbook:
         """A field that is None is left out."""
         key = _checked_key(key or self.key)
         usual = {"created_at": now_ms(), "namespace": self.namespace, "author_did": key.did}
-        return read_trusted(encode(usual | plain(fields), key=key))._replace(signer=key.did)
+        return signed(usual | plain(fields), key)
 
     def write(
         self,

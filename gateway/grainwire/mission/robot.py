@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
+from ..service.ordering import DEFAULT_TIMEOUT_S
 from ..store.goals import OPEN
 from ..store.replication import EVERYONE
 from ..store.sqlite.folder import DataFolder
@@ -204,7 +205,7 @@ class Robot:
         arguments: Mapping[str, Any] | None = None,
         /,
         *,
-        timeout: float = 10,
+        timeout: float = DEFAULT_TIMEOUT_S,
         **more: Any,
     ) -> Any:
         """Run a board's command through the gateway, and return its result.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..oms.errors import GrainwireError
+from ..service.ordering import DEFAULT_TIMEOUT_S
 from ..times import now_ms
 from . import acting
 from .criteria import Criterion, Written, criteria_of
@@ -78,7 +79,7 @@ class Step:
         arguments: Mapping[str, Any] | None = None,
         /,
         *,
-        timeout: float = 10,
+        timeout: float = DEFAULT_TIMEOUT_S,
         **more: Any,
     ) -> Any:
         """As `Robot.call`, and the call and its outcome become part of this step's trace."""

@@ -114,6 +114,10 @@ def encode(
     return cose.wrap(blob, key, f"application/vnd.mg+{'cbor' if cbor else 'msgpack'}")
 
 
+def signed(fields: Mapping[str, Any], key: "SigningKey") -> Grain:
+    return read_trusted(encode(fields, key=key))._replace(signer=key.did)
+
+
 def made(fields: dict[str, Any]) -> Grain:
     """What `encode` gives, several times as quickly, for fields that our own code has made.
 

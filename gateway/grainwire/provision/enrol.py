@@ -101,6 +101,10 @@ def trust_settings(
     return {"pin": certificate(folder.keys)}
 
 
+def user_named_in(link: str | None) -> str | None:
+    return parse_broker(link).user if link and link.lower().startswith("mqtt") else None
+
+
 def link_changes(folder: DataFolder, name: str, given: Mapping[str, str]) -> Config:
     """What a board must change in its configuration to use these. None removes a setting."""
     changes: Config = {key: value for key, value in given.items() if key not in ("pin", "ca")}

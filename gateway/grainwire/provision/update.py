@@ -92,9 +92,8 @@ def update_board(
     if not parcel.targets:
         say(f"{name} has this grainlet already")
         return
-    paths = [path for path, content in parcel.targets.items() if content is not None]
     size_kb = sum(map(len, parcel.files().values())) / 1024
-    say(f"{name}: sending {', '.join(paths)} ({size_kb:.1f} KB)")
+    say(f"{name}: sending {', '.join(parcel.paths())} ({size_kb:.1f} KB)")
     order_id = None
     while time.monotonic() < deadline:
         delivering = ordering.delivering(folder.path, name, parcel, asked_by, order_id)
@@ -130,7 +129,7 @@ def _has_passed(
             return False
         if order_id in state["updates"]:
             say(f"\r  {state['updates'][order_id]}%")
-        elif not is_on_trial and not outcome_of(folder, order_id):
+        elif not is_on_trial and not ending:
             is_on_trial = True
             say(f"{name}: on trial")
         time.sleep(_LOOK_EVERY_S)

@@ -13,7 +13,6 @@ from typing import Any
 from ...downlink import settings
 from ...downlink.declarations import NOTHING, Terms, arguments_in_words, in_words, listening_device
 from ...downlink.records import DONE
-from ...links.address import parse_broker
 from ...oms.errors import GrainwireError, brief
 from ...provision import enrol
 from ...service import ordering
@@ -21,7 +20,7 @@ from ...service.control import live_state
 from ...store.sqlite.boards import LogLine, Order
 from ...store.sqlite.folder import DataFolder
 from ...times import format_time
-from ..options import AS_JSON, NAME, required_folder, secret
+from ..options import AS_JSON, NAME, broker_password, required_folder, wifi_password
 from ..output import print_table, printable, say_progress, to_json
 from ..parser import MANY, command, count, option, seconds, switch
 
@@ -173,12 +172,10 @@ def _wanted(
 def _with_passwords(given: dict[str, str]) -> dict[str, str]:
     given = dict(given)
     if "wifi" in given and "wifi_password" not in given:
-        what = f"the Wi-Fi password of {given['wifi']}"
-        given["wifi_password"] = secret(what, "GRAINWIRE_WIFI_PASSWORD")
-    is_mqtt = given.get("link", "").lower().startswith("mqtt")
-    user = given.get("user") or (is_mqtt and parse_broker(given["link"]).user)
+        given["wifi_password"] = wifi_password(given["wifi"])
+    user = given.get("user") or enrol.user_named_in(given.get("link"))
     if user and "password" not in given:
-        given["password"] = secret(f"the broker's password for {user}", "GRAINWIRE_BROKER_PASSWORD")
+        given["password"] = broker_password(user) or ""
     return given
 
 

@@ -5,7 +5,6 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from ...links.address import parse_broker
 from ...oms.errors import GrainwireError
 from ...provision import enrol
 from ...store.devices import Device
@@ -21,7 +20,7 @@ from ..options import (
     existing_folder,
     existing_storage,
     required_folder,
-    secret,
+    wifi_password,
 )
 from ..output import print_table, printable, say_progress, to_json
 from ..parser import MANY, command, count, option, switch
@@ -52,12 +51,11 @@ def board_settings(options: Namespace, link: str | None) -> enrol.Config:
     """Wi-Fi, updates, and a login for the user's own broker."""
     settings: enrol.Config = {}
     if options.wifi:
-        what = f"the Wi-Fi password of {options.wifi}"
-        settings = {"wifi": options.wifi, "wifi_password": secret(what, "GRAINWIRE_WIFI_PASSWORD")}
+        settings = {"wifi": options.wifi, "wifi_password": wifi_password(options.wifi)}
     if options.updates:
         settings["updates"] = options.updates == "on"
-    user = parse_broker(link).user if link and link.lower().startswith("mqtt") else None
-    password = broker_password(options, user)
+    user = enrol.user_named_in(link)
+    password = broker_password(user, options.broker_password_file)
     if user and password is not None:
         settings |= {"user": user, "password": password}
     return settings

@@ -89,7 +89,9 @@ def gateway_settings(options: Namespace, *, with_password: bool = True) -> Setti
     return Settings(
         data_path(options),
         broker,
-        broker_password(options, broker and broker.user) if with_password else None,
+        broker_password(broker and broker.user, options.broker_password_file)
+        if with_password
+        else None,
         options.broker_ca,
         _listener(options.listen, None if chosen else Endpoint("0.0.0.0", 1883)),
         _listener(options.listen_tls, None if chosen else Endpoint("0.0.0.0", 8883)),

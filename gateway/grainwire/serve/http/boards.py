@@ -1,7 +1,5 @@
 """Talking back to a board: its commands, its settings and its log."""
 
-import json
-
 from ...downlink import settings
 from ...downlink.records import Outcome
 from ...oms.errors import NotFoundError, brief
@@ -11,7 +9,7 @@ from ...store.devices import Device
 from ...store.opening import own_folder
 from ...store.sqlite.boards import KEPT_LINES
 from ...store.sqlite.folder import DataFolder
-from .operation import API, JSON, Call, Json, Operation, Refusal, count, text
+from .operation import API, JSON, Call, Json, Operation, Refusal, count, from_json, text
 
 _ASKED_BY = "a holder of the token, over HTTP"
 _NAME = text("name", "The device's name", required=True)
@@ -26,10 +24,7 @@ def _board(call: Call) -> tuple[DataFolder, Device]:
 
 
 def _values(call: Call) -> Json:
-    try:
-        values = json.loads(call.body or b"{}")
-    except (ValueError, RecursionError) as error:
-        raise Refusal(400, f"the body is not JSON: {error}") from None
+    values = from_json(call.body or b"{}")
     if not isinstance(values, dict):
         raise Refusal(400, "the body must be a JSON object, of names and their values")
     return values
@@ -82,7 +77,12 @@ OPERATIONS = (
         (
             _NAME,
             text("command", "One that the board declares", required=True),
-            count("timeout", "Seconds, after which it will not be run", 10, _LONGEST_S),
+            count(
+                "timeout",
+                "Seconds, after which it will not be run",
+                ordering.DEFAULT_TIMEOUT_S,
+                _LONGEST_S,
+            ),
         ),
         method="POST",
         writes=True,

@@ -1,6 +1,5 @@
 """Grains: found, fetched, inspected and stored."""
 
-import json
 from collections.abc import Iterator
 
 import msgpack
@@ -27,6 +26,7 @@ from .operation import (
     as_json,
     choice,
     count,
+    from_json,
     text,
 )
 
@@ -140,10 +140,7 @@ def _put(call: Call) -> Response:
 
 
 def _encoded(body: bytes) -> list[bytes]:
-    try:
-        given = json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise Refusal(400, f"the body is not JSON: {error}") from None
+    given = from_json(body)
     grains = given if isinstance(given, list) else [given]
     if len(grains) > _MAX_BATCH:
         raise Refusal(413, f"a request stores at most {_MAX_BATCH} grains")

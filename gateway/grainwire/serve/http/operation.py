@@ -125,6 +125,13 @@ SINCE = moment("since", "From this time on")
 UNTIL = moment("until", "Up to but not including this time")
 
 
+def from_json(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"the body is not JSON: {error}") from None
+
+
 class Call(NamedTuple):
     """What an operation works with, in a thread that has the store to itself."""
 

@@ -7,7 +7,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from ...downlink.declarations import NOTHING, Terms
+from ...downlink.declarations import MAX_TEXT, NOTHING, Terms
 from ...downlink.settings import want_settings
 from ...oms.errors import GrainwireError, brief
 from ...service import ordering
@@ -39,7 +39,7 @@ class Control(NamedTuple):
             described["min"] = -_WIDEST if low is None else low
             described["max"] = _WIDEST if high is None else high
             described |= {"step": 1 if kind == "int" else 0.001, "mode": "box"}
-        return described | ({"max": 200} if kind == "str" else {})
+        return described | ({"max": MAX_TEXT} if kind == "str" else {})
 
     def value(self, payload: str) -> Any:
         kind = self.terms["type"] if self.terms else None

@@ -48,6 +48,11 @@ class LocalDevices(Devices):
         rows = self._database.all(f"SELECT {_COLUMNS} FROM devices ORDER BY name, enrolled_ms")
         return list(map(Device.of, rows))
 
+    def with_id(self, device: bytes) -> Device | None:
+        """Even if it was revoked."""
+        rows = self._database.all(f"SELECT {_COLUMNS} FROM devices WHERE id = ?", (device,))
+        return Device.of(rows[0]) if rows else None
+
     def is_active(self, device: bytes) -> bool:
         sql = "SELECT 1 FROM devices WHERE id = ? AND revoked_ms IS NULL"
         return bool(self._database.one(sql, (device,)))
