@@ -65,6 +65,15 @@ def test_a_program_that_crashes_at_every_start_still_takes_an_update(site):
     assert bed.call("report")[0] == 2
 
 
+def test_an_update_may_be_nothing_but_an_empty_file(site):
+    bed = running(site, source=GREENHOUSE.replace("0.002", "0.02")).ready()
+    site.cli("device", "update", "bed", "--trial", 12)
+    (site.path / "empty.txt").touch()
+    site.cli("device", "update", "bed", "--module", "empty.txt", "--trial", 12, "--wait", 60)
+    assert (bed.folder / "empty.txt").read_bytes() == b""
+    assert "Traceback" not in bed.gateway.stop()
+
+
 def test_a_program_that_was_copied_by_hand_is_updated_too(site):
     bed = Bed(site, "bed", None)
     (bed.folder / "grainlet_main.py").rename(bed.folder / "main.py")

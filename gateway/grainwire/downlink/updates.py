@@ -81,7 +81,7 @@ class Delivery(Job):
     def __init__(self, folder: DataFolder, endings: Endings, order_id: str, parcel: Parcel) -> None:
         self.order_id = order_id
         self.is_withdrawn = False  # any thread may set it
-        self.sent = 0
+        self._sent = 0
         self._folder = folder
         self._endings = endings
         self._plan = parcel.plan(order_id)
@@ -92,6 +92,10 @@ class Delivery(Job):
     def size(self) -> int:
         return len(self._data)
 
+    @property
+    def percent_sent(self) -> int:
+        return 100 * self._sent // self.size if self.size else 100
+
     def steps(self) -> Steps[None]:
         ending = outcome_of(self._folder, self.order_id)
         if ending and ending.outcome != UNKNOWN:
@@ -101,7 +105,7 @@ class Delivery(Job):
             if progress.get("phase") == "staging":
                 self._switch.is_sent = False
                 for at in range(progress["held"], self.size, PART_SIZE):
-                    self.sent = at
+                    self._sent = at
                     yield from obeyed(Request(Kind.PIECE, self._data[at : at + PART_SIZE]))
                 yield from obeyed(self._switch)
         except RefusedError as error:

@@ -41,7 +41,7 @@ class Switchboard:
 
     def progress(self) -> dict[str, int]:
         """Of each update that is on its way, in per cent."""
-        return {one.order_id: 100 * one.sent // one.size for one in self._dispatcher.deliveries()}
+        return {one.order_id: one.percent_sent for one in self._dispatcher.deliveries()}
 
     @contextmanager
     def answer(self, request: Answer, has_hung_up: HasHungUp) -> Iterator[Answer]:
