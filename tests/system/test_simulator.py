@@ -15,9 +15,10 @@ def test_the_invariants_hold(first):
 
 
 def test_a_seed_plays_the_same_way_again():
-    command = [sys.executable, "-m", "simulator", "--seeds", "12", "--jobs", "1"]
+    command = [sys.executable, "-m", "simulator", "--first", "12", "--seeds", "12", "--jobs", "1"]
     first, second = (subprocess.check_output(command, cwd=ROOT / "tools") for _ in range(2))
     assert first == second and b"power cut" in first and b"orders" in first
+    assert b"key rotation" in first
 
 
 @pytest.mark.parametrize("bug", BUGS)
