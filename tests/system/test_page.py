@@ -104,6 +104,7 @@ def test_zooming_down_to_one_reading_and_into_its_bytes(page, url):
     expect(shown).not_to_have_text(before)
 
     page.goto(f"{url}#/charts?device=cellar&span=2000&end={START_MS + SPIKE_AT * 1000 + 1000}")
+    expect(shown).to_contain_text("14:09:59.000 to 14:10:01.000")
     page.locator(".area").press("+")
     expect(shown).to_contain_text("14:09:59.500 to 14:10:00.500")
     page.locator(".u-over").click()
@@ -116,6 +117,18 @@ def test_zooming_down_to_one_reading_and_into_its_bytes(page, url):
     expect(page.get_by_text("Intact")).to_be_visible()
     page.locator(".fields > [data-part=object]").first.hover()
     expect(page.locator(".hex .lit")).to_have_text(b"\xa1o\xa499.0".hex(" "))
+
+
+def test_a_view_that_saves_its_span_does_not_undo_a_step_to_another(page, url):
+    page.goto(url + PAST)
+    expect(page.locator(".readout")).to_contain_text("18,000 readings")
+    page.evaluate("""async () => {
+      const main = document.querySelector("script[type=module]").src;
+      const { remember } = await import(new URL("route.js", main));
+      location.hash = "#/goals";
+      remember("charts", { span: 1000 });
+    }""")
+    expect(page.locator("h1")).to_have_text("Goals")
 
 
 def test_the_map_by_words_and_by_time(page, url):

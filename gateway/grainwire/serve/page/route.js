@@ -7,8 +7,12 @@ export function queryText(settings) {
 
 export const href = (path, settings = {}) => `#/${path}${queryText(settings)}`;
 
+let shown = null; // the address of the view that is drawn
+
+/** What to draw. */
 export function current() {
-  const [path, query] = location.hash.slice(2).split("?");
+  shown = location.hash;
+  const [path, query] = shown.slice(2).split("?");
   const [view, detail] = path.split("/");
   return { view, detail, settings: Object.fromEntries(new URLSearchParams(query)) };
 }
@@ -19,5 +23,7 @@ export function go(path, settings) {
 
 /** Changes the address without drawing the view again. */
 export function remember(path, settings) {
+  if (location.hash !== shown) return; // the reader has left, and "hashchange" is still to come
   history.replaceState(null, "", href(path, settings));
+  shown = location.hash;
 }
