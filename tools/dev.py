@@ -9,6 +9,7 @@ python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
 python3 tools/dev.py harness ...            the memory's evaluation
 python3 tools/dev.py simulate [--seeds N]   faults on virtual time
 python3 tools/dev.py cuts [--sample N]      a power cut in each of a Pico's flash operations
+python3 tools/dev.py damage [--flips N]     each page of a store damaged, read and repaired
 python3 tools/dev.py soak                   200 boards, with real processes killed
 python3 tools/dev.py fuzz [NAME ...]        the parsers, under atheris
 python3 tools/dev.py freeze COMMIT          a release's stored formats, as fixtures for the tests
@@ -51,6 +52,7 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
     "harness": ("embeddings,harness", [], [["-m", "harness"]]),
     "simulate": ("dev", [], [["-m", "simulator"]]),
     "cuts": ("setup", ["pico"], [["-m", "pico.cuts"]]),
+    "damage": ("dev", [], [["-m", "damage"]]),
     "soak": ("dev", ["mosquitto"], [["-m", "soak"]]),
     "fuzz": ("dev,fuzz", [], [["-m", "fuzz"]]),
     "freeze": ("dev", ["postgres"], [["-m", "freeze"]]),

@@ -35,9 +35,9 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def parse_time(text: str) -> int:
+def parse_time(text: str, now: int | None = None) -> int:
     """Epoch milliseconds."""
-    moment = _moment(text, now_ms(), _CALENDAR_FROM)
+    moment = _moment(text, now_ms() if now is None else now, _CALENDAR_FROM)
     return max(-_FARTHEST_MS, min(math.floor(round(moment, 3)), _FARTHEST_MS))
 
 

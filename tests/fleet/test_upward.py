@@ -8,12 +8,15 @@ from grainwire import Store, decode
 from grainwire.fleet.passes import Replication
 from grainwire.store import retention
 from grainwire.store.filter import Filter
+from grainwire.store.jumps import Jumps
 from grainwire.store.opening import open_hub
 from grainwire.store.postgres import addresses as index
 from grainwire.store.sqlite import replica as replica_outbox
 from grainwire.store.sqlite.folder import DataFolder
 from support import reference
+from support.commands import succeed
 from support.desk import OFFSET
+from support.disks import pages_of, zero
 from support.memories import addresses, fact
 
 LATER = OFFSET + 10**9
@@ -137,10 +140,10 @@ def test_local_retention_waits_for_the_hub_and_takes_nothing_from_it(fleet, nort
     north.count(10, 20)
     old = north.store.put(fact(created_at=OFFSET))
     retention.set_rule(north.folder, retention.RetentionRule(max_age_ms=1000))
-    assert sum(retention.apply_rules(north.folder, LATER)) == 9
+    assert sum(retention.apply_rules(north.folder, Jumps(seen_ms=LATER))) == 9
     assert north.desk.values() == list(range(10, 20)) and north.store.exists(old)
     north.sync()
-    assert sum(retention.apply_rules(north.folder, LATER)) == 11
+    assert sum(retention.apply_rules(north.folder, Jumps(seen_ms=LATER))) == 11
     north.sync()
     assert fleet.values() == list(range(20)) and fleet.store.exists(old) and not fleet.faults()
     north.store.delete(addresses(north.store.query(observer_id="n"))[0])  # the one that was cited
@@ -154,12 +157,12 @@ def test_the_disk_budget_outranks_the_wait(fleet, north, monkeypatch):
         north.count(first, first + 100)
         north.seal()
     retention.set_rule(north.folder, retention.RetentionRule(max_age_ms=1000, max_bytes=7000))
-    assert sum(retention.apply_rules(north.folder, LATER)) == 100
+    assert sum(retention.apply_rules(north.folder, Jumps(seen_ms=LATER))) == 100
     north.sync()
     assert fleet.values() == list(range(100, 300)) and not fleet.faults()
     north.count(300, 310)
-    monkeypatch.setattr(retention, "_RESERVE_BYTES", 2**62)
-    assert sum(retention.apply_rules(north.folder, LATER)) == 210
+    monkeypatch.setattr(retention, "_LOW_BYTES", 2**62)
+    assert sum(retention.apply_rules(north.folder, Jumps(seen_ms=LATER))) == 210
 
 
 def test_an_erasure_destroys_the_hubs_key_too(fleet, north, south):
@@ -252,7 +255,7 @@ def test_a_damaged_segment_holds_up_no_other(fleet, north):
     north.folder.database.run("UPDATE segments SET data = x'01ff' WHERE id = 1")
     north.sync()
     assert fleet.values() == list(range(10, 20))
-    assert fleet.faults() == ["north: segment 1 is missing, and nobody has signed for its removal"]
+    assert not fleet.faults()  # the gateway has signed that it could not send it
 
 
 def test_awkward_text_is_stored_and_found(fleet, north):
@@ -271,3 +274,46 @@ def test_awkward_text_is_stored_and_found(fleet, north):
     rows = fleet.sql("SELECT text, value FROM grainwire.readings ORDER BY seq")
     assert rows == [(text, None) for text in ("a\ufffdb", "\ufffd", "\\N", "", "1e999")]
     assert not fleet.faults()
+
+
+def test_a_restore_with_old_keys_erases_nobody_on_the_hub(fleet, north):
+    hers = north.store.put(fact(user_id="ann"))
+    north.sync()
+    backup = north.back_up()
+    shutil.rmtree(north.data / "keys" / "subjects")
+    north.restore(backup)
+    north.sync()
+    assert fleet.store.exists(hers) and not fleet.faults()
+
+
+def test_a_wide_erasure_reaches_the_hubs_readings(fleet, north):
+    north.count(0, 10)
+    north.sync()
+    assert north.store.erase("7", everywhere=True) == 1
+    north.sync()
+    assert fleet.values() == [n for n in range(10) if n != 7] and not fleet.faults()
+
+
+@pytest.mark.parametrize("lost", ["segments", "journal", "grains", "audit", "everything"])
+@pytest.mark.parametrize("with_hub", [True, False], ids=["refilled", "alone"])
+def test_a_repaired_gateway_goes_on_syncing(fleet, north, lost, with_hub):
+    north.count(0, 200)
+    north.seal()
+    north.count(200, 210)
+    old = north.store.put(fact(user_id="ann"))
+    new = north.store.supersede(old, fact())
+    north.sync()
+    north.folder.close()
+    if lost == "everything":
+        (north.data / "grainwire.db").write_bytes(b"")
+    else:
+        zero(north.data, pages_of(north.data, lost)[0])
+    succeed(north.data, "repair", *(("--hub", north.url) if with_hub else ()))
+    north.reopen()
+    if with_hub or lost == "audit":
+        assert north.desk.values() == list(range(210)) and north.store.history(old) == [old, new]
+    later = north.store.put(fact())
+    north.sync()
+    assert "whole" in succeed(north.data, "verify") and not fleet.faults()
+    assert fleet.values() == list(range(210)) and fleet.store.history(old) == [old, new]
+    assert fleet.store.exists(later)

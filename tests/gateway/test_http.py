@@ -231,8 +231,7 @@ def test_a_boards_markup_is_never_markup(api):
     assert response.headers["x-content-type-options"] == "nosniff"
 
 
-def test_health_and_metrics(api):
-    assert get(api, api.base_url.join("/healthz")) == {"status": "ok", "gateway": True}
+def test_metrics(api):
     families = text_string_to_metric_families(api.get(api.base_url.join("/metrics")).text)
     samples = {(s.name, s.labels.get("device")): s.value for f in families for s in f.samples}
     assert samples["grainwire_readings", None] == SECONDS - len(GAP) + 4

@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from grainwire import SigningKey, Store
+from grainwire import SigningKey, Store, encode
+from support import reference
 from support.desk import Desk
 from support.memories import addresses, consent, denied, fact, guarded
 from support.site import wait_for
@@ -159,3 +160,41 @@ def test_erasure_reaches_what_a_device_should_not_have_sent(site):
     site.cli("erase", "annabel")
     assert b"annabel" not in every_byte(site.data) and "whole" in site.cli("verify")
     assert len(site.cli("quarantine", "list", "--json").splitlines()) == 1
+
+
+def test_a_wide_erasure_reaches_all_that_names_the_person(site, store):
+    def event(**more):
+        return encode({"type": "event", "content": "hello", "created_at": 1768471200000} | more)
+
+    desk = Desk(site.data)
+    badge, watch = (
+        reference.definition("b", "badge"),
+        reference.definition("w", "pulse", subject="quokka"),
+    )
+    desk.send(0, [(badge, 0, ["quokka"]), (badge, 1, ["bo"]), (watch, 2, [60]), (watch, 3, [61])])
+    digest, _ = desk.folder.content.put([b"her portrait"])
+    desk.folder.close()
+    own = store.put(fact(user_id="quokka"))
+    naming = store.put_batch(
+        [
+            event(subject="quokka"),  # with no relation and no object (OMS §28.4.4)
+            fact(
+                object="quokka",
+                content_refs=[{"uri": f"cas://sha256:{digest}", "modality": "image"}],
+            ),
+            event(session_id="quokka"),
+            event(run_id="quokka/7"),
+            event(subject="quokka", user_id="bo"),
+        ]
+    )
+    naming.append(store.put(fact(derived_from=naming[:1])))
+    kept = store.put(event(session_id="quokkas"))
+    listed = site.cli("erase", "quokka", "--everywhere", "--dry-run").splitlines()
+    assert set(listed) == {own, *naming, "would erase 10 grains"}
+    first, second = site.cli("erase", "quokka").splitlines()
+    assert first == "erased 1 grains" and "9 other grains" in second and "--everywhere" in second
+    assert site.cli("erase", "quokka", "--everywhere") == "erased 9 grains and 1 content files\n"
+    assert store.query(superseded=True)["total"] == 2 and "whole" in site.cli("verify")
+    assert store.query(type="observation")["results"][0]["grain"]["object"] == "bo"
+    store.delete(kept)
+    assert b"quokka" not in every_byte(site.data) and b"portrait" not in every_byte(site.data)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from grainwire import Store, encode
+from grainwire.store.jumps import Jumps
 from grainwire.store.readings import series as series
 from grainwire.store.retention import prune
 from support.desk import COUNTER, OFFSET, Desk
@@ -82,7 +83,7 @@ def test_pruned_hours_stay_in_the_statistics(tmp_path):
     fill(desk, [1100, 30, 600, 10])
     (sensor,) = desk.folder.series.sensors()
     before = desk.folder.series.statistics(sensor, "", None, None)
-    assert sum(prune(desk.folder, OFFSET + 100 * HOUR, OFFSET + 100 * HOUR)) == 1740
+    assert sum(prune(desk.folder, OFFSET + 100 * HOUR, Jumps())) == 1740
     assert desk.folder.series.statistics(sensor, "", None, None)[2:6] == before[2:6]
     assert desk.folder.database.all("SELECT * FROM summaries") == []
 

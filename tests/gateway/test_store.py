@@ -10,6 +10,7 @@ from grainwire import encode
 from grainwire.oms.errors import GrainwireError
 from grainwire.oms.grain import decode
 from grainwire.store.filter import Filter
+from grainwire.store.jumps import Jumps
 from grainwire.store.retention import prune
 from grainwire.store.sqlite import addresses
 from grainwire.store.sqlite.folder import DataFolder
@@ -87,7 +88,7 @@ def test_a_full_disk_is_survived_and_pruning_makes_room(filled):
         first += 300
     assert "full" in filled.committer.trouble
     assert filled.last_ack() == (False, first - 300)
-    steps = list(prune(filled.folder, OFFSET + 2000, OFFSET + 9000))
+    steps = list(prune(filled.folder, OFFSET + 2000, Jumps()))
     assert sum(steps) == 1800 and len(steps) > 3
     filled.committer.commit()
     assert (filled.committer.trouble, filled.last_ack()) == (None, (False, first))
@@ -134,6 +135,7 @@ def test_newer_keys_and_upgrades_are_refused(filled):
     filled.folder.database.run(
         """UPDATE stamps SET text = replace(text, '"version": 1', '"version": 2')"""
     )
+    filled.folder.database.run("UPDATE segments SET checksum = NULL")
     with pytest.raises(GrainwireError, match="newer"):
         filled.stored()
     (filled.folder.keys.folder / "gateway.json").write_text(json.dumps({"version": 2}))

@@ -2,6 +2,7 @@ import pytest
 
 from grainwire import GrainwireError, Store, address, encode
 from grainwire.store import retention
+from grainwire.store.jumps import Jumps
 from grainwire.store.sqlite.folder import DataFolder
 from support.memories import denied
 from support.workshop import plain, plain_goal
@@ -185,7 +186,7 @@ def test_retention_leaves_what_a_mission_under_way_needs(robot, store, site):
     with DataFolder(site.data) as folder:
         retention.set_rule(folder, retention.RetentionRule(max_age_ms=1))
         for _ in range(3):
-            list(retention.apply_rules(folder, 2**41))
+            list(retention.apply_rules(folder, Jumps(seen_ms=2**41)))
     assert (mission.state, picked.state, store.exists(old)) == ("active", "satisfied", False)
     assert [store.exists(one.address) for one in saved] == [False, True, False, True]
 

@@ -5,6 +5,7 @@ from grainwire.exchange import container
 from grainwire.exchange.records import Blob, ManifestEntry
 from grainwire.mission.tools import tools
 from grainwire.store import retention
+from grainwire.store.jumps import Jumps
 from grainwire.store.sqlite import backup
 from grainwire.store.sqlite.folder import DataFolder
 from grainwire.tools import dispatch
@@ -52,7 +53,7 @@ def test_no_route_overrides_a_rule(robot, store, site, mode):
     assert site.run("import", "lax.mg").returncode == 1
     with DataFolder(site.data) as folder:
         retention.set_rule(folder, retention.RetentionRule(max_age_ms=1))
-        list(retention.apply_rules(folder, 2**41))
+        list(retention.apply_rules(folder, Jumps(seen_ms=2**41)))
     assert [(one.address, one.mode) for one in robot.rules()] == [(rule, mode)]
     robot.close()
     store.close()

@@ -24,6 +24,7 @@ HASHES = {
     "sqlite/v1_first.sql": "9ad03f13a3a2aab9",
     "sqlite/v2_filters.py": "e6870c01b10431d3",
     "sqlite/v3_boards.sql": "9a8948cf0b7d497f",
+    "sqlite/v4_checksums.sql": "28daa37e792b5ab0",
     "postgres/v1_first.sql": "3fd428835336f3fd",
     "postgres/v2_filters.sql": "f41d463a863e867d",
 }

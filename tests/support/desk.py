@@ -23,11 +23,12 @@ COUNTER = reference.definition("n", "counter")
 
 
 class Desk:
-    def __init__(self, path):
+    def __init__(self, path, enrolled=False):
         self.folder = DataFolder(path, busy_s=0.05)
         self.uptime = 1000
         self.acks = []
-        self.enrol("boiler", DEVICE)
+        if not enrolled:
+            self.enrol("boiler", DEVICE)
         self.restart()
 
     def restart(self):

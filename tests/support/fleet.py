@@ -52,7 +52,10 @@ class Station:
 
     def restore(self, path):
         self.folder.close()
-        restore(self.data, path)
+        restore(self.data, path, input)
+        self.reopen()
+
+    def reopen(self):
         self.folder = self.desk.folder = type(self.folder)(self.data)
         self.store = Store.over(self.folder)
         self.desk.restart()

@@ -95,9 +95,8 @@ def test_a_bad_packet_ends_only_its_own_connection(site, board):
     assert bystander.recv(9) == b"\xd0\0"
 
 
-@pytest.mark.parametrize("protocol", [b"\0\4MQTT\5", b"\0\6MQIsdp\3"], ids=["5", "3.1"])
-def test_another_version_of_mqtt_is_told_so(site, board, protocol):
+def test_mqtt_3_1_is_told_of_the_version(site, board):
     with socket.create_connection(("127.0.0.1", site.port), timeout=20) as link:
-        link.sendall(mqtt.packet(0x10, protocol + b"\2\0\0\0\0\0"))
+        link.sendall(mqtt.packet(0x10, b"\0\6MQIsdp\3\2\0\0\0\0\0"))
         assert link.recv(9) == b"\x20\2\0\1"
     assert "3.1.1" in str(site.status()["rejected"])

@@ -6,7 +6,6 @@ from pathlib import Path
 import psutil
 
 from grainwire.ingest.reception import Reply
-from grainwire.service.upkeep import Upkeep
 from simulator import firmware
 from simulator.gateway import Gateway
 from simulator.world import World
@@ -30,7 +29,6 @@ class _TimedGateway(Gateway):
         super().__init__(world, path, on_disk=True)
         self.watch = Stopwatch()
         self.commits = 0  # of readings
-        self._upkeep = Upkeep(self.folder, 0)
 
     def receive(self, frame: bytes, reply: Reply) -> None:
         assert self.reception
@@ -42,11 +40,11 @@ class _TimedGateway(Gateway):
             before = self.disk.commits
             super().tick()
             self.commits += self.disk.commits > before
-            self._upkeep.step(self._world.now_ms, None)
+            self.keep_up()
 
     def seal(self) -> None:
         with self.watch:
-            self._upkeep.seal()
+            self.upkeep.seal()
 
 
 class Site:

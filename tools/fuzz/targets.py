@@ -9,8 +9,10 @@ import json
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import asdict
+from io import StringIO
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,12 +20,15 @@ from unittest.mock import patch
 import grainlet
 import programs
 from grainlet import _dtls, _handshake, _mqtt, _node, _orders, _packets, _reader, _relink, _update  # noqa: F401  # to be instrumented
-from grainwire import GrainError, GrainwireError
+from grainwire import GrainError, GrainwireError, SigningKey, Store, encode
+from grainwire.cli.commands import files  # noqa: F401  # to be instrumented
+from grainwire.cli.parser import parse
 from grainwire.downlink.declarations import read_description
 from grainwire.downlink.jobs import RefusedError, parsed
 from grainwire.downlink.logs import read_lines
 from grainwire.downlink.messages import Envelope, Kind, open_reply, seal
 from grainwire.downlink.updates import Parcel
+from grainwire.exchange.exporting import export
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import Committer
 from grainwire.ingest.frames import FrameError, parse_frame
@@ -32,12 +37,14 @@ from grainwire.ingest.roster import Roster
 from grainwire.ingest.verification import Accepted, verify_whole
 from grainwire.links import packets
 from grainwire.links.dtls import DtlsServer
-from grainwire.oms.grain import decode
+from grainwire.oms import cbor as cbor_items
+from grainwire.oms import cose as _cose  # noqa: F401
+from grainwire.oms.grain import HEADER, decode, read
 from grainwire.provision.enrol import config_bytes, configuration
 from grainwire.provision.update import _read_survey
 from grainwire.store.devices import Device
 from grainwire.store.filter import Filter
-from grainwire.store.keys import DeviceKey
+from grainwire.store.keys import DeviceKey, signing_key
 from grainwire.store.sqlite.folder import DataFolder
 from pico.board import RUNTIME
 
@@ -109,6 +116,99 @@ def grain() -> Target:
     golden = _vectors("grains")
     cases = [*golden["published"], *golden["observations"], *_vectors("invalid")]
     return target, [bytes.fromhex(case["hex"]) for case in cases]
+
+
+_FACT = {"type": "fact", "subject": "door", "relation": "is", "object": "open", "confidence": 1}
+_FACT |= {"created_at": 1768471200000, "context": {"list": [1, 2.5, None, {"a": "b"}]}}
+
+
+def cbor() -> Target:
+    """As a payload by itself, and behind a header that says CBOR."""
+    examples = [encode(_FACT, cbor=True), encode(_FACT, cbor=True, compress=True)]
+
+    def target(data: bytes) -> None:
+        with suppress(GrainError):
+            cbor_items.unpack(data, 8)
+        for header in (example[: HEADER.size] for example in examples):
+            with suppress(GrainError):
+                decode(header + data)
+
+    return target, [example[HEADER.size :] for example in examples]
+
+
+def cose() -> Target:
+    """Only what was signed may pass, but all else must be refused in the same way."""
+    keys = [signing_key(bytes(32)), SigningKey.generate("ES256")]
+
+    def target(data: bytes) -> None:
+        with suppress(GrainError):
+            decode(data, verify_signature=False)
+        with suppress(GrainError):
+            grain = read(data)
+            assert not grain.signer or grain.fields["object"] == "open"
+
+    return target, [encode(_FACT, key=key) for key in keys]
+
+
+def _importing(examples: list[bytes], mend: Callable[[bytes], bytes] = bytes) -> Target:
+    """The command itself, which stores nothing here. It may only succeed or refuse."""
+    path = Path(_SCRATCH.name, "given")
+    options = parse(["import", str(path), "--dry-run", "--data", f"{_SCRATCH.name}/store"])
+    DataFolder(Path(options.data)).close()
+
+    def target(data: bytes) -> None:
+        path.write_bytes(mend(data))
+        with suppress(GrainwireError), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            options.handler(options)
+
+    return target, examples
+
+
+def _exported(*endings: str) -> list[bytes]:
+    found = []
+    with DataFolder(Path(_SCRATCH.name, "source")) as folder:
+        store = Store.over(folder)
+        old = store.put(encode(_FACT))
+        store.supersede(old, encode(_FACT | {"object": "shut"}))
+        for ending, compress in product(endings, (True, False)):
+            export(
+                folder,
+                path := Path(_SCRATCH.name, f"a{ending}"),
+                Filter(),
+                None,
+                compress,
+                lambda _count: None,
+            )
+            found.append(path.read_bytes())
+    return found
+
+
+def container() -> Target:
+    """A `.mg` file, whose checksum is made right."""
+    examples = [example[:-32] for example in _exported(".mg")]
+    return _importing(examples, lambda data: data + hashlib.sha256(data).digest())
+
+
+def stream() -> Target:
+    return _importing(_exported(".mgs", ".mgb"))
+
+
+def json_grains() -> Target:
+    return _importing([*_exported(".jsonl"), json.dumps([_FACT]).encode(), b"{type: 'fact',}"])
+
+
+def table() -> Target:
+    return _importing(
+        [
+            "time,temperature (°C),rh\n2026-01-15T10:00Z,21.5,40\n2026-01-15 10:01,,41\n".encode(),
+            "Datum;Zeit;T [°C]\r\n15.01.2026;10:00;21,5\r\n16.01.2026;10:00;1.021,5\r\n".encode(
+                "cp1252"
+            ),
+            "# logger 7\nts\tsensor\tvalue\n1768471200\ta\t1\n1768471260\tb\t2\n".encode("utf-16"),
+            b'"Date Time, GMT+01:00","Temp, F"\n01/15/26 10:00 AM,70.7\n01/16/26 1:00 PM,71\n',
+            *_exported(".csv"),
+        ]
+    )
 
 
 def frame() -> Target:
@@ -323,5 +423,23 @@ def dtls_sealed() -> Target:
 
 
 TARGETS = {
-    t.__name__: t for t in (grain, frame, shape, serial, mqtt, ack, order, reply, dtls, dtls_sealed)
+    t.__name__: t
+    for t in (
+        grain,
+        cbor,
+        cose,
+        container,
+        stream,
+        json_grains,
+        table,
+        frame,
+        shape,
+        serial,
+        mqtt,
+        ack,
+        order,
+        reply,
+        dtls,
+        dtls_sealed,
+    )
 }

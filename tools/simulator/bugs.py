@@ -8,6 +8,8 @@ from unittest.mock import patch
 from grainwire.downlink import commands
 from grainwire.ingest import runs
 from grainwire.ingest.committer import Committer
+from grainwire.store.jumps import Jumps
+from grainwire.store.sqlite.retention import Expiry
 
 from . import firmware
 
@@ -63,6 +65,14 @@ def _try_before_switching() -> Any:
     return patch.object(firmware.trial, "_switch", begin_the_trial_first)
 
 
+def _count_jumps_as_age() -> Any:
+    return patch.object(Jumps, "earliest_now_ms", lambda self, _age_ms: self.seen_ms)
+
+
+def _expire_by_the_earliest_time() -> Any:
+    return patch.object(Expiry, "_latest_ms", lambda _self, stored, _: max(stored.segment.times))
+
+
 BUGS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "ack-before-commit": _ack_before_commit,
     "store-duplicates": _store_duplicates,
@@ -71,6 +81,8 @@ BUGS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "obey-twice": _obey_twice,
     "obey-late": _obey_late,
     "try-before-switching": _try_before_switching,
+    "count-jumps-as-age": _count_jumps_as_age,
+    "expire-by-the-earliest-time": _expire_by_the_earliest_time,
 }
 
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
@@ -12,10 +13,13 @@ from unittest.mock import patch
 from grainwire.downlink import conversation, logs, records
 from grainwire.downlink.dispatcher import Dispatcher
 from grainwire.ingest.clock import Clock, Moment
-from grainwire.ingest.committer import LAST_RUN, Committer
+from grainwire.ingest.committer import Committer
 from grainwire.ingest.reception import Reception, Reply
 from grainwire.ingest.roster import Roster
+from grainwire.service.upkeep import Upkeep
 from grainwire.store.database import StoreError
+from grainwire.store.jumps import LAST_RUN, Jumps
+from grainwire.store.sqlite import audit
 from grainwire.store.sqlite.connection import LocalDatabase
 from grainwire.store.sqlite.folder import DataFolder
 
@@ -64,6 +68,7 @@ class Gateway:
         self.clock_error_ms = 0
         self.synchronised = True
         self.misled = False  # it believed a wrong clock, having no reason not to
+        self.removes = False  # it has a rule of retention
         self.reception: Reception | None = None
         self._booted_ms = -3_600_000
         self._host_boots = 0
@@ -73,18 +78,34 @@ class Gateway:
         for owner, name, own in (
             (records, "os", SimpleNamespace(urandom=self._random.randbytes)),
             (records, "now_ms", lambda: world.true_ms),
+            (audit, "now_ms", lambda: self._moment().wall_ms),
             (logs, "now_ms", lambda: world.true_ms),
             (conversation, "_log", SimpleNamespace(warning=_raise_the_unforeseen)),
         ):
-            self._patches.enter_context(patch.object(owner, name, own))
+            self.replace(owner, name, own)
+
+    def replace(self, owner: object, name: str, own: object) -> None:
+        self._patches.enter_context(patch.object(owner, name, own))
 
     def start(self) -> None:
         if self.reception is None:
-            clock = Clock(self._moment(), self.folder.database.setting(LAST_RUN))
+            host_boot, jumps = bytes([self._host_boots] * 8), Jumps.load(self.folder.database)
+            last_run_ms = self.folder.database.setting(LAST_RUN)
+            clock = Clock(self._moment(), last_run_ms, jumps.trusted_offset_ms(host_boot))
             roster = Roster(self.folder.devices, self.folder.keys)
             self.reception = Reception(roster, clock, self._moment)
-            self.committer = Committer(self.folder, self.reception, bytes([self._host_boots] * 8))
-            self.attempt(self._start_dispatcher)
+            self.committer = Committer(self.folder, self.reception, host_boot)
+            self.attempt(partial(self._start_upkeep, jumps, host_boot))
+            if self.reception:
+                self.attempt(self._start_dispatcher)
+
+    def _start_upkeep(self, jumps: Jumps, host_boot: bytes) -> None:
+        assert self.reception
+        self.upkeep = Upkeep(self.folder, jumps, host_boot, self.reception.clock())
+
+    def keep_up(self) -> None:
+        if self.reception:
+            self.attempt(partial(self.upkeep.step, self.reception.clock()))
 
     def _start_dispatcher(self) -> None:
         assert self.reception
@@ -111,6 +132,8 @@ class Gateway:
             self.attempt(self.committer.tick)
         if self.reception:
             self.attempt(self.dispatcher.tick)
+        if self.removes:
+            self.keep_up()
 
     def attempt(self, work: Callable[[], Any]) -> Any:
         """The gateway may be killed in the middle of it."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .board import Board
+from .expiry import MAX_AGE_MS, Ages
 from .network import LONGEST_DELAY_MS
 from .world import World, value_of
 
@@ -20,7 +21,9 @@ class Outcome:
     violations: list[str] = field(default_factory=list)
 
 
-def judge(world: World, drained: bool, restored_away: dict[str, set[int]], lied: bool) -> Outcome:
+def judge(
+    world: World, drained: bool, restored_away: dict[str, set[int]], lied: bool, expired: Ages
+) -> Outcome:
     outcome = Outcome(faults=+world.faults)
     if not drained:
         outcome.violations.append("delivery never finished")
@@ -30,21 +33,38 @@ def judge(world: World, drained: bool, restored_away: dict[str, set[int]], lied:
         outcome.violations.append("a valid reading was quarantined")
     for board in world.boards:
         grains = world.stored(board)
-        _judge_delivery(outcome, board, grains, restored_away.get(board.device.name))
+        _judge_delivery(
+            outcome,
+            board,
+            grains,
+            restored_away.get(board.device.name),
+            expired.get(board.device.name, {}),
+        )
         if not world.gateway.misled:
             _judge_times(outcome, board, grains, lied)
     return outcome
 
 
 def _judge_delivery(
-    outcome: Outcome, board: Board, grains: list[dict[str, Any]], restored_away: set[int] | None
+    outcome: Outcome,
+    board: Board,
+    grains: list[dict[str, Any]],
+    restored_away: set[int] | None,
+    ages: dict[int, int],
 ) -> None:
     copies = Counter(map(value_of, grains))
     gaps = board.world.gateway.folder.boots.gaps(board.device.id, 1 << 30)
     in_gaps = {(gap.boot, gap.first_seq + n) for gap in gaps for n in range(gap.size)}
     for value, (boot, number, _) in enumerate(board.taken):
-        if copies[value]:
+        if (
+            ages.get(value, MAX_AGE_MS)
+            < MAX_AGE_MS - _LATENCY_MS - abs(board.drift) * board.world.now_ms
+        ):
+            fate = "removed too young"
+        elif copies[value]:
             fate = "stored" if copies[value] == 1 else "doubled"
+        elif value in ages:
+            fate = "removed by retention, when old enough"
         elif value in (restored_away or ()):
             fate = "gone with a restore"
         elif (boot, number) in board.overflowed and (boot.hex(), number) in in_gaps:
@@ -58,7 +78,7 @@ def _judge_delivery(
         else:
             fate = "lost"
         outcome.readings[fate] += 1
-        if fate in ("lost", "doubled") and outcome.readings[fate] == 1:
+        if fate in ("lost", "doubled", "removed too young") and outcome.readings[fate] == 1:
             outcome.violations.append(f"{board.device.name}: reading {value} was {fate}")
     for grain in grains:
         boot, number, _ = board.taken[value_of(grain)]

@@ -6,6 +6,7 @@ from functools import partial
 
 from .board import Board
 from .caller import Caller
+from .expiry import Expiry
 from .invariants import Outcome, judge
 from .listening_board import ListeningBoard
 from .network import Weather
@@ -15,8 +16,9 @@ _DAY_MS = 86_400_000
 
 
 class Scenario:
-    def __init__(self, world: World, gives_orders: bool = False) -> None:
+    def __init__(self, world: World, gives_orders: bool = False, removes: bool = False) -> None:
         self._gives_orders = gives_orders
+        self._expiry = Expiry(world) if removes else None
         self.world = world
         self.random = world.random
         self.restored_away: dict[str, set[int]] = {}
@@ -34,6 +36,8 @@ class Scenario:
         callers = [Caller(board) for board in boards if isinstance(board, ListeningBoard)]
         if callers:  # they change keys over the link
             faults = [name for name in faults if name != "key_rotation"] + ["armed_move_cut"] * 6
+        if self._expiry:
+            faults += ["clock_step", "host_power_cut", "unseen_jump", "lying_time_server"] * 2
         rates = [random.choice((0.1, 1, 1, 10)) for _ in boards]
         for _ in range(random.randrange(100, 500)):
             if random.random() < 0.025:
@@ -55,7 +59,8 @@ class Scenario:
             for caller in callers
             for violation in caller.violations(bool(self.restored_away))
         ]
-        outcome = judge(world, drained, self.restored_away, self.clock_lied)
+        expired = self._expiry.ages if self._expiry else {}
+        outcome = judge(world, drained, self.restored_away, self.clock_lied, expired)
         outcome.violations += broken
         for caller in callers:
             outcome.orders += caller.outcomes
@@ -171,20 +176,30 @@ class Scenario:
 
     def host_power_cut(self, _board: Board) -> None:
         """It comes back with a slow clock, as a Raspberry Pi does."""
-        if self.world.gateway.synchronised:
+        if not self.world.gateway.clock_error_ms:
             self.world.gateway.reboot_host()
             self._wrong_clock(-self.random.choice((20_000, 3 * _DAY_MS)), 60_000)
             self._later(5_000, self.world.gateway.start)
 
-    def _wrong_clock(self, error_ms: int, longest_ms: int) -> None:
+    def unseen_jump(self, _board: Board) -> None:
+        gateway = self.world.gateway
+        if not gateway.clock_error_ms:
+            self.random.choice((gateway.kill, gateway.reboot_host))()
+            self._wrong_clock(365 * _DAY_MS, 60_000, self.random.random() < 0.5)
+            self._later(5_000, gateway.start)
+
+    def lying_time_server(self, _board: Board) -> None:
+        self._wrong_clock(self.random.choice((-3, 365)) * _DAY_MS, 45_000, True)
+
+    def _wrong_clock(self, error_ms: int, longest_ms: int, synchronised: bool = False) -> None:
         gateway = self.world.gateway
 
         def correct() -> None:
             gateway.clock_error_ms, gateway.synchronised = 0, True
 
-        if gateway.synchronised:
+        if not gateway.clock_error_ms:
             self.clock_lied = True
-            gateway.clock_error_ms, gateway.synchronised = error_ms, False
+            gateway.clock_error_ms, gateway.synchronised = error_ms, synchronised
             self._later(longest_ms, correct)
 
 
@@ -197,4 +212,4 @@ _FAULTS = (
 
 def play(seed: int) -> Outcome:
     with closing(World(seed)) as world:
-        return Scenario(world, gives_orders=seed % 3 == 2).play()
+        return Scenario(world, gives_orders=seed % 3 == 2, removes=seed % 6 == 1).play()

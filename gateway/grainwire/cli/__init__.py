@@ -29,6 +29,12 @@ def main(arguments: list[str] | None = None) -> int:
         message = "some text is not valid in this terminal's encoding, or not UTF-8"
     except KeyboardInterrupt:
         return 130
+    except Exception:
+        from .commands.recovery import damage_behind
+
+        if (damage := damage_behind(options)) is None:
+            raise
+        message = damage
     lines = map(printable, message.split("\n"))  # it may quote a board
     print("grainwire: " + "\n".join(lines), file=sys.stderr)
     return 1

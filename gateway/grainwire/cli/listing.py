@@ -36,8 +36,9 @@ HEADINGS = {
     },
     "Looking after the store": {
         "verify": ("files", "check that the store, an export or a signed grain is whole"),
-        "backup": ("store", "copy the database, even while the gateway runs"),
-        "restore": ("store", "check a backup and put it in place"),
+        "backup": ("recovery", "make a checked copy of the store, even while the gateway runs"),
+        "restore": ("recovery", "check a backup and put it in place"),
+        "repair": ("recovery", "keep all that a damaged store still holds"),
         "retention": ("store", "remove old grains by rule"),
         "prune": ("store", "remove old readings for good, to free space"),
         "quarantine": ("store", "see and retry the readings that were refused"),

@@ -2,20 +2,27 @@
 
 import getpass
 import os
+import re
+import signal
 import sys
+import threading
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..oms.errors import GrainwireError
+from ..oms.errors import GrainwireError, brief
 from ..oms.fields import standard_type
 from ..store.filter import BY_OWN_NAME, Filter
 from ..store.opening import is_hub_url, open_hub
-from ..store.sqlite.folder import DataFolder, locate
+from ..store.settings import YEAR_MS
+from ..store.sqlite.folder import DATABASE_NAME, DataFolder, locate
 from ..store.storage import Storage
-from ..times import parse_time
+from ..times import duration_ms, parse_time
 from .parser import option, switch
 
+_LONGEST_AGE_MS = 10**6 * YEAR_MS
 _EXACT = [name for name in BY_OWN_NAME if name != "observer_type"]  # --type stands for that too
 AS_JSON = switch("--json", "as JSON")
 NAME = option("name NAME")
@@ -55,8 +62,12 @@ def data_path(options: Namespace) -> Path:
 
 
 def has_store(options: Namespace) -> bool:
+    """Or should have, by its keys."""
     place = data_place(options)
-    return isinstance(place, str) or locate(place)[0].exists()
+    if isinstance(place, str):
+        return True
+    file, keys = locate(place)
+    return file.exists() or (file.name == DATABASE_NAME and (keys / "gateway.json").exists())
 
 
 def required_storage(options: Namespace) -> Storage:
@@ -97,6 +108,27 @@ def required_folder(options: Namespace) -> DataFolder:
     if not has_store(options):
         raise GrainwireError(f"there is no store in {data_path(options)}")
     return DataFolder(data_path(options))
+
+
+@contextmanager
+def tidy_if_stopped() -> Iterator[None]:
+    """SIGTERM would otherwise end a job with its scratch files still there."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def age_option(text: str) -> int:
+    if re.fullmatch(r"[\d. ]+m", text.strip().lower()):  # six minutes, or six months?
+        raise GrainwireError(f"{brief(text)} could mean minutes or months: write min or mo")
+    if not (age := duration_ms(text, YEAR_MS)) or age > _LONGEST_AGE_MS:
+        raise GrainwireError(f"{brief(text)} is not an amount such as 12h, 90d, 4w or 2y")
+    return age
 
 
 def secret(what: str, variable: str, file: Path | None = None) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..exchange.text import decoded
 from ..oms.errors import GrainwireError, brief
+from ..store.sqlite.enclosures import SETTINGS_NAME
 from .options import data_path
 from .parser import DATA, Option, commands_under, pairs, parse
 
@@ -19,7 +20,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-DEFAULT_NAME = "grainwire.toml"
 _VERSION = 1
 _MAX_BYTES = 1 << 20
 
@@ -34,9 +34,9 @@ def apply(options: Namespace, arguments: list[str] | None) -> None:
     }
     path = options.settings_file
     if path is None:
-        if "://" in str(options.data) or not (data_path(options) / DEFAULT_NAME).is_file():
+        if "://" in str(options.data) or not (data_path(options) / SETTINGS_NAME).is_file():
             return
-        path = options.settings_file = data_path(options) / DEFAULT_NAME
+        path = options.settings_file = data_path(options) / SETTINGS_NAME
     try:
         for key, value in _entries(path, known).items():
             converted = _value(key, value, known[key], path.absolute().parent)

@@ -6,12 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from ..ingest.frames import REPLY, Frame, FrameError, declared_state
 from ..ingest.reception import Contact, Reception
 from ..oms.errors import GrainwireError
-from ..store.database import StoreError
+from ..store.database import DamagedError, StoreError
 from ..store.devices import Device
 from ..store.sqlite.folder import DataFolder
 from . import records
@@ -54,14 +55,16 @@ class Dispatcher:
         self._latest: dict[bytes, Contact] = {}
         self._conversations: dict[bytes, Conversation] = {}
         self._active: set[bytes] = set()
-        self._states = folder.boards.states()
+        self._states: dict[bytes, int] = {}
         self._log_paid_ms: dict[bytes, int] = {}
         self._looked_ms: int | None = None
         self._endings = Endings(folder)
-        for order in folder.boards.open_orders():
-            if order.kind in (records.COMMAND, records.UPDATE):
-                ending = Outcome(records.UNKNOWN, reason="the gateway stopped meanwhile")
-                self._endings.add(order.id, ending)
+        with suppress(DamagedError):  # which must not keep the gateway from taking readings
+            self._states = folder.boards.states()
+            for order in folder.boards.open_orders():
+                if order.kind in (records.COMMAND, records.UPDATE):
+                    ending = Outcome(records.UNKNOWN, reason="the gateway stopped meanwhile")
+                    self._endings.add(order.id, ending)
         self._look_for_orders(now_ms())
         reception.listener = self
 

@@ -2,7 +2,7 @@
 
 import codecs
 import csv
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 from ..times import format_time
@@ -16,11 +16,11 @@ def write(file: IO[bytes], grains: Iterable[bytes]) -> None:
     write_rows(codecs.getwriter("utf-8")(file), rows)
 
 
-def write_rows(file: Any, rows: Iterable[Row]) -> None:
+def write_rows(file: Any, rows: Iterable[Row], shown: Callable[[str], str] = str) -> None:
     writer = csv.writer(file)
     writer.writerow(Row._fields)
     for row in rows:
-        cells = (cell and spreadsheet_safe(as_text(cell)) or "" for cell in row[1:])
+        cells = (cell and shown(spreadsheet_safe(as_text(cell))) or "" for cell in row[1:])
         writer.writerow([format_time(row.time), *cells])
 
 

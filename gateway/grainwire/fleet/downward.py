@@ -10,6 +10,7 @@ from ..oms.errors import GrainError
 from ..oms.fields import standard_type
 from ..oms.grain import Grain, read_trusted
 from ..oms.protection import OPEN_MODES, Attempt, policy_of
+from ..store.damage import UNREADABLE
 from ..store.database import StoreError
 from ..store.filter import columns
 from ..store.goals import check_transition
@@ -17,7 +18,6 @@ from ..store.grains import Row, State
 from ..store.guard import denied, refusal
 from ..store.postgres.administration import Member
 from ..store.postgres.connection import HUB
-from ..store.postgres.copies import DAMAGE
 from ..store.postgres.hub import Hub
 from ..store.postgres.news import Absence, Change
 from ..store.replication import EVERYONE, addressee
@@ -281,7 +281,7 @@ class Downward:
                     self.arrival.take(parcel)
             except StoreError:
                 raise
-            except DAMAGE as error:  # one odd grain must not stop all that follows it
+            except UNREADABLE as error:  # one odd grain must not stop all that follows it
                 with self._folder.writing.transaction():
                     reason = f"it cannot be used: {error}"
                     self.arrival.refuse(change.address, sender, GrainError("ERR_SCHEMA", reason))

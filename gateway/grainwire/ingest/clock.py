@@ -25,7 +25,15 @@ class Clock:
     A clock that was accepted only because a deadline passed is used, but is not `sure`.
     """
 
-    def __init__(self, now: Moment, last_run_ms: int | None, *, trust: bool = False) -> None:
+    def __init__(
+        self,
+        now: Moment,
+        last_run_ms: int | None,
+        sure_offset_ms: int | None = None,
+        *,
+        trust: bool = False,
+    ) -> None:
+        """`sure_offset_ms` is what an earlier gateway trusted, in this same boot of the host."""
         self._trust = trust
         self._last_run_ms = last_run_ms or 0
         self.mono_ms = self.settled_ms = now.mono_ms
@@ -33,7 +41,7 @@ class Clock:
         self.doubt: str | None = None
         self._deadline_ms = 0
         self._sure_from_ms: int | None = 0
-        self._sure_offset_ms: int | None = None
+        self._sure_offset_ms = sure_offset_ms
         self._awaits_correction = False
         if trust or now.synchronised:
             pass
@@ -42,6 +50,10 @@ class Clock:
         elif now.synchronised is False and now.mono_ms < _YOUNG_HOST_MS:
             self._doubt(_YOUNG, _YOUNG_HOST_MS)
         self._awaits_correction = self.doubt is not None
+        has_jumped = sure_offset_ms is not None and abs(self.offset_ms - sure_offset_ms) > _STEP_MS
+        if has_jumped and not (trust or now.synchronised):
+            self._doubt(_STEPPED, now.mono_ms + _STEP_WAIT_MS)
+            self._awaits_correction = False
 
     @property
     def sure(self) -> bool:

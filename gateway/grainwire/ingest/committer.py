@@ -4,7 +4,9 @@ import logging
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..store.database import StoreError
+from ..oms.errors import GrainwireError
+from ..store.database import DamagedError, StoreError
+from ..store.jumps import LAST_RUN
 from ..store.sqlite.folder import DataFolder
 from ..store.sqlite.readings import JOURNAL_READINGS
 from .frames import build_ack
@@ -21,7 +23,6 @@ _REJECTIONS_INTERVAL_MS = 60_000
 _MARK_INTERVAL_MS = 60_000
 _MANY_ROWS = 256
 _LONG_ROW = 8
-LAST_RUN = "last_run_ms"
 
 _log = logging.getLogger(__name__)
 
@@ -37,13 +38,16 @@ class Receipt(NamedTuple):
 class Committer:
     def __init__(self, folder: DataFolder, reception: Reception, host_boot: bytes) -> None:
         self.trouble: str | None = None  # why nothing can be committed just now
+        self.has_met_damage = False
         self._folder = folder
         self._reception = reception
         self._host_boot = host_boot
         self._waiting = Waiting(host_boot)
         self._has_waiting = False
         self._looked_ms = -_LOOK_INTERVAL_MS
-        self._journal = folder.segments.journal_size()
+        self._journal = 0
+        with suppress(DamagedError):
+            self._journal = folder.segments.journal_size()
         self._committed_ms = -_REJECTIONS_INTERVAL_MS
         self._readings_ms = -COMMIT_INTERVAL_MS
 
@@ -72,18 +76,44 @@ class Committer:
         self._committed_ms = batch.clock.mono_ms
         if batch.arrivals:
             self._readings_ms = batch.clock.mono_ms
-        ledger = Ledger(self._folder)
         try:
-            with self._folder.database.transaction():
-                receipts, reborn = self._enter(ledger, batch)
-                has_waiting = self._has_waiting or ledger.has_waiting
-                has_waiting = has_waiting and self._waiting.resolve(ledger, batch.clock)
-        except (StoreError, OSError) as error:
+            try:
+                self._commit(batch, dating=True)
+            except DamagedError:
+                self.has_met_damage = True
+                self._commit_around_damage(batch)
+                self._commit(batch.part([])._replace(rejections=batch.rejections), dating=True)
+        except (GrainwireError, OSError) as error:
             self._report(str(error))
-            return
+        else:
+            self._report(None)
+
+    def _commit_around_damage(self, batch: Batch) -> None:
+        """In ever smaller parts, so that only the devices whose rows are damaged have to wait."""
+        due, stuck = [batch.devices], None
+        while due:
+            devices = due.pop()
+            try:
+                self._commit(batch.part(devices), dating=False)
+            except DamagedError as error:
+                half = len(devices) // 2
+                due += [devices[:half], devices[half:]] if half else []
+                stuck = stuck if half else error
+        if stuck:
+            raise stuck
+
+    def _commit(self, batch: Batch, *, dating: bool) -> None:
+        ledger = Ledger(self._folder)
+        with self._folder.database.transaction():
+            receipts, reborn = self._enter(ledger, batch)
+            has_waiting = self._has_waiting or ledger.has_waiting
+            if has_waiting and dating:
+                has_waiting = self._waiting.resolve(ledger, batch.clock)
         self._reception.settle(batch, reborn)
         self._acknowledge(receipts)
-        self._report(None)
+        for arrival in batch.arrivals:
+            if isinstance(arrival, PlainArrival) and arrival.confirm:
+                arrival.confirm()
         self._has_waiting = has_waiting
         self._journal += ledger.journalled
         # Many sensors' long rows are cheap to read, and sealed now they would make short segments.
@@ -123,11 +153,12 @@ class Committer:
             folder.devices.retire_keys(device, number)
         folder.quarantine.count_rejections(batch.rejections)
         mark = batch.clock.last_run_mark()
-        if (
-            ledger.journalled
-            and abs(mark - (folder.database.setting(LAST_RUN) or 0)) > _MARK_INTERVAL_MS
-        ):
-            folder.database.set(LAST_RUN, mark)
+        with suppress(DamagedError):
+            if (
+                ledger.journalled
+                and abs(mark - (folder.database.setting(LAST_RUN) or 0)) > _MARK_INTERVAL_MS
+            ):
+                folder.database.set(LAST_RUN, mark)
         return list(receipts.values()), reborn
 
     def _acknowledge(self, receipts: list[Receipt]) -> None:

@@ -136,6 +136,19 @@ def parse_health(data: bytes | None) -> dict[str, Any]:
     }
 
 
+def readings_sent(frame: Frame) -> int | None:
+    """How many of the board's backlog it has sent, up to the end of this run, if there is one."""
+    if frame.kind in (SHAPE, REPLY) or len(frame.body) < _RUN.size:
+        return None
+    oldest, _, first, count, *_ = _RUN.unpack_from(frame.body)
+    return int(max(0, first + count - oldest))
+
+
+def with_backlog_less(health: bytes, count: int) -> bytes:
+    left = max(0, int.from_bytes(health[4:8], "big") - count)
+    return health[:4] + left.to_bytes(4, "big") + health[8:] if len(health) >= 8 else health
+
+
 def about_as_healthy(earlier: bytes, later: bytes) -> bool:
     """Whether they differ only in the free heap, and by a few readings in the backlog."""
     if len(later) < _HEALTH.size:

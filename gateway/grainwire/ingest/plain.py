@@ -16,7 +16,7 @@ _AGREEMENT_MS = 5_000
 
 def enter_plain(ledger: Ledger, arrivals: list[PlainArrival], clock: Clock, host: bytes) -> None:
     seen = set()
-    for device, grain, size, mono_ms in arrivals:
+    for device, grain, size, mono_ms, _ in arrivals:
         digest = sha256(grain).digest()
         if (device.id, digest) in seen or ledger.folder.segments.has(device.id, digest):
             continue

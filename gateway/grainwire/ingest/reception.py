@@ -4,6 +4,7 @@ Links call it from their own threads, so an arrival is timed even while a commit
 """
 
 import logging
+import math
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
@@ -18,11 +19,12 @@ from ..store.sqlite.devices import KEPT_BYTES
 from . import frames
 from .clock import Clock, Moment
 from .frames import Frame, FrameError, Run, Sync
-from .presence import Presence
+from .presence import Presence, Turns
 from .roster import Roster
 from .verification import Definition, define
 
 Reply = Callable[[bytes], None]
+Confirm = Callable[[], object]
 
 MAX_QUEUED_FRAMES = 64  # a device; a board resends what was dropped
 MAX_QUEUED_GRAINS = 20_000  # a plain device, which cannot
@@ -68,6 +70,7 @@ class PlainArrival(NamedTuple):
     grain: bytes
     size: int  # as it came; `grain` is cut to what the quarantine keeps
     mono_ms: int
+    confirm: Confirm | None = None
 
 
 class Batch(NamedTuple):
@@ -78,6 +81,20 @@ class Batch(NamedTuple):
     rejections: Counter[str]
     newest_keys: dict[bytes, int]  # devices seen to use a newer key than their oldest
     clock: Clock
+
+    @property
+    def devices(self) -> list[bytes]:
+        senders = (arrival.device.id for arrival in self.arrivals)
+        return sorted({*senders, *(device for device, _ in self.presences), *self.newest_keys})
+
+    def part(self, devices: list[bytes]) -> "Batch":
+        return Batch(
+            [arrival for arrival in self.arrivals if arrival.device.id in devices],
+            {key: presence for key, presence in self.presences.items() if key[0] in devices},
+            Counter(),
+            {device: number for device, number in self.newest_keys.items() if device in devices},
+            self.clock,
+        )
 
 
 def _remember(recent: dict[_K, _V], key: _K, value: _V, limit: int) -> _V:
@@ -100,6 +117,7 @@ class Reception:
         self._queues: dict[bytes, deque[Arrival | PlainArrival]] = {}
         self._shapes: dict[bytes, dict[bytes, Definition]] = defaultdict(dict)
         self._presences: dict[bytes, dict[bytes, Presence]] = defaultdict(dict)
+        self._turns: dict[bytes, Turns] = defaultdict(Turns)
         self._unsaved: dict[tuple[bytes, bytes], Presence] = {}
         self._rejections: Counter[str] = Counter()
         self._logged: dict[str, int] = {}
@@ -136,16 +154,23 @@ class Reception:
         """Whether the ack to this frame should ask the board to stay awake."""
         return self.listener is not None and self.listener.has_orders(frame)
 
-    def receive_plain(self, name: str, grain: bytes) -> None:
+    def receive_plain(self, name: str, grain: bytes, confirm: Confirm | None = None) -> None:
+        """`confirm` is called once it is on the disk, or is refused for good.
+
+        The link bounds how many may wait for that, so those are never dropped.
+        """
         member = self.roster.get(name)
         if member is None or not member.device.plain:
             self.reject("bare grain from a device not enrolled as plain")
+            if confirm:
+                confirm()
             return
         with self._lock:
             arrival = PlainArrival(
-                member.device, grain[:KEPT_BYTES], len(grain), self._now().mono_ms
+                member.device, grain[:KEPT_BYTES], len(grain), self._now().mono_ms, confirm
             )
-            queued = self._enqueue(arrival, MAX_QUEUED_GRAINS)
+            self.urgent |= confirm is not None  # its sender may wait before it sends the next
+            queued = self._enqueue(arrival, math.inf if confirm else MAX_QUEUED_GRAINS)
             self.urgent |= len(self._queues[member.device.id]) > MAX_QUEUED_GRAINS // 20
         if not queued:
             self.reject("bare grain dropped from a full queue", name)
@@ -176,6 +201,12 @@ class Reception:
                 for device, boots in self._presences.items()
                 if boots
             }
+
+    def twin_heard_ms(self, device: bytes) -> int | None:
+        """When a second board last spoke with this one's key, if one has lately."""
+        with self._lock:
+            heard_ms = self._turns[device].twin_heard_ms((clock := self._now()).mono_ms)
+            return None if heard_ms is None else heard_ms + clock.offset_ms
 
     def has_readings(self) -> bool:
         return bool(self._queues)
@@ -269,13 +300,16 @@ class Reception:
     def _hear(self, frame: Frame) -> Sync | None:
         boots = self._presences[frame.device]
         presence = _remember(boots, frame.boot, boots.get(frame.boot) or Presence(), _MAX_BOOTS)
-        answer = presence.hear(frame, self._now())
+        before, clock = presence.frame, self._now()
+        answer = presence.hear(frame, clock)
+        if before is None or frame.uptime_ms > before.uptime_ms:
+            self._turns[frame.device].note(frame.boot, before is not None, clock.mono_ms)
         if presence.unsaved:
             presence.unsaved = False
             _remember(self._unsaved, (frame.device, frame.boot), presence, 4096)
         return answer
 
-    def _enqueue(self, arrival: Arrival | PlainArrival, limit: int) -> bool:
+    def _enqueue(self, arrival: Arrival | PlainArrival, limit: float) -> bool:
         queue = self._queues.setdefault(arrival.device.id, deque())
         room = len(queue) < limit
         if room:

@@ -1,6 +1,5 @@
 """A board's run, entered exactly once: what is new, what came before, and what never will."""
 
-from ..store.database import DamagedError
 from ..store.devices import Boot
 from . import dating
 from .clock import Clock
@@ -19,7 +18,7 @@ def note_presence(boot: Boot, presence: Presence, clock: Clock, host_boot: bytes
         return
     if presence.first_sync and not boot.first_sync:
         boot.first_sync = presence.first_sync.to_bytes()
-    if frame.uptime_ms == boot.uptime_ms:
+    if frame.uptime_ms == boot.uptime_ms and about_as_healthy(boot.health or b"", frame.health):
         return
     seen_ms = presence.seen_mono_ms + clock.offset_ms
     same_minute = boot.seen_ms is not None and boot.seen_ms // _NOTES_MS == seen_ms // _NOTES_MS
@@ -100,10 +99,7 @@ def _same_as_stored(
     if run.first >= boot.next_seq:
         return None
     ledger.write()
-    try:
-        stored = ledger.folder.segments.originals(boot, run.first, run.end)
-    except DamagedError:  # it must not hold up every other reading
-        return None
+    stored = ledger.folder.segments.originals(boot, run.first, run.end)
     agreements = [
         stored[run.first + place] == grain
         for verdict in verdicts

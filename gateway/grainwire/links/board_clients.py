@@ -1,21 +1,25 @@
-"""The embedded broker's clients that send frames.
+"""The embedded broker's clients that send frames or bare grains.
 
 A board may only publish to its own topic and hear its own acks, so there is nothing to route.
-amqtt, which serves every other client, would hold 95 KB for each of these.
+amqtt, which serves the guests, would hold 95 KB for each of these, and would acknowledge a message
+before it is stored.
 """
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from ..ingest.reception import Confirm
 from . import mqtt_packets as mqtt
 from . import topics
 
 _PUBACK, _PUBREC, _PUBCOMP, _SUBACK, _UNSUBACK, _PINGRESP = 0x40, 0x50, 0x70, 0x90, 0xB0, 0xD0
 _REFUSED = 0x80
 _PATIENCE = 1.5  # times a client's keep-alive, as MQTT has it
+_UNCONFIRMED = 1000  # with so many, a client is not read until the next commit
+_PAUSE_S = 0.005
 
 
 class _Client:
@@ -25,12 +29,30 @@ class _Client:
         self.down = topics.down(login.user)
         self.subscribed = False
         self.heard_at = time.monotonic()
+        self.owed: deque[bytearray] = deque()  # MQTT's acks, in order; empty until one is due
+
+    def owe(self, ack: bytes) -> Confirm:
+        """Any thread may call what this returns."""
+        self.owed.append(slot := bytearray())
+        loop = asyncio.get_running_loop()
+
+        def pay() -> None:
+            slot.extend(ack)
+            while self.owed and self.owed[0]:
+                due = self.owed.popleft()
+                if not self.writer.is_closing():
+                    self.writer.write(due)
+
+        return lambda: loop.call_soon_threadsafe(pay)
 
 
 class BoardClients:
     """Use it only in the event loop's thread."""
 
-    def __init__(self, deliver: Callable[[str, bytes], None]) -> None:
+    def __init__(
+        self, deliver: Callable[[str, bytes, Confirm | None], None], reject: Callable[[str], None]
+    ) -> None:
+        self._reject = reject
         self._deliver = deliver
         self._clients: dict[str, list[_Client]] = defaultdict(list)  # by the topic of their acks
 
@@ -46,10 +68,15 @@ class BoardClients:
         writer.write(mqtt.connack(mqtt.ACCEPTED))
         try:
             with suppress(ValueError, EOFError, OSError):
-                while not writer.is_closing():
+                while True:  # what came before the connection's end still counts
+                    while len(client.owed) >= _UNCONFIRMED and not writer.is_closing():
+                        client.heard_at = time.monotonic()
+                        await asyncio.sleep(_PAUSE_S)
+                    if len(client.owed) >= _UNCONFIRMED:
+                        break
                     first, body = await mqtt.read_packet(stream)
                     client.heard_at = time.monotonic()
-                    if answer := self._take(client, first, body):
+                    if (answer := self._take(client, first, body)) and not writer.is_closing():
                         writer.write(answer)
                     await asyncio.sleep(0)  # a flood must leave the others their turn
         finally:
@@ -72,7 +99,8 @@ class BoardClients:
         """The answer, if there is one. ValueError ends the connection."""
         kind = first >> 4
         if kind == mqtt.PUBLISH:
-            return self._take_message(client.login.user, first >> 1 & 3, body)
+            self._take_message(client, first >> 1 & 3, body)
+            return b""
         if kind == mqtt.PINGREQ:
             return mqtt.packet(_PINGRESP)
         number, rest = body[:2], body[2:]
@@ -94,12 +122,17 @@ class BoardClients:
             else mqtt.packet(_UNSUBACK, number)
         )
 
-    def _take_message(self, name: str, qos: int, body: bytes) -> bytes:
-        """A frame may be repeated, so QoS 2 needs no memory of what has come."""
-        topic, rest = mqtt.split_field(body)
+    def _take_message(self, client: _Client, qos: int, body: bytes) -> None:
+        """A frame or a grain may be repeated, so QoS 2 needs no memory of what has come."""
+        named, rest = mqtt.split_field(body)
+        topic = named.decode()
         number, payload = (rest[:2], rest[2:]) if qos else (b"", rest)
         if qos == 3 or (qos and len(number) < 2):
             raise ValueError("not a message")
-        if topics.is_own(name, topic.decode()):
-            self._deliver(topic.decode(), payload)
-        return mqtt.packet(_PUBACK if qos == 1 else _PUBREC, number) if qos else b""
+        confirm = client.owe(mqtt.packet(_PUBACK if qos == 1 else _PUBREC, number)) if qos else None
+        if topics.is_own(client.login.user, topic):
+            self._deliver(topic, payload, confirm)
+        else:
+            self._reject("message on a topic that is not its sender's")
+            if confirm:  # MQTT 3.1.1 has no way to say no
+                confirm()

@@ -23,7 +23,7 @@ def admits(keys: Keys, name: str, given: str) -> bool:
     """A login exists only once its password has been asked for."""
     try:
         known = read_versioned(keys.folder / f"broker{name}.json", "secret")
-    except (GrainwireError, OSError):
+    except GrainwireError:
         return False
     return known is not None and hmac.compare_digest(str(known).encode(), given.encode())
 

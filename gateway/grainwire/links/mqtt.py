@@ -5,6 +5,7 @@ import socket
 import ssl
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,8 @@ class BrokerClient:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
         self._client = client = make_client(url, password, ca, name)
+        self._connection = 0  # counts them
+        client.manual_ack_set(True)
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_message = self._on_message
@@ -106,6 +109,7 @@ class BrokerClient:
         self._trouble = None
 
     def _on_disconnect(self, *_: Any) -> None:
+        self._connection += 1
         if not (self._stopping.is_set() or self.failure):
             self._report("the connection was lost")
 
@@ -115,7 +119,14 @@ class BrokerClient:
         if hasattr(socket, "TCP_QUICKACK") and isinstance(link := client.socket(), socket.socket):
             with suppress(OSError):
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        topics.deliver(self._reception, message.topic, bytes(message.payload), self._publish)
+        confirm = partial(self._confirm, self._connection, message.mid) if message.qos else None
+        payload = bytes(message.payload)
+        topics.deliver(self._reception, message.topic, payload, self._publish, confirm)
+
+    def _confirm(self, connection: int, number: int) -> None:
+        """On a later connection the broker sends it again, and the number may be another's."""
+        if connection == self._connection:
+            self._client.ack(number, 1)
 
     def _publish(self, topic: str, payload: bytes) -> None:
         self._client.publish(topic, payload)

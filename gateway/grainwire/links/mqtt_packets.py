@@ -8,14 +8,20 @@ import struct
 from typing import NamedTuple
 
 MAX_PACKET = 1 << 17
+MAX_CONNECT = 1 << 14  # anyone can send one
 CONNECT, PUBLISH, PUBREL, SUBSCRIBE, UNSUBSCRIBE, PINGREQ = 1, 3, 6, 8, 10, 12
-ACCEPTED, OTHER_VERSION, NOT_AUTHORISED = 0, 1, 5
+ACCEPTED, NOT_AUTHORISED = 0, 5
+_OTHER_VERSION, _OTHER_VERSION_IN_5, _REASON_TEXT = 1, 0x84, 0x1F
 _PROTOCOL = b"\x00\x04MQTT\x04"
 _CLEAN, _WILL, _PASSWORD, _USER = 0x02, 0x04, 0x40, 0x80
 
 
 class OtherVersionError(ValueError):
-    pass
+    def __init__(self, level: int) -> None:
+        self.refusal = connack(_OTHER_VERSION)
+        if level >= 5:  # such a client reads only a refusal in its own version
+            reason = bytes([_REASON_TEXT]) + field("this broker speaks MQTT 3.1.1")
+            self.refusal = packet(0x20, bytes([0, _OTHER_VERSION_IN_5, len(reason)]) + reason)
 
 
 class Login(NamedTuple):
@@ -35,7 +41,7 @@ async def read_packet(stream: asyncio.StreamReader, only: int | None = None) -> 
         (byte,) = await stream.readexactly(1)
         length |= (byte & 127) << shift
         shift += 7
-    if byte > 127 or length > MAX_PACKET:
+    if byte > 127 or length > (MAX_CONNECT if only == CONNECT else MAX_PACKET):
         raise ValueError("a packet is too large")
     return first, await stream.readexactly(length)
 
@@ -54,7 +60,7 @@ def parse_connect(body: bytes) -> Login:
     if name not in (b"MQTT", b"MQIsdp") or len(rest) < 4:
         raise ValueError("not MQTT")
     if not body.startswith(_PROTOCOL):
-        raise OtherVersionError
+        raise OtherVersionError(rest[0])
     flags, keep_alive_s = struct.unpack_from(">BH", rest, 1)
     if flags & 1:
         raise ValueError("a reserved flag is set")

@@ -1,11 +1,10 @@
-"""The embedded broker's plain devices and guests, which may use all of MQTT. amqtt serves them."""
+"""The embedded broker's guests, which may use all of MQTT. amqtt serves them."""
 
 # mypy: disable-error-code="misc,no-any-return"
 
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
@@ -13,10 +12,11 @@ from amqtt.broker import Broker
 from amqtt.contexts import Action
 from amqtt.plugins.base import BaseAuthPlugin, BaseTopicPlugin
 
-from . import guests, topics
+from . import guests
 from .mqtt_packets import MAX_PACKET, Login, connect
 
-_MAX_BACKLOG = 32
+_PAUSE_S = 0.002
+_TURNS = 8  # of the loop, in which amqtt queues the message that it has just read
 
 
 class _Reader(StreamReaderAdapter):
@@ -31,10 +31,13 @@ class _Reader(StreamReaderAdapter):
             return data
         if not 0 <= n <= MAX_PACKET:
             self._reader.set_exception(ConnectionResetError("a packet is too large"))
-        if n == 1:  # amqtt would read a flood as fast as it comes, and keep it all
-            await asyncio.sleep(0)
-            while self.backlog() > _MAX_BACKLOG:
-                await asyncio.sleep(0.005)
+        # amqtt would read a flood as fast as it comes, and keep it all. And at a connection's
+        # end it drops what it has acknowledged but not yet handed on.
+        if n == 1:
+            for _ in range(_TURNS):
+                await asyncio.sleep(0)
+            while self.backlog():
+                await asyncio.sleep(_PAUSE_S)
         return await super().read(n)
 
 
@@ -43,37 +46,31 @@ class Admitted(BaseAuthPlugin):
         return True  # the door has checked the login
 
 
-class OwnTopics(BaseTopicPlugin):
-    """A device may publish to its own topic, and subscribe to that of its acks."""
-
-    @dataclass
-    class Config:
-        link: Any
-
+class GuestTopics(BaseTopicPlugin):
     async def topic_filtering(
         self, *, session: Any = None, topic: str | None = None, action: Action | None = None
     ) -> bool:
-        name = session.username
-        if name in guests.NAMES:
-            return guests.may_use(name, topic or "", action == Action.PUBLISH)
-        if action == Action.PUBLISH:
-            return topics.is_own(name, topic or "")
-        return topic == topics.down(name)
+        return guests.may_use(session.username, topic or "", action == Action.PUBLISH)
 
-    async def on_broker_message_broadcast(self, client_id: str, message: Any) -> None:
-        self.config.link.deliver(message.topic, bytes(message.data))
+
+class _Broker(Broker):
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Any
+    ) -> None:
+        """amqtt would send a new client those of every other client's subscriptions."""
+        if any(other is session for other, _ in self.subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 class RoutedClients:
     """Use it only in the event loop's thread."""
 
-    def __init__(self, deliver: Callable[[str, bytes], None]) -> None:
-        self.deliver = deliver
+    def __init__(self) -> None:
         for library in ("amqtt", "transitions"):
             logging.getLogger(library).setLevel(logging.CRITICAL)
-        plugins = {f"{__name__}.Admitted": {}, f"{__name__}.OwnTopics": {"link": self}}
+        plugins: dict[str, Any] = {f"{__name__}.Admitted": {}, f"{__name__}.GuestTopics": {}}
         listeners = {"default": {"type": "external"}}
-        self._broker = Broker(
+        self._broker = _Broker(
             {"listeners": listeners, "plugins": plugins, "session_expiry_interval": 1}
         )
         self._started = asyncio.create_task(self._broker.start())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from ..ingest.reception import Reception
+from ..ingest.reception import Confirm, Reception
 
 FRAMES = "grainwire/+/up"
 BARE_GRAINS = "grainwire/+/grain"
@@ -23,12 +23,20 @@ def is_own(name: str, topic: str) -> bool:
 
 
 def deliver(
-    reception: Reception, topic: str, payload: bytes, publish: Callable[[str, bytes], None]
+    reception: Reception,
+    topic: str,
+    payload: bytes,
+    publish: Callable[[str, bytes], None],
+    confirm: Confirm | None = None,
 ) -> None:
+    """`confirm` gives MQTT's own ack. A bare grain has no other, so its comes after the commit."""
     name = topic.partition("/")[2].rpartition("/")[0]
     if topic == up(name, plain=True):
-        reception.receive_plain(name, payload)
-    elif topic == up(name, plain=False):
+        reception.receive_plain(name, payload, confirm)
+        return
+    if confirm:
+        confirm()
+    if topic == up(name, plain=False):
         # A frame counts only on its own device's topic, so no copy of it can divert the ack.
         member = reception.roster.get(name)
         reception.receive(

@@ -1,7 +1,7 @@
 """Criteria against live readings. The latest reading of each metric decides, or nothing does."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -96,7 +96,7 @@ class Judge:
         now = now_ms()
         self._latest = {}
         for metric, since in self._sources(now).items():
-            if reading := next(readings(self._storage, metric, self._start, since, now), None):
+            if reading := next(self._readings(metric, since, now), None):
                 self._latest[metric] = reading
         return self._verdict(now)
 
@@ -104,7 +104,7 @@ class Judge:
         """Met if it was met at any reading from then on that no earlier call has seen."""
         now, arrived = now_ms(), []
         for metric, since in self._sources(now).items():
-            for reading in readings(self._storage, metric, self._start, since, now):
+            for reading in self._readings(metric, since, now):
                 if reading == self._latest.get(metric):
                     break
                 arrived.append((reading, metric))
@@ -129,6 +129,16 @@ class Judge:
             if metric.is_read_by(reading) and (now is None or reading.time_ms < now + AHEAD_MS)
         }
         return self._verdict(now)
+
+    def _readings(self, metric: Metric, since: int, now: int) -> Iterator[Observation]:
+        """Newest first, and none past damage, which may hide a later one."""
+        found = readings(self._storage, metric, self._start, since, now)
+        while True:
+            with self._storage.database.skips.watched() as skipped:
+                reading = next(found, None)
+            if skipped or reading is None:
+                return
+            yield reading
 
     def _sources(self, now: int) -> dict[Metric, int]:
         """Each metric, and the time before which its readings are stale."""

@@ -9,6 +9,10 @@ class NotFoundError(GrainwireError, LookupError):
     """The store has no grain with that address."""
 
 
+class NewerError(GrainwireError):
+    """A later release stored it."""
+
+
 class GrainError(GrainwireError, ValueError):
     """A grain breaks the specification. `code` is its name for the fault, such as ERR_SCHEMA."""
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgpack
 
-from .errors import GrainwireError
+from .errors import NewerError
 from .grain import flags_for
 from .shape import Hole, Shape, Template, header_seconds
 
@@ -45,7 +45,7 @@ def stamp_text(stamp: Stamp) -> str:
 def parse_stamp(text: str) -> Stamp:
     known = json.loads(text)
     if known["version"] > VERSION:
-        raise GrainwireError("these readings were stored by a newer grainwire: upgrade this one")
+        raise NewerError("these readings were stored by a newer grainwire: upgrade this one")
     known |= {name: tuple(known[name]) for name in ("tags", "bounds") if name in known}
     return Stamp(**known)
 

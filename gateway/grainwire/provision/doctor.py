@@ -12,13 +12,15 @@ from typing import NamedTuple
 import psutil
 
 from ..ingest.clock import Clock
-from ..ingest.committer import LAST_RUN
 from ..links import host, usb
 from ..links.address import BrokerUrl, Endpoint
 from ..links.mqtt import make_client
 from ..oms.errors import GrainwireError
 from ..service.control import Answer, live_state
 from ..service.gateway import Settings
+from ..store.damage import REPAIR
+from ..store.jumps import LAST_RUN
+from ..store.sqlite import checkup
 from ..store.sqlite.folder import DATABASE_NAME, DataFolder
 
 RULE_FOLDERS = ("/etc/udev/rules.d", "/run/udev/rules.d")
@@ -46,6 +48,8 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
             with DataFolder(settings.data) as folder:
                 last_run = folder.database.setting(LAST_RUN)
                 yield from _keys(folder)
+                if damage := checkup.noted(folder):
+                    yield Diagnosis("problem", "store", f"{damage['fault']}; {REPAIR}")
     except (GrainwireError, OSError) as error:
         yield Diagnosis("problem", "store", str(error))
     yield _disk(settings.data)
@@ -62,6 +66,8 @@ def _keys(folder: DataFolder) -> Iterator[Diagnosis]:
     for path in folder.keys.folder.iterdir():
         if os.name == "posix" and path.stat().st_mode & 0o077:
             yield Diagnosis("problem", "keys", f"others can read {path}: chmod 600 it")
+    if folder.devices.all():
+        yield Diagnosis("ok", "keys", f"this gateway is {folder.keys.gateway_did}")
     for device in folder.devices.all():
         if device.revoked_ms is None and not folder.keys.of_device(device.id):
             yield Diagnosis(

@@ -63,14 +63,18 @@ def account(user: str | None) -> pwd.struct_passwd:
 
 
 def write_service(
-    root: Path, owner: pwd.struct_passwd, data: Path, options: list[str]
+    root: Path, owner: pwd.struct_passwd, data: Path, options: list[str], backups: Path | None
 ) -> list[Path]:
     """`options` are those of `grainwire run`."""
     groups = {group.gr_name for group in grp.getgrall()}
     group = "uucp" if "dialout" not in groups and "uucp" in groups else "dialout"
     words = [sys.executable, "-m", "grainwire", "run", "--data", str(data), *options]
     command = " ".join(_quoted(word).replace("$", "$$") for word in words)
-    unit = _UNIT.format(data=_quoted(str(data)), user=owner.pw_name, group=group, command=command)
+    # The dash lets the gateway start while the disk for its backups is away.
+    writable = [str(data), *([f"-{backups.absolute()}"] if backups else [])]
+    unit = _UNIT.format(
+        data=" ".join(map(_quoted, writable)), user=owner.pw_name, group=group, command=command
+    )
     # ModemManager would otherwise type into each board that is plugged in.
     rule = "".join(
         f'SUBSYSTEMS=="usb", ATTRS{{idVendor}}=="{vendor:04x}", ENV{{ID_MM_DEVICE_IGNORE}}="1"\n'
@@ -84,7 +88,8 @@ def write_service(
     except PermissionError as error:
         raise GrainwireError(f"cannot write {error.filename}: run this with sudo") from None
     if root == Path("/"):
-        _make_folder(data, owner)
+        for folder in filter(None, (data, backups)):
+            _make_folder(folder.absolute(), owner)
     return [root / UNIT, root / RULE]
 
 

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..oms.errors import brief
-from ..times import format_time, now_ms
+from ..store.keys import PUT_BACK
+from ..times import DAY_MS, format_time, now_ms
 
 _BACKLOG = 500  # a fast board has this many in flight as a matter of course
 _LOW_HEAP = 8192
+_LOW_DISK, _LOW_SHARE = 500_000_000, 5  # bytes; or on a small disk, that fraction of it
+_HOUR_MS = 3_600_000
 _RECENT_MS = 86_400_000
 _RESETS = {
     "brownout": "Its supply sagged: try a shorter cable or a stronger supply.",
@@ -66,17 +69,47 @@ def for_gateway(status: dict[str, Any]) -> Iterator[Advice]:
         yield Advice("warning", "gateway", text, "Start it with `grainwire run`.")
     if trouble := gateway.get("trouble"):
         text = f"The gateway cannot commit: {trouble}. Boards keep their readings meanwhile."
-        action = "`grainwire doctor` checks the disk, and `grainwire prune` makes room."
-        yield Advice("problem", "store", text, action)
+        yield Advice("problem", "store", text, "`grainwire doctor` checks the disk and the keys.")
     if doubt := gateway.get("clock_doubt"):
         text = f"The gateway doubts its clock: {doubt}. New readings may wait for their time."
         action = "Set the clock or reach a time server. `--trust-clock` turns the doubt off."
         yield Advice("warning", "clock", text, action)
+    yield from for_store(status)
     yield from for_fleet(status)
     if status["rejected"]:
         reasons = ", ".join(f"{count:,} × {reason}" for reason, count in status["rejected"].items())
         action = "If a board of yours is silent, give it a new key with `grainwire device rotate`."
         yield Advice("note", "dropped", f"Messages were dropped unread: {reasons}.", action)
+
+
+def for_store(status: dict[str, Any]) -> Iterator[Advice]:
+    gateway, store = status["gateway"], status.get("store", {})
+    if damage := store.get("damage"):
+        text = f"The store is damaged: {damage['fault']}."
+        action = "Stop the gateway and run `grainwire repair`. Then think of a new card."
+        yield Advice("problem", "damage", text, action)
+    room = store.get("room_bytes")
+    if room is not None and room < min(_LOW_DISK, store["disk_bytes"] // _LOW_SHARE):
+        text = f"The disk is nearly full: the store has room for {room / 1e6:,.1f} MB more."
+        action = "Remove other files, or readings with `grainwire prune` or `retention set`."
+        yield Advice("warning", "disk", text, action)
+    if trouble := gateway.get("key_trouble"):
+        yield Advice("problem", "keys", f"A board may go unheard, since {trouble}.", "")
+    for name in gateway.get("keyless", ()):
+        action = "Put its file back, or use `grainwire device rotate` or `revoke`."
+        yield Advice("warning", "keys", f"{name} has no key, so it cannot be heard.", action)
+    if locked := store.get("locked_grains"):
+        text = f"{_counted(locked, 'personal grain')} cannot be read, for want of a key."
+        yield Advice("warning", "keys", text, f"{PUT_BACK.capitalize()}.")
+    if trouble := gateway.get("backup_trouble"):
+        yield Advice(
+            "problem", "backup", f"The last backup failed: {trouble}.", "It is tried again."
+        )
+    if (held_ms := store.get("held_back_ms", 0)) >= _HOUR_MS:
+        text = f"The clock has jumped, or the host was off, for {held_ms / DAY_MS:,.1f} days."
+        text += " Retention does not count those as age yet."
+        action = "If the clock is right, `grainwire retention apply --trust-clock` accepts it."
+        yield Advice("note", "retention", text, action)
 
 
 def for_fleet(status: dict[str, Any]) -> Iterator[Advice]:
@@ -97,6 +130,10 @@ def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice
         return
     if gateway_running and device["online"] is False:
         yield _silence(device)
+    if twin_ms := device.get("twin_ms"):
+        text = f"Two boards have its key, and took turns as late as {format_time(twin_ms)}."
+        action = "Give the second one a name of its own with `grainwire flash`."
+        yield Advice("problem", "twin", text, action)
     yield from _delivery(device)
     yield from _health(device)
     if (crash := device.get("last_crash")) and now_ms() - crash["time_ms"] < _RECENT_MS:
@@ -138,7 +175,7 @@ def _delivery(device: dict[str, Any]) -> Iterator[Advice]:
         yield Advice("warning", "backlog", f"{backlog:,} readings wait on the board.", action)
     if device["lost"]:
         text = f"It lost {_counted(device['lost'])}: its spool overflowed in an outage, or the"
-        text += " gateway was restored from an older backup."
+        text += " store was damaged or restored from an older backup."
         action = "To outlast longer outages, raise `spool_kb` in grainlet.json."
         yield Advice("warning", "gaps", text, action)
     if device["quarantined"]:

@@ -24,6 +24,7 @@ Answer = dict[str, Any]
 HasHungUp = Callable[[], bool]
 _FILE = "gateway.json"
 _TIMEOUT_S = 5
+_MAX_STRANGERS = 64
 _MAX_REQUEST = 4 << 20  # an update is in it
 
 
@@ -43,6 +44,20 @@ class ControlServer:
         """`answer`'s block lasts until the command hangs up."""
         token = os.urandom(16).hex()
 
+        strangers: dict[socket.socket, None] = {}  # that have yet to show the token, oldest first
+
+        class Server(socketserver.ThreadingTCPServer):
+            daemon_threads = True
+            request_queue_size = _MAX_STRANGERS
+
+            def verify_request(self, request: Any, _address: Any) -> bool:
+                for oldest in list(strangers)[: 1 - _MAX_STRANGERS]:
+                    strangers.pop(oldest, None)
+                    with suppress(OSError):
+                        oldest.shutdown(socket.SHUT_RDWR)
+                strangers[request] = None
+                return True
+
         class Handler(socketserver.StreamRequestHandler):
             timeout = _TIMEOUT_S
 
@@ -50,6 +65,7 @@ class ControlServer:
                 with suppress(OSError, ValueError, TypeError, KeyError):
                     request = json.loads(self.rfile.readline(_MAX_REQUEST))
                     if hmac.compare_digest(request["token"], token):
+                        strangers.pop(self.connection, None)
                         with answer(request, self._has_hung_up) as reply:
                             self.wfile.write(json.dumps(reply).encode() + b"\n")
                             self.connection.settimeout(None)
@@ -61,8 +77,7 @@ class ControlServer:
                 return bool(watch.poll(0))
 
         self._path = folder / _FILE
-        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
-        self._server.daemon_threads = True
+        self._server = Server(("127.0.0.1", 0), Handler)
         threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
         with suppress(OSError):  # on a full disk the gateway must still start
             port = self._server.server_address[1]

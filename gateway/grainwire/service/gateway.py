@@ -1,9 +1,10 @@
 """The running gateway: links, ingest and store joined."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ from typing import Any, Protocol
 from filelock import FileLock, Timeout
 
 from ..ingest.clock import Clock
-from ..ingest.committer import LAST_RUN, Committer
+from ..ingest.committer import Committer
 from ..ingest.frames import parse_health
 from ..ingest.reception import Reception
 from ..ingest.roster import Roster
@@ -19,8 +20,12 @@ from ..links import host
 from ..links.address import BrokerUrl, Endpoint
 from ..links.serial_ports import SerialPorts
 from ..oms.errors import GrainwireError
+from ..store.database import DamagedError, FullError
+from ..store.jumps import LAST_RUN, Jumps
 from ..store.sqlite.folder import GATEWAY_LOCK, DataFolder
+from .backups import Backups, Schedule
 from .control import Answer, ControlServer, HasHungUp
+from .patrol import Patrol
 from .switchboard import Switchboard
 from .upkeep import Upkeep
 
@@ -29,6 +34,8 @@ _BUSY_S = 0.5  # a longer wait for a locked database counts as trouble, and is r
 _ORDERS_BUSY_S = 3
 _LAST_COMMITS = 20
 _START_S = 30
+
+_log = logging.getLogger(__name__)
 
 
 class Link(Protocol):
@@ -52,6 +59,7 @@ class Settings:
     serial: list[str] | None = None  # an empty list searches USB
     baud: int = 115200
     trust_clock: bool = False
+    backups: Schedule | None = None
 
 
 class Gateway:
@@ -84,11 +92,10 @@ class Gateway:
                     reception.stirred.wait(_TICK_S)
                 reception.stirred.clear()
                 committer.tick()
-                clock = reception.clock()
-                trusted = clock.sure and not clock.doubt
-                self._upkeep.step(
-                    clock.mono_ms, clock.mono_ms + clock.offset_ms if trusted else None
-                )
+                self._upkeep.step(reception.clock())
+                if committer.has_met_damage:
+                    committer.has_met_damage = False
+                    self._patrol.hasten()
             for _ in range(_LAST_COMMITS):
                 committer.commit()
                 if committer.trouble or not reception.has_readings():
@@ -98,17 +105,25 @@ class Gateway:
     def _start(self, stack: ExitStack) -> None:
         settings = self._settings
         folder = stack.enter_context(DataFolder(settings.data, busy_s=_BUSY_S))
+        if folder.database.is_alone:
+            raise FullError(f"the disk of {settings.data} is full: remove any file of 1 MB from it")
         try:
             stack.enter_context(FileLock(settings.data / GATEWAY_LOCK, timeout=0, mode=0o600))
         except Timeout:
             raise GrainwireError(f"another gateway is already running on {settings.data}") from None
         roster_folder = stack.enter_context(DataFolder(settings.data, busy_s=_BUSY_S))
         self._did = folder.keys.gateway_did
-        clock = Clock(host.now(), folder.database.setting(LAST_RUN), trust=settings.trust_clock)
+        jumps, last_run_ms = Jumps(), None
+        with suppress(DamagedError):
+            jumps, last_run_ms = Jumps.load(folder.database), folder.database.setting(LAST_RUN)
+        trusted = jumps.trusted_offset_ms(host.boot_id())
+        clock = Clock(host.now(), last_run_ms, trusted, trust=settings.trust_clock)
         roster = Roster(roster_folder.devices, roster_folder.keys)
         self._reception = reception = Reception(roster, clock, host.now)
         self._committer = Committer(folder, reception, host.boot_id())
-        self._upkeep = Upkeep(folder, reception.clock().mono_ms)
+        self._upkeep = Upkeep(folder, jumps, host.boot_id(), reception.clock())
+        self._patrol = Patrol(settings.data)
+        stack.callback(self._patrol.stop)
         orders_folder = stack.enter_context(DataFolder(settings.data, busy_s=_ORDERS_BUSY_S))
         self._switchboard = Switchboard(orders_folder, reception)
         stack.callback(self._switchboard.stop)
@@ -120,12 +135,14 @@ class Gateway:
         if settings.listen or settings.listen_tls:
             from ..links.broker import EmbeddedBroker
 
+            _warn_of_a_new_certificate(folder, settings, roster)
             listeners = (settings.listen, settings.listen_tls)
             self._links.append(EmbeddedBroker(reception, folder.keys, *listeners))
         if settings.serial is not None:
             self._ports = SerialPorts(reception, settings.serial, settings.baud)
             self._links.append(self._ports)
-        self._links += self._companions
+        self._backups = settings.backups and Backups(settings.data, self._did, settings.backups)
+        self._links += [*filter(None, [self._backups]), *self._companions]
         for link in self._links:
             stack.callback(link.stop)
             link.start()
@@ -148,6 +165,10 @@ class Gateway:
             "pid": os.getpid(),
             "links": [link.describe() for link in self._links],
             "trouble": self._committer.trouble,
+            "key_trouble": self._reception.roster.trouble,
+            "keyless": self._reception.roster.keyless,
+            "backup_trouble": self._backups and self._backups.trouble,
+            "damage": self._patrol.unnoted,
             "clock": "in doubt" if clock.doubt else "trusted" if clock.sure else "unconfirmed",
             "clock_doubt": clock.doubt,
             "rejected": self._reception.rejections(),
@@ -159,11 +180,22 @@ class Gateway:
                     "seen_ms": presence.seen_mono_ms + clock.offset_ms,
                     "health": parse_health(presence.frame.health),
                     "port": paths.get(device),
+                    "twin_ms": self._reception.twin_heard_ms(device),
                 }
                 for device, presence in self._reception.presences().items()
                 if presence.frame
             },
         }
+
+
+def _warn_of_a_new_certificate(folder: DataFolder, settings: Settings, roster: Roster) -> None:
+    pinning = [one.name for one in roster.devices() if (one.link or "").startswith("mqtts")]
+    if settings.listen_tls and pinning and not folder.keys.has("broker"):
+        _log.warning(
+            "keys/broker.json is missing, so the broker gets a new certificate. If %s pinned the"
+            " old one, put that file back from your copy of the keys",
+            pinning[0],
+        )
 
 
 @contextmanager

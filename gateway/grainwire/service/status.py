@@ -1,10 +1,17 @@
 """Devices and totals: what the store holds, joined with what the running gateway knows."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from ..ingest.frames import parse_health
+from ..oms.errors import GrainwireError
+from ..store import retention
+from ..store.damage import UNREADABLE
+from ..store.database import DamagedError
 from ..store.devices import Device, Totals
+from ..store.sqlite import backup, checkup
 from ..store.sqlite.folder import DataFolder
 from ..store.storage import Storage
 from ..times import now_ms
@@ -12,26 +19,30 @@ from .control import live_state
 
 _ONLINE_MS = 45_000  # a board that polls speaks every 20 s
 _GAPS_SHOWN = 20
+_T = TypeVar("_T")
 
 
 def status(storage: Storage) -> dict[str, Any]:
     live = live_state(storage.path) if storage.path else None
     heard = live.pop("devices") if live else {}
     with storage.database.snapshot():
-        totals = storage.boots.totals()
-        waiting = storage.segments.waiting_counts()
+        totals = _part(storage, "counts of readings", storage.boots.totals, {})
+        waiting = _part(storage, "waiting readings", storage.segments.waiting_counts, {})
         devices: list[dict[str, Any]] = [
             _device(storage, device, totals.get(device.id, Totals()), heard.get(device.id.hex()))
             | {"waiting": waiting.get(device.id, 0)}
-            for device in storage.devices.all()
+            for device in _part(storage, "devices", storage.devices.all, [])
         ]
-        rejected = Counter(storage.quarantine.rejections())
+        rejected = Counter(_part(storage, "dropped messages", storage.quarantine.rejections, {}))
         homes = storage.devices.homes()
         # Heartbeats do not travel, so only a device's own gateway knows if it is online.
         for one in devices:
             if home := homes.get(bytes.fromhex(one["id"])):
                 one |= {"name": home[0], "online": None, "gateway": home[1]}
-        replication = _replication(storage)
+        replication = _part(
+            storage, "hub's state", partial(_replication, storage), {"conflicts": []}
+        )
+        store = {"store": _store(storage, live)} if isinstance(storage, DataFolder) else {}
     rejected.update(live.pop("rejected") if live else {})
     counts = ("stored", "quarantined", "waiting", "lost")
     return {name: sum(device[name] for device in devices) for name in counts} | {
@@ -39,7 +50,39 @@ def status(storage: Storage) -> dict[str, Any]:
         "gateway": {"running": live is not None, "is_hub": storage.path is None, **(live or {})},
         "devices": devices,
         **replication,
+        **store,
     }
+
+
+def damage_of(storage: Storage, live: dict[str, Any] | None) -> dict[str, Any] | None:
+    """What a check has found since the last repair. A full disk may have taken no note of it."""
+    noted = checkup.noted(storage) if isinstance(storage, DataFolder) else None
+    return noted or (live or {}).get("damage")
+
+
+def _store(folder: DataFolder, live: dict[str, Any] | None) -> dict[str, Any]:
+    last = next(iter(backup.history(folder.keys.folder)), None)
+    return {
+        "damage": damage_of(folder, live),
+        "room_bytes": folder.reserve and folder.database.room(),
+        "disk_bytes": folder.reserve and folder.reserve.disk_bytes,
+        "last_backup": last and last._asdict(),
+        "locked_grains": _part(
+            folder, "personal grains", lambda: sum(folder.grains.locked().values()), 0
+        ),
+        "held_back_ms": _part(folder, "settings", lambda: retention.held_back_ms(folder), 0),
+    }
+
+
+def _part(storage: Storage, what: str, read: Callable[[], _T], without: Any) -> _T:
+    """The status is most needed when the store is damaged."""
+    try:
+        return read()
+    except UNREADABLE as error:
+        if isinstance(error, GrainwireError) and not isinstance(error, DamagedError):
+            raise
+        storage.database.skips.add(f"the {what}")
+        return cast(_T, without)
 
 
 def _replication(storage: Storage) -> dict[str, Any]:
@@ -52,13 +95,15 @@ def _replication(storage: Storage) -> dict[str, Any]:
 def _device(
     storage: Storage, device: Device, totals: Totals, heard: dict[str, Any] | None
 ) -> dict[str, Any]:
-    boot = storage.boots.latest(device.id)
+    boot = _part(storage, "boots", partial(storage.boots.latest, device.id), None)
+    gaps = _part(storage, "gaps", partial(storage.boots.gaps, device.id, _GAPS_SHOWN), [])
     saved = {
         "boot": boot and boot.label,
         "uptime_ms": boot and boot.uptime_ms,
         "seen_ms": boot and boot.seen_ms,
         "health": parse_health(boot.health if boot else None),
         "port": None,
+        "twin_ms": None,
     }
     revoked = device.revoked_ms is not None and not device.imported  # a file has no key
     is_board = not (device.plain or device.imported)  # the others send no heartbeat
@@ -74,10 +119,10 @@ def _device(
         "removed": totals.removed,
         "quarantined": totals.quarantined,
         "lost": totals.lost,
-        "gaps": [gap._asdict() for gap in storage.boots.gaps(device.id, _GAPS_SHOWN)],
+        "gaps": [gap._asdict() for gap in gaps],
         "restarts": max(0, totals.boots - 1) if is_board else 0,
         "clock": boot and boot.clock,
-        "last_crash": _last_crash(storage, device),
+        "last_crash": _part(storage, "logs", partial(_last_crash, storage, device), None),
         **(heard or saved),
     }
 

@@ -1,5 +1,6 @@
 """`Store`: the operations of OMS §28.4, for any thread or process, beside a running gateway."""
 
+import logging
 import os
 import threading
 import unicodedata
@@ -30,6 +31,8 @@ _SHOWN_STATE = (
     "verification_status",
     "justification",
 )
+
+_log = logging.getLogger(__name__)
 
 
 class Store:
@@ -133,10 +136,18 @@ class Store:
             if self.exists(address):
                 storage.writing.delete(self._known(address), justification)
 
-    def erase(self, user_id: str) -> int:
-        """Remove a person's grains and those derived from them, and destroy their keys."""
-        with self._writing() as storage:
-            return storage.erasure.erase(unicodedata.normalize("NFC", user_id))
+    def erase(self, user_id: str, *, everywhere: bool = False) -> int:
+        """Remove a person's grains and those derived from them, and destroy their keys.
+
+        `everywhere` adds the grains and readings whose subject, object, session or run is that
+        person. Without it, a warning is logged if there are any.
+        """
+        person = unicodedata.normalize("NFC", user_id)
+        with self._lock, self._storage.database.urgently(), self._writing() as storage:
+            erased = storage.erasure.erase(person, everywhere=everywhere)
+        for shortfall in erased.left.shortfalls("everywhere=True"):
+            _log.warning("%s", shortfall)
+        return erased.grains
 
     def trust(self, document: Mapping[str, Any]) -> str:
         """Take a did:web's keys from its DID document. Returns the DID."""
@@ -157,6 +168,7 @@ class Store:
             rest = replace(wanted, **bound)  # type: ignore[arg-type]
         with (
             self._reading() as storage,
+            storage.database.skips.watched() as skipped,
             closing(storage.queries.query(rest, newest=newest)) as found,
         ):
             unseen = (f for f in found if not after or (f[:3] < after if newest else f[:3] > after))
@@ -165,7 +177,7 @@ class Store:
         matched = list(wanted.exact())
         results = [_result(read_trusted(found.grain), 1.0, matched) for found in page[:limit]]
         more = ":".join(map(str, page[limit - 1][:3])) if len(page) > limit > 0 else None
-        return {"results": results, "total": total, "next_cursor": more}
+        return _envelope(results, total, more, skipped)
 
     def blobs(self, **filters: Any) -> Iterator[bytes]:
         """Every grain that matches `query`'s filters, oldest first, from one snapshot."""
@@ -179,11 +191,11 @@ class Store:
         """The grains that have every word of the text, best first. Takes `query`'s filters."""
         wanted = _filter(filters, limit)
         start = max(0, (_numbers(cursor, 1) or (0,))[0])
-        with self._reading() as storage:
+        with self._reading() as storage, storage.database.skips.watched() as skipped:
             hits, total = storage.queries.search(text, wanted, start + limit)
         results = [_result(hit.row.grain, hit.score, hit.matched_fields) for hit in hits[start:]]
         more = str(start + limit) if total > start + limit and limit else None
-        return {"results": results, "total": total, "next_cursor": more}
+        return _envelope(results, total, more, skipped)
 
     def history(self, address: str) -> list[str]:
         """The addresses in a grain's supersession chain, oldest first."""
@@ -251,6 +263,11 @@ def _sources(fields: Fields) -> list[str]:
         else []
     )
     return list(dict.fromkeys(parents(fields) + parents({"derived_from": steps})))
+
+
+def _envelope(results: list[Fields], total: int, cursor: str | None, skipped: list[str]) -> Fields:
+    found = {"results": results, "total": total, "next_cursor": cursor}
+    return found | {"skipped": skipped} if skipped else found
 
 
 def _result(grain: Grain, score: float, matched: list[str]) -> Fields:

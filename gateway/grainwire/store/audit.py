@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 SIGNED = b"grainwire audit "
+LOSS = "lose"  # the kind of entry for what damage took. A hub keeps its copy of that.
+REMOVALS = ("delete", "erase", "expire", LOSS)
 
 
 class AuditEntry(NamedTuple):

@@ -1,5 +1,6 @@
 """Large content beside the database: a file for each SHA-256, named by it (OMS §7, §20.5)."""
 
+import errno
 import hashlib
 import hmac
 import os
@@ -13,7 +14,7 @@ from typing import IO, Any, Protocol
 
 from ..oms.errors import GrainError, GrainwireError, NotFoundError, brief
 from .database import Database
-from .files import sync_folder
+from .files import set_aside, sync_folder
 from .grains import Grains, strings
 
 Turn = Callable[[], AbstractContextManager[object]]
@@ -128,13 +129,27 @@ class FileContent(Content):
         for part in sorted(self._root.glob("sha256/??")):
             yield from sorted(name for name in os.listdir(part) if _URI.fullmatch(name))
 
-    def faults(self) -> Iterator[str]:
-        for digest in self.digests():
-            try:
-                with suppress(NotFoundError):  # collected meanwhile
-                    self.open(digest).close()
-            except GrainError as error:
-                yield error.reason
+    def checks(self) -> Iterator[str | None]:
+        """For each file, its fault or None."""
+        return map(self._fault, self.digests())
+
+    def set_damaged_aside(self) -> list[str]:
+        damaged = list(filter(self._fault, self.digests()))
+        for digest in damaged:
+            set_aside(self._path(digest), "damaged")
+        return damaged
+
+    def _fault(self, digest: str) -> str | None:
+        try:
+            with suppress(NotFoundError):  # collected meanwhile
+                self.open(digest).close()
+        except GrainError as error:
+            return error.reason
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return f"the content {SCHEME}{digest} cannot be read from the disk"
+        return None
 
     def collect(self, grace_s: float = GRACE_S) -> Iterator[int]:
         before = time.time() - grace_s

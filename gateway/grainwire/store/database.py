@@ -1,12 +1,13 @@
 """What the store asks of any database: transactions, a few settings, and a version."""
 
 import re
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..oms.errors import GrainwireError
+from .damage import Skips
 
 _STEP = re.compile(r"v(\d+)_\w+\.(sql|py)")
 
@@ -16,17 +17,26 @@ class StoreError(GrainwireError):
 
 
 class DamagedError(StoreError):
-    """One row cannot be read, and waiting will not help."""
+    """A row or a page cannot be read, and waiting will not help."""
+
+
+class FullError(StoreError):
+    """The disk has no room for it."""
 
 
 class Database(Protocol):
     path: str  # for messages, so never with a password
+    skips: Skips
 
     def transaction(self) -> AbstractContextManager[None]:
         """All of it is on the disk when the block ends, or none of it is.
 
         It fails if a newer grainwire has upgraded the store. An inner one is part of the outer.
         """
+
+    def urgently(self) -> AbstractContextManager[None]:
+        """For what makes room or takes a right away: its transactions may use the reserve."""
+        return nullcontext()
 
     def snapshot(self) -> AbstractContextManager[None]:
         """Reads in the block see one state of the store, and hold up no writer."""

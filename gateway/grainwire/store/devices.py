@@ -81,6 +81,11 @@ class Boot:
     health: bytes | None = None
 
     @property
+    def adds_up(self) -> bool:
+        counts = (self.stored, self.quarantined, self.lost, self.removed)
+        return all(isinstance(count, int) for count in counts) and sum(counts) == self.next_seq
+
+    @property
     def label(self) -> str:
         return self.id.hex() + (f"-{self.life}" if self.life > 1 else "")
 

@@ -1,18 +1,21 @@
 """Removal that leaves no trace: of a grain, of a person, or of all that a consent allowed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..oms import canonical
 from ..oms.compaction import compact
-from ..oms.errors import GrainError
+from ..oms.errors import ArgumentError, GrainError
 from ..oms.fields import fields_of
-from ..oms.grain import Grain, parents
+from ..oms.grain import Grain, parents, read_trusted
 from ..oms.protection import Attempt
 from ..times import now_ms
+from .content import digests_in
+from .filter import Filter
 from .grains import CITES, DERIVES, Row
 from .guard import Guard, denied
+from .readings.merging import Readings, Segments
 from .vault import Vault
 
 _OWN_TERMS = {"invalidation_policy", "user_id", "processing_basis"}
@@ -29,9 +32,44 @@ class Shredder(Protocol):
     def shred_quarantined(self, data: bytes) -> None:
         """Whatever was refused and has these bytes in it."""
 
+    def shred_sensors(self, subject: str) -> None:
+        """The descriptions and rollups of those about this subject that have no readings left."""
+
+
+class Reach(NamedTuple):
+    own: list[Row]  # under the person's keys, or derived from such
+    naming: list[Row]  # the other grains that name the person, or are derived from such
+    readings: int  # boards' readings that do
+    locked: int  # personal grains that could not be read, since their keys are missing
+
+    def shortfalls(self, widening: str) -> Iterator[str]:
+        """An erasure must not pass for complete where it is not."""
+        if count := sum(not row.state.is_source for row in self.naming) + self.readings:
+            yield f"{count:,} other grains name this person, and stay: {widening} erases them too"
+        if self.locked:
+            yield f"{self.locked:,} personal grains could not be looked at: their keys are missing"
+
+
+class Erased(NamedTuple):
+    grains: int
+    content: set[str]  # the digests that they named. What another grain names too, stays.
+    left: Reach
+
+
+def names(fields: Mapping[str, Any], person: str) -> bool:
+    """As its subject or object, or as the start of its session or run: alice/3, but not alice3."""
+    ids = (text for text in map(fields.get, ("session_id", "run_id")) if isinstance(text, str))
+    return person in (fields.get("subject"), fields.get("object")) or any(
+        text.startswith(person) and not text[len(person) :][:1].isalnum() for text in ids
+    )
+
 
 class Erasure:
-    def __init__(self, guard: Guard, vault: Vault, shredder: Shredder) -> None:
+    def __init__(
+        self, guard: Guard, vault: Vault, shredder: Shredder, segments: Segments, readings: Readings
+    ) -> None:
+        self._segments = segments
+        self._readings = readings
         self._guard = guard
         self._grains = guard.grains
         self._vault = vault
@@ -51,21 +89,56 @@ class Erasure:
     def remove(self, row_id: int, kind: str) -> None:
         self._shredder.shred(row_id, kind)
 
-    def erase(self, user_id: str) -> int:
-        """All of a person's grains and what was derived from them, or nothing."""
-        keys = self._vault.keys_of(user_id=user_id)
-        rows = self._with_descendants(self._under(keys))
+    def erase(self, user_id: str, *, everywhere: bool = False) -> Erased:
+        """All of a person's grains and what was derived from them, or nothing.
+
+        With `everywhere`, also whatever else names the person.
+        """
+        if everywhere and not user_id:
+            raise ArgumentError("an empty name would match too much")
+        if everywhere:
+            self._make_rows_of_readings(user_id)
+        reach = self.reach(user_id)
+        rows = reach.own + reach.naming if everywhere else reach.own
         for row in rows:
             if reason := self._guard.kept_by_law(row, now_ms()):
                 raise denied(row.grain.address, reason)
         for row in rows:
             self.remove(row.id, "erase")
-        self._doomed_keys.update(keys)
+        self._doomed_keys.update(self._vault.keys_of(user_id=user_id))
         # A device may not send personal data, so any that it did lies in the quarantine.
         self._shredder.shred_quarantined(
             canonical.pack(compact({"user_id": user_id}, fields_of("fact")))[1:]
         )
-        return len(rows)
+        if everywhere:
+            self._shredder.shred_quarantined(canonical.pack({"": user_id})[2:])
+            self._shredder.shred_sensors(user_id)
+        content = {digest for row in rows for digest in digests_in(row.grain.fields)}
+        shown = sum(not row.state.is_source for row in rows)
+        return Erased(shown, content, reach._replace(own=[], naming=[]) if everywhere else reach)
+
+    def reach(self, person: str) -> Reach:
+        """The one selector for an erasure and for its report (OMS §28.4.4)."""
+        own = self._with_descendants(self._under(self._vault.keys_of(user_id=person)))
+        naming = [row for row in self._grains.naming(person) if names(row.grain.fields, person)]
+        known = {row.id for row in own}
+        others = [row for row in self._with_descendants(naming) if row.id not in known]
+        readings = self._readings.count(Filter(subject=person))
+        readings += self._readings.count(Filter(object=person))
+        readings -= self._readings.count(Filter(subject=person, object=person))
+        return Reach(own, others, readings, sum(self._grains.locked().values()))
+
+    def _make_rows_of_readings(self, person: str) -> None:
+        """As rows, they leave by the same way as any grain, which the hub follows."""
+        for wanted in (Filter(subject=person), Filter(object=person)):
+            if not self._readings.count(wanted):
+                continue
+            for pair in self._segments.extract_all(wanted):
+                for is_source, grain in zip((True, False), map(read_trusted, pair), strict=True):
+                    if not self._grains.find(grain.address):
+                        row = self._grains.insert(grain, None, grain.time_ms)
+                        if is_source:
+                            self._grains.change(row, "state", is_source=True)
 
     def _withdraws(self, withdrawal: Grain, consent: Grain) -> bool:
         """Only the consent's own subject can, and only with its signer's key if it was signed."""

@@ -2,20 +2,27 @@
 
 import json
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ..oms.errors import GrainwireError
+from ..times import format_time, now_ms
 
 _VERSION = 1
+_SCRATCH = ".grainwire-partial-"
+_LOCK = ".lock"
+_STARTING_S = 60
 
 
 def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
     """Write a file that only its owner can read: all of it or nothing, and durably."""
-    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=_SCRATCH)
     try:
         with os.fdopen(handle, "wb") as file:
             file.write(data)
@@ -25,6 +32,8 @@ def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
             os.replace(temporary, path)
         else:
             os.link(temporary, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         Path(temporary).unlink(missing_ok=True)
     sync_folder(path.parent)
@@ -35,14 +44,52 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a private scratch file, which durably becomes `path` if the block ends well."""
     if not path.absolute().parent.is_dir():
         raise GrainwireError(f"there is no folder {path.parent}")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        partial = Path(scratch, path.name)
+    with scratch_in(path.parent) as scratch:
+        partial = scratch / path.name
         partial.touch(0o600)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         os.replace(partial, path)
     sync_folder(path.absolute().parent)
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A private folder for a long job. If the job is killed, the next one there removes it."""
+    from filelock import FileLock
+
+    sweep(folder)
+    with (
+        tempfile.TemporaryDirectory(dir=folder, prefix=_SCRATCH) as scratch,
+        FileLock(Path(scratch, _LOCK), mode=0o600),
+    ):
+        yield Path(scratch)
+
+
+def sweep(folder: Path) -> None:
+    """Remove what killed jobs have left. A job that runs holds its lock."""
+    for left in folder.glob(f"{_SCRATCH}*"):
+        with suppress(OSError):  # it has just ended, or is locked, or is another user's
+            is_starting = abs(time.time() - left.stat().st_mtime) < _STARTING_S
+            if not left.is_dir():
+                if not is_starting:
+                    left.unlink()
+            elif not is_starting or any(path.name != _LOCK for path in left.iterdir()):
+                from filelock import FileLock
+
+                with FileLock(left / _LOCK, timeout=0, mode=0o600):
+                    pass
+                shutil.rmtree(left)
+
+
+def set_aside(path: Path, word: str) -> Path:
+    """Give a file or a folder a name that says why it is no longer used. Returns that."""
+    day = format_time(now_ms())[:10]
+    names = (path.with_name(f"{path.name}.{word}-{day}-{number}") for number in count(1))
+    aside = path.rename(next(name for name in names if not name.exists()))
+    sync_folder(path.absolute().parent)
+    return aside
 
 
 def sync_folder(path: Path) -> None:
@@ -69,4 +116,8 @@ def read_versioned(path: Path, field: str) -> Any:
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError) as error:
-        raise GrainwireError(f"{path} is damaged: restore it from a backup") from error
+        raise damaged_file(path) from error
+
+
+def damaged_file(path: Path) -> GrainwireError:
+    return GrainwireError(f"{path} is damaged: put it back from your copy of the keys")

@@ -135,6 +135,14 @@ class Grains(Protocol):
 
     def under_key(self, key_id: str) -> list[Row]: ...
 
+    def locked(self) -> dict[str, int]:
+        """For each key that is missing or damaged, but not destroyed: how many grains need it."""
+        return {}
+
+    def naming(self, person: str) -> Iterator[Row]:
+        """Every grain that `erasure.names` takes for this person's, among others."""
+        return self.matching(Filter(superseded=True), "arrival")
+
     def linking_to(self, address: str, kind: int) -> list[Row]: ...
 
     def is_cited(self, address: str) -> bool: ...

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,20 @@ from typing import Protocol
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ..oms.did import SigningKey
-from .files import read_versioned, write_versioned
+from ..oms.errors import GrainwireError
+from .files import damaged_file, read_versioned, write_versioned
+
+PUT_BACK = (
+    "put it back from your copy of the keys. If it is gone for good, use"
+    " `grainwire repair --forget-keys`"
+)
+
+
+def key_bytes(text: str, path: Path) -> bytes:
+    with suppress(ValueError, TypeError):
+        if len(key := bytes.fromhex(text)) == 32:
+            return key
+    raise damaged_file(path)
 
 
 class DeviceKey:
@@ -45,12 +59,31 @@ def signing_key(seed: bytes) -> SigningKey:
 
 
 class Keys(Signer):
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, fits: Callable[[str | None], bool] = lambda _did: True
+    ) -> None:
+        """`fits` says whether the store is this DID's. Given None, whether it is nobody's yet."""
         self.folder = folder
+        self._fits = fits
 
     @cached_property
     def gateway(self) -> SigningKey:
-        return signing_key(bytes.fromhex(self.once("gateway", os.urandom(32).hex())))
+        if not self._fits((key := self.gateway_as_found()).did):
+            path = self.folder / "gateway.json"
+            raise GrainwireError(f"{path} is not the key that signed this store: {PUT_BACK}")
+        return key
+
+    def gateway_as_found(self) -> SigningKey:
+        if not self._fits(None) and not self.has("gateway"):
+            raise GrainwireError(f"{self.folder / 'gateway.json'} is missing: {PUT_BACK}")
+        return signing_key(self.secret("gateway"))
+
+    def has(self, name: str) -> bool:
+        return (self.folder / f"{name}.json").exists()
+
+    def secret(self, name: str) -> bytes:
+        """32 random bytes, which are made at the first call."""
+        return key_bytes(self.once(name, os.urandom(32).hex()), self.folder / f"{name}.json")
 
     def once(self, name: str, fresh: str) -> str:
         """The secret of this name. The first caller's `fresh` becomes it."""
@@ -62,8 +95,12 @@ class Keys(Signer):
 
     def of_device(self, device: bytes) -> list[DeviceKey]:
         """The keys that still count, newest first."""
-        kept = read_versioned(self._path(device), "keys") or {}
-        keys = [DeviceKey(int(number), bytes.fromhex(secret)) for number, secret in kept.items()]
+        path = self._path(device)
+        try:
+            kept = (read_versioned(path, "keys") or {}).items()
+            keys = [DeviceKey(int(number), key_bytes(secret, path)) for number, secret in kept]
+        except (ValueError, AttributeError):
+            raise damaged_file(path) from None
         return sorted(keys, key=lambda key: -key.number)
 
     def save(self, device: bytes, keys: list[DeviceKey]) -> None:
@@ -81,6 +118,10 @@ class Keys(Signer):
 
     def release(self, order: str) -> None:
         self._held_path(order).unlink(missing_ok=True)
+
+    def release_all(self) -> None:
+        for path in self.folder.glob("order-*.json"):
+            path.unlink()
 
     def _held_path(self, order: str) -> Path:
         return self.folder / f"order-{order}.json"

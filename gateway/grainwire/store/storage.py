@@ -51,7 +51,7 @@ class Storage(ABC):
         self.readings = Readings(database, self.segments)
         self.queries = Queries(database, self.grains, self.readings)
         self.guard = guard = Guard(self.grains, self.readings, self.settings)
-        self.erasure = Erasure(guard, self.vault, shredder)
+        self.erasure = Erasure(guard, self.vault, shredder, self.segments, self.readings)
         self.writing = Writing(database, self.audit, self.vault, self.segments, guard, self.erasure)
 
     @abstractmethod

@@ -7,6 +7,7 @@ The file's name is a blind index of the person and the consent.
 
 import hmac
 import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +18,10 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from ..oms.errors import GrainwireError
 from .database import DamagedError
 from .files import read_versioned, sync_folder, write_versioned
-from .keys import Keys
+from .keys import PUT_BACK, Keys, key_bytes
 
 
 class Vault(Protocol):
@@ -33,6 +35,10 @@ class Vault(Protocol):
 
     def destroy(self, key_id: str) -> None: ...
 
+    def is_destroyed(self, key_id: str) -> bool:
+        """On record. A key that is only missing may yet come back."""
+        return self.key(key_id) is None
+
     def seal(self, key_id: str | None, data: bytes) -> bytes:
         """What has no key is not personal, and is kept as it is."""
         if key_id is None:
@@ -43,7 +49,7 @@ class Vault(Protocol):
         return nonce + AESGCM(key).encrypt(nonce, data, key_id.encode())
 
     def open(self, key_id: str | None, sealed: bytes) -> bytes | None:
-        """None once the key has been destroyed."""
+        """None if the key has been destroyed, or is missing."""
         if not key_id:
             return sealed
         key = self.key(key_id)
@@ -59,8 +65,10 @@ def blind_index(master: bytes, text: str | None) -> str:
 
 
 class FileVault(Vault):
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, in_use: Callable[[], Iterable[str]]) -> None:
+        """`in_use` gives the ids of the keys that the store's grains need."""
         self._keys = keys
+        self._in_use = in_use
         self._folder = keys.folder / "subjects"
         self._graves = keys.folder / "destroyed"  # an empty file for each, named by its random id
         self._known: dict[str, Path] = {}
@@ -68,13 +76,16 @@ class FileVault(Vault):
     def key_for(self, user_id: str | None, basis: str | None) -> str:
         scope = f"{blind_index(self._master, user_id)}-{blind_index(self._master, basis)}"
         for name in self._names(f"{scope}.*"):
-            return name.partition(".")[2]
+            if self.key(key_id := name.partition(".")[2]):
+                return key_id
         key_id = os.urandom(12).hex()
         self._folder.mkdir(mode=0o700, exist_ok=True)
         write_versioned(self._folder / f"{scope}.{key_id}", {"secret": os.urandom(32).hex()})
         return key_id
 
     def keys_of(self, *, user_id: str | None = None, basis: str | None = None) -> list[str]:
+        if not (self._keys.has("master") or self._names("*")):
+            return []
         token = blind_index(self._master, basis if user_id is None else user_id)
         pattern = f"*-{token}.*" if user_id is None else f"{token}-*"
         return [name.partition(".")[2] for name in self._names(pattern)]
@@ -82,22 +93,33 @@ class FileVault(Vault):
     def key(self, key_id: str) -> bytes | None:
         with suppress(FileNotFoundError):
             path = self._path(key_id)
-            if path and path.read_bytes().strip(b"\0"):  # else its destruction was cut short
-                secret = bytes.fromhex(read_versioned(path, "secret"))
-                return HKDF(SHA256(), 32, secret, path.name.encode()).derive(self._master)
+            if path and not self.is_destroyed(key_id) and path.read_bytes().strip(b"\0"):
+                secret = key_bytes(read_versioned(path, "secret"), path)
+                if self._keys.has("master"):
+                    return HKDF(SHA256(), 32, secret, path.name.encode()).derive(self._master)
         return None
 
     def destroy(self, key_id: str) -> None:
+        """The record comes first, so that a cut leaves no doubt."""
+        self._graves.mkdir(mode=0o700, exist_ok=True)
+        (self._graves / key_id).touch(0o600)
+        sync_folder(self._graves)
         if path := self._path(key_id):
             with path.open("r+b") as file:
                 file.write(bytes(path.stat().st_size))
                 file.flush()
                 os.fsync(file.fileno())
-                file.truncate(0)
-            self._graves.mkdir(mode=0o700, exist_ok=True)
-            path.replace(self._graves / key_id)
-            sync_folder(self._graves)
+            path.unlink()
             sync_folder(self._folder)
+
+    def is_destroyed(self, key_id: str) -> bool:
+        return os.path.exists(os.path.join(self._graves, key_id))
+
+    def finish_destroying(self) -> None:
+        """After a cut, or after an older copy of the keys was put back."""
+        for key_id in self.destroyed():
+            if self._path(key_id):
+                self.destroy(key_id)
 
     def destroyed(self) -> set[str]:
         """A hub must tell a key that was destroyed from one that this folder never had."""
@@ -105,7 +127,11 @@ class FileVault(Vault):
 
     @cached_property
     def _master(self) -> bytes:
-        return bytes.fromhex(self._keys.once("master", os.urandom(32).hex()))
+        if not self._keys.has("master") and (
+            self._names("*") or not all(map(self.is_destroyed, self._in_use()))
+        ):
+            raise GrainwireError(f"{self._keys.folder / 'master.json'} is missing: {PUT_BACK}")
+        return self._keys.secret("master")
 
     def _names(self, pattern: str) -> list[str]:
         return sorted(path.name for path in self._folder.glob(pattern) if path.name[0] != ".")

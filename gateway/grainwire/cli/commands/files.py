@@ -18,8 +18,12 @@ from ...exchange.logger.dates import zone_named
 from ...exchange.text import Text
 from ...oms.did import Documents
 from ...oms.errors import GrainwireError, brief
+from ...store.damage import REPAIR
 from ...store.devices import check_name
+from ...store.keys import PUT_BACK
 from ...store.opening import open_storage, own_folder
+from ...store.sqlite import checkup
+from ...store.sqlite.folder import DataFolder
 from ...store.storage import Storage
 from ..options import (
     FILE,
@@ -29,6 +33,7 @@ from ..options import (
     filter_of,
     has_store,
     required_storage,
+    tidy_if_stopped,
 )
 from ..output import Progress, printable
 from ..parser import MANY, command, count, option, switch
@@ -183,6 +188,7 @@ def _import_grains(
         "also copy the images, point clouds and the like that the grains name to FILE.content",
     ),
 )
+@tidy_if_stopped()
 def export(options: Namespace) -> None:
     if options.file.exists() and not options.overwrite:
         raise GrainwireError(f"{options.file} exists: name a new file, or add --overwrite")
@@ -235,13 +241,19 @@ def verify(options: Namespace) -> None:
         _verify_file(options)
         return
     progress = Progress("checked")
-    found = 0
+    found = []
     with required_storage(options) as storage:
         for fault in storage.faults(progress.add, options.did):
-            found += 1
+            found.append(fault)
             print(printable(fault))
+        is_own = isinstance(storage, DataFolder)
+        if isinstance(storage, DataFolder) and options.did is None:
+            checkup.note(storage, found[0] if found else None)
         if found:
-            raise GrainwireError(f"the store is damaged ({found} found): restore it from a backup")
+            advice = REPAIR if is_own else "restore it from a backup"
+            raise GrainwireError(f"the store is damaged ({len(found)} found): {advice}")
+        if locked := sum(storage.grains.locked().values()):
+            _tell(f"note: {locked:,} personal grains cannot be read, for want of a key: {PUT_BACK}")
         others = storage.grains.count()
         gateways = storage.replication().get("gateways", [])
     chains = [one["name"] for one in gateways if options.did in (None, one["did"])]

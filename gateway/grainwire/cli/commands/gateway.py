@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ...links.address import Endpoint, parse_broker, parse_endpoint
 from ...oms.errors import GrainwireError
+from ...service.backups import Schedule
 from ...service.gateway import Gateway, Link, Settings
-from ..options import BROKER_PASSWORD, broker_password, data_path
+from ..options import BROKER_PASSWORD, age_option, broker_password, data_path
 from ..parser import command, count, option, pairs, seconds, switch
 from .fleet import MEMBER, replicator
 from .serving import page, page_server
@@ -26,6 +27,9 @@ GATEWAY_OPTIONS = (
     option("--listen-tls HOST:PORT|off", "the same with TLS (default: 0.0.0.0:8883)"),
     switch("--trust-clock", "never doubt this host's clock"),
     _HTTP,
+    option("--backup-dir DIR", "make checked backups there, best on another disk", type=Path),
+    option("--backup-every AGE", "such as 6h or 1w (default: 1d)", default="1d"),
+    option("--backup-keep N", "the newest so many (default: 7)", type=count, default=7),
     option(
         "--home-assistant PREFIX",
         "announce the sensors by MQTT discovery (PREFIX: homeassistant)",
@@ -77,6 +81,15 @@ def _listener(given: str | None, default: Endpoint | None) -> Endpoint | None:
     return None if given == "off" else parse_endpoint(given)
 
 
+def _schedule(options: Namespace) -> Schedule | None:
+    every_ms = age_option(options.backup_every)
+    if options.backup_keep < 1:
+        raise GrainwireError("--backup-keep is 1 or more")
+    if options.backup_dir is None:
+        return None
+    return Schedule(options.backup_dir, every_ms, options.backup_keep, options.settings_file)
+
+
 def gateway_settings(options: Namespace, *, with_password: bool = True) -> Settings:
     broker = None if options.broker is None else parse_broker(options.broker)
     if options.broker_ca and not (broker and broker.secure):
@@ -98,6 +111,7 @@ def gateway_settings(options: Namespace, *, with_password: bool = True) -> Setti
         options.serial if named else [],
         options.baud,
         options.trust_clock,
+        _schedule(options),
     )
 
 

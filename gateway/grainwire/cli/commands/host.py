@@ -34,7 +34,8 @@ def install_service(options: Namespace) -> None:
     data = data_path(options).absolute()
     if owner.pw_uid != os.getuid() and not (options.data or os.environ.get("GRAINWIRE_DATA")):
         data = Path(owner.pw_dir, ".local/share/grainwire")
-    for path in write_service(options.root, owner, data, as_arguments(options)):
+    arguments = as_arguments(options)
+    for path in write_service(options.root, owner, data, arguments, options.backup_dir):
         print(f"wrote {path}")
     print(
         f"it runs as {owner.pw_name}, with its data in {data}. To start it, now and at each boot:"

@@ -13,7 +13,7 @@ from ...exchange import as_csv
 from ...exchange.rows import Row, row_of
 from ...oms.errors import GrainwireError, brief
 from ...oms.grain import address, decode_trusted, parse_address
-from ...service.advice import for_device, for_fleet
+from ...service.advice import for_device, for_fleet, for_store
 from ...service.status import status
 from ...store.filter import Filter
 from ...store.queries import typed_address
@@ -52,7 +52,7 @@ def query(options: Namespace) -> None:
             for grain in grains:
                 print(json_line(grain))
         elif options.format == "csv":
-            as_csv.write_rows(sys.stdout, map(row_of, grains))
+            _print_csv(grains)
         else:
             _print_table(islice(grains, None if options.limit else _TABLE_ROWS))
             if next(grains, None):
@@ -75,6 +75,8 @@ def get(options: Namespace) -> None:
     if grain is None:
         raise GrainwireError(f"no grain has the address {options.address}")
     if options.raw:
+        if sys.stdout.isatty():
+            raise GrainwireError("--raw prints bytes: send them to a file or a pipe")
         sys.stdout.buffer.write(grain)
     else:
         print(to_json(decode_trusted(grain), indent=2))
@@ -94,6 +96,11 @@ def json_line(grain: bytes) -> str:
 def shown_value(row: Row) -> str:
     channels = " ".join(f"{name}={text}" for name, text in row.context.items())
     return f"{row.value or channels} {row.unit}".strip()
+
+
+def _print_csv(grains: Iterator[bytes]) -> None:
+    """A file or a pipe gets each text as it is. A terminal must not obey one."""
+    as_csv.write_rows(sys.stdout, map(row_of, grains), printable if sys.stdout.isatty() else str)
 
 
 def _print_table(grains: Iterator[bytes]) -> None:
@@ -129,7 +136,7 @@ def tail(options: Namespace) -> None:
         note_unknown_device(storage, options.device)
         grains = _grains(storage, replace(wanted, type="observation"), options.lines, options.limit)
         if options.format == "csv":
-            as_csv.write_rows(sys.stdout, map(row_of, grains))
+            _print_csv(grains)
         else:
             for grain in grains:
                 print(json_line(grain) if options.format == "jsonl" else _line(grain))
@@ -179,8 +186,10 @@ def show_status(options: Namespace) -> None:
         print(f"dropped: {times} x {reason}")
     if "hub" in found:
         print(f"hub: {found['hub']['unsent_entries']} entries of the audit chain are not yet sent")
-    for advice in for_fleet(found):
-        print(advice.text, advice.action)
+    if last := found.get("store", {}).get("last_backup"):
+        print(f"last backup: {format_time(last['time_ms'])[:19]}Z, {printable(last['path'])}")
+    for advice in (*for_store(found), *for_fleet(found)):
+        print(printable(f"{advice.text} {advice.action}".strip()))
     if not found["devices"]:
         print("no devices yet: plug in a board and run `grainwire flash NAME`")
         return
@@ -193,7 +202,7 @@ def show_status(options: Namespace) -> None:
             print(f"gap: {device['name']} lost {gap['size']} readings, {where}")
         for advice in for_device(device, gateway["running"]):
             if advice.level != "note":
-                print(f"{device['name']}: {advice.text} {advice.action}")
+                print(printable(f"{device['name']}: {advice.text} {advice.action}"))
 
 
 def _state(device: dict[str, Any]) -> str:

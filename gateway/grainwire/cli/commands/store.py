@@ -1,23 +1,24 @@
-"""`retention`, `prune`, `erase`, `backup` and the other commands that look after a store."""
+"""`retention`, `prune`, `erase` and the other commands that say what a store keeps."""
 
 import re
+import sys
 import unicodedata
 from argparse import Namespace
 
-from filelock import FileLock, Timeout
-
 from ...ingest.replay import replay
+from ...links import host
 from ...oms.errors import GrainwireError, brief
 from ...store import retention
+from ...store.erasure import Reach
+from ...store.jumps import Jumps
 from ...store.opening import open_storage
 from ...store.retention import RetentionRule
-from ...store.settings import YEAR_MS
-from ...store.sqlite import backup
-from ...store.sqlite.folder import GATEWAY_LOCK, DataFolder, locate
-from ...times import DAY_MS, duration_ms, format_time, now_ms, parse_time
+from ...store.sqlite import checkup
+from ...store.sqlite.folder import DataFolder
+from ...times import DAY_MS, format_time, now_ms, parse_time
 from ..options import (
-    FILE,
     SOURCE,
+    age_option,
     data_path,
     data_place,
     existing_folder,
@@ -28,16 +29,8 @@ from ..options import (
 from ..output import Progress, print_table, to_json
 from ..parser import command, option, switch
 
-_LONGEST_AGE_MS = 10**6 * YEAR_MS
+_NOTABLE_MS = 60_000
 _SIZES = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
-
-
-def _age(text: str) -> int:
-    if re.fullmatch(r"[\d. ]+m", text.strip().lower()):  # six minutes, or six months?
-        raise GrainwireError(f"{brief(text)} could mean minutes or months: write min or mo")
-    if not (age := duration_ms(text, YEAR_MS)) or age > _LONGEST_AGE_MS:
-        raise GrainwireError(f"{brief(text)} is not an amount such as 12h, 90d, 4w or 2y")
-    return age
 
 
 def _size(text: str) -> int:
@@ -58,11 +51,12 @@ def _size(text: str) -> int:
 )
 def retention_set(options: Namespace) -> None:
     """Make or replace a rule."""
-    age = None if options.max_age is None else _age(options.max_age)
+    age = None if options.max_age is None else age_option(options.max_age)
     size = None if options.max_size is None else _size(options.max_size)
     if (age is None and size is None) != options.off:
         raise GrainwireError("give --max-age, --max-size or both; or only --off")
     with DataFolder(data_path(options)) as folder:
+        _look_at_the_clock(folder)
         retention.set_rule(folder, RetentionRule(options.namespace, options.type, age, size))
     retention_list(options)
 
@@ -85,14 +79,38 @@ def retention_list(options: Namespace) -> None:
         print("there are no rules: everything is kept")
 
 
-@command("retention apply", "")
+def _look_at_the_clock(folder: DataFolder) -> Jumps:
+    """A store that has never watched the clock, and had no rule, has missed nothing."""
+    known, now = Jumps.load(folder.database), host.now()
+    known = known if known.host_boot or retention.rules(folder) else Jumps()
+    clock = known.after(host.boot_id(), now.wall_ms, now.mono_ms, sure=False)
+    if clock.is_news_to(known):
+        clock.save(folder.database)
+    return clock
+
+
+@command("retention apply", "", switch("--trust-clock", "count the clock's jumps as age too"))
 def retention_apply(options: Namespace) -> None:
     """Apply the rules now, as a running gateway does every ten minutes."""
     progress = Progress("removed", "grains")
     with required_folder(options) as folder:
-        for count in retention.apply_rules(folder, now_ms()):
+        clock = _look_at_the_clock(folder)
+        if options.trust_clock:
+            (clock := clock.believed()).save(folder.database)
+        for count in retention.apply_rules(folder, clock):
             progress.add(count)
+        if not checkup.noted(folder):
+            sum(folder.content.collect())
         print(f"removed {progress.count} grains{_waiting_note(folder)}")
+        _note_jump(retention.held_back_ms(folder), "add --trust-clock")
+
+
+def _note_jump(held_ms: int, remedy: str) -> None:
+    if held_ms >= _NOTABLE_MS:
+        jump = f"the clock has jumped {held_ms / DAY_MS:,.1f} days ahead"
+        print(
+            f"note: {jump}, which is not counted as age; if it is right, {remedy}", file=sys.stderr
+        )
 
 
 def _waiting_note(folder: DataFolder) -> str:
@@ -123,35 +141,37 @@ def preset(options: Namespace) -> None:
         print(storage.settings.get("preset", "none"))
 
 
-@command("erase", "alice", option("user_id USER_ID"))
+@command(
+    "erase",
+    "alice --everywhere",
+    option("user_id USER_ID"),
+    switch("--everywhere", "also what has the person as its subject, object, session or run"),
+    switch("--dry-run", "list the grains' addresses, and erase nothing"),
+)
 def erase(options: Namespace) -> None:
-    with required_storage(options) as storage, storage.writing.transaction():
-        count = storage.erasure.erase(unicodedata.normalize("NFC", options.user_id))
-    print(f"erased {count} grains")
+    person = unicodedata.normalize("NFC", options.user_id)
+    with required_storage(options) as storage:
+        if options.dry_run:
+            with storage.database.snapshot():
+                _list_reach(storage.erasure.reach(person), options.everywhere)
+            return
+        with storage.database.urgently(), storage.writing.transaction():
+            erased = storage.erasure.erase(person, everywhere=options.everywhere)
+            held = [one for one in erased.content if storage.content.size(one) is not None]
+        files = sum(storage.content.size(digest) is None for digest in held)
+    print(f"erased {erased.grains} grains" + (f" and {files} content files" if held else ""))
+    for shortfall in erased.left.shortfalls("--everywhere"):
+        print(f"note: {shortfall}")
 
 
-@command("backup", "may.db", FILE)
-def back_up(options: Namespace) -> None:
-    if isinstance(data_place(options), str):
-        raise GrainwireError("a hub is backed up with PostgreSQL's own tools, such as pg_dump")
-    with required_folder(options) as folder:
-        backup.back_up(folder, options.file)
-        print(f"wrote {options.file}; it needs {folder.keys.folder}, which you keep apart")
-
-
-@command("restore", "may.db", FILE, switch("--overwrite", "replace the store that is there"))
-def restore(options: Namespace) -> None:
-    file, keys = locate(data_path(options))
-    if not (keys / "gateway.json").exists():
-        raise GrainwireError(f"put the store's keys in {keys} first")
-    try:
-        with FileLock(file.with_name(GATEWAY_LOCK), timeout=0, mode=0o600):
-            if file.exists() and not options.overwrite:
-                raise GrainwireError(f"{file} exists: add --overwrite to replace all that it holds")
-            backup.restore(data_path(options), options.file)
-    except Timeout:
-        raise GrainwireError("stop the gateway first") from None
-    print(f"restored {options.file}")
+def _list_reach(reach: Reach, everywhere: bool) -> None:
+    rows = [row for row in reach.own + reach.naming * everywhere if not row.state.is_source]
+    for row in rows:
+        print(row.grain.address)
+    print(f"would erase {len(rows) + reach.readings * everywhere} grains")
+    left = reach._replace(naming=[], readings=0) if everywhere else reach
+    for shortfall in left.shortfalls("--everywhere"):
+        print(f"note: {shortfall}")
 
 
 @command("audit", "")
@@ -165,10 +185,16 @@ def audit(options: Namespace) -> None:
     "prune", "--before 2026-01-01", option("--before TIME", "as for query's --since", required=True)
 )
 def prune_old(options: Namespace) -> None:
-    before = parse_time(options.before)
+    now = now_ms()
+    before = asked = parse_time(options.before, now)
     progress = Progress("removed")
     with existing_folder(options) as folder:
-        for count in retention.prune(folder, before, now_ms()):
+        clock = _look_at_the_clock(folder)
+        if now - before > 0:  # an age goes by the clock, which may have jumped
+            held_ms = (clock.seen_ms or 0) - clock.earliest_now_ms(now - before)
+            before = parse_time(options.before, now - held_ms)
+            _note_jump(asked - before, "give a date")
+        for count in retention.prune(folder, before, clock):
             progress.add(count)
         note = _waiting_note(folder)
     print(f"removed {progress.count} readings from before {format_time(before)}{note}")

@@ -119,7 +119,11 @@ async def _answer(operation: Operation, workers: Workers, request: Request) -> R
 
         def work(storage: Storage) -> Response:
             assert operation.answer
-            found = operation.answer(Call(storage, Store.over(storage), given, *body, authorised))
+            with storage.database.skips.watched() as skipped:
+                call = Call(storage, Store.over(storage), given, *body, authorised)
+                found = operation.answer(call)
+            if skipped and isinstance(found, dict):
+                found["skipped"] = skipped
             return found if isinstance(found, Response) else as_json(found)
 
         return await workers.run(work, request)

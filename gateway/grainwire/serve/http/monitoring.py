@@ -9,7 +9,7 @@ from starlette.responses import Response
 from grainlet import __version__
 
 from ...service.control import live_state
-from ...service.status import status
+from ...service.status import damage_of, status
 from .operation import Call, Json, Operation, Refusal
 
 Samples = Iterable[tuple[dict[str, str], Any]]
@@ -37,9 +37,12 @@ _OF_DEVICES = (
 def _health(beside_gateway: bool, call: Call) -> Json:
     call.storage.devices.all()  # a store that cannot be read raises, which gives 503
     live = live_state(call.storage.path) if call.storage.path else None
-    trouble = live["trouble"] if live else "the gateway does not answer" if beside_gateway else None
-    if trouble:
+    if beside_gateway and not live:
+        raise Refusal(503, "the gateway does not answer")
+    if live and (trouble := live["trouble"] or live.get("key_trouble")):
         raise Refusal(503, trouble)
+    if damage := damage_of(call.storage, live):
+        raise Refusal(503, f"the store is damaged: {damage['fault']}")
     return {"status": "ok", "gateway": bool(live)}
 
 
@@ -49,12 +52,16 @@ def _metrics(call: Call) -> Response:
 
 
 def _families(found: Json) -> Iterator[str]:
-    gateway = found["gateway"]
+    gateway, store = found["gateway"], found.get("store", {})
+    backup_s = (backup := store.get("last_backup")) and backup["time_ms"] / 1000
     yield _family("build_info", "The version", [({"version": __version__}, 1)])
     for name, meaning, value in (
         ("gateway_up", "1 if a gateway runs on this store", gateway["running"]),
         ("gateway_trouble", "1 while it cannot commit", bool(gateway.get("trouble"))),
         ("gateway_clock_in_doubt", "1 while it doubts its clock", bool(gateway.get("clock_doubt"))),
+        ("store_damaged", "1 if a check has found damage", bool(store.get("damage"))),
+        ("store_room_bytes", "What the store can still grow by", store.get("room_bytes")),
+        ("last_backup_timestamp_seconds", "When the last good one was made", backup_s),
         ("readings", "Boards' readings in the store", found["stored"]),
         ("readings_quarantined", "Readings refused as invalid", found["quarantined"]),
         ("readings_lost_total", "Readings in counted gaps", found["lost"]),
@@ -96,7 +103,7 @@ def _escaped(text: str) -> str:
 
 
 def operations(beside_gateway: bool) -> tuple[Operation, ...]:
-    summary = "200 while the store can be read and the gateway can commit, else 503"
+    summary = "200 while the store is sound and the gateway can hear and commit, else 503"
     health = partial(_health, beside_gateway)
     return (
         Operation("getHealth", "/healthz", summary, health, "Health", quick=True),

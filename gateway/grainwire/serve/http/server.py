@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import uvicorn
@@ -16,7 +16,8 @@ from .app import build_app
 from .listening import is_loopback
 
 _CONNECTIONS = 256
-_FIRST_REQUEST_S = 15
+_SPARE = 32  # kept for clients that do ask, by dropping those that do not
+_REQUEST_S = 15  # for the head of each request
 _UNREAD_MS = 60_000
 _NICENESS = 5
 
@@ -24,15 +25,30 @@ _NICENESS = 5
 class _Connection(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.loop.call_later(_FIRST_REQUEST_S, self._drop_if_mute)
+        self.free_since = time.monotonic()
         connection = transport.get_extra_info("socket")
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # drops a client that has stopped reading
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MS)
+        if len(self.connections) > _CONNECTIONS - _SPARE and (mute := _unasking(self.connections)):
+            oldest = min(mute, key=lambda one: one.free_since)
+            self.connections.discard(oldest)
+            oldest.transport.abort()
 
-    def _drop_if_mute(self) -> None:
-        if self.cycle is None:
-            self.transport.close()
+    def on_response_complete(self) -> None:
+        self.free_since = time.monotonic()
+        super().on_response_complete()
+
+
+def _unasking(connections: Iterable[object]) -> list[_Connection]:
+    """Those that have no whole request waiting for its answer, and no answer on its way."""
+    return [
+        one
+        for one in connections
+        if isinstance(one, _Connection)
+        and (one.cycle is None or one.cycle.response_complete)
+        and not one.transport.get_write_buffer_size()
+    ]
 
 
 class _Server(uvicorn.Server):
@@ -61,6 +77,9 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         state = self.server_state
+        for one in _unasking(state.connections):
+            if time.monotonic() - one.free_since > _REQUEST_S:
+                one.transport.abort()
         if state.connections or state.total_requests != self._requests:
             self._active, self._requests = time.monotonic(), state.total_requests
         if self._idle_s is None or time.monotonic() - self._active < self._idle_s:
@@ -92,5 +111,6 @@ def serve(
         proxy_headers=False,
         server_header=False,
         limit_concurrency=_CONNECTIONS,
+        backlog=_CONNECTIONS // 2,  # it accepts so many at a time, before any can be dropped
     )
     _Server(config, idle_s).run([listener])

@@ -47,6 +47,7 @@ function connectionState({ status, error }) {
   if (error) return ["No connection", "problem"];
   const { running, is_hub, trouble } = status.gateway;
   if (trouble) return ["Not storing", "problem"];
+  if (status.store?.damage) return ["Store damaged", "problem"];
   if (is_hub) return ["Fleet hub", "good"];
   return running ? ["Live", "good"] : ["Gateway stopped", "warning"];
 }

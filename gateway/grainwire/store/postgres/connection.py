@@ -15,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.sql import Identifier, Literal
 
 from ...oms.errors import GrainError, GrainwireError
+from ..damage import Skips
 from ..database import Database, StoreError
 
 _FORM = "a hub's URL looks like postgresql://USER@HOST:PORT/DATABASE"
@@ -84,6 +85,7 @@ class UnreachableError(StoreError):
 
 class HubDatabase(Database):
     def __init__(self, url: HubUrl) -> None:
+        self.skips = Skips()
         self.url = url
         self.path = str(url)
         self.version: int | None = None  # of the newest hub that it may write to

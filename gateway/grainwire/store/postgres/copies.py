@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...oms import protection
-from ...oms.errors import GrainError, GrainwireError
+from ...oms.errors import GrainError
 from ...oms.grain import Grain, parse_address
 from ...oms.protection import Attempt
 from ...times import now_ms
+from ..damage import UNREADABLE
 from ..database import DamagedError, StoreError
 from ..goals import check_transition
 from ..grains import Row, State, opened_row
@@ -15,16 +16,6 @@ from ..guard import Guard
 from ..vault import Vault
 
 COPY = "gateway, id, address, key_id, stored_ms, blob, state"
-# What reading a row that some gateway has damaged may raise.
-DAMAGE = (
-    GrainwireError,
-    ValueError,
-    TypeError,
-    KeyError,
-    IndexError,
-    AttributeError,
-    OverflowError,
-)
 
 
 class Copy(NamedTuple):
@@ -39,7 +30,7 @@ def opened_copy(vault: Vault, columns: Sequence[Any]) -> Copy | None:
         if (row := opened_row(vault, row_id, *stored[:4])) is None:
             return None
         _check(row.state)
-    except DAMAGE as error:
+    except UNREADABLE as error:
         if isinstance(error, StoreError) and not isinstance(error, DamagedError):
             raise
         return None

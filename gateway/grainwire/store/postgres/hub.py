@@ -80,6 +80,9 @@ class HubShredder(Shredder):
     def shred_quarantined(self, data: bytes) -> None:
         """What was refused stays on its gateway."""
 
+    def shred_sensors(self, subject: str) -> None:
+        """They are their gateways' to write."""
+
 
 class Hub(Storage):
     database: HubDatabase

@@ -15,6 +15,10 @@ from .grain_rows import indexable
 from .names import AT, DeviceNames, bare
 from .segment_rows import PIECE, Piece
 
+_SEALED = (
+    "a board's reading is sealed in its gateway's chain: change or delete it on that gateway, and"
+    " the hub follows"
+)
 _PIECES = (
     f"SELECT {PIECE}, g.did FROM segments s JOIN gateways g ON g.id = s.gateway"
     " JOIN shapes h ON h.id = s.shape AND h.gateway = s.gateway WHERE"
@@ -66,10 +70,10 @@ class HubSegments(Segments):
     def extract(self, digest: bytes) -> list[bytes]:
         if self.reading(digest) is None:
             return []
-        raise GrainwireError(
-            "a board's reading is sealed in its gateway's chain: change or delete it on that"
-            " gateway, and the hub follows"
-        )
+        raise GrainwireError(_SEALED)
+
+    def extract_all(self, wanted: Filter) -> Iterator[tuple[bytes, bytes]]:
+        raise GrainwireError(_SEALED)
 
     def waiting_counts(self) -> dict[bytes, int]:
         """A reading comes to the hub once it has its time."""

@@ -136,10 +136,8 @@ class Piece:
         return list(zip(self.segment.sequences, pairs, strict=True))
 
     def cut_out(self, numbers: set[int]) -> None:
-        kept = [(at, pair) for at, (n, pair) in enumerate(self.readings()) if n not in numbers]
-        if len(kept) < len(self.segment):
-            self.segment = self.segment.pick([at for at, _ in kept])
-            self.segment.prefixes = b"".join(pair for _, pair in kept)
+        if places := {at for at, n in enumerate(self.segment.sequences) if n in numbers}:
+            self.segment = self.segment.without(places)
             self.sealed = self.sealed._replace(
                 prefixes=self.segment.prefixes, data=self.segment.to_bytes()
             )

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from ...oms.did import public_keys, verifies
 from ...oms.errors import GrainwireError
 from ...oms.upgrade import parse_stamp
+from ..damage import UNREADABLE
 from ..filter import EXACT
 from ..grains import StoredState, fingerprint
 from ..readings.segment import seal_digest
@@ -18,7 +19,7 @@ from .administration import Member, Members
 from .audit import chain_faults
 from .catalogue import shape_columns
 from .connection import HUB, HubDatabase
-from .copies import COPY, DAMAGE, opened_copy
+from .copies import COPY, opened_copy
 from .grain_rows import FIRST_FILTERS, FOUND_BY, found_by, labels
 from .grains import HubGrains
 from .keys import HubVault, statement
@@ -82,7 +83,7 @@ class _Check:
             try:
                 if not has_device or tuple(columns) != shape_columns(sample):
                     raise ValueError("it is filed under another sensor, or under no device")
-            except DAMAGE as error:
+            except UNREADABLE as error:
                 yield f"shape {row_id} is damaged: {error}"
 
     def _segments(self, checked: Callable[[int], None]) -> Iterator[str]:
@@ -105,7 +106,7 @@ class _Check:
                     raise ValueError("its count, range or columns do not match its readings")
                 if piece.seal and not self._is_indexed(piece, sums, signature is not None):
                     raise ValueError("the address index does not match its readings")
-            except DAMAGE as error:
+            except UNREADABLE as error:
                 yield f"segment {piece.id} (readings {derived[1]} to {derived[2]}): {error}"
             checked(derived[list(DERIVED).index("count")])
         sql = "SELECT min(id) FROM segments WHERE gateway = $1 AND count > 0"

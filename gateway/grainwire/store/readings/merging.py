@@ -50,6 +50,9 @@ class Segments(Protocol):
     def extract(self, digest: bytes) -> list[bytes]:
         """Remove one reading, and return its board's grain and its upgraded one."""
 
+    def extract_all(self, wanted: Filter) -> Iterator[tuple[bytes, bytes]]:
+        """The same for every reading that matches."""
+
     def waiting_counts(self) -> dict[bytes, int]:
         """For each device, how many readings have no time yet."""
 
@@ -111,7 +114,7 @@ class Readings:
         for span in self._segments.spans(wanted, False):
             for stored in span.load():
                 assert stored.stamp
-                part = stored.segment.pick(_chosen(stored, wanted))
+                part = stored.segment.pick(chosen(stored, wanted))
                 if len(part):
                     upgraded = part.upgraded(stored.shape, stored.stamp)
                     yield from zip(part.originals(stored.shape), upgraded, strict=True)
@@ -124,7 +127,7 @@ class Readings:
             if by_shape_alone and since <= span.first_ms and span.last_ms < until:
                 total += span.size
             else:
-                total += sum(len(_chosen(stored, wanted)) for stored in span.load())
+                total += sum(len(chosen(stored, wanted)) for stored in span.load())
         return total
 
 
@@ -148,7 +151,7 @@ def merged_in_time(
     for span in spans:
         yield from up_to(-span.last_ms if newest else span.first_ms)
         for stored in span.load():
-            queue(_in_order(stored, _chosen(stored, wanted), newest))
+            queue(_in_order(stored, chosen(stored, wanted), newest))
     yield from up_to(float("inf"))
 
 
@@ -178,7 +181,8 @@ def span_of(wanted: Filter) -> tuple[int, int]:
     return max(-(2**62), min(since, 2**62)), max(-(2**62), until)
 
 
-def _chosen(stored: Stored, wanted: Filter) -> list[int]:
+def chosen(stored: Stored, wanted: Filter) -> list[int]:
+    """The places of the readings that match, in a segment whose shape may."""
     assert stored.stamp
     payload, segment = stored.shape.payload, stored.segment
     if not set(wanted.tags) <= {*stored.stamp.tags, *payload.get("tags", ())}:
@@ -186,21 +190,21 @@ def _chosen(stored: Stored, wanted: Filter) -> list[int]:
     if any(getattr(wanted, n) not in (None, getattr(stored.stamp, n)) for n in _BY_STAMP):
         return []
     since, until = span_of(wanted)
-    chosen = [index for index, time in enumerate(segment.times) if since <= time < until]
+    places = [index for index, time in enumerate(segment.times) if since <= time < until]
     for name in _SLOTTED:
         if (text := getattr(wanted, name)) is not None and (
             slot := payload.get(_KEYS[name])
         ) != text:
             column = segment.columns[slot.name] if isinstance(slot, Hole) else None  # type: ignore[call-overload]
-            chosen = [index for index in chosen if column and column[index] == text]
-    return chosen
+            places = [index for index in places if column and column[index] == text]
+    return places
 
 
-def _in_order(stored: Stored, chosen: list[int], newest: bool) -> Iterator[Found]:
+def _in_order(stored: Stored, places: list[int], newest: bool) -> Iterator[Found]:
     assert stored.stamp
     times, numbers = stored.segment.times, stored.segment.sequences
-    chosen.sort(key=lambda index: (times[index], numbers[index]), reverse=newest)
-    for start in range(0, len(chosen), _BATCH):
-        part = stored.segment.pick(chosen[start : start + _BATCH])
+    places.sort(key=lambda index: (times[index], numbers[index]), reverse=newest)
+    for start in range(0, len(places), _BATCH):
+        part = stored.segment.pick(places[start : start + _BATCH])
         grains = part.upgraded(stored.shape, stored.stamp)
         yield from map(Found, part.times, repeat(stored.boot), part.sequences, grains)

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import add, sub
@@ -71,6 +71,12 @@ class Segment:
             for column in (self.sequences, self.created, self.times, *self.columns)
         )
         return Segment(sequences, created, times, columns)
+
+    def without(self, indexes: Container[int]) -> "Segment":
+        kept = [index for index in range(len(self)) if index not in indexes]
+        rest, pair = self.pick(kept), 2 * PREFIX
+        rest.prefixes = b"".join(self.prefixes[pair * at : pair * (at + 1)] for at in kept)
+        return rest
 
     def originals(self, shape: Shape) -> list[bytes]:
         return shape.grains(self.created, self.columns)

@@ -9,6 +9,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from ..database import DamagedError
 from ..readings.segment import PREFIX
 from .connection import LocalDatabase
 
@@ -24,6 +25,11 @@ def entries_of(segment_id: int, prefixes: bytes) -> list[int]:
 def _node(entry: int, level: int) -> int:
     bits = _LEVEL_BITS[level]
     return 1 << bits | entry >> 64 - bits
+
+
+def _chunk(data: object) -> "array[int]":
+    """A damaged one gives wrong candidates or none, and `verify` finds it."""
+    return array("Q", data[: len(data) & ~7] if isinstance(data, bytes) else b"")
 
 
 class Addresses:
@@ -43,7 +49,12 @@ class Addresses:
         lowest = entries_of(0, digest[:PREFIX])[0]
         found: set[int] = set()
         for level in range(len(_LEVEL_BITS)):
-            for chunk in self._chunks(_node(lowest, level)):
+            try:
+                chunks = self._chunks(_node(lowest, level))
+            except DamagedError:
+                self._database.skips.add("a part of the index of addresses")
+                continue
+            for chunk in chunks:
                 start = bisect_left(chunk, lowest)
                 end = bisect_left(chunk, lowest + _SEGMENT + 1, start)
                 found.update(entry & _SEGMENT for entry in chunk[start:end])
@@ -57,7 +68,7 @@ class Addresses:
         sql = "SELECT id, entries FROM address_chunks WHERE id > ? ORDER BY id LIMIT ?"
         rows = self._database.all(sql, (after, chunks))
         for chunk_id, data in rows:
-            chunk = array("Q", data)
+            chunk = _chunk(data)
             kept = array(
                 "Q", (e for e in chunk if e & _SEGMENT in segments or e & _SEGMENT > newest)
             )
@@ -71,7 +82,7 @@ class Addresses:
     def findable_entries(self) -> Iterator[int]:
         """Every entry that a lookup would find."""
         for node, data in self._database.each("SELECT node, entries FROM address_chunks"):
-            chunk = array("Q", data[: len(data) & ~7]).tolist()
+            chunk = _chunk(data).tolist()
             bits = node.bit_length() - 1
             if chunk and bits in _LEVEL_BITS and chunk == sorted(chunk):
                 level = _LEVEL_BITS.index(bits)
@@ -95,4 +106,4 @@ class Addresses:
 
     def _chunks(self, node: int) -> list["array[int]"]:
         rows = self._database.all("SELECT entries FROM address_chunks WHERE node = ?", (node,))
-        return [array("Q", data) for (data,) in rows]
+        return [_chunk(data) for (data,) in rows]

@@ -54,6 +54,12 @@ class LocalBoards:
         """Oldest first."""
         return self._orders("outcome IS NULL ORDER BY row")
 
+    def drop_open_orders(self) -> None:
+        """Commands and updates are left, since a gateway that starts ends those by itself."""
+        self._database.run(
+            "DELETE FROM orders WHERE outcome IS NULL AND kind NOT IN ('command', 'update')"
+        )
+
     def add_order(self, order: Order) -> None:
         self._database.run(
             "INSERT INTO orders (id, device, kind, name, given, call) VALUES (?, ?, ?, ?, ?, ?)",

@@ -2,12 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from ...oms.errors import GrainwireError
+from ..damage import REPAIR, UNREADABLE
+from ..database import DamagedError
 from ..devices import (
     FILE_LINK,
     IMPORTED,
@@ -34,6 +37,13 @@ def _facts(device: Device) -> tuple[str | None, ...]:
     return device.link, device.place, device.pose, device.pose_frame, json.dumps(device.tags)
 
 
+def _device(row: Sequence[Any]) -> Device:
+    try:
+        return Device.of(row)
+    except UNREADABLE as error:
+        raise DamagedError(f"the list of devices is damaged; {REPAIR}") from error
+
+
 class LocalDevices(Devices):
     def __init__(self, database: LocalDatabase, keys: Keys, audit: LocalAudit) -> None:
         self._database = database
@@ -46,12 +56,12 @@ class LocalDevices(Devices):
 
     def all(self) -> list[Device]:
         rows = self._database.all(f"SELECT {_COLUMNS} FROM devices ORDER BY name, enrolled_ms")
-        return list(map(Device.of, rows))
+        return list(map(_device, rows))
 
     def with_id(self, device: bytes) -> Device | None:
         """Even if it was revoked."""
         rows = self._database.all(f"SELECT {_COLUMNS} FROM devices WHERE id = ?", (device,))
-        return Device.of(rows[0]) if rows else None
+        return _device(rows[0]) if rows else None
 
     def is_active(self, device: bytes) -> bool:
         sql = "SELECT 1 FROM devices WHERE id = ? AND revoked_ms IS NULL"
@@ -65,7 +75,7 @@ class LocalDevices(Devices):
                     f"a device named {device.name} is already enrolled;"
                     " `grainwire device rotate` gives it a new key"
                 )
-            self._insert(device)
+            self.insert(device)
             return self.rotate(device)
 
     def for_files(self, name: str, now_ms: int) -> Device:
@@ -77,7 +87,7 @@ class LocalDevices(Devices):
                 device = Device(
                     os.urandom(8), name, FILE_LINK, enrolled_ms=now_ms, revoked_ms=now_ms
                 )
-                self._insert(device)
+                self.insert(device)
                 self._changed(device.id)
             return device
 
@@ -88,7 +98,7 @@ class LocalDevices(Devices):
             if (namesake := self.find(device.name)) and namesake.id != device.id:
                 raise GrainwireError(f"another device named {device.name} is enrolled here")
             self._database.run("DELETE FROM devices WHERE id = ?", (device.id,))
-            self._insert(device)
+            self.insert(device)
             self._keys.save(device.id, keys)
             self._changed(device.id)
 
@@ -120,16 +130,17 @@ class LocalDevices(Devices):
 
     def revoke(self, device: Device, now_ms: int) -> None:
         """The key goes too, so that restoring an older database does not bring the device back."""
-        with self._database.transaction():
+        with self._database.urgently(), self._database.transaction():
             sql = "UPDATE devices SET revoked_ms = ? WHERE id = ?"
             self._database.run(sql, (now_ms, device.id))
             self._changed(device.id)
-            self._keys.destroy(device.id)
+            self._database.after_commit.append(partial(self._keys.destroy, device.id))
 
     def homes(self) -> dict[bytes, tuple[str, str]]:
         return {}
 
-    def _insert(self, device: Device) -> None:
+    def insert(self, device: Device) -> None:
+        """Its row alone, with no key and no entry in the chain."""
         self._database.run(
             f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (device.id, device.name, *_facts(device), device.enrolled_ms, device.revoked_ms),
@@ -165,17 +176,21 @@ class LocalBoots(Boots):
         return self._select("")
 
     def lives(self, device: bytes, boot_id: bytes) -> list[Boot]:
-        return self._select("WHERE device = ? AND id = ? ORDER BY life", device, boot_id)
+        """A wrong `next_seq` would have new readings acked as known ones, so it is checked."""
+        found = self._select("WHERE device = ? AND id = ? ORDER BY life", device, boot_id)
+        if not all(boot.adds_up for boot in found):
+            raise DamagedError(f"the counts of boot {boot_id.hex()} are damaged; {REPAIR}")
+        return found
 
     def latest(self, device: bytes) -> Boot | None:
         found = self._select("WHERE device = ? ORDER BY seen_ms DESC, row DESC LIMIT 1", device)
         return found[0] if found else None
 
-    def begin(self, device: bytes, boot_id: bytes, life: int) -> Boot:
+    def begin(self, device: bytes, boot_id: bytes, life: int, row: int | None = None) -> Boot:
         row = self._database.run(
-            "INSERT INTO boots (device, id, life, next_seq, stored, quarantined, lost, removed)"
-            " VALUES (?, ?, ?, 0, 0, 0, 0, 0)",
-            (device, boot_id, life),
+            "INSERT INTO boots (row, device, id, life, next_seq, stored, quarantined, lost,"
+            " removed) VALUES (?, ?, ?, ?, 0, 0, 0, 0, 0)",
+            (row, device, boot_id, life),
         )
         self._database.run("INSERT INTO boot_notes (boot) VALUES (?)", (row,))
         return Boot(row, device, boot_id, life)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ...oms.shape import shape_of
 from ..content import FileContent
 from ..erasure import Shredder
 from .connection import LocalDatabase
 from .devices import LocalQuarantine
 from .grains import LocalGrains
+from .readings import TABLES
 
 
 class LocalShredder(Shredder):
@@ -46,6 +48,21 @@ class LocalShredder(Shredder):
     def shred_quarantined(self, data: bytes) -> None:
         self._begin()
         self._quarantine.drop_containing(data)
+
+    def shred_sensors(self, subject: str) -> None:
+        database = self._database
+        used = " AND ".join(f"id NOT IN (SELECT shape FROM {table})" for table in TABLES)
+        sql = f"SELECT id, device, sample FROM shapes WHERE instr(sample, ?) AND {used}"
+        for row_id, device, sample in database.all(sql, (subject.encode(),)):
+            if (shape := shape_of(sample)).payload.get("s") == subject:
+                self._begin()
+                database.run("DELETE FROM shapes WHERE id = ?", (row_id,))
+                database.run("DELETE FROM stays WHERE shape = ?", (row_id,))
+                database.run(
+                    "DELETE FROM rollups WHERE (device, observer_id) = (?1, ?2) AND NOT EXISTS"
+                    " (SELECT 1 FROM shapes WHERE (device, observer_id) = (?1, ?2))",
+                    (device, shape.observer_id),
+                )
 
     def _begin(self) -> set[str]:
         self._database.run("PRAGMA secure_delete = ON")

@@ -56,7 +56,7 @@ class LocalFeed(Feed):
             if last < first:
                 continue
             self._next[key] = last + 1
-            for stored in self._segments.load(table, "s.id = ?", row_id):
+            for stored in self._segments.numbered(table, row_id):
                 assert stored.stamp
                 numbers = stored.segment.sequences
                 new = stored.segment.pick([i for i, n in enumerate(numbers) if n >= first])
@@ -71,5 +71,5 @@ class LocalFeed(Feed):
         )
         for row_id, likely in self._database.all(sql, (self._after["grains"], limit)):
             self._after["grains"] = row_id
-            if likely and (row := self._grains.numbered(row_id)):
+            if likely and (row := self._grains.if_sound(row_id)):
                 found += filter(None, [reading_of(row.grain)])

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..audit import Seal
 from ..content import FileContent
+from ..database import DamagedError
 from ..keys import Keys
 from ..memory.index import MemoryIndex
 from ..readings.series import Feed
@@ -14,9 +17,9 @@ from ..replication import Conflict
 from ..settings import Settings
 from ..storage import Storage
 from ..vault import FileVault
-from . import verify
+from . import verify, witness
 from .addresses import Addresses
-from .audit import LocalAudit
+from .audit import LocalAudit, is_signed_by
 from .boards import LocalBoards
 from .connection import LocalDatabase
 from .devices import LocalBoots, LocalDevices, LocalQuarantine
@@ -27,6 +30,7 @@ from .memory.writer import LocalWriter
 from .migrations import open_database
 from .readings import LocalSegments
 from .replica import Outbox, Replica
+from .reserve import Reserve
 from .retention import Expiry
 from .series import LocalSource
 
@@ -42,11 +46,35 @@ def locate(path: Path) -> tuple[Path, Path]:
     return path, path.with_name("keys" if path.name == DATABASE_NAME else f"{path.name}.keys")
 
 
+def beside(keys: Path, name: str) -> Path:
+    """For a store that is one file, it bears that file's name too."""
+    return keys.with_name(keys.name.removesuffix("keys") + name)
+
+
+def _check_present(database: Path, keys: Path) -> None:
+    """An empty store must not take the place of a lost one.
+
+    But to delete a store that is one file is the usual way to begin it anew.
+    """
+    if not (keys / "gateway.json").exists():
+        return
+    if database.exists() and database.stat().st_size:
+        return
+    if database.name != DATABASE_NAME and not database.exists():
+        (keys / witness.NAME).unlink(missing_ok=True)
+        return
+    raise DamagedError(
+        f"{database} is {'empty' if database.exists() else 'missing'}, but its keys are there:"
+        " `grainwire restore` a backup, or begin anew with `grainwire repair`"
+    )
+
+
 class DataFolder(Storage):
     """A gateway's own store. Its parts also do what only a gateway does, such as ingest."""
 
     path: Path
     database: LocalDatabase
+    reserve: Reserve | None  # None for a copy
     keys: Keys
     vault: FileVault
     audit: LocalAudit
@@ -61,13 +89,18 @@ class DataFolder(Storage):
         """`file` is another database, such as a backup, to open with this folder's keys."""
         self.path = path
         own, keys = locate(path)
+        self.reserve = None
         if file is None:
+            _check_present(own, keys)
             own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not own.exists():  # closing it again would drop SQLite's locks
                 os.close(os.open(own, os.O_CREAT, 0o600))
-        self.database = database = open_database(file or str(own), busy_s, keep_copy=not file)
-        self.keys = Keys(keys)
-        self.vault = FileVault(self.keys)
+            self.reserve = Reserve(own.parent, as_file=own.name == DATABASE_NAME)
+            self.reserve.make_way()
+        database = open_database(file or str(own), busy_s, self.reserve, keep_copy=not file)
+        self.database = database
+        self.keys = Keys(keys, partial(is_signed_by, database))
+        self.vault = FileVault(self.keys, lambda: self.grains.keys_in_use())
         self.audit = audit = LocalAudit(database, self.keys)
         self.settings = Settings(database, audit)
         self.devices = LocalDevices(database, self.keys, audit)
@@ -83,15 +116,23 @@ class DataFolder(Storage):
         )
         self.expiry = Expiry(database, self.segments)
         self.replica = Replica(database)
-        self.outbox = Outbox(database, grains, self.vault)
+        self.outbox = Outbox(database, grains, self.vault, self.keys)
         self.memory_writer = LocalWriter(database, grains, self.writing)
         if file is None:
             keys.mkdir(mode=0o700, exist_ok=True)
             self.memory_writer.recover()
 
+    def close(self) -> None:
+        if self.reserve and self.audit.has_grown:
+            self.audit.has_grown = False
+            witness.note(self.database, self.keys)
+        super().close()
+        if self.reserve:
+            with suppress(OSError):  # its folder may be gone
+                self.reserve.hold()
+
     def own_folder(self, name: str) -> Path:
-        """Beside the keys. For a store that is one file, it bears that file's name too."""
-        return self.keys.folder.with_name(self.keys.folder.name.removesuffix("keys") + name)
+        return beside(self.keys.folder, name)
 
     def feed(self) -> Feed:
         return LocalFeed(self.database, self.segments, self.grains)
@@ -105,8 +146,12 @@ class DataFolder(Storage):
         digest = bytes.fromhex(address)
         return self.grains.seal_of(digest) or self.segments.seal_of(digest)
 
-    def faults(self, checked: Callable[[int], None], did: str | None = None) -> Iterator[str]:
-        return verify.faults(self, checked, did)
+    def faults(
+        self, checked: Callable[[int], None], did: str | None = None, *, alone: bool = False
+    ) -> Iterator[str]:
+        """`alone` leaves out all that lies beside the database, as for a copy of it."""
+        yield from verify.faults(self, checked, did, None if alone else witness.read(self.keys))
+        yield from () if alone else filter(None, self.content.checks())
 
     def conflicts(self) -> list[Conflict]:
         return self.replica.conflicts()

@@ -1,11 +1,15 @@
 """The rows of a gateway's whole grains, and the queries that find them."""
 
 import json
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ...oms.grain import Grain
-from ..audit import Seal
+from ..audit import LOSS, Seal
+from ..damage import REPAIR, UNREADABLE
+from ..database import DamagedError
 from ..filter import EXACT, Filter
 from ..grains import (
     POLICY_MARKS,
@@ -21,6 +25,7 @@ from ..grains import (
     opened_row,
     stored_state,
 )
+from ..keys import PUT_BACK
 from ..vault import Vault
 from .audit import LocalAudit
 from .connection import LocalDatabase
@@ -33,6 +38,8 @@ _ORDERS = {
     "newest": "time_ms DESC, id DESC",
 }
 _ONLY = {None: "1", "private": "key_id IS NOT NULL", "changed": "state IS NOT NULL"}
+_ROW = "id, key_id, stored_ms, blob, state"
+SET_STATE = "UPDATE grains SET state = ?, successor = ?, ended_ms = ?, is_source = ? WHERE id = ?"
 _INSERT = (
     f"INSERT INTO grains (id, address, time_ms, stored_ms, key_id, blob, {', '.join(EXACT)})"
     f" VALUES (?, ?, ?, ?, ?, ?{', ?' * len(EXACT)})"
@@ -52,12 +59,19 @@ class LocalGrains(Grains):
         return next(self.select("address = ?", bytes.fromhex(address)), None)
 
     def select(self, where: str, *values: object) -> Iterator[Row]:
-        """For this package alone."""
-        sql = f"SELECT id, key_id, stored_ms, blob, state FROM grains WHERE {where}"
-        return filter(None, (opened_row(self._vault, *r) for r in self._database.each(sql, values)))
+        """For this package alone. It raises at damage, so no policy can hide behind any."""
+        sql = f"SELECT address, {_ROW} FROM grains WHERE {where}"
+        return filter(None, (self._opened(*row) for row in self._database.each(sql, values)))
 
     def numbered(self, row_id: int) -> Row | None:
         return next(self.select("id = ?", row_id), None)
+
+    def if_sound(self, row_id: int) -> Row | None:
+        try:
+            return self.numbered(row_id)
+        except DamagedError:
+            self._database.skips.add(f"grain {row_id}")
+            return None
 
     def starting_with(self, prefix: str, limit: int) -> list[Row]:
         return list(self.select("address BETWEEN ? AND ? LIMIT ?", *address_range(prefix), limit))
@@ -65,10 +79,34 @@ class LocalGrains(Grains):
     def under_key(self, key_id: str) -> list[Row]:
         return list(self.select("key_id = ?", key_id))
 
-    def without_key(self) -> list[int]:
-        """The ids of the rows whose keys have been destroyed, as after a restore."""
-        rows = self._database.each("SELECT id, key_id, blob FROM grains WHERE key_id IS NOT NULL")
-        return [row[0] for row in rows if self._vault.open(*row[1:]) is None]
+    def keys_in_use(self) -> dict[str, int]:
+        """How many grains each key of personal data encrypts."""
+        sql = "SELECT key_id, count(*) FROM grains WHERE key_id IS NOT NULL GROUP BY key_id"
+        return dict(self._database.all(sql))
+
+    def locked(self) -> dict[str, int]:
+        return {
+            key_id: count
+            for key_id, count in self.keys_in_use().items()
+            if not (self._vault.is_destroyed(key_id) or self._has_key(key_id))
+        }
+
+    def _has_key(self, key_id: str) -> bool:
+        """A few are tried, since one may be damaged itself."""
+        sql = "SELECT blob FROM grains WHERE key_id = ? LIMIT 3"
+        for (blob,) in self._database.all(sql, (key_id,)):
+            with suppress(*UNREADABLE):
+                return bool(self._vault.open(key_id, blob))
+        return False
+
+    def ids_under(self, key_id: str) -> list[int]:
+        """Even where that key is gone."""
+        rows = self._database.all("SELECT id FROM grains WHERE key_id = ?", (key_id,))
+        return [row_id for (row_id,) in rows]
+
+    def naming(self, person: str) -> Iterator[Row]:
+        starts = " OR ".join(f"({n} >= ?1 AND {n} < ?1 || x'ff')" for n in ("session_id", "run_id"))
+        return self.select(f"key_id IS NOT NULL OR subject = ?1 OR object = ?1 OR {starts}", person)
 
     def protected_facts(self) -> list[Row]:
         marked = " OR ".join(["key_id IS NOT NULL", *["instr(blob, ?)"] * len(POLICY_MARKS)])
@@ -94,7 +132,7 @@ class LocalGrains(Grains):
     ) -> Iterator[Row]:
         where, values = self._where(wanted)
         where += f" AND id > {after:d}" if after else ""
-        for row in self.select(f"{where} AND {_ONLY[only]} ORDER BY {_ORDERS[order]}", *values):
+        for row in self._past_damage(f"{where} AND {_ONLY[only]}", values, _ORDERS[order]):
             if row.key_id is None or wanted.matches(row.grain.fields):
                 yield row
 
@@ -102,7 +140,10 @@ class LocalGrains(Grains):
         where, values = self._where(wanted)
         sql = f"SELECT count(*) FROM grains WHERE {where} AND key_id IS NULL"
         private = sum(1 for _ in self.matching(wanted, "arrival", "private"))
-        return int(self._database.one(sql, values)) + private
+        try:
+            return int(self._database.one(sql, values)) + private
+        except DamagedError:
+            return sum(1 for _ in self.matching(wanted, "arrival"))
 
     def with_words(self, words: list[str], wanted: Filter, end: int) -> tuple[list[Row], int]:
         where, values = self._where(wanted)
@@ -110,7 +151,7 @@ class LocalGrains(Grains):
         values = [" ".join(f'"{word}"' for word in words), *values]
         total = self._database.one(f"SELECT count(*) {sql}", values)
         best = self._database.all(f"SELECT id {sql} ORDER BY rank, id LIMIT ?", [*values, end])
-        return [row for (row_id,) in best if (row := self.numbered(row_id))], total
+        return [row for (row_id,) in best if (row := self.if_sound(row_id))], total
 
     def seal_of(self, digest: bytes) -> Seal | None:
         sql = "SELECT id, stored_ms, key_id, blob FROM grains WHERE address = ?"
@@ -130,26 +171,36 @@ class LocalGrains(Grains):
         return list(self.select("successor = ? ORDER BY id", bytes.fromhex(address)))
 
     def insert(self, grain: Grain, key_id: str | None, stored_ms: int) -> Row:
-        # After a restore, a row may be left whose key was destroyed.
-        sql = "SELECT id FROM grains WHERE address = ?"
-        for (dead,) in self._database.all(sql, (bytes.fromhex(grain.address),)):
-            self.remove(dead, "erase")
+        # After a restore, a row may be left whose key was destroyed, or is missing.
+        sql = "SELECT id, key_id FROM grains WHERE address = ?"
+        for dead, its_key in self._database.all(sql, (bytes.fromhex(grain.address),)):
+            self.remove(dead, "erase" if self._vault.is_destroyed(its_key) else LOSS)
         (row_id,) = self.insert_many([grain], key_id, stored_ms)
         return Row(row_id, key_id, stored_ms, grain, State())
 
     def insert_many(self, grains: Sequence[Grain], key_id: str | None, stored_ms: int) -> range:
         """None of them may be stored already. Returns their rows' ids."""
-        database, rows, tagged, linked, worded, recorded = self._database, [], [], [], [], []
-        first = database.last_id("grains") + 1
-        for row_id, grain in enumerate(grains, first):
-            blob = self._vault.seal(key_id, grain.data)
+        first = self._database.last_id("grains") + 1
+        rows = [
+            (row_id, key_id, stored_ms, self._vault.seal(key_id, grain.data), grain)
+            for row_id, grain in enumerate(grains, first)
+        ]
+        self.file(rows)
+        recorded = [(f"grain {n}", fingerprint(stored_ms, key_id, b)) for n, _, _, b, _ in rows]
+        self._audit.append_many("put", recorded)
+        return range(first, first + len(grains))
+
+    def file(self, given: Sequence[tuple[int, str | None, int, bytes, Grain]]) -> None:
+        """Into the table and its indexes, but not the chain. Each is an id, a key's id, the time
+        of storing, the bytes as they rest, and the grain."""
+        database, rows, tagged, linked, worded = self._database, [], [], [], []
+        for row_id, key_id, stored_ms, blob, grain in given:
             values, own_tags, words = indexed(grain, key_id is not None)
             digest = bytes.fromhex(grain.address)
             rows.append((row_id, digest, grain.time_ms, stored_ms, key_id, blob, *values))
             tagged += [(row_id, tag) for tag in own_tags]
             linked += [(row_id, *link) for link in links(grain)]
             worded += [(row_id, words)] if words else []
-            recorded.append((f"grain {row_id}", fingerprint(stored_ms, key_id, blob)))
         for sql, each in (
             (_INSERT, rows),
             ("INSERT INTO tags VALUES (?, ?)", tagged),
@@ -158,16 +209,13 @@ class LocalGrains(Grains):
         ):
             if each:
                 database.run_many(sql, each)
-        if key_id is None:
-            for row_id, grain in enumerate(grains, first):
+        for row_id, key_id, _, _, grain in given:
+            if key_id is None:
                 note_grain(database, row_id, grain)
-        self._audit.append_many("put", recorded)
-        return range(first, first + len(grains))
 
     def change(self, row: Row, kind: str, **changes: Any) -> None:
         stored = stored_state(self._vault, row.key_id, row.state._replace(**changes))
-        sql = "UPDATE grains SET state = ?, successor = ?, ended_ms = ?, is_source = ? WHERE id = ?"
-        self._database.run(sql, (*stored, row.id))
+        self._database.run(SET_STATE, (*stored, row.id))
         self._audit.append(kind, f"grain {row.id}", fingerprint(*stored))
 
     def remove(self, row_id: int, kind: str) -> None:
@@ -179,6 +227,33 @@ class LocalGrains(Grains):
         ):
             self._database.run(f"DELETE FROM {table} WHERE {column} = ?", (row_id,))
         self._audit.append(kind, f"grain {row_id}")
+
+    def _opened(self, address: bytes, *columns: Any) -> Row | None:
+        try:
+            row = opened_row(self._vault, *columns)
+            if row and row.grain.address != address.hex():
+                raise ValueError("it no longer has its address")
+        except UNREADABLE as error:
+            raise DamagedError(f"grain {columns[0]} is damaged; {REPAIR}") from error
+        if row is None and not self._vault.is_destroyed(columns[1]):
+            self._database.skips.add("personal grains whose key is missing", PUT_BACK)
+        return row
+
+    def _past_damage(self, where: str, values: Sequence[Any], order: str) -> Iterator[Row]:
+        seen = array("q")
+        try:
+            sql = f"SELECT address, {_ROW} FROM grains WHERE {where} ORDER BY {order}"
+            for columns in self._database.each(sql, values):
+                row = self._opened(*columns)
+                seen.append(columns[1])
+                if row:
+                    yield row
+        except DamagedError:
+            keys, given = f"{order.replace(' DESC', '')}, id", set(seen)
+            rows = self._database.readable("grains", keys, where, values)
+            for *_, row_id in sorted(rows, reverse="DESC" in order):
+                if row_id not in given and (row := self.if_sound(row_id)):
+                    yield row
 
     def _where(self, wanted: Filter) -> tuple[str, list[Any]]:
         """A private grain shows only its type and time, so the rest is checked once it is open."""

@@ -2,36 +2,57 @@
 
 import json
 import os
+import zlib
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
+from ...oms.errors import NewerError
 from ...oms.shape import Shape, shape_of
 from ...oms.upgrade import Stamp, parse_stamp, stamp_text
+from ...times import format_time
 from ..audit import Seal
+from ..damage import REPAIR, UNREADABLE
+from ..database import DamagedError
 from ..devices import Boot
 from ..filter import Filter
-from ..readings.merging import Segments, Span, shapes_matching, span_of, takes_every_shape
+from ..readings.merging import Segments, Span, chosen, shapes_matching, span_of, takes_every_shape
 from ..readings.segment import PREFIX, Segment, Stored, seal_digest
 from .addresses import Addresses, entries_of
 from .audit import LocalAudit
 from .connection import LocalDatabase
-from .summaries import note_segment
+from .summaries import ROLLUP_IS_SOUND, note_segment
 
 JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of reading it
 TABLES = ("segments", "journal", "waiting")
 _SEGMENT_READINGS = 1024
 _ENTRIES_AT_ONCE = 80_000  # sorting takes 40 bytes of memory for each
-_COLUMNS = "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data"
+_COLUMNS = (
+    "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data, checksum"
+)
 _OWNERS = (
     "SELECT shape, boot, stamp, json_group_array(id) FROM journal GROUP BY 1, 2, 3 ORDER BY min(id)"
 )
 _IDS = (
     "SELECT shapes.id, stamps.id FROM shapes, stamps WHERE device = ? AND sample = ? AND text = ?"
 )
-_MARKS = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+_MARKS = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+_OWNER = "SELECT sample, text FROM shapes, stamps WHERE shapes.id = ? AND stamps.id = ?"
+_LOAD = (
+    "SELECT s.id, boot, sample, text, prefixes, data, checksum FROM {} s"
+    " LEFT JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp WHERE {}"
+)
+# Very many readings hang on one shape or stamp. Its unique index has a second copy of it.
+_LOAD_BY_INDEXES = (
+    "SELECT s.id, boot,"
+    " (SELECT sample FROM shapes INDEXED BY sqlite_autoindex_shapes_1 WHERE +id = shape),"
+    " (SELECT text FROM stamps INDEXED BY sqlite_autoindex_stamps_1 WHERE +id = stamp),"
+    " prefixes, data, checksum FROM {} s WHERE {}"
+)
+_HALF = (1 << 31) - 1
 
 SEALED = (
     "salt, device, sample, text, boot, prefixes, data FROM segments s"
@@ -39,10 +60,40 @@ SEALED = (
 )
 
 
-def _values(segment: Segment, *, to_keep: bool = True) -> tuple[object, ...]:
-    numbers, times = segment.sequences, segment.times
+def checksum(sample: bytes, stamp: str | None, prefixes: bytes, data: bytes) -> int:
+    """Two in one, so that the numbers can be checked without the rest."""
+    rest = zlib.crc32(prefixes, zlib.crc32(sample + (stamp or "").encode()))
+    return (zlib.crc32(data) & _HALF) << 31 | rest & _HALF
+
+
+def opened(
+    row_id: int,
+    boot: int,
+    sample: bytes,
+    text: str | None,
+    prefixes: bytes,
+    data: bytes,
+    sum_: int | None,
+) -> Stored:
+    """Where the checksum is absent or does not fit, the grains' addresses decide."""
+    try:
+        stamp = parse_stamp(text) if text else None
+        stored = Stored(row_id, boot, shape_of(sample), stamp, Segment.from_bytes(data, prefixes))
+        if sum_ != checksum(sample, text, prefixes, data) and not (
+            prefixes and stored.segment.address_prefixes(stored.shape, stamp) == prefixes
+        ):
+            raise ValueError("ERR_INTEGRITY: a grain no longer has the address that it came with")
+    except UNREADABLE as error:
+        if isinstance(error, NewerError) and sum_ in (None, checksum(sample, text, prefixes, data)):
+            raise
+        raise DamagedError(f"some readings are damaged; {REPAIR}") from error
+    return stored
+
+
+def _values(segment: Segment, sample: bytes, stamp: str | None, to_keep: bool) -> tuple[Any, ...]:
+    numbers, times, data = segment.sequences, segment.times, segment.to_bytes(to_keep=to_keep)
     extent = (len(numbers), min(numbers), max(numbers), min(times), max(times))
-    return *extent, segment.prefixes, segment.to_bytes(to_keep=to_keep)
+    return *extent, segment.prefixes, data, checksum(sample, stamp, segment.prefixes, data)
 
 
 class LocalSegments(Segments):
@@ -54,25 +105,67 @@ class LocalSegments(Segments):
     def append(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
         """Upgrade and keep readings. With no stamp they wait for their time."""
         segment.prefixes = segment.address_prefixes(shape, stamp)
-        known = stamp and self._database.all(_IDS, (boot.device, shape.sample, stamp_text(stamp)))
-        shape_id, stamp_id = (
-            known[0]
-            if known
-            else (self._shape_id(boot.device, shape), stamp and self._stamp_id(stamp))
-        )
-        table = "journal" if stamp else "waiting"
-        sql = f"INSERT INTO {table} ({_COLUMNS}) VALUES ({_MARKS})"
-        self._database.run(sql, (shape_id, boot.row, stamp_id, *_values(segment, to_keep=False)))
+        self.append_checked(boot, shape, stamp, segment)
+
+    def append_checked(
+        self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment
+    ) -> None:
+        """The same for a segment that has its prefixes."""
+        text = stamp_text(stamp) if stamp else None
+        values = _values(segment, shape.sample, text, False)
+        sql = f"INSERT INTO {'journal' if stamp else 'waiting'} ({_COLUMNS}) VALUES ({_MARKS})"
+        self._database.run(sql, (*self.owner(boot, shape, text), *values))
+
+    def owner(self, boot: Boot, shape: Shape, stamp: str | None) -> tuple[int, int, int | None]:
+        """The ids of a segment's shape, boot and stamp."""
+        for shape_id, stamp_id in self._database.all(_IDS, (boot.device, shape.sample, stamp)):
+            return shape_id, boot.row, stamp_id
+        return self.shape_id(boot.device, shape), boot.row, self._stamp_id(stamp) if stamp else None
 
     def load(self, table: str, where: str, *values: object) -> Iterator[Stored]:
-        sql = (
-            f"SELECT s.id, boot, sample, text, prefixes, data FROM {table} s"
-            " CROSS JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp"
-            f" WHERE {where}"
-        )
-        for row_id, boot, sample, text, prefixes, data in self._database.all(sql, values):
-            stamp = parse_stamp(text) if text else None
-            yield Stored(row_id, boot, shape_of(sample), stamp, Segment.from_bytes(data, prefixes))
+        """It raises DamagedError at the first that is not sound."""
+        for row in self._database.all(_LOAD.format(table, where), values):
+            yield opened(*row)
+
+    def sound(self, table: str, where: str, *values: object) -> list[Stored]:
+        """The same, but it goes on past damage."""
+        with suppress(DamagedError):
+            return list(self.load(table, where, *values))
+        try:
+            rows = self._database.all(f"SELECT id FROM {table} s WHERE {where}", values)
+        except DamagedError:
+            rows = list(self._database.readable(table, "id", where, values))
+        return [stored for (row_id,) in rows for stored in self.numbered(table, row_id)]
+
+    def numbered(self, table: str, row_id: int) -> list[Stored]:
+        """One segment, or none if it is gone or damaged."""
+        for sql in (_LOAD, _LOAD_BY_INDEXES):
+            with suppress(DamagedError):
+                rows = self._database.all(sql.format(table, "s.id = ?"), (row_id,))
+                found = [opened(*row) for row in rows]
+                if all(stored.stamp or table == "waiting" for stored in found):
+                    return found
+        what = f"row {row_id} of {table}"
+        with suppress(*UNREADABLE):
+            sql = f"SELECT count, first_ms, last_ms FROM {table} WHERE id = ?"
+            ((count, first, last),) = self._database.all(sql, (row_id,))
+            what = f"{count:,} readings from {format_time(first)} to {format_time(last)} ({what})"
+        self._database.skips.add(what)
+        return []
+
+    def columns(self, table: str, where: str, *values: object) -> Iterator[Segment]:
+        """As `sound`, but quicker, since it reads the numbers alone."""
+        seen = set()
+        try:
+            sql = f"SELECT id, data, checksum >> 31 FROM {table} s WHERE {where}"
+            for row_id, data, half in self._database.each(sql, values):
+                seen.add(row_id)
+                if isinstance(data, bytes) and zlib.crc32(data) & _HALF == half:
+                    yield Segment.from_bytes(data, b"")
+                else:
+                    yield from (stored.segment for stored in self.numbered(table, row_id))
+        except DamagedError:
+            yield from (s.segment for s in self.sound(table, where, *values) if s.id not in seen)
 
     def waiting_boots(self) -> list[int]:
         sql = "SELECT row FROM boots WHERE row IN (SELECT boot FROM waiting) ORDER BY rank"
@@ -84,7 +177,9 @@ class LocalSegments(Segments):
 
     def take_waiting(self, boot: Boot, limit: int) -> list[Stored]:
         """Remove and return some of a boot's waiting segments, oldest first."""
-        taken = list(self.load("waiting", "boot = ? ORDER BY s.id LIMIT ?", boot.row, limit))
+        sql = "SELECT id FROM waiting WHERE boot = ? ORDER BY id"
+        ids = self._database.all(sql, (boot.row,))
+        taken = list(islice((s for (n,) in ids for s in self.numbered("waiting", n)), limit))
         for stored in taken:
             self._database.run("DELETE FROM waiting WHERE id = ?", (stored.id,))
         return taken
@@ -93,20 +188,22 @@ class LocalSegments(Segments):
         return int(self._database.one("SELECT total(count) FROM journal"))
 
     def compact(self) -> None:
-        """Turn the journal into indexed segments."""
+        """Turn the journal into indexed segments. A damaged row stays, for `repair`."""
         with self._database.transaction(), self._freed_pages_left():
             entries, seals = array("Q"), []
+            damaged: list[int] = []
             for *owner, rows in self._database.all(_OWNERS):
-                for part in self._joined(rows):
-                    row_id, seal = self._file(owner, part)
+                for part in self._joined(owner, rows, damaged):
+                    row_id, digest = self.file(owner, part)
                     entries.extend(entries_of(row_id, part.prefixes))
-                    seals.append(seal)
+                    seals.append((f"segment {row_id}", digest))
                     if len(entries) > _ENTRIES_AT_ONCE:
                         self._addresses.add(entries.tolist())
                         del entries[:]
             if seals:
                 self._audit.append_many("seal", seals)
-            self._database.run("DELETE FROM journal")
+            rest = f" WHERE id NOT IN ({', '.join(map(str, damaged))})" if damaged else ""
+            self._database.run(f"DELETE FROM journal{rest}")
             self._addresses.add(entries.tolist())
 
     def originals(self, boot: Boot, first: int, end: int) -> dict[int, bytes]:
@@ -114,7 +211,7 @@ class LocalSegments(Segments):
         found: dict[int, bytes] = {}
         where = "boot = ? AND last_seq >= ? AND first_seq < ?"
         for table in TABLES:
-            for stored in self.load(table, where, boot.row, first, end):
+            for stored in self.sound(table, where, boot.row, first, end):
                 numbers = stored.segment.sequences
                 part = stored.segment.pick([i for i, n in enumerate(numbers) if first <= n < end])
                 found.update(zip(part.sequences, part.originals(stored.shape), strict=True))
@@ -122,31 +219,49 @@ class LocalSegments(Segments):
 
     def shapes(self, wanted: Filter) -> str:
         """The ids of those whose readings may match, in JSON."""
-        rows = self._database.all(
+        sql = (
             "SELECT id, sample FROM shapes"
             " WHERE (?1 IS NULL OR device IN (SELECT id FROM devices WHERE name = ?1))"
-            " AND (?2 IS NULL OR observer_id = ?2) AND (?3 IS NULL OR observer_type = ?3)",
-            (wanted.device, wanted.observer_id, wanted.observer_type),
+            " AND (?2 IS NULL OR observer_id = ?2) AND (?3 IS NULL OR observer_type = ?3)"
         )
-        return json.dumps(shapes_matching(wanted, rows))
+        rows = self._database.all(sql, (wanted.device, wanted.observer_id, wanted.observer_type))
+        return json.dumps(shapes_matching(wanted, filter(self.is_shape, rows)))
+
+    def is_shape(self, row: Sequence[Any]) -> bool:
+        """Whether this row, which starts with its id and ends with its sample, can be used."""
+        try:
+            shape_of(row[-1])
+        except UNREADABLE:
+            self._database.skips.add(f"a sensor (row {row[0]} of shapes)")
+            return False
+        return True
 
     def spans(self, wanted: Filter, newest: bool) -> Iterator[Span]:
-        select = "SELECT first_ms, last_ms, count, '{0}', id FROM {0}"
-        select += " WHERE last_ms >= ?1 AND first_ms < ?2"
+        where = "last_ms >= ?1 AND first_ms < ?2"
         values: list[object] = [*span_of(wanted)]
         if not takes_every_shape(wanted):
-            select += " AND shape IN (SELECT value FROM json_each(?3))"
+            where += " AND shape IN (SELECT value FROM json_each(?3))"
             values.append(self.shapes(wanted))
-        both = f"{select.format('segments')} UNION ALL {select.format('journal')}"
-        sql = f"{both} ORDER BY {'2 DESC' if newest else '1'}"
-        for first_ms, last_ms, size, table, row_id in self._database.each(sql, values):
-            yield Span(first_ms, last_ms, size, partial(self.load, table, "s.id = ?", row_id))
+        columns = {table: f"first_ms, last_ms, count, '{table}', id" for table in TABLES[:2]}
+        both = (f"SELECT {named} FROM {table} WHERE {where}" for table, named in columns.items())
+        sql = f"{' UNION ALL '.join(both)} ORDER BY {'2 DESC' if newest else '1'}"
+        seen = set()
+        try:
+            for row in self._database.each(sql, values):
+                seen.add(row[3:])
+                yield Span._make([*row[:3], partial(self.numbered, *row[3:])])
+        except DamagedError:
+            readable = self._database.readable
+            rows = [r for t, named in columns.items() for r in readable(t, named, where, values)]
+            for row in sorted(rows, key=lambda row: -row[1] if newest else row[0]):
+                if row[3:] not in seen:
+                    yield Span._make([*row[:3], partial(self.numbered, *row[3:])])
 
     def near(self, digest: bytes) -> Iterator[Stored]:
         for segment_id in self._addresses.segments_with(digest):
-            yield from self.load("segments", "s.id = ?", segment_id)
+            yield from self.numbered("segments", segment_id)
         for table in ("journal", "waiting"):
-            yield from self.load(table, "instr(prefixes, ?)", digest[:PREFIX])
+            yield from self.sound(table, "instr(prefixes, ?)", digest[:PREFIX])
 
     def has(self, device: bytes, digest: bytes) -> bool:
         sql = "SELECT device FROM boots WHERE row = ?"
@@ -167,16 +282,30 @@ class LocalSegments(Segments):
         self.compact()
         for stored, index, _ in list(self.holders(digest)):
             if stored.stamp:
-                segment = stored.segment
-                one, rest = segment.cut(index, index + 1), segment.cut(0, index)
-                rest.extend(segment.cut(index + 1, len(segment)))
-                sql = "SELECT shape, boot, stamp FROM segments WHERE id = ?"
-                (owner,) = self._database.all(sql, (stored.id,))
-                self.drop(stored, 1)
-                if len(rest):
-                    self._addresses.add(entries_of(self.seal(owner, rest), rest.prefixes))
-                return one.originals(stored.shape) + one.upgraded(stored.shape, stored.stamp)
+                return list(self._take_out(stored, [index])[0])
         return []
+
+    def extract_all(self, wanted: Filter) -> Iterator[tuple[bytes, bytes]]:
+        self.compact()
+        for span in list(self.spans(wanted, False)):
+            for stored in span.load():
+                if places := chosen(stored, wanted):
+                    yield from self._take_out(stored, places)
+
+    def _take_out(self, stored: Stored, places: list[int]) -> list[tuple[bytes, bytes]]:
+        """The rest of the segment is sealed anew."""
+        assert stored.stamp
+        sql = "SELECT shape, boot, stamp FROM segments WHERE id = ? AND prefixes = ?"
+        owners = self._database.all(sql, (stored.id, stored.segment.prefixes))
+        if not owners:  # compaction has left it in the journal
+            raise DamagedError(f"this reading lies beside damage; {REPAIR}")
+        taken = stored.segment.pick(places)
+        rest = stored.segment.without(set(places))
+        self.drop(stored, len(places))
+        if len(rest):
+            self._addresses.add(entries_of(self.seal(owners[0], rest), rest.prefixes))
+        shape = stored.shape
+        return list(zip(taken.originals(shape), taken.upgraded(shape, stored.stamp), strict=True))
 
     def drop(self, stored: Stored, count: int) -> None:
         """`count` of its readings leave the store with it."""
@@ -190,19 +319,27 @@ class LocalSegments(Segments):
         names = (*sensor, "hour", "minimum", "mean", "maximum", "count")
         sql = (
             "SELECT name, observer_id, channel, unit, hour_ms, minimum, total / count, maximum,"
-            " count FROM rollups JOIN devices ON id = device"
+            f" count, {ROLLUP_IS_SOUND} FROM rollups JOIN devices ON id = device"
             " WHERE (?1 IS NULL OR name = ?1) AND (?2 IS NULL OR observer_id = ?2)"
             " ORDER BY 5, 1, 2, 3"
         )
-        for row in self._database.each(sql, (device, observer_id)):
-            yield dict(zip(names, row, strict=True))
+        for *row, is_sound in self._database.each(sql, (device, observer_id)):
+            if is_sound:
+                yield dict(zip(names, row, strict=True))
+            else:
+                self._database.skips.add("a row of rollups")
 
-    def _joined(self, rows: str) -> Iterator[Segment]:
+    def _joined(self, owner: Sequence[Any], rows: str, damaged: list[int]) -> Iterator[Segment]:
         """These rows of the journal as segments, of which only one is held at a time."""
-        sql = "SELECT data, prefixes FROM journal WHERE id IN (SELECT value FROM json_each(?))"
+        sql = "SELECT id, prefixes, data, checksum FROM journal"
+        sql += " WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id"
+        ((sample, text),) = self._database.all(_OWNER, owner[::2]) or [(b"", None)]
         whole = Segment()
-        for data, prefixes in self._database.each(sql + " ORDER BY id", (rows,)):
-            whole.extend(Segment.from_bytes(data, prefixes))
+        for row_id, *kept in self._database.each(sql, (rows,)):
+            try:
+                whole.extend(opened(row_id, 0, sample, text, *kept).segment)
+            except DamagedError:
+                damaged.append(row_id)
             full = len(whole) - len(whole) % _SEGMENT_READINGS
             for start in range(0, full, _SEGMENT_READINGS):
                 yield whole.cut(start, start + _SEGMENT_READINGS)
@@ -216,17 +353,24 @@ class LocalSegments(Segments):
 
         The salt goes when the segment does, so the chain then says nothing of its readings.
         """
-        row_id, seal = self._file(owner, segment)
-        self._audit.append("seal", *seal)
+        row_id, digest = self.file(owner, segment)
+        self._audit.append("seal", f"segment {row_id}", digest)
         return row_id
 
-    def _file(self, owner: Sequence[object], segment: Segment) -> tuple[int, tuple[str, str]]:
-        """Returns its id, and the subject and detail of its audit entry."""
-        sql = f"INSERT INTO segments (salt, {_COLUMNS}) VALUES (?, {_MARKS})"
-        row_id = self._database.run(sql, (os.urandom(16), *owner, *_values(segment)))
+    def file(
+        self, owner: Sequence[Any], segment: Segment, kept: tuple[int, bytes, bytes] | None = None
+    ) -> tuple[int, str]:
+        """Returns its id and its digest. `kept` are the id, salt and data of one that is sealed."""
+        ((sample, text),) = self._database.all(_OWNER, owner[::2])
+        row_id, salt, values = None, os.urandom(16), _values(segment, sample, text, True)
+        if kept:
+            row_id, salt, data = kept
+            values = (*values[:-2], data, checksum(sample, text, segment.prefixes, data))
+        sql = f"INSERT INTO segments (id, salt, {_COLUMNS}) VALUES (?, ?, {_MARKS})"
+        row_id = self._database.run(sql, (row_id, salt, *owner, *values))
         note_segment(self._database, row_id, segment)
         (sealed,) = self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,))
-        return row_id, (f"segment {row_id}", seal_digest(sealed))
+        return row_id, seal_digest(sealed)
 
     @contextmanager
     def _freed_pages_left(self) -> Iterator[None]:
@@ -240,7 +384,7 @@ class LocalSegments(Segments):
             if zeroing:
                 self._database.all("PRAGMA secure_delete = ON")
 
-    def _shape_id(self, device: bytes, shape: Shape) -> int:
+    def shape_id(self, device: bytes, shape: Shape) -> int:
         sql = "SELECT id FROM shapes WHERE device = ? AND sample = ?"
         known: int | None = self._database.one(sql, (device, shape.sample))
         return known or self._database.run(
@@ -248,7 +392,6 @@ class LocalSegments(Segments):
             (device, shape.sample, shape.observer_id, shape.observer_type),
         )
 
-    def _stamp_id(self, stamp: Stamp) -> int:
-        text = stamp_text(stamp)
+    def _stamp_id(self, text: str) -> int:
         known: int | None = self._database.one("SELECT id FROM stamps WHERE text = ?", (text,))
         return known or self._database.run("INSERT INTO stamps (text) VALUES (?)", (text,))

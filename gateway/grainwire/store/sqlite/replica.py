@@ -8,10 +8,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+from ...oms.upgrade import parse_stamp
 from ..audit import AuditEntry
 from ..database import DamagedError
 from ..grains import StoredState
-from ..readings.segment import Segment
+from ..keys import Keys
+from ..readings.segment import Segment, seal_digest
 from ..replication import (
     CHANGES,
     ERASURES,
@@ -27,7 +29,7 @@ from ..replication import (
 from ..vault import Vault
 from .connection import LocalDatabase
 from .grains import LocalGrains
-from .readings import SEALED
+from .readings import SEALED, opened
 
 _SETTING = "hub"
 _REFUSALS_KEPT = 1000
@@ -61,7 +63,7 @@ class Replica:
         """An idle pass writes nothing."""
         if standing == self.standing():
             return
-        with self._database.transaction():
+        with self._database.urgently(), self._database.transaction():  # retention waits for this
             self._database.set(_SETTING, json.dumps(asdict(standing)))
             # A deleted reading is remembered, for a hub that is restored and still has it.
             self._database.run(
@@ -157,7 +159,10 @@ class Replica:
 class Outbox:
     """What has yet to be sent. The audit chain is the log, and a place in it is the cursor."""
 
-    def __init__(self, database: LocalDatabase, grains: LocalGrains, vault: Vault) -> None:
+    def __init__(
+        self, database: LocalDatabase, grains: LocalGrains, vault: Vault, keys: Keys
+    ) -> None:
+        self._keys = keys
         self._database = database
         self._grains = grains
         self._vault = vault
@@ -200,7 +205,7 @@ class Outbox:
         what, _, number = subject.partition(" ")
         size = 0
         if kind == "seal":
-            size = self._add_segment(batch, link.hash, int(number))
+            size = self._add_segment(batch, link, int(number))
         elif kind == "put":
             size = self._add_put(batch, link, int(number))
         elif what == "grain" and kind in CHANGES + ERASURES and (origin := self.origin(subject)):
@@ -217,15 +222,22 @@ class Outbox:
         batch.links.append(link)
         return size
 
-    def _add_segment(self, batch: Batch, seal: bytes, row_id: int) -> int:
-        for row in self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,)):
-            batch.segments.append((seal, sealed := Sealed(*row)))
-            return len(sealed.prefixes) + len(sealed.data)
-        batch.gone.append(seal)
+    def _add_segment(self, batch: Batch, seal: Link, row_id: int) -> int:
+        """One that is damaged holds up no other. `repair` seals anew what it can refill."""
+        with suppress(DamagedError):
+            for row in self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,)):
+                if seal_digest(row) == seal.entry.detail and self._is_ours(row[3]):
+                    batch.segments.append((seal.hash, sealed := Sealed(*row)))
+                    return len(sealed.prefixes) + len(sealed.data)
+        batch.gone.append(seal.hash)
         return 0
 
+    def _is_ours(self, stamp: str) -> bool:
+        """What a gateway stored under a key that it has lost, the hub has under that key."""
+        return parse_stamp(stamp).gateway_did == self._keys.gateway_did
+
     def _add_put(self, batch: Batch, link: Link, row_id: int) -> int:
-        row = self._grains.numbered(row_id)
+        row = self._grains.if_sound(row_id)
         key = row and row.key_id and self._vault.key(row.key_id)
         if row is None or (row.key_id and not key):
             batch.gone.append(link.hash)
@@ -243,13 +255,15 @@ class Outbox:
         after = mark.id if self._mark(mark.id) == mark else 0
         parts: dict[tuple[bytes, bytes, str, int], list[Segment]] = defaultdict(list)
         sql = (
-            "SELECT device, sample, text, boot, prefixes, data FROM journal s"
+            "SELECT device, sample, text, boot, prefixes, data, checksum FROM journal s"
             " CROSS JOIN shapes ON shapes.id = shape CROSS JOIN stamps ON stamps.id = stamp"
             " WHERE s.id > ? ORDER BY s.id"
         )
-        for row in database.each(sql, (after,)):
-            with suppress(DamagedError):  # `verify` names it, and it holds up no other
-                parts[row[:4]].append(Segment.from_bytes(row[5], row[4]))
+        with suppress(DamagedError):  # `verify` names it, and it holds up no other
+            for row in database.each(sql, (after,)):
+                with suppress(DamagedError):
+                    segment = opened(0, 0, *row[1:3], *row[4:]).segment
+                    parts[row[:4]].append(segment)
         for owner, (whole, *rest) in parts.items():
             for part in rest:
                 whole.extend(part)

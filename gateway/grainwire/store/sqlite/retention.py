@@ -1,17 +1,22 @@
 """Finding the segments that retention may remove, and keeping their hourly summaries."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from ...oms.upgrade import digests
+from ..database import DamagedError
+from ..devices import FILE_LINK
 from ..filter import Filter
+from ..jumps import Jumps
 from ..readings.segment import PREFIX, Stored
 from ..readings.sensor import numbers, sensor_of, slots
 from ..readings.series import HOUR_MS, cut
 from .addresses import Addresses
 from .connection import LocalDatabase
 from .readings import LocalSegments
+from .summaries import ROLL_UP
 
-_CHUNKS_A_STEP = 32
+_CHUNKS_A_STEP = 8
 _AMONG = "shape IN (SELECT value FROM json_each(?))"
 # A segment's columns, its address prefixes, and their entries in the index.
 _SEGMENT_BYTES = "length(data) + 3 * length(prefixes) + 200"
@@ -24,19 +29,29 @@ class Expiry:
 
     def by_age(self, covered: Filter) -> list[tuple[int, int, int]]:
         """The id, the last time and the bytes of each segment, oldest first."""
-        sql = f"SELECT id, last_ms, {_SEGMENT_BYTES} FROM segments WHERE {_AMONG} ORDER BY last_ms"
-        return self._database.all(sql, (self._segments.shapes(covered),))
+        columns, shapes = f"id, last_ms, {_SEGMENT_BYTES}", (self._segments.shapes(covered),)
+        try:
+            rows = self._database.all(f"SELECT {columns} FROM segments WHERE {_AMONG}", shapes)
+        except DamagedError:
+            rows = list(self._database.readable("segments", columns, _AMONG, shapes))
+        sound = (row for row in rows if all(isinstance(value, int) for value in row))
+        return sorted(sound, key=lambda row: (row[1], row[0]))
 
     def journal_has_older(self, covered: Filter, before_ms: int) -> bool:
         sql = f"SELECT 1 FROM journal WHERE {_AMONG} AND last_ms < ?"
         return bool(self._database.one(sql, (self._segments.shapes(covered), before_ms)))
 
-    def expire(self, segment_id: int, keep: Callable[[str], object]) -> int:
-        """Inside a transaction. Returns how many readings left the store.
+    def expire(
+        self, segment_id: int, before_ms: int, clock: Jumps | None, keep: Callable[[str], object]
+    ) -> int | None:
+        """Inside a transaction. Returns how many readings left, or None if any may be too young.
 
-        A reading that some grain cites is given to `keep`, which must take it out of its segment.
+        With no `clock`, an operator has named a time. A reading that some grain cites is given to
+        `keep`, which must take it out of its segment.
         """
         for stored in self._segments.load("segments", "s.id = ?", segment_id):
+            if self._latest_ms(stored, clock) >= before_ms:
+                return None
             while cited := self._first_cited(stored):
                 keep(cited.hex())
                 if len(stored.segment) == 1:
@@ -50,14 +65,34 @@ class Expiry:
     def sweep(self) -> Iterator[int]:
         """Drop the index entries of segments that are gone, a small transaction at each step."""
         database = self._database
-        with database.snapshot():
-            kept = {row_id for (row_id,) in database.each("SELECT id FROM segments")}
-            newest = database.last_id("segments")
-        after: int | None = 0
-        while after is not None:
-            with database.transaction():
-                after = Addresses(database).sweep(after, _CHUNKS_A_STEP, kept, newest)
-            yield 0
+        with suppress(DamagedError):  # a stale entry only takes room
+            with database.snapshot():
+                kept = {row_id for (row_id,) in database.each("SELECT id FROM segments")}
+                newest = database.last_id("segments")
+            after: int | None = 0
+            while after is not None:
+                with database.urgently(), database.transaction():
+                    after = Addresses(database).sweep(after, _CHUNKS_A_STEP, kept, newest)
+                yield 0
+
+    def _latest_ms(self, stored: Stored, clock: Jumps | None) -> int:
+        """The latest time that any of its readings can truly have: at worst, that of its seal.
+
+        A board's estimate may rest on a wrong clock, and a board may go on with the time from
+        before a jump. A file's times and a plain device's owe nothing to the gateway's clock.
+        """
+        stamp, last_ms = stored.stamp, max(stored.segment.times)
+        assert stamp
+        last_ms = max(last_ms, stamp.bounds[1]) if stamp.bounds else last_ms
+        is_doubted = stamp.clock == "unknown" and not stamp.bounds
+        if clock and (stamp.clock == "estimated" or clock.has_jumped_since(last_ms)):
+            sql = "SELECT link FROM boots JOIN devices d ON d.id = device WHERE row = ?"
+            is_doubted |= self._database.one(sql, (stored.boot,)) not in (None, FILE_LINK)
+        if not is_doubted:
+            return last_ms
+        sql = "SELECT time_ms FROM audit WHERE subject = ? AND kind = 'seal'"
+        sealed_ms: int = self._database.one(sql, (f"segment {stored.id}",)) or 0
+        return max(last_ms, sealed_ms)
 
     def _first_cited(self, stored: Stored) -> bytes | None:
         """An address in the segment that some grain names."""
@@ -84,9 +119,5 @@ class Expiry:
                 hour = bucket.first_ms - bucket.first_ms % HOUR_MS
                 summary = (bucket.minimum, bucket.total, bucket.maximum, bucket.size)
                 self._database.run(
-                    "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
-                    " ON CONFLICT (device, observer_id, channel, unit, hour_ms) DO UPDATE SET"
-                    " minimum = min(minimum, ?6), total = total + ?7, maximum = max(maximum, ?8),"
-                    " count = count + ?9",
-                    (device, stored.shape.observer_id, channel, unit, hour, *summary),
+                    ROLL_UP, (device, stored.shape.observer_id, channel, unit, hour, *summary)
                 )

@@ -1,15 +1,18 @@
 """Where SQLite has a sensor's numbers: segments, the journal, whole grains and rollups."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
+from typing import Any
 
 from ...oms.grain import read_trusted
-from ...oms.shape import shape_of
+from ...oms.shape import Shape, shape_of
 from ...oms.upgrade import parse_stamp
+from ..database import DamagedError
 from ..filter import Filter
 from ..readings.merging import merged_in_time
-from ..readings.segment import Segment, last_of
+from ..readings.segment import last_of
 from ..readings.sensor import (
     Reading,
     Sensor,
@@ -28,7 +31,7 @@ from ..readings.series import HOUR_MS, Bucket, Run, Source, clipped, cut
 from .connection import LocalDatabase
 from .grains import LocalGrains
 from .readings import LocalSegments
-from .summaries import SMALL
+from .summaries import ROLLUP_IS_SOUND, SMALL, SUMMARY_IS_SOUND
 
 _SHAPES = "SELECT s.id, name, sample FROM shapes s JOIN devices d ON d.id = device"
 _SAMPLES = "FROM samples WHERE sensor = ? AND slot = ? AND time_ms >= ? AND time_ms < ?"
@@ -50,8 +53,7 @@ class LocalSource(Source):
 
     def descriptions(self, device: str | None, observer_id: str | None) -> Iterable[Sensor]:
         found = [sensor for _, sensor in self._described(None)]
-        for _, name, sample in self._database.all(f"{_SHAPES} ORDER BY s.id"):
-            found.append(sensor_of(name, shape_of(sample)))
+        found += [sensor for _, sensor, _ in self._boards_sensors("1")]
         return (
             s for s in found if device in (None, s.device) and observer_id in (None, s.observer_id)
         )
@@ -60,25 +62,22 @@ class LocalSource(Source):
         return self._stays.all()
 
     def newest(self, sensors: list[Sensor]) -> list[Reading]:
-        database = self._database
         # The journal has no index, so it is read once for all of them.
-        journal = {
-            shape: row_id
-            for shape, row_id, _ in database.all(
-                "SELECT shape, id, max(last_ms * 65536 + id % 65536) FROM journal GROUP BY shape"
-            )
-        }
-        last = "s.id = (SELECT id FROM segments WHERE shape = ? ORDER BY last_ms DESC LIMIT 1)"
+        sql = "SELECT shape, id, max(last_ms * 65536 + id % 65536) FROM journal GROUP BY shape"
+        journal = {shape: row_id for shape, row_id, _ in self._rows("the latest readings", sql)}
+        shapes = defaultdict(list)
+        for shape, sensor, _ in self._boards_sensors("1"):
+            shapes[sensor.key].append(shape)
+        last = "SELECT id FROM segments WHERE shape = ? ORDER BY last_ms DESC LIMIT 1"
         found = []
         for sensor in sensors:
             held = list(self._whole(sensor, -(2**62), 2**62, True, limit=1))
-            for shape in self._shapes(sensor):
-                for stored in (
-                    *self._segments.load("segments", last, shape),
-                    *self._segments.load("journal", "s.id = ?", journal.get(shape, 0)),
-                ):
-                    assert stored.stamp
-                    held += readings_in(stored.shape, stored.stamp, last_of(stored.segment))
+            for shape in shapes[sensor.key]:
+                rows = [("segments", n) for (n,) in self._rows("the latest readings", last, shape)]
+                for row in [*rows, ("journal", journal.get(shape, 0))]:
+                    for stored in self._segments.numbered(*row):
+                        assert stored.stamp
+                        held += readings_in(stored.shape, stored.stamp, last_of(stored.segment))
             found += sorted(held, key=lambda reading: reading.time_ms)[-1:]
         return found
 
@@ -101,16 +100,25 @@ class LocalSource(Source):
     def summaries(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
         for shape, slot in self._columns(sensor, channel):
             runs = list(self._runs("journal", shape, slot, since, until))
-            for segment, first, last, *summary in self._database.all(
-                "SELECT segment, first_ms, last_ms, count, minimum, maximum, total FROM summaries"
-                " WHERE shape = ? AND slot = ? AND hour BETWEEN ? AND ?"
-                " AND last_ms >= ? AND first_ms < ?",
-                (shape, slot, since // HOUR_MS, until // HOUR_MS, since, until),
-            ):
+            try:
+                rows = self._database.all(
+                    f"SELECT {SUMMARY_IS_SOUND}, segment, first_ms, last_ms, count, minimum,"
+                    " maximum, total FROM summaries WHERE shape = ? AND slot = ?"
+                    " AND hour BETWEEN ? AND ? AND last_ms >= ? AND first_ms < ?",
+                    (shape, slot, since // HOUR_MS, until // HOUR_MS, since, until),
+                )
+                is_sound = all(row[0] or row[4] is None for row in rows)
+            except DamagedError:
+                is_sound = False
+            if not is_sound:  # they are only a short cut
+                rows = []
+                for run in self._runs("segments", shape, slot, since, until):
+                    yield from cut(run)
+            for _, segment, first, last, *summary in rows:
                 if summary[0] and since <= first and last < until:
                     yield Bucket(first, last, *summary)
                 else:
-                    only = f"id = {segment}" if segment else f"count < {SMALL}"
+                    only = f"s.id = {segment}" if segment else f"count < {SMALL}"
                     part = (max(since, first), min(until, last + 1))
                     runs += self._runs("segments", shape, slot, *part, only)
             for run in runs:
@@ -124,31 +132,46 @@ class LocalSource(Source):
 
     def rollups(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
         sql = (
-            f"SELECT hour_ms, hour_ms + {HOUR_MS - 1}, count, minimum, maximum, total FROM rollups"
+            f"SELECT hour_ms, hour_ms + {HOUR_MS - 1}, count, minimum, maximum, total,"
+            f" {ROLLUP_IS_SOUND} FROM rollups"
             " WHERE device IN (SELECT id FROM devices WHERE name = ?)"
             " AND observer_id = ? AND unit = ? AND channel = ? AND hour_ms BETWEEN ? AND ?"
         )
-        asked = (*sensor.key, channel, since, until - HOUR_MS)
-        return map(Bucket._make, self._database.all(sql, asked))
+        for *row, is_sound in self._rows(
+            "rollups", sql, *sensor.key, channel, since, until - HOUR_MS
+        ):
+            if is_sound:
+                yield Bucket(*row)
+            else:
+                self._database.skips.add("a row of rollups")
 
-    def _shapes(self, sensor: Sensor) -> dict[int, dict[str, int]]:
-        sql = f"{_SHAPES} WHERE name = ? AND observer_id = ?"
-        return {
-            row_id: slots(shape_of(sample))
-            for row_id, device, sample in self._database.all(sql, sensor[:2])
-            if sensor_of(device, shape_of(sample)).key == sensor.key
-        }
+    def _rows(self, what: str, sql: str, *values: object) -> list[Any]:
+        """For one of several sources, without which the others still tell something."""
+        try:
+            return self._database.all(sql, values)
+        except DamagedError:
+            self._database.skips.add(f"some of {what}")
+            return []
+
+    def _boards_sensors(self, where: str, *values: object) -> Iterator[tuple[int, Sensor, Shape]]:
+        rows = self._rows("the sensors", f"{_SHAPES} WHERE {where} ORDER BY s.id", *values)
+        for row_id, device, sample in filter(self._segments.is_shape, rows):
+            yield row_id, sensor_of(device, shape := shape_of(sample)), shape
 
     def _columns(self, sensor: Sensor, channel: str) -> list[tuple[int, int]]:
-        shapes = self._shapes(sensor).items()
-        return [(shape, columns[channel]) for shape, columns in shapes if channel in columns]
+        return [
+            (row_id, slots(shape)[channel])
+            for row_id, one, shape in self._boards_sensors(
+                "name = ? AND observer_id = ?", *sensor[:2]
+            )
+            if one.key == sensor.key and channel in one.channels
+        ]
 
     def _runs(
         self, table: str, shape: int, slot: int, since: int, until: int, only: str = "1"
     ) -> Iterator[Run]:
-        sql = f"SELECT data FROM {table} WHERE shape = ? AND last_ms >= ? AND first_ms < ?"
-        for (data,) in self._database.each(f"{sql} AND {only}", (shape, since, until)):
-            segment = Segment.from_bytes(data, b"")
+        where = f"shape = ? AND last_ms >= ? AND first_ms < ? AND {only}"
+        for segment in self._segments.columns(table, where, shape, since, until):
             yield clipped(numbers(segment.times, segment.columns[slot]), since, until)
 
     def _in_segments(
@@ -167,7 +190,7 @@ class LocalSource(Source):
         """The sensors of whole grains."""
         where, values = ("observer_id = ?", [like.observer_id]) if like else ("1", [])
         sql = f"SELECT id, described FROM sensors WHERE {where} ORDER BY id"
-        found = [(row_id, parse_sensor(text)) for row_id, text in self._database.all(sql, values)]
+        found = [(n, parse_sensor(text)) for n, text in self._rows("the sensors", sql, *values)]
         return [pair for pair in found if like is None or pair[1].key == like.key]
 
     def _whole_columns(self, sensor: Sensor, channel: str) -> list[tuple[int, int]]:
@@ -184,7 +207,7 @@ class LocalSource(Source):
             for row_id, _ in self._described(sensor)
         ]
         for _, row_id in heapq.merge(*each, reverse=newest):
-            if (row := self._grains.numbered(row_id)) and (reading := reading_of(row.grain)):
+            if (row := self._grains.if_sound(row_id)) and (reading := reading_of(row.grain)):
                 yield reading
 
 

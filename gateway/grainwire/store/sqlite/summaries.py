@@ -16,6 +16,47 @@ from .connection import LocalDatabase
 
 SMALL = 256
 
+# SQL can keep and test these checksums at next to no cost. The fourth migration has them too.
+_SUMMARY_SUM = "{} % 1000003 + {} % 1000003 + {} + {} + {} + {}"
+_ROLLUP_SUM = "(crc32(CAST({} AS BLOB)) + {}) % 1000003 + {} + {} + {} + {}"
+_NUMBERS = ("count", "minimum", "maximum", "total")
+SUMMARY_IS_SOUND = f"checksum IS {_SUMMARY_SUM.format('first_ms', 'last_ms', *_NUMBERS)}"
+ROLLUP_SUM = _ROLLUP_SUM.format(
+    "rollups.device || observer_id || channel || unit", "hour_ms", *_NUMBERS
+)
+ROLLUP_IS_SOUND = f"checksum IS {ROLLUP_SUM}"
+_MERGED = {
+    "first_ms": "min(first_ms, ?5)",
+    "last_ms": "max(last_ms, ?6)",
+    "count": "(count + ?7)",
+    "minimum": "min(minimum, ?8)",
+    "maximum": "max(maximum, ?9)",
+    "total": "(total + ?10)",
+}
+_NOTE = (
+    "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
+    f" {_SUMMARY_SUM.format('?5', '?6', '?7', '?8', '?9', '?10')})"
+    " ON CONFLICT (shape, hour, slot, segment) DO UPDATE SET"
+    f" {', '.join(map(' = '.join, _MERGED.items()))},"
+    f" checksum = CASE WHEN {SUMMARY_IS_SOUND} THEN {_SUMMARY_SUM.format(*_MERGED.values())} END"
+)
+ROLL_UP = (
+    "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,"
+    f" {_ROLLUP_SUM.format('?1 || ?2 || ?3 || ?4', '?5', '?9', '?6', '?8', '?7')})"
+    " ON CONFLICT (device, observer_id, channel, unit, hour_ms) DO UPDATE SET"
+    " minimum = min(minimum, ?6), total = total + ?7, maximum = max(maximum, ?8),"
+    f" count = count + ?9, checksum = CASE WHEN {ROLLUP_IS_SOUND} THEN "
+    + _ROLLUP_SUM.format(
+        "?1 || ?2 || ?3 || ?4",
+        "?5",
+        "(count + ?9)",
+        "min(minimum, ?6)",
+        "max(maximum, ?8)",
+        "(total + ?7)",
+    )
+    + " END"
+)
+
 
 def note_segment(database: LocalDatabase, segment_id: int, segment: Segment) -> None:
     ((shape, sample, stamp, *extent),) = database.all(
@@ -30,10 +71,7 @@ def note_segment(database: LocalDatabase, segment_id: int, segment: Segment) -> 
     )
     owner = segment_id if len(segment) >= SMALL else 0
     database.run_many(
-        "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
-        " ON CONFLICT (shape, hour, slot, segment) DO UPDATE SET"
-        " first_ms = min(first_ms, ?5), last_ms = max(last_ms, ?6), count = count + ?7,"
-        " minimum = min(minimum, ?8), maximum = max(maximum, ?9), total = total + ?10",
+        _NOTE,
         [
             (shape, bucket.first_ms // HOUR_MS, slot, owner, *bucket)
             for slot in slots(shape_of(sample)).values()

@@ -5,26 +5,30 @@ Nothing may have been changed, added or taken away without an entry in the audit
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from functools import cache
 from typing import Protocol
 
 from ...oms.errors import GrainwireError
 from ...oms.grain import decode
-from ..content import FileContent
+from ..audit import REMOVALS
+from ..damage import UNREADABLE
+from ..database import DamagedError
 from ..filter import EXACT
 from ..grains import fingerprint, indexed, links
 from ..readings.segment import Stored, seal_digest
+from ..readings.sensor import reading_of
 from ..replication import CHANGES
 from ..settings import AUDITED
+from . import witness
 from .addresses import Addresses, entries_of
 from .audit import LocalAudit
 from .connection import LocalDatabase
 from .devices import LocalBoots, LocalDevices
 from .grains import LocalGrains
+from .migrations import open_database
 from .readings import SEALED, TABLES, LocalSegments
-
-# What rebuilding grains from damaged columns may raise.
-_DAMAGE = (GrainwireError, ValueError, TypeError, KeyError, OverflowError, AttributeError)
-_REMOVALS = "('delete', 'erase', 'expire')"
+from .summaries import ROLLUP_IS_SOUND, SUMMARY_IS_SOUND
 
 
 class Checked(Protocol):
@@ -36,42 +40,115 @@ class Checked(Protocol):
     boots: LocalBoots
     segments: LocalSegments
     grains: LocalGrains
-    content: FileContent
 
 
-def faults(folder: Checked, checked: Callable[[int], None], did: str | None) -> Iterator[str]:
+def faults(
+    folder: Checked, checked: Callable[[int], None], did: str | None, head: witness.Head | None
+) -> Iterator[str]:
     database = folder.database
     with database.snapshot():
-        for (finding,) in database.all("PRAGMA integrity_check"):
-            if finding != "ok":
-                yield f"SQLite reports: {finding}"
-        held: Counter[int] = Counter()
-        numbers: Counter[int] = Counter()
-        indexed = 0
-        segments = set()
-        for table in TABLES:
-            sql = f"SELECT id, boot, count, first_seq, last_seq, first_ms, last_ms FROM {table}"
-            for row_id, boot, *extent in database.each(sql):
-                held[boot] += extent[0]
-                try:
-                    (stored,) = folder.segments.load(table, "s.id = ?", row_id)
-                    _check_segment(stored, extent)
-                except _DAMAGE as error:
-                    where = f"{table} row {row_id} (readings {extent[1]} to {extent[2]})"
-                    yield f"{where} is damaged: {error}"
-                    continue
-                numbers[boot] += sum(stored.segment.sequences)
-                if table == "segments":
-                    segments.add(row_id)
-                    indexed += _fingerprint(entries_of(row_id, stored.segment.prefixes))
-                checked(extent[0])
-        found = (e for e in Addresses(database).findable_entries() if e & 0xFFFFFFFF in segments)
-        if _fingerprint(found) != indexed:
-            yield "the address index does not match the readings"
-        yield from _check_counts(folder, held, numbers)
-        yield from _check_shapes(folder)
-        yield from _history_faults(folder, did)
-    yield from folder.content.faults()
+        checks = {
+            "the schema": schema_faults(database),
+            "the pages": _page_faults(database),
+            "the readings": _segment_faults(folder, checked),
+            "the counts": count_faults(folder),
+            "the sensors": _check_shapes(folder),
+            "the audit chain": folder.audit.faults(did),
+            "the end of the audit chain": filter(None, map(witness.fault, [database], [head])),
+            "the seals": _seal_faults(folder),
+            "the grains": _grain_faults(folder),
+            "the devices, settings and summaries": record_faults(folder),
+        }
+        for what, check in checks.items():
+            try:
+                yield from check
+            except UNREADABLE as error:
+                if isinstance(error, GrainwireError) and not isinstance(error, DamagedError):
+                    raise
+                yield f"{what} cannot be checked to the end: {cause(error)}"
+
+
+def cause(error: BaseException) -> str:
+    """Without the advice that a command has already given."""
+    return str(error.__cause__ or error).partition(" with text")[0][:200]
+
+
+def schema_faults(database: LocalDatabase) -> Iterator[str]:
+    """A flipped bit there may still be good SQL."""
+    if database.only_read_for:
+        yield f"its schema is damaged, or its file is cut short: {cause(database.only_read_for)}"
+    found = _schema(database)
+    for name, sql in _sound_schema().items():
+        if found.get(name) != sql:
+            yield f"the definition of {name} is damaged"
+
+
+def _schema(database: LocalDatabase) -> dict[str, str]:
+    """Without what SQLite makes for itself, which differs between its versions."""
+    sql = "SELECT name, sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
+    rows = database.all(f"{sql} AND name NOT GLOB '*words_[cdi]*'")
+    return {name: "".join(text.split()) for name, text in rows}
+
+
+@cache
+def _sound_schema() -> dict[str, str]:
+    with closing(open_database(":memory:", 0)) as fresh:
+        return _schema(fresh)
+
+
+def tables(database: LocalDatabase) -> list[str]:
+    sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+    return [name for (name,) in database.all(sql)]
+
+
+def page_faults(database: LocalDatabase, table: str) -> Iterator[str]:
+    """With its indexes."""
+    try:
+        quoted = table.replace('"', '""')
+        findings = [text for (text,) in database.each(f'PRAGMA integrity_check("{quoted}")')]
+    except DamagedError:
+        findings = ["a page cannot be read"]
+    if findings != ["ok"]:
+        first = findings[0].removeprefix("*** in database main ***\n").partition("\n")[0]
+        yield f"the table {table} is damaged: {first}"
+
+
+def _page_faults(database: LocalDatabase) -> Iterator[str]:
+    with suppress(DamagedError):
+        if list(database.each("PRAGMA integrity_check")) == [("ok",)]:
+            return
+    found = [fault for table in tables(database) for fault in page_faults(database, table)]
+    yield from found or ["the list of free pages is damaged"]
+
+
+def _segment_faults(folder: Checked, checked: Callable[[int], None]) -> Iterator[str]:
+    database = folder.database
+    held: Counter[int] = Counter()
+    numbers: Counter[int] = Counter()
+    indexed, segments = 0, set()
+    for table in TABLES:
+        columns = "id, boot, count, first_seq, last_seq, first_ms, last_ms"
+        for row_id, boot, *extent in database.readable(table, columns, "1"):
+            try:
+                (stored,) = folder.segments.load(table, "s.id = ?", row_id)
+                _check_segment(stored, extent)
+            except UNREADABLE as error:
+                where = f"{table} row {row_id} (readings {extent[1]} to {extent[2]})"
+                yield f"{where} is damaged: {cause(error)}"
+                continue
+            held[boot] += extent[0]
+            numbers[boot] += sum(stored.segment.sequences)
+            if table == "segments":
+                segments.add(row_id)
+                indexed += _fingerprint(entries_of(row_id, stored.segment.prefixes))
+            checked(extent[0])
+    for boot in folder.boots.all():
+        count = held[boot.row]
+        if count == boot.next_seq and numbers[boot.row] != count * (count - 1) // 2:
+            yield f"boot {boot.label}: a reading is doubled and another missing"
+    found = (e for e in Addresses(database).findable_entries() if e & 0xFFFFFFFF in segments)
+    if _fingerprint(found) != indexed:
+        yield "the address index does not match the readings"
 
 
 def _fingerprint(entries: Iterable[int]) -> int:
@@ -89,16 +166,18 @@ def _check_segment(stored: Stored, extent: list[int]) -> None:
         decode(segment.cut(0, 1).upgraded(stored.shape, stored.stamp)[0], profile="standard")
 
 
-def _check_counts(folder: Checked, held: Counter[int], numbers: Counter[int]) -> Iterator[str]:
+def count_faults(folder: Checked) -> Iterator[str]:
+    held: Counter[int] = Counter()
+    for table in TABLES:
+        for row, count in folder.database.readable(table, "boot, count", "1"):
+            held[row] += count
     names = {device.id: device.name for device in folder.devices.all()}
     for boot in folder.boots.all():
         where = f"{names.get(boot.device, 'a device that is missing')}, boot {boot.label}"
         if (count := held.pop(boot.row, 0)) != boot.stored:
             yield f"{where}: {boot.stored} readings were stored, but {count} are there"
-        elif boot.stored + boot.quarantined + boot.lost + boot.removed != boot.next_seq:
+        elif not boot.adds_up:
             yield f"{where}: the counts do not add up to its {boot.next_seq} readings"
-        elif count == boot.next_seq and numbers[boot.row] != count * (count - 1) // 2:
-            yield f"{where}: a reading is doubled and another missing"
         elif boot.device not in names:
             yield f"{where}: its readings have no device"
     for row, count in held.items():
@@ -112,16 +191,21 @@ def _check_shapes(folder: Checked) -> Iterator[str]:
             fields = decode(sample)
             if [fields.get("observer_id"), fields.get("observer_type")] != names:
                 raise ValueError("it is filed under another sensor")
-        except _DAMAGE as error:
+        except UNREADABLE as error:
             yield f"shapes row {row_id} is damaged: {error}"
 
 
-def _history_faults(folder: Checked, did: str | None) -> Iterator[str]:
+def _seal_faults(folder: Checked) -> Iterator[str]:
     database, audit = folder.database, folder.audit
-    yield from audit.faults(did)
     for row_id, *sealed in database.each(f"SELECT s.id, {SEALED}"):
         if audit.latest(f"segment {row_id}", "seal", "expire") != seal_digest(sealed):
             yield f"segments row {row_id} does not match its seal"
+    yield from _missing(database, "segments", "seal", "segment")
+
+
+def _grain_faults(folder: Checked) -> Iterator[str]:
+    database, audit = folder.database, folder.audit
+    locked = folder.grains.locked()
     sql = "SELECT id, address, stored_ms, key_id, blob, state, successor, ended_ms, is_source"
     sql += " FROM grains"
     for row_id, address, stored_ms, key_id, blob, *state in database.each(sql):
@@ -134,17 +218,23 @@ def _history_faults(folder: Checked, did: str | None) -> Iterator[str]:
             yield f"{where} is not what the audit chain recorded"
         elif recorded != fingerprint(*state):
             yield f"the state of {where} is not what the audit chain recorded"
-        elif not _is_findable(folder, row_id):
+        elif key_id not in locked and not _is_findable(folder, row_id):
             yield f"the indexes do not match {where}"
-    for table, kind, word in (("grains", "put", "grain"), ("segments", "seal", "segment")):
-        for (subject,) in database.each(
-            f"SELECT subject FROM audit a WHERE kind = '{kind}'"
-            f" AND NOT EXISTS (SELECT 1 FROM {table}"
-            f" WHERE id = CAST(substr(a.subject, {len(word) + 2}) AS INTEGER))"
-            f" AND NOT EXISTS (SELECT 1 FROM audit"
-            f" WHERE subject = a.subject AND kind IN {_REMOVALS})"
-        ):
-            yield f"{subject} is missing, and the audit chain records no removal"
+    yield from _missing(database, "grains", "put", "grain")
+
+
+def _missing(database: LocalDatabase, table: str, kind: str, word: str) -> Iterator[str]:
+    for (subject,) in database.each(
+        f"SELECT subject FROM audit a WHERE kind = '{kind}'"
+        f" AND NOT EXISTS (SELECT 1 FROM {table}"
+        f" WHERE id = CAST(substr(a.subject, {len(word) + 2}) AS INTEGER))"
+        f" AND NOT EXISTS (SELECT 1 FROM audit WHERE subject = a.subject AND kind IN {REMOVALS})"
+    ):
+        yield f"{subject} is missing, and the audit chain records no removal"
+
+
+def record_faults(folder: Checked) -> Iterator[str]:
+    database, audit = folder.database, folder.audit
     devices = {f"device {device.id.hex()}": device for device in folder.devices.all()}
     audited = {
         s for (s,) in database.all("SELECT DISTINCT subject FROM audit WHERE kind = 'device'")
@@ -155,6 +245,11 @@ def _history_faults(folder: Checked, did: str | None) -> Iterator[str]:
     for name in AUDITED:
         if database.setting(name) != audit.latest(name, "setting"):
             yield f"the setting {name} is not what the audit chain recorded"
+    for table, is_sound in (("summaries", SUMMARY_IS_SOUND), ("rollups", ROLLUP_IS_SOUND)):
+        if count := database.one(
+            f"SELECT count(*) FROM {table} WHERE count NOT NULL AND NOT {is_sound}"
+        ):
+            yield f"{count} rows of {table} are damaged"
 
 
 def _is_findable(folder: Checked, row_id: int) -> bool:
@@ -167,6 +262,19 @@ def _is_findable(folder: Checked, row_id: int) -> bool:
         return True
     values, tags, words = indexed(row.grain, row.key_id is not None)
     sql = f"SELECT address, time_ms, {', '.join(EXACT)} FROM grains WHERE id = ?"
+    reading = (
+        None
+        if row.key_id or row.state.system_valid_to or row.state.is_source
+        else reading_of(row.grain)
+    )
+    sampled = (
+        "SELECT value FROM sensors CROSS JOIN samples ON sensor = id"
+        " WHERE observer_id = ? AND time_ms = ? AND grain = ? ORDER BY slot"
+    )
+    if reading and database.all(sampled, (reading.sensor.observer_id, reading.time_ms, row_id)) != [
+        (reading.values.get(channel),) for channel in reading.sensor.channels
+    ]:
+        return False
     return (
         database.all(sql, (row_id,))
         == [(bytes.fromhex(row.grain.address), row.grain.time_ms, *values)]

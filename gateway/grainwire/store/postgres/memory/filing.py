@@ -9,13 +9,13 @@ from typing import Any
 import msgpack
 
 from ....oms.grain import Grain, read_trusted
+from ...damage import UNREADABLE
 from ...database import DamagedError
 from ...grains import links
 from ...memory.entries import PARTS, SEARCHED, Entry, entries_of, searched_text, words_in
 from ...readings.sensor import reading_of
 from ...replication import Put
 from ..connection import HubDatabase
-from ..copies import DAMAGE
 from ..grain_rows import indexable
 from ..names import note_robot
 
@@ -152,7 +152,7 @@ def memory_faults(database: HubDatabase, gateway: int) -> Iterator[str]:
         for parts in step:
             try:
                 expected = list(rows_of(read_trusted(parts[0][2])))
-            except DAMAGE:
+            except UNREADABLE:
                 expected = []
             if [(row[1], row[4:]) for row in parts] == [(n, e[1]) for n, e in enumerate(expected)]:
                 sound += [(entry, row[3]) for (entry, _), row in zip(expected, parts, strict=True)]

@@ -11,27 +11,39 @@ from pathlib import Path
 from ...database import StoreError, migration_steps, run_step
 from ...files import sync_folder
 from ..connection import LocalDatabase
+from ..reserve import Reserve
 
 STEPS = migration_steps(Path(__file__).parent)
 COPY_VARIABLE = "GRAINWIRE_UPGRADE_COPY"
 _APPLICATION_ID = 0x47524E57  # "GRNW"
+_SHARING_BYTES = 32768  # of the file through which connections share the log
 _OPENING_S = 10  # the least that opening waits for a lock
 _OTHERS_S = 2  # for other commands that started at the same moment, and will close it again
 
 _log = logging.getLogger(__name__)
 
 
-def open_database(path: str, busy_s: float, *, keep_copy: bool = True) -> LocalDatabase:
+def open_database(
+    path: str, busy_s: float, reserve: Reserve | None = None, *, keep_copy: bool = True
+) -> LocalDatabase:
     """Without `keep_copy` the file is itself a copy, or about to be replaced."""
     turn = Path(f"{path}.upgrading")
     with _waiting_for(turn) if turn.exists() else nullcontext():
-        database = LocalDatabase(path, max(busy_s, _OPENING_S))
+        database = LocalDatabase(path, max(busy_s, _OPENING_S), reserve)
     try:
+        if reserve and reserve.is_spent():
+            database.run("PRAGMA temp_store = MEMORY")
+            if reserve.free() < _SHARING_BYTES and not Path(f"{path}-shm").exists():
+                database.run("PRAGMA locking_mode = EXCLUSIVE")  # the only way left to read it
+                database.is_alone = True
+        database.read_schema()
         if 0 < (version := _version(database)) < len(STEPS):
             database.close()
+            if database.only_read_for:
+                raise database.only_read_for
             with _waiting_for(turn):
                 _upgrade(path, keep_copy)
-            return open_database(path, busy_s)
+            return open_database(path, busy_s, reserve)
         database.run_script("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")
         if version == 0:
             _use_wal(database)
