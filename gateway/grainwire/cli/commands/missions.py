@@ -111,6 +111,8 @@ def content_get(options: Namespace) -> None:
     """Check content, and write it out."""
     if options.out and options.out.exists():
         raise GrainwireError(f"{options.out} exists: name a new file")
+    if not options.out and sys.stdout.isatty():
+        raise GrainwireError("content is bytes: name a file with --out, or send it to a pipe")
     with existing_folder(options) as folder, folder.content.open(digest_of(options.uri)) as file:
         if options.out:
             with replacing(options.out) as partial, partial.open("wb") as target:
