@@ -323,7 +323,8 @@ def test_many_sensors_with_a_backlog_are_sealed_in_longer_segments(desk, monkeyp
 
 def test_health_that_only_wavers_is_saved_once_a_minute(desk):
     def saved(first, heap, backlog, faults=0):
-        desk.count(first, first + 1, health=struct.pack(">III13x", heap, backlog, faults))
+        """The board's own figure also counts the reading that it sends."""
+        desk.count(first, first + 1, health=struct.pack(">III13x", heap, backlog + 1, faults))
         return struct.unpack_from(">III", desk.folder.boots.latest(DEVICE).health)
 
     assert saved(0, 900, 1) == saved(1, 800, 2) == (900, 1, 0)

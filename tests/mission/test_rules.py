@@ -57,7 +57,7 @@ def test_no_route_overrides_a_rule(robot, store, site, mode):
     assert [(one.address, one.mode) for one in robot.rules()] == [(rule, mode)]
     robot.close()
     store.close()
-    backup.restore(site.data, site.path / "before.db")
+    backup.restore(site.data, site.path / "before.db", input)
     assert TEXT in site.cli("rule", "list")
     assert "whole" in site.cli("verify")
 

@@ -85,8 +85,9 @@ def interrupt(_):
 
 ticker = machine.UART(0, 57600)  # it interrupts as its queue falls to four bytes
 ticker.irq(interrupt, machine.UART.IRQ_TXIDLE, hard=True)
-ticker.write(b".....")
 for value in range(1, 1001):
+    if ticker.txdone():  # at the start, and if USB has held an interrupt up for too long
+        ticker.write(b".....")
     pair[0] = pair[1] = value
     sensors[value & 1].record_scaled(value if not value & 1 else pair)
 ticker.irq(None)

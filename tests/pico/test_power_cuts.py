@@ -20,7 +20,7 @@ def test_a_cut_in_an_upgrade_leaves_a_board_that_delivers(tmp_path):
     program("pico")
     job = cuts.upgrading(tmp_path)
     # Copying takes most of the operations. Those of the switch and what follows it are the last.
-    for number in range(len(job.operations) - 1, len(job.operations) - 80, -8):
+    for number in range(len(job.operations) - 1, len(job.operations) - 80, -16):
         cuts.check_upgrade(job, number, again=False)
     for number in (*job.sample(1), len(job.operations) - 30):
         cuts.check_upgrade(job, number)

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from types import SimpleNamespace
 
 import pytest
 
@@ -77,7 +76,8 @@ def test_doctor_on_permissions_disk_clock_and_keys(site, monkeypatch):
         folder.database.set("last_run_ms", 2**42)
     now = doctor.host.now()._replace(synchronised=False)
     monkeypatch.setattr(doctor.host, "now", lambda: now)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _path: SimpleNamespace(free=5 << 20))
+    usage = shutil.disk_usage(site.data)._replace(free=5 << 20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
     monkeypatch.setattr(
         os, "access", lambda path, _mode: path != os.devnull
     )  # root may open anything

@@ -12,8 +12,8 @@ from .original import PAGE, Original
 from .trial import KINDS, Harm, Result, Trial, harms
 
 parser = argparse.ArgumentParser(prog="dev.py damage", description=__doc__)
-parser.add_argument("--readings", type=int, default=9000, help="in the store (default: 9000)")
-parser.add_argument("--flips", type=int, default=1000, help="how many bits (default: 1000)")
+parser.add_argument("--readings", type=int, default=3000, help="in the store (default: 3000)")
+parser.add_argument("--flips", type=int, default=600, help="how many bits (default: 600)")
 parser.add_argument("--kind", choices=KINDS, action="append", help="default: all")
 parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import asdict
-from io import StringIO
+from io import BytesIO, StringIO
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from grainwire.downlink.jobs import RefusedError, parsed
 from grainwire.downlink.logs import read_lines
 from grainwire.downlink.messages import Envelope, Kind, open_reply, seal
 from grainwire.downlink.updates import Parcel
+from grainwire.exchange.container import check as check_container
 from grainwire.exchange.exporting import export
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import Committer
@@ -150,14 +151,14 @@ def cose() -> Target:
     return target, [encode(_FACT, key=key) for key in keys]
 
 
-def _importing(examples: list[bytes], mend: Callable[[bytes], bytes] = bytes) -> Target:
+def _importing(examples: list[bytes]) -> Target:
     """The command itself, which stores nothing here. It may only succeed or refuse."""
     path = Path(_SCRATCH.name, "given")
     options = parse(["import", str(path), "--dry-run", "--data", f"{_SCRATCH.name}/store"])
     DataFolder(Path(options.data)).close()
 
     def target(data: bytes) -> None:
-        path.write_bytes(mend(data))
+        path.write_bytes(data)
         with suppress(GrainwireError), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
             options.handler(options)
 
@@ -184,9 +185,17 @@ def _exported(*endings: str) -> list[bytes]:
 
 
 def container() -> Target:
-    """A `.mg` file, whose checksum is made right."""
-    examples = [example[:-32] for example in _exported(".mg")]
-    return _importing(examples, lambda data: data + hashlib.sha256(data).digest())
+    """A `.mg` file, as if its checksum and its signature were right."""
+    examples = _exported(".mg")
+    patch("grainwire.exchange.container.check", return_value=None).start()
+    target, _ = _importing(examples)
+
+    def checked_too(data: bytes) -> None:
+        with suppress(GrainwireError):
+            check_container(BytesIO(data), {})
+        target(data)
+
+    return checked_too, examples
 
 
 def stream() -> Target:

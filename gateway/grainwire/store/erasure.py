@@ -103,9 +103,9 @@ class Erasure:
         for row in rows:
             if reason := self._guard.kept_by_law(row, now_ms()):
                 raise denied(row.grain.address, reason)
+        self._doomed_keys.update(self._vault.keys_of(user_id=user_id))
         for row in rows:
             self.remove(row.id, "erase")
-        self._doomed_keys.update(self._vault.keys_of(user_id=user_id))
         # A device may not send personal data, so any that it did lies in the quarantine.
         self._shredder.shred_quarantined(
             canonical.pack(compact({"user_id": user_id}, fields_of("fact")))[1:]
