@@ -15,6 +15,7 @@ from grainwire import GrainwireError, Store, address
 from grainwire.store.postgres import migrations as hub_migrations
 from grainwire.store.sqlite import migrations
 from support.commands import refuse, succeed
+from support.disks import pages_of, zero
 from support.fleet import postgres_server, run_sql
 from support.memories import addresses, fact
 from support.site import counting
@@ -191,3 +192,17 @@ def test_a_hub_that_has_moved_on_refuses_the_next_write(postgres):
         with pytest.raises(GrainwireError, match="from a newer grainwire: upgrade this one"):
             hub.put(fact(object="later"))
         assert hub.query()["total"] == 1
+
+
+@pytest.mark.parametrize("table", ["sqlite_schema", "summaries"])
+def test_a_store_too_damaged_to_upgrade_is_repaired(frozen, site, table):
+    zero(site.data, pages_of(site.data, table)[1 if table == "sqlite_schema" else 0])
+    assert "grainwire repair" in refuse(site.data, "status")
+    assert succeed(site.data, "repair").count(" 0 lost") == 2
+    assert stored(site.data) == frozen.stored and "whole" in succeed(site.data, "verify")
+
+
+def test_repair_leaves_a_newer_store_alone(site):
+    Store(site.data).close()
+    sql(site.data / "grainwire.db", "PRAGMA user_version = 99")
+    assert "newer" in refuse(site.data, "repair") and version(site) == 99

@@ -241,17 +241,19 @@ def verify(options: Namespace) -> None:
         _verify_file(options)
         return
     progress = Progress("checked")
-    found = []
+    found = 0
     with required_storage(options) as storage:
+        own = storage if isinstance(storage, DataFolder) and options.did is None else None
         for fault in storage.faults(progress.add, options.did):
-            found.append(fault)
+            found += 1
+            if own:
+                checkup.note(own, fault)
             print(printable(fault))
-        is_own = isinstance(storage, DataFolder)
-        if isinstance(storage, DataFolder) and options.did is None:
-            checkup.note(storage, found[0] if found else None)
         if found:
-            advice = REPAIR if is_own else "restore it from a backup"
-            raise GrainwireError(f"the store is damaged ({len(found)} found): {advice}")
+            advice = REPAIR if own else "restore it from a backup"
+            raise GrainwireError(f"the store is damaged ({found} found): {advice}")
+        if own:
+            checkup.note(own, None)
         if locked := sum(storage.grains.locked().values()):
             _tell(f"note: {locked:,} personal grains cannot be read, for want of a key: {PUT_BACK}")
         others = storage.grains.count()

@@ -87,9 +87,10 @@ class LocalDatabase(Database):
     ) -> Iterator[Any]:
         """The slow way round a damaged page: with no index, and by ever smaller ranges of ids."""
         select = f"SELECT {columns} FROM {table} s NOT INDEXED WHERE ({where}) AND id"
+        rows_of = f"rows of {table}" + ("" if table == "grains" else ", each a run of readings")
         first, last = (self._id(f"SELECT {end}(id) FROM {table}") for end in ("min", "max"))
         if first is None and last is None:  # the page at its root
-            self.skips.add(f"all rows of {table}")
+            self.skips.add(f"all {rows_of}")
             return
         at, lost, in_a_row = first or 1, 0, 0
         while at <= last if last is not None else in_a_row < _PAST_THE_END:
@@ -110,7 +111,7 @@ class LocalDatabase(Database):
                 break
             at = max(ids.stop, following or 0)
         if lost:
-            self.skips.add(f"{'the last' if last is None else f'up to {lost:,}'} rows of {table}")
+            self.skips.add(f"{'the last' if last is None else f'up to {lost:,}'} {rows_of}")
 
     def read_schema(self) -> None:
         """SQLite refuses a whole file that is cut short, or has one bad definition, unless told."""
