@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from grainwire import Store
+from support.desk import Desk
 from support.site import Site
 
 settings.register_profile(
@@ -27,3 +28,11 @@ def site(tmp_path):
 def store(site):
     with Store(site.data) as made:
         yield made
+
+
+@pytest.fixture
+def readings(site):
+    desk = Desk(site.data)
+    desk.count(0, 100)
+    desk.folder.segments.compact()
+    desk.folder.close()

@@ -14,14 +14,6 @@ from support.memories import addresses, consent, denied, fact, guarded
 from support.site import wait_for
 
 
-@pytest.fixture
-def readings(site):
-    desk = Desk(site.data)
-    desk.count(0, 100)
-    desk.folder.segments.compact()
-    desk.folder.close()
-
-
 def every_byte(folder):
     return b"".join(p.name.encode() + p.read_bytes() for p in folder.rglob("*") if p.is_file())
 

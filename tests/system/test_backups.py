@@ -27,14 +27,6 @@ main(sys.argv[1:])
 """
 
 
-@pytest.fixture
-def readings(site):
-    desk = Desk(site.data)
-    desk.count(0, 100)
-    desk.folder.segments.compact()
-    desk.folder.close()
-
-
 def test_a_move_to_a_new_card_is_one_command_on_each_side(site, monkeypatch):
     config, gateway, file = site.enrol("boiler"), site.gateway(), site.path / "site.db"
     site.board(config, counting(3)).finish()

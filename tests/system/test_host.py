@@ -21,9 +21,8 @@ def problems(site, **settings):
 
 def test_the_unit_is_valid_and_hardened(site):
     site.data = site.path / 'a "data" folder, 100% $HOME'
-    site.cli(
-        "install-service", "--root", site.path, "--serial", "/dev/ttyACM*", "--broker", site.url
-    )
+    options = ("--serial", "/dev/ttyACM*", "--broker", site.url, "--backup-dir", "/mnt/usb")
+    site.cli("install-service", "--root", site.path, *options)
     unit = site.path / "etc/systemd/system/grainwire.service"
     assert f'{site.path}/a \\"data\\" folder, 100%% $$HOME" "--' in unit.read_text()
     assert f'"--broker={site.url}" "--serial=/dev/ttyACM*"' in unit.read_text()
@@ -31,6 +30,7 @@ def test_the_unit_is_valid_and_hardened(site):
         '"2e8a", ENV{ID_MM_DEVICE_IGNORE}="1"'
         in (site.path / "etc/udev/rules.d/70-grainwire.rules").read_text()
     )
+    assert '$HOME" "-/mnt/usb"\n' in unit.read_text()
     analyze = program("systemd-analyze")
     verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
     assert verified.returncode == 0 and "grainwire.service:" not in verified.stderr, verified.stderr

@@ -29,7 +29,7 @@ UMask=0077
 
 ProtectSystem=strict
 ProtectHome=read-only
-ReadWritePaths={data}
+ReadWritePaths={writable}
 PrivateTmp=yes
 NoNewPrivileges=yes
 CapabilityBoundingSet=
@@ -73,7 +73,11 @@ def write_service(
     # The dash lets the gateway start while the disk for its backups is away.
     writable = [str(data), *([f"-{backups.absolute()}"] if backups else [])]
     unit = _UNIT.format(
-        data=" ".join(map(_quoted, writable)), user=owner.pw_name, group=group, command=command
+        data=_quoted(str(data)),
+        writable=" ".join(map(_quoted, writable)),
+        user=owner.pw_name,
+        group=group,
+        command=command,
     )
     # ModemManager would otherwise type into each board that is plugged in.
     rule = "".join(
