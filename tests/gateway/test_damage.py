@@ -122,6 +122,15 @@ def test_a_repair_counts_the_loss_and_a_later_one_refills_it(data, tmp_path):
     assert json.loads(succeed(data, "status", "--json"))["lost"] == 0
 
 
+def test_a_repair_takes_nothing_from_another_gateways_backup(data, tmp_path):
+    with Desk(tmp_path / "neighbour").folder:
+        succeed(tmp_path / "neighbour", "backup", tmp_path / "theirs.db")
+    (tmp_path / "notes.txt").write_text("no backup at all")
+    for name in ("theirs.db", "notes.txt"):
+        assert f"{name} is no backup" in refuse(data, "repair", "--from", tmp_path / name)
+    assert not list(data.glob("*damaged*")) and not list(data.glob(".*"))
+
+
 def test_the_log_of_a_killed_gateway_counts_though_the_first_page_is_gone(data, tmp_path):
     desk = Desk(data, enrolled=True)
     desk.count(6000, 6010)

@@ -116,10 +116,8 @@ def repair_store(options: Namespace) -> None:
         if not is_asked and _first_fault(data) is None:
             print("the store is whole: there is nothing to repair")
             return
-        copies = list(
-            dict.fromkeys(path.absolute() for path in (*options.copies, *repair.copies_of(data)))
-        )
-        for path in copies:
+        copies = [path.absolute() for path in options.copies]
+        for path in dict.fromkeys([*copies, *repair.copies_of(data)]):
             print(f"also reading {printable(path)}", flush=True)
 
         def hub(did: str) -> Remains | None:

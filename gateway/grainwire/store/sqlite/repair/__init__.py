@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from ....oms.did import public_keys
@@ -22,7 +23,7 @@ from ...files import scratch_in, set_aside
 from ...keys import PUT_BACK, Keys
 from ...remains import Remains
 from .. import backup, witness
-from ..audit import HEAD
+from ..audit import HEAD, vouches
 from ..connection import LocalDatabase
 from ..folder import DataFolder, locate
 from ..migrations import STEPS
@@ -33,6 +34,7 @@ from .pages import Pages
 from .readings import Readings
 from .remains import FileRemains, Labels
 
+_SIGNATURES_TRIED = 100
 _BACKUPS = 3  # the newest so many are read
 
 
@@ -66,12 +68,12 @@ def copies_of(data: Path) -> list[Path]:
 
 def repair(
     data: Path,
-    copies: Sequence[Path],
+    named: Sequence[Path],
     hub: Callable[[str], Remains | None] | None = None,
     *,
     forget_keys: bool = False,
 ) -> Outcome:
-    """No gateway may be running. `hub` is given the gateway's DID."""
+    """No gateway may be running. `named` are read before `copies_of`. `hub` is given a DID."""
     target = locate(data)[0]
     backup.check_unused(target)  # which also moves the log into the file
     size = target.stat().st_size if target.exists() else 0
@@ -85,8 +87,10 @@ def repair(
         fresh.touch(0o600)
         nothing.touch()
         with DataFolder(data, file=str(fresh)) as folder:
-            files = [target if size else nothing, *copies]
-            outcome = _rebuild(folder, scratch, files, hub, forget_keys)
+            files = list(dict.fromkeys([target if size else nothing, *named, *copies_of(data)]))
+            outcome = _rebuild(
+                folder, scratch, files, () if forget_keys else named, hub, forget_keys
+            )
             for fault in folder.faults(lambda _count: None, alone=True):
                 raise DamagedError(f"the repair failed, and the store is as it was: {fault}")
         if size:
@@ -99,9 +103,11 @@ def _rebuild(
     folder: DataFolder,
     scratch: Path,
     paths: Sequence[Path],
+    strange: Sequence[Path],
     hub: Callable[[str], Remains | None] | None,
     forget_keys: bool,
 ) -> Outcome:
+    """The first path is the damaged file. The `strange` ones may be another gateway's."""
     database = folder.database
     with ExitStack() as stack:
         staging = stack.enter_context(closing(LocalDatabase(str(scratch / "staging"), 0)))
@@ -115,6 +121,9 @@ def _rebuild(
                 raise GrainwireError(f"{path} is from a newer grainwire: upgrade this one")
             files += [FileRemains(pages, database, labels, strays=s) for s in (False, True)]
         signers = _signers(folder.keys, files, labels, forget_keys)
+        for number, path in enumerate(paths):
+            if path in strange and not _is_by(files[2 * number : 2 * number + 2], signers[0]):
+                raise GrainwireError(f"{path} is no backup that was made with this gateway's key")
         sources: list[Remains] = [*files, *filter(None, [hub and hub(signers[0])])]
         with staging.transaction(), database.transaction():
             chain = Chain(folder, staging)
@@ -173,6 +182,13 @@ def _signers(keys: Keys, files: Sequence[FileRemains], labels: Labels, forget: b
             public_keys(did, {})
             usable.append(did)
     return [own, *usable]
+
+
+def _is_by(files: Sequence[FileRemains], did: str) -> bool:
+    signed = (kept for one in files for kept in one.entries() if kept.signature)
+    return any(vouches(did, *kept[1:]) for kept in islice(signed, _SIGNATURES_TRIED)) or any(
+        did in row["text"] for one in files for row in one.rows_twice("stamps", "text")
+    )
 
 
 def _known_head(keys: Keys, own: FileRemains) -> int:
