@@ -22,12 +22,8 @@ YEAR = 365 * DAY
 
 
 @pytest.fixture
-def data(tmp_path):
-    desk = Desk(tmp_path / "data")
-    desk.count(0, 100)
-    desk.folder.segments.compact()
-    desk.folder.close()
-    return tmp_path / "data"
+def data(site, readings):
+    return site.data
 
 
 def stored(data):

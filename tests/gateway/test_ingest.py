@@ -309,7 +309,7 @@ def test_bare_grains_are_only_for_plain_devices(desk):
 def test_many_sensors_with_a_backlog_are_sealed_in_longer_segments(desk, monkeypatch):
     monkeypatch.setattr(committer, "JOURNAL_READINGS", 40)
     monkeypatch.setattr(committer, "_MANY_ROWS", 4)
-    monkeypatch.setattr(readings, "_ENTRIES_AT_ONCE", 50)
+    monkeypatch.setattr(readings, "ENTRIES_AT_ONCE", 50)
     sensors = [reference.definition(f"n{number}", "counter") for number in range(4)]
     held = []
     for first in range(0, 192, 32):

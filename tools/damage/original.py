@@ -1,18 +1,16 @@
 """The store before any damage, and what lies in each of its pages."""
 
-import io
 import json
 import shutil
 import sqlite3
 from collections import defaultdict
-from contextlib import closing, redirect_stderr, redirect_stdout
+from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from grainwire import SpatioTemporalMemory, Store, address, encode
-from grainwire.cli import main
 from grainwire.store.devices import Quarantined
 from grainwire.store.sqlite.boards import LogLine
 from grainwire.store.sqlite.folder import DATABASE_NAME, DataFolder
@@ -21,24 +19,13 @@ from grainwire.times import format_time
 from simulator.gateway import Gateway
 from simulator.world import START_MS, World
 
+from .commands import attempt
+
 PAGE = 4096
 _ROUNDS = 10  # of readings, each sealed by itself
 
 _KEPT = dict.fromkeys(("devices", "rollups", "quarantine", "log_lines", "boot_notes", "links"), "*")
 _KEPT |= {"memory_vectors": "*", "grains": "id, address, state, successor, ended_ms, is_source"}
-
-
-class Said(NamedTuple):
-    code: int
-    out: str
-    error: str
-
-
-def run(data: Path, *arguments: object) -> Said:
-    out, error = io.StringIO(), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(error):
-        code = main([*map(str, arguments), "--data", str(data)])
-    return Said(code, out.getvalue(), error.getvalue())
 
 
 def numbers(data: Path) -> dict[str, Any]:
@@ -69,11 +56,11 @@ class Original:
         self.frames: list[bytes] = []  # all that its boards sent, and then what they send next
         self._live(scratch, readings, seed)
         self.bytes = (self.data / DATABASE_NAME).read_bytes()
-        self.lines = set(run(self.data, "query", "--format", "jsonl").out.splitlines())
-        self.rollups = set(run(self.data, "retention", "rollups").out.splitlines())
+        self.lines = set(attempt(self.data, "query", "--format", "jsonl").out.splitlines())
+        self.rollups = set(attempt(self.data, "retention", "rollups").out.splitlines())
         self.rows = kept_rows(self.data)
         self.numbers = numbers(self.data)
-        self.status = json.loads(run(self.data, "status", "--json").out)
+        self.status = json.loads(attempt(self.data, "status", "--json").out)
         self.tables: dict[int, str] = {}
         self.held: dict[int, set[str]] = defaultdict(set)  # the addresses in each page
         self._map_pages()
@@ -103,7 +90,7 @@ class Original:
             self._deliver(world, 90)
         for folder in (self.data, self.with_log):
             (folder / "reserve").unlink(missing_ok=True)
-        assert run(self.data, "verify").code == 0
+        assert attempt(self.data, "verify").code == 0
 
     def _deliver(self, world: World, readings: int) -> None:
         for _ in range(max(1, readings // 90)):
@@ -145,10 +132,10 @@ def _furnish(data: Path, before: str) -> None:
     """All else that a season leaves in a store."""
     table = data.with_name("cellar.csv")
     rows = (f"{format_time(START_MS + n * 60_000)},{12 + n % 7 / 10}" for n in range(300))
-    assert run(data, "prune", "--before", before).code == 0
+    assert attempt(data, "prune", "--before", before).code == 0
     table.write_text("time,temperature\n" + "\n".join(rows))
     for command in (("import", table), ("retention", "set", "--max-size", "1GB")):
-        assert run(data, *command).code == 0
+        assert attempt(data, *command).code == 0
 
     def fact(number: int, **more: object) -> bytes:
         claim = {"subject": f"door {number % 9}", "relation": "is", "object": f"state {number}"}

@@ -18,7 +18,8 @@ from grainwire.ingest.roster import Roster
 from grainwire.store.sqlite.folder import DATABASE_NAME, DataFolder
 from simulator.world import START_MS
 
-from .original import PAGE, Original, Said, kept_rows, numbers, run
+from .commands import Said, attempt
+from .original import PAGE, Original, kept_rows, numbers
 
 KINDS = ("zeroed page", "page of noise", "flipped bit", "cut short", "log dropped")
 _TRIES = 4  # of a commit, which goes round more of the damage each time
@@ -190,7 +191,7 @@ class Trial:
         return said.code == 0
 
     def _run(self, data: Path, *arguments: object) -> Said:
-        said = run(data, *arguments)
+        said = attempt(data, *arguments)
         self.result.counts["commands"] += 1
         return said
 

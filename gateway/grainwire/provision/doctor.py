@@ -66,9 +66,9 @@ def _keys(folder: DataFolder) -> Iterator[Diagnosis]:
     for path in folder.keys.folder.iterdir():
         if os.name == "posix" and path.stat().st_mode & 0o077:
             yield Diagnosis("problem", "keys", f"others can read {path}: chmod 600 it")
-    if folder.devices.all():
+    if devices := folder.devices.all():
         yield Diagnosis("ok", "keys", f"this gateway is {folder.keys.gateway_did}")
-    for device in folder.devices.all():
+    for device in devices:
         if device.revoked_ms is None and not folder.keys.of_device(device.id):
             yield Diagnosis(
                 "problem", "keys", f"{device.name} has none: `grainwire device rotate` it"

@@ -10,7 +10,7 @@ from ..store.database import StoreError
 from ..store.files import sweep
 from ..store.jumps import Jumps
 from ..store.retention import apply_rules
-from ..store.sqlite import checkup, witness
+from ..store.sqlite import witness
 from ..store.sqlite.folder import DataFolder
 
 _SEAL_INTERVAL_MS = 3_600_000
@@ -85,5 +85,3 @@ class Upkeep:
             sweep(litter)
         folder.memory_writer.recover()  # what a robot's program left when it was killed
         yield from apply_rules(folder, clock)
-        if not checkup.noted(folder):  # a damaged index may not know all that grains name
-            yield from (0 for _ in folder.content.collect())

@@ -24,6 +24,11 @@ class FullError(StoreError):
     """The disk has no room for it."""
 
 
+def is_other_trouble(error: BaseException) -> bool:
+    """Such as a lock or a full disk, which says nothing of damage."""
+    return isinstance(error, StoreError) and not isinstance(error, DamagedError)
+
+
 class Database(Protocol):
     path: str  # for messages, so never with a password
     skips: Skips

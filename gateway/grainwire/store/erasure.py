@@ -37,10 +37,14 @@ class Shredder(Protocol):
 
 
 class Reach(NamedTuple):
+    keys: list[str]  # the person's
     own: list[Row]  # under the person's keys, or derived from such
     naming: list[Row]  # the other grains that name the person, or are derived from such
     readings: int  # boards' readings that do
     locked: int  # personal grains that could not be read, since their keys are missing
+
+    def rows(self, everywhere: bool) -> list[Row]:
+        return self.own + self.naming if everywhere else self.own
 
     def shortfalls(self, widening: str) -> Iterator[str]:
         """An erasure must not pass for complete where it is not."""
@@ -99,11 +103,11 @@ class Erasure:
         if everywhere:
             self._make_rows_of_readings(user_id)
         reach = self.reach(user_id)
-        rows = reach.own + reach.naming if everywhere else reach.own
+        rows = reach.rows(everywhere)
         for row in rows:
             if reason := self._guard.kept_by_law(row, now_ms()):
                 raise denied(row.grain.address, reason)
-        self._doomed_keys.update(self._vault.keys_of(user_id=user_id))
+        self._doomed_keys.update(reach.keys)
         for row in rows:
             self.remove(row.id, "erase")
         # A device may not send personal data, so any that it did lies in the quarantine.
@@ -119,14 +123,15 @@ class Erasure:
 
     def reach(self, person: str) -> Reach:
         """The one selector for an erasure and for its report (OMS §28.4.4)."""
-        own = self._with_descendants(self._under(self._vault.keys_of(user_id=person)))
+        keys = self._vault.keys_of(user_id=person)
+        own = self._with_descendants(self._under(keys))
         naming = [row for row in self._grains.naming(person) if names(row.grain.fields, person)]
         known = {row.id for row in own}
         others = [row for row in self._with_descendants(naming) if row.id not in known]
         readings = self._readings.count(Filter(subject=person))
         readings += self._readings.count(Filter(object=person))
         readings -= self._readings.count(Filter(subject=person, object=person))
-        return Reach(own, others, readings, sum(self._grains.locked().values()))
+        return Reach(keys, own, others, readings, sum(self._grains.locked().values()))
 
     def _make_rows_of_readings(self, person: str) -> None:
         """As rows, they leave by the same way as any grain, which the hub follows."""

@@ -98,6 +98,9 @@ class StoredState(NamedTuple):
     is_source: int = 0
 
 
+UNCHANGED = fingerprint(*StoredState())  # of a grain whose state has never changed
+
+
 def words_of(text: str) -> list[str]:
     """As SQLite's tokenizer has them: folded, and with no accents."""
     plain = "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))

@@ -81,6 +81,10 @@ class Jumps:
                 now -= size
         return now
 
+    def held_back_ms(self, age_ms: int) -> int:
+        """By how much this age is reckoned short."""
+        return (self.seen_ms or 0) - self.earliest_now_ms(age_ms)
+
 
 def _undone(jumps: list[tuple[int, int, bool]], back_ms: int) -> list[tuple[int, int, bool]]:
     """A step back takes the latest jumps back."""

@@ -74,7 +74,7 @@ class Keys(Signer):
         return key
 
     def gateway_as_found(self) -> SigningKey:
-        if not self._fits(None) and not self.has("gateway"):
+        if not self.has("gateway") and not self._fits(None):
             raise GrainwireError(f"{self.folder / 'gateway.json'} is missing: {PUT_BACK}")
         return signing_key(self.secret("gateway"))
 

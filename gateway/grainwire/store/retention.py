@@ -13,6 +13,7 @@ from .goals import OPEN, RUNS, addresses_in, is_goal, state_at, state_of
 from .grains import CITES, Row
 from .jumps import Jumps
 from .settings import YEAR_MS
+from .sqlite import checkup
 from .sqlite.folder import DataFolder
 
 _GRAINS_A_STEP = 200
@@ -57,13 +58,15 @@ def apply_rules(folder: DataFolder, clock: Jumps | None) -> Iterator[int]:
             yield from _expire_grains(folder, rule, before, clock.earliest_now_ms(_LONGEST_TERM_MS))
     if removed:
         yield from folder.expiry.sweep()
+    if not checkup.noted(folder):  # a damaged index may not know all that grains name
+        yield from (0 for _ in folder.content.collect())
 
 
 def held_back_ms(folder: DataFolder) -> int:
     """By how much a rule's ages are reckoned short just now, since the clock has jumped."""
     clock = Jumps.load(folder.database)
     ages = [rule.max_age_ms for rule in rules(folder) if rule.max_age_ms]
-    return max(((clock.seen_ms or 0) - clock.earliest_now_ms(age) for age in ages), default=0)
+    return max(map(clock.held_back_ms, ages), default=0)
 
 
 def prune(folder: DataFolder, before_ms: int, clock: Jumps) -> Iterator[int]:

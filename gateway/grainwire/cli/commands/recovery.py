@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from ...oms.errors import GrainwireError
 from ...store.damage import REPAIR, UNREADABLE
-from ...store.database import DamagedError, StoreError
+from ...store.database import is_other_trouble
 from ...store.opening import open_hub
 from ...store.remains import Remains
 from ...store.sqlite import backup, checkup, repair
@@ -166,12 +166,11 @@ def _report(done: repair.Outcome) -> Iterator[str]:
 def _first_fault(data: Path) -> str | None:
     try:
         with DataFolder(data) as folder:
-            if (fault := next(folder.faults(lambda _count: None), None)) is None:
+            if (fault := folder.first_fault()) is None:
                 checkup.note(folder, None)
             return fault
     except UNREADABLE as error:
-        is_another = isinstance(error, StoreError) and not isinstance(error, DamagedError)
-        if is_another and not (locate(data)[1] / "gateway.json").exists():
+        if is_other_trouble(error) and not (locate(data)[1] / "gateway.json").exists():
             raise  # it may be no store at all
         return str(error)
 
@@ -179,7 +178,7 @@ def _first_fault(data: Path) -> str | None:
 def damage_behind(options: Namespace) -> str | None:
     """For a command that has failed in an unforeseen way: what to say, if damage explains it."""
     with suppress(GrainwireError, OSError), required_folder(options) as folder:
-        if fault := next(folder.faults(lambda _count: None), None):
+        if fault := folder.first_fault():
             checkup.note(folder, fault)
             return f"the store is damaged: {fault}; {REPAIR}"
     return None

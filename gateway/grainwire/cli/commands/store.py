@@ -13,7 +13,6 @@ from ...store.erasure import Reach
 from ...store.jumps import Jumps
 from ...store.opening import open_storage
 from ...store.retention import RetentionRule
-from ...store.sqlite import checkup
 from ...store.sqlite.folder import DataFolder
 from ...times import DAY_MS, format_time, now_ms, parse_time
 from ..options import (
@@ -99,8 +98,6 @@ def retention_apply(options: Namespace) -> None:
             (clock := clock.believed()).save(folder.database)
         for count in retention.apply_rules(folder, clock):
             progress.add(count)
-        if not checkup.noted(folder):
-            sum(folder.content.collect())
         print(f"removed {progress.count} grains{_waiting_note(folder)}")
         _note_jump(retention.held_back_ms(folder), "add --trust-clock")
 
@@ -165,7 +162,7 @@ def erase(options: Namespace) -> None:
 
 
 def _list_reach(reach: Reach, everywhere: bool) -> None:
-    rows = [row for row in reach.own + reach.naming * everywhere if not row.state.is_source]
+    rows = [row for row in reach.rows(everywhere) if not row.state.is_source]
     for row in rows:
         print(row.grain.address)
     print(f"would erase {len(rows) + reach.readings * everywhere} grains")
@@ -191,8 +188,7 @@ def prune_old(options: Namespace) -> None:
     with existing_folder(options) as folder:
         clock = _look_at_the_clock(folder)
         if now - before > 0:  # an age goes by the clock, which may have jumped
-            held_ms = (clock.seen_ms or 0) - clock.earliest_now_ms(now - before)
-            before = parse_time(options.before, now - held_ms)
+            before = parse_time(options.before, now - clock.held_back_ms(now - before))
             _note_jump(asked - before, "give a date")
         for count in retention.prune(folder, before, clock):
             progress.add(count)

@@ -9,7 +9,7 @@ from ...oms.grain import Grain, parse_address
 from ...oms.protection import Attempt
 from ...times import now_ms
 from ..damage import UNREADABLE
-from ..database import DamagedError, StoreError
+from ..database import is_other_trouble
 from ..goals import check_transition
 from ..grains import Row, State, opened_row
 from ..guard import Guard
@@ -31,7 +31,7 @@ def opened_copy(vault: Vault, columns: Sequence[Any]) -> Copy | None:
             return None
         _check(row.state)
     except UNREADABLE as error:
-        if isinstance(error, StoreError) and not isinstance(error, DamagedError):
+        if is_other_trouble(error):
             raise
         return None
     return Copy(gateway, row) if row.grain.address == address.hex() else None

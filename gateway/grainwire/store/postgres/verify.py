@@ -11,7 +11,7 @@ from ...oms.errors import GrainwireError
 from ...oms.upgrade import parse_stamp
 from ..damage import UNREADABLE
 from ..filter import EXACT
-from ..grains import StoredState, fingerprint
+from ..grains import UNCHANGED, fingerprint
 from ..readings.segment import seal_digest
 from ..replication import CHANGES, ERASURES
 from . import addresses
@@ -27,7 +27,6 @@ from .memory.filing import memory_faults
 from .readings import HubSegments
 from .segment_rows import DERIVED, PIECE, Piece, signed_form
 
-_UNCHANGED = fingerprint(*StoredState())
 _PLAIN = [name for name in FOUND_BY if name not in ("words", "reading")]
 
 
@@ -150,7 +149,7 @@ class _Check:
                 yield f"grain {address.hex()} is not what the audit chain recorded"
             elif last in ERASURES:
                 yield f"grain {address.hex()} was erased, and is still here"
-            elif state != (changed or _UNCHANGED) and not self._vouched(
+            elif state != (changed or UNCHANGED) and not self._vouched(
                 self._id, signature, "state", origin, state
             ):
                 yield f"the state of grain {address.hex()} is not what the audit chain recorded"

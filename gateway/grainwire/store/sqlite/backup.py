@@ -48,7 +48,7 @@ def back_up(
         folder.database.copy_to(partial)
         with DataFolder(folder.path, file=str(partial)) as copy:
             fault = witness.fault(copy.database, head)
-            if fault := fault or next(copy.faults(lambda _count: None, alone=True), None):
+            if fault := fault or copy.first_fault(alone=True):
                 raise DamagedError(
                     f"no backup was made, since the copy is not whole ({fault}). If `grainwire"
                     f" verify` passes, the fault is in the disk of {path}; else `grainwire repair`"
@@ -122,7 +122,7 @@ def _prepare(data: Path, path: Path) -> list[str]:
     with DataFolder(data, file=str(path)) as copy:
         database, vault = copy.database, copy.vault
         vault.finish_destroying()
-        for fault in copy.faults(lambda _count: None, copy.keys.gateway_did, alone=True):
+        if fault := copy.first_fault(copy.keys.gateway_did, alone=True):
             raise DamagedError(fault)
         with copy.writing.transaction():
             copy.audit.append("restore", "")

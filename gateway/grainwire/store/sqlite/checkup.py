@@ -12,20 +12,15 @@ from ...oms.errors import GrainwireError
 from ...times import now_ms
 from ..audit import AuditEntry, link_hash
 from ..damage import UNREADABLE
-from ..database import DamagedError, StoreError
+from ..database import StoreError, is_other_trouble
 from ..files import read_versioned, write_versioned
 from . import verify, witness
 from .connection import LocalDatabase
 from .folder import DataFolder
-from .readings import TABLES, checksum, opened
+from .readings import LOAD, TABLES, checksum, opened
 
 NOTE = "damage.json"
 _ROWS_A_STEP = 100
-_SEGMENTS = (
-    "SELECT s.id, boot, sample, text, prefixes, data, checksum FROM {} s"
-    " LEFT JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp"
-    " WHERE s.id > ? ORDER BY s.id"
-)
 
 
 def steps(folder: DataFolder) -> Iterator[str | None]:
@@ -47,7 +42,7 @@ def steps(folder: DataFolder) -> Iterator[str | None]:
             found = [*verify.count_faults(folder), *verify.record_faults(folder)]
         yield from found
     except UNREADABLE as error:
-        if isinstance(error, StoreError) and not isinstance(error, DamagedError):
+        if is_other_trouble(error):
             raise
         yield f"a part of it cannot be read: {verify.cause(error)}"
     yield from folder.content.checks()
@@ -79,7 +74,7 @@ def _in_steps(database: LocalDatabase, sql: str) -> Iterator[list[Any]]:
 
 def _segment_faults(database: LocalDatabase, table: str) -> Iterator[str | None]:
     """A segment from an older release gets its checksum once it has passed."""
-    for rows in _in_steps(database, _SEGMENTS.format(table)):
+    for rows in _in_steps(database, LOAD.format(table, "s.id > ? ORDER BY s.id")):
         passed = []
         for row_id, boot, *kept, known in rows:
             try:

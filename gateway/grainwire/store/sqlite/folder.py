@@ -153,6 +153,9 @@ class DataFolder(Storage):
         yield from verify.faults(self, checked, did, None if alone else witness.read(self.keys))
         yield from () if alone else filter(None, self.content.checks())
 
+    def first_fault(self, did: str | None = None, *, alone: bool = False) -> str | None:
+        return next(self.faults(lambda _count: None, did, alone=alone), None)
+
     def conflicts(self) -> list[Conflict]:
         return self.replica.conflicts()
 

@@ -27,9 +27,9 @@ from .connection import LocalDatabase
 from .summaries import ROLLUP_IS_SOUND, note_segment
 
 JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of reading it
+ENTRIES_AT_ONCE = 80_000  # sorting takes 40 bytes of memory for each
 TABLES = ("segments", "journal", "waiting")
 _SEGMENT_READINGS = 1024
-_ENTRIES_AT_ONCE = 80_000  # sorting takes 40 bytes of memory for each
 _COLUMNS = (
     "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data, checksum"
 )
@@ -41,7 +41,7 @@ _IDS = (
 )
 _MARKS = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
 _OWNER = "SELECT sample, text FROM shapes, stamps WHERE shapes.id = ? AND stamps.id = ?"
-_LOAD = (
+LOAD = (
     "SELECT s.id, boot, sample, text, prefixes, data, checksum FROM {} s"
     " LEFT JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp WHERE {}"
 )
@@ -124,7 +124,7 @@ class LocalSegments(Segments):
 
     def load(self, table: str, where: str, *values: object) -> Iterator[Stored]:
         """It raises DamagedError at the first that is not sound."""
-        for row in self._database.all(_LOAD.format(table, where), values):
+        for row in self._database.all(LOAD.format(table, where), values):
             yield opened(*row)
 
     def sound(self, table: str, where: str, *values: object) -> list[Stored]:
@@ -139,7 +139,7 @@ class LocalSegments(Segments):
 
     def numbered(self, table: str, row_id: int) -> list[Stored]:
         """One segment, or none if it is gone or damaged."""
-        for sql in (_LOAD, _LOAD_BY_INDEXES):
+        for sql in (LOAD, _LOAD_BY_INDEXES):
             with suppress(DamagedError):
                 rows = self._database.all(sql.format(table, "s.id = ?"), (row_id,))
                 found = [opened(*row) for row in rows]
@@ -197,7 +197,7 @@ class LocalSegments(Segments):
                     row_id, digest = self.file(owner, part)
                     entries.extend(entries_of(row_id, part.prefixes))
                     seals.append((f"segment {row_id}", digest))
-                    if len(entries) > _ENTRIES_AT_ONCE:
+                    if len(entries) > ENTRIES_AT_ONCE:
                         self._addresses.add(entries.tolist())
                         del entries[:]
             if seals:

@@ -91,7 +91,7 @@ def repair(
             outcome = _rebuild(
                 folder, scratch, files, () if forget_keys else named, hub, forget_keys
             )
-            for fault in folder.faults(lambda _count: None, alone=True):
+            if fault := folder.first_fault(alone=True):
                 raise DamagedError(f"the repair failed, and the store is as it was: {fault}")
         if size:
             outcome.aside = str(_set_aside(target))

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ....oms.grain import Grain, read_trusted
 from ...damage import UNREADABLE
-from ...grains import State, StoredState, fingerprint, stored_state
+from ...grains import UNCHANGED, State, StoredState, fingerprint, stored_state
 from ...remains import KeptGrain, Remains
 from ...replication import CHANGES
 from ..folder import DataFolder
@@ -15,7 +15,6 @@ from .chain import OWN_SOURCES, Chain
 from .remains import FileRemains
 from .tables import salvaged
 
-_UNCHANGED = fingerprint(*StoredState())
 _LOCKED = (
     "INSERT INTO grains (id, address, time_ms, stored_ms, key_id, type, blob)"
     " VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -107,7 +106,7 @@ class Grains:
 
     def _set_state(self, kept: KeptGrain) -> bool:
         """Only if it is the one that the chain has recorded."""
-        recorded = self._folder.audit.latest(f"grain {kept.id}", *CHANGES) or _UNCHANGED
+        recorded = self._folder.audit.latest(f"grain {kept.id}", *CHANGES) or UNCHANGED
         forms = [kept.state]
         if state := self._state_in(kept):  # the columns beside it follow from it
             sealed = stored_state(self._folder.vault, None, state)

@@ -15,12 +15,11 @@ from ...remains import KeptSegment, Remains
 from ...replication import Sealed
 from ..addresses import Addresses, entries_of
 from ..folder import DataFolder
-from ..readings import JOURNAL_READINGS, opened
+from ..readings import ENTRIES_AT_ONCE, JOURNAL_READINGS, opened
 from .chain import OWN_SOURCES, Chain
 from .remains import Columns, FileRemains, Labels
 from .tables import enrol, salvaged
 
-_ENTRIES_AT_ONCE = 80_000
 _BLOCK = 8  # a boot's numbers are kept as bits, 256 to an integer
 _FIELDS = [one.name for one in fields(Boot)]
 
@@ -104,7 +103,7 @@ class Readings:
                     self._folder.audit.append("seal", f"segment {row_id}", digest)
                 self._chain.keep("segment", row_id)
                 self._entries += entries_of(row_id, segment.prefixes)
-                if len(self._entries) > _ENTRIES_AT_ONCE:
+                if len(self._entries) > ENTRIES_AT_ONCE:
                     Addresses(self._folder.database).add(self._entries)
                     self._entries = []
                 self._add(tally, stored, segment)
