@@ -116,7 +116,9 @@ def test_a_device_that_is_moved_has_two_stays(tmp_path):
         (None, None, None, (), OFFSET, OFFSET + 9)
     ]
     desk.folder.segments.compact()
-    desk.folder.devices.update(replace(desk.folder.devices.named("boiler"), pose="1,2,0"))
+    desk.folder.devices.update(
+        replace(desk.folder.devices.named("boiler"), pose="1,2,0"), OFFSET + 10
+    )
     desk.restart()
     for first in (10, 20):
         desk.count(first, first + 10)

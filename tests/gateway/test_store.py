@@ -155,7 +155,9 @@ def test_readings_are_found_by_their_place_their_session_and_their_run(desk):
     fields = {"type": "observation", "observer_id": "n", "observer_type": "counter", "object": "0"}
     fields |= {"subject": "n", "confidence": 1.0, "created_at": OFFSET, "run_id": "run-7"}
     desk.send(0, [(None, 1, [encode(fields | {"session_id": "night"})])])
-    desk.folder.devices.update(replace(desk.folder.devices.named("boiler"), place="cellar"))
+    desk.folder.devices.update(
+        replace(desk.folder.devices.named("boiler"), place="cellar"), from_ms=1
+    )
     desk.count(1, 4)
     for wanted, values in (
         ({"place": "cellar"}, [1, 2, 3]),

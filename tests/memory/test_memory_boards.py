@@ -26,7 +26,7 @@ class Board(Desk):
 
     def place(self, pose=None, frame=None, **more):
         device = self.folder.devices.named("boiler")
-        self.folder.devices.update(replace(device, pose=pose, pose_frame=frame, **more))
+        self.folder.devices.update(replace(device, pose=pose, pose_frame=frame, **more), 1)
         self.restart()
 
     def record(self, readings):

@@ -26,8 +26,10 @@ HASHES = {
     "sqlite/v2_filters.py": "e6870c01b10431d3",
     "sqlite/v3_boards.sql": "9a8948cf0b7d497f",
     "sqlite/v4_checksums.sql": "28daa37e792b5ab0",
+    "sqlite/v5_seasons.sql": "4991538ec0ef4cf5",
     "postgres/v1_first.sql": "3fd428835336f3fd",
     "postgres/v2_filters.sql": "f41d463a863e867d",
+    "postgres/v3_corrections.sql": "1dd5a86d4a424714",
 }
 DYING = """
 import os, sys

@@ -27,7 +27,7 @@ class Board:
     def place(self, **placing):
         devices = self._desk.folder.devices
         (device,) = (one for one in devices.all() if one.id == self.id)
-        devices.update(replace(device, **placing))
+        devices.update(replace(device, **placing), from_ms=1)
         self._desk.restart()
 
     def record(self, readings):

@@ -45,10 +45,10 @@ class StoredAlready:
     """Which of a file's readings of one sensor the store has already."""
 
     def __init__(self, folder: Storage, device: str, shape: Shape, notes: Notes) -> None:
-        self._series, self._shape, self._notes = folder.series, shape, notes
+        self._series, self._shape, self._notes = folder.raw_series, shape, notes
         self._slots = slots(shape)
         # In any unit, since one copy of a file may name it and another not.
-        sensors = [*folder.series.sensors(device, shape.observer_id), sensor_of(device, shape)]
+        sensors = [*folder.raw_series.sensors(device, shape.observer_id), sensor_of(device, shape)]
         self._sensors = list({sensor.key: sensor for sensor in sensors}.values())
         # Of what retention has removed, only a count for each hour is left.
         self._removed: dict[int, int] = {}

@@ -6,7 +6,7 @@ key, then HKDF and AES-GCM. The sender signs the whole.
 
 import hashlib
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from ..oms.did import SigningKey, public_keys, verifies
 from ..oms.errors import GrainwireError, brief
 from ..store.database import StoreError
-from ..store.devices import Device
+from ..store.devices import COLUMNS, Device
 from ..store.keys import DeviceKey
 from ..store.postgres.administration import Member
 from ..store.postgres.devices import Handover
@@ -49,7 +49,11 @@ def give(folder: DataFolder, hub: Hub, me: Member, name: str, to: str) -> Member
             raise GrainwireError(f"{receiver.name} has another device named {name}")
     moved = replace(device, enrolled_ms=max(now_ms(), device.enrolled_ms + 1))
     keys = {key.number: key.secret.hex() for key in folder.keys.of_device(device.id)}
-    secret = json.dumps({"device": asdict(moved) | {"id": device.id.hex()}, "keys": keys})
+    facts = dict(zip(COLUMNS, moved.row(), strict=True))
+    facts |= {"id": device.id.hex(), "tags": device.tags}
+    if not moved.history:  # and then an older gateway can take it too
+        del facts["history"]
+    secret = json.dumps({"device": facts, "keys": keys})
     sealed = seal(secret.encode(), folder.keys.gateway, receiver.did)
     hub.handovers.offer(Handover(me.id, device.id, receiver.id, moved.enrolled_ms, sealed))
     folder.devices.revoke(device, now_ms())
@@ -62,7 +66,8 @@ def receive(folder: DataFolder, hub: Hub, handover: Handover) -> Device | None:
     try:
         known = json.loads(unseal(handover.sealed, sender.did or "", folder.keys.gateway))
         facts = known["device"]
-        device = Device(**facts | {"id": bytes.fromhex(facts["id"]), "tags": tuple(facts["tags"])})
+        facts |= {"id": bytes.fromhex(facts["id"]), "tags": json.dumps(facts["tags"])}
+        device = Device.of([facts.get(name) for name in COLUMNS])
         keys = [DeviceKey(int(number), bytes.fromhex(key)) for number, key in known["keys"].items()]
         if (device.id, device.enrolled_ms) != (handover.device, handover.time_ms):
             raise ValueError

@@ -168,7 +168,7 @@ def _common_entry(outbox: Outbox, share: Share) -> int:
 
 def _describe(folder: DataFolder, hub: Hub, share: Share) -> None:
     with folder.database.snapshot():
-        devices, boots, gaps = folder.devices.all(), folder.boots.all(), folder.replica.gaps()
+        devices, boots, gaps = folder.devices.ever(), folder.boots.all(), folder.replica.gaps()
         documents, rejections = folder.settings.documents(), folder.quarantine.rejections()
     with hub.database.transaction():
         hub.catalogue.save_devices(share.id, devices)

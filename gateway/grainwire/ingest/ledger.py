@@ -1,8 +1,10 @@
 """One transaction's changes to boots, readings and the quarantine, gathered and then written."""
 
+from itertools import groupby
+
 from ..oms.shape import Shape
 from ..oms.upgrade import Stamp
-from ..store.devices import Boot, Device, Quarantined
+from ..store.devices import Boot, Device, Placing, Quarantined
 from ..store.readings.segment import Segment
 from ..store.sqlite.folder import DataFolder
 from .dating import Dated
@@ -37,13 +39,6 @@ class Ledger:
     def boot(self, row: int) -> Boot:
         return self._boots.get(row) or self._track(self.folder.boots.get(row))
 
-    def stamp(self, device: Device, boot: Boot, clock: str) -> Stamp:
-        bounds = None
-        if clock == "unknown" and boot.not_before_ms is not None and boot.not_after_ms is not None:
-            bounds = (boot.not_before_ms, boot.not_after_ms)
-        facts = (device.place, device.pose, device.pose_frame, device.tags)
-        return Stamp(self.folder.keys.gateway_did, device.name, boot.label, clock, *facts, bounds)
-
     def enter(
         self,
         device: Device,
@@ -54,7 +49,6 @@ class Ledger:
         dated: Dated | None,
     ) -> None:
         """Store or quarantine readings numbered from `first`. Undated ones wait for their time."""
-        stamp = self.stamp(device, boot, dated.clock) if dated else None
         times = dated.times if dated else uptimes
         for verdict in verdicts:
             if isinstance(verdict, Accepted):
@@ -62,7 +56,7 @@ class Ledger:
                 own_times = [times[place] for place in verdict.places]
                 segment = Segment(numbers, verdict.created, own_times, verdict.columns)
                 boot.stored += len(numbers)
-                self.add(boot, verdict.shape, stamp, segment)
+                self.add(device, boot, verdict.shape, segment, dated.clock if dated else None)
             else:
                 place, error, grain = verdict
                 name = (device.id, boot.row, first + place, uptimes[place])
@@ -72,11 +66,15 @@ class Ledger:
                 )
                 boot.quarantined += 1
 
-    def add(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
-        """The segment is the ledger's from now on."""
-        held = self._segments.setdefault((boot.row, shape, stamp), segment)
-        if held is not segment:
-            held.extend(segment)
+    def add(
+        self, device: Device, boot: Boot, shape: Shape, segment: Segment, clock: str | None
+    ) -> None:
+        """The segment is the ledger's from now on. With no `clock`, it waits for its time."""
+        for placing, part in _by_placing(device, segment) if clock else [(device.placing, segment)]:
+            stamp = self._stamp(device, boot, clock, placing) if clock else None
+            held = self._segments.setdefault((boot.row, shape, stamp), part)
+            if held is not part:
+                held.extend(part)
 
     def write(self) -> None:
         for (row, shape, stamp), segment in self._segments.items():
@@ -92,8 +90,22 @@ class Ledger:
                 self.folder.boots.save(boot)
                 self._saved[row] = vars(boot).copy()
 
+    def _stamp(self, device: Device, boot: Boot, clock: str, placing: Placing) -> Stamp:
+        bounds = None
+        if clock == "unknown" and boot.not_before_ms is not None and boot.not_after_ms is not None:
+            bounds = (boot.not_before_ms, boot.not_after_ms)
+        return Stamp(self.folder.keys.gateway_did, device.name, boot.label, clock, *placing, bounds)
+
     def _track(self, boot: Boot) -> Boot:
         if boot.row not in self._boots:
             self._boots[boot.row] = boot
             self._saved[boot.row] = vars(boot).copy()
         return self._boots[boot.row]
+
+
+def _by_placing(device: Device, segment: Segment) -> list[tuple[Placing, Segment]]:
+    """A reading that comes late belongs where its device was when it was taken."""
+    if not device.past or min(segment.times) >= device.past[-1].until_ms:
+        return [(device.placing, segment)]
+    runs = groupby(range(len(segment)), lambda at: device.placing_at(segment.times[at]))
+    return [(placing, segment.pick(list(places))) for placing, places in runs]

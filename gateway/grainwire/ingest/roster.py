@@ -35,8 +35,8 @@ class Roster:
         self._revision = -1
         self._members: dict[bytes | str, Enrolled] = {}
 
-    def get(self, id_or_name: bytes | str) -> Enrolled | None:
-        return self._current().get(id_or_name)
+    def get(self, id_or_call_sign: bytes | str) -> Enrolled | None:
+        return self._current().get(id_or_call_sign)
 
     def devices(self) -> list[Device]:
         return [member.device for key, member in self._current().items() if isinstance(key, bytes)]
@@ -82,7 +82,7 @@ class Roster:
                 trouble = f"the key of {device.name} cannot be read: {error}"
                 keys = self._members[device.id].keys if device.id in self._members else []
             if keys:
-                members[device.id] = members[device.name] = Enrolled(device, keys)
+                members[device.id] = members[device.call_sign] = Enrolled(device, keys)
             elif not trouble:
                 keyless.append(device.name)
         for name in set(keyless) - set(self.keyless):

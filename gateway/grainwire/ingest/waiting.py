@@ -36,8 +36,7 @@ class Waiting:
             for stored in folder.segments.take_waiting(boot, _SEGMENTS_A_COMMIT):
                 dated = dating.in_order(rule(stored.segment.times), None)
                 stored.segment.times = dated.times
-                stamp = ledger.stamp(device, boot, dated.clock)
-                ledger.add(boot, stored.shape, stamp, stored.segment)
+                ledger.add(device, boot, stored.shape, stored.segment, dated.clock)
                 if boot.last_ms is None or dated.times[-1] > boot.last_ms:
                     boot.last_ms, boot.clock = dated.times[-1], dated.clock
             ledger.write()  # the next boot's bounds depend on this one's times

@@ -1,12 +1,14 @@
 """The errors that reach a user."""
 
+from collections.abc import Iterable
+
 
 class GrainwireError(Exception):
     """Something the user can put right. The message says what, and needs no traceback."""
 
 
 class NotFoundError(GrainwireError, LookupError):
-    """The store has no grain with that address."""
+    """The store has no grain with that address, or nothing of that name."""
 
 
 class NewerError(GrainwireError):
@@ -48,6 +50,15 @@ def brief(value: object) -> str:
     """A value from outside, made short and printable for a message."""
     text = repr(value)
     return text if len(text) <= 72 else text[:69] + "..."
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message that says that a name is unknown."""
+    from difflib import get_close_matches
+
+    by_folded = {one.casefold(): one for one in known}
+    close = get_close_matches(name[:200].casefold(), by_folded, 1, 0)
+    return f"; the nearest is {brief(by_folded[close[0]])}" if close else ""
 
 
 class ArgumentError(GrainwireError, ValueError):

@@ -67,11 +67,12 @@ def new_device(
 
 def configuration(device: Device, key: DeviceKey, settings: Config) -> Config:
     """`settings` are the board's own, and may replace the login for the embedded broker."""
-    login = {"user": device.name, "password": key.password}
+    name = device.call_sign
+    login = {"user": name, "password": key.password}
     if device.link is None:
-        return {"version": 1, "name": device.name, "topic": topics.up(device.name, True), **login}
+        return {"version": 1, "name": name, "topic": topics.up(name, True), **login}
     identity = {"device": device.id.hex(), "key": key.secret.hex(), "key_number": key.number}
-    config = {"version": 1, "name": device.name, **identity, "link": device.link}
+    config = {"version": 1, "name": name, **identity, "link": device.link}
     return config | (login if device.link.startswith("mqtt") else {}) | settings
 
 
@@ -110,10 +111,11 @@ def link_changes(folder: DataFolder, name: str, given: Mapping[str, str]) -> Con
     changes: Config = {key: value for key, value in given.items() if key not in ("pin", "ca")}
     if "wifi" in given and not 0 < len(given["wifi"].encode()) <= _MAX_SSID:
         raise GrainwireError(f"a Wi-Fi network's name has 1 to {_MAX_SSID} bytes")
-    link = folder.devices.named(name).link
+    device = folder.devices.named(name)
+    link = device.link
     if "link" in given:
         link = check_link(given["link"])
-        user = (parse_broker(link).user or name) if link.startswith("mqtt") else None
+        user = (parse_broker(link).user or device.call_sign) if link.startswith("mqtt") else None
         changes = {"user": user, "password": None} | changes | {"link": link}
     if given.keys() & {"link", "pin", "ca"}:
         pin, ca = (Path(given[key]) if key in given else None for key in ("pin", "ca"))
@@ -164,6 +166,7 @@ def enrol(folder: DataFolder, device: Device, path: Path | None, settings: Confi
     """Either the device is enrolled and its file written, or neither."""
     try:
         with folder.database.transaction():
+            device = folder.devices.with_free_call_sign(device)
             config = configuration(device, folder.devices.add(device), settings)
             if path:
                 _refuse_to_replace_a_key(folder, path)
@@ -177,7 +180,7 @@ def enrol(folder: DataFolder, device: Device, path: Path | None, settings: Confi
 def rotate(folder: DataFolder, device: Device, path: Path | None, settings: Config) -> Config:
     """Write the device's configuration again with a new key, keeping the settings in it."""
     earlier = parse_config(path.read_bytes()) if path and path.is_file() else {}
-    if earlier.get("name", device.name) != device.name:
+    if earlier.get("name", device.call_sign) != device.call_sign:
         raise GrainwireError(f"{path} belongs to {brief(earlier['name'])}: name another file")
     kept = own_settings(earlier)
     if settings.keys() & {"pin", "ca"}:

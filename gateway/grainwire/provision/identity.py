@@ -33,7 +33,7 @@ class Identity:
         if self.keeps_key:
             return None
         was = str(self._earlier.get("device"))
-        known = {device.id.hex(): device for device in self._folder.devices.all()}
+        known = {device.id.hex(): device for device in self._folder.devices.ever()}
         if self._earlier and was not in known:
             return f"the board is {brief(self._earlier.get('name'))} of another gateway"
         if self._earlier and known[was].revoked_ms is None and known[was] != self.device:
@@ -66,7 +66,7 @@ class Identity:
         devices = self._folder.devices
         key: DeviceKey
         if self.device is None:
-            self.device = replace(self._wanted, link=link)
+            self.device = devices.with_free_call_sign(replace(self._wanted, link=link))
             key = devices.add(self.device)
         else:
             facts = ("place", "pose", "pose_frame", "tags")

@@ -6,11 +6,33 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from ..oms.errors import GrainwireError, brief
+from ..oms.errors import GrainwireError, NotFoundError, brief, nearest
 
 FILE_LINK = "file"  # of a device that stands for imported readings
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 IMPORTED = b"file"  # starts the id of a boot that stands for an imported file, and is no restart
+COLUMNS = (
+    *("id", "name", "link", "place", "pose", "pose_frame", "tags", "enrolled_ms", "revoked_ms"),
+    "history",
+)
+_PLACINGS_KEPT = 100  # each entry of the audit chain has them all
+
+
+class Placing(NamedTuple):
+    """What the operator said of a device."""
+
+    place: str | None
+    pose: str | None
+    pose_frame: str | None
+    tags: tuple[str, ...]
+
+
+class Earlier(NamedTuple):
+    """How a device was named and placed, up to some time."""
+
+    until_ms: int
+    name: str
+    placing: Placing
 
 
 @dataclass(frozen=True)
@@ -24,11 +46,27 @@ class Device:
     tags: tuple[str, ...] = ()
     enrolled_ms: int = 0
     revoked_ms: int | None = None
+    call_sign: str = ""  # in its topics and its login. The board has it, so it never changes
+    past: tuple[Earlier, ...] = ()  # oldest first
+    removed: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "call_sign", self.call_sign or self.name)
 
     @classmethod
     def of(cls, row: Sequence[Any]) -> "Device":
-        """From its fields in order, with the tags as JSON."""
-        return replace(cls(*row), tags=tuple(json.loads(row[6])))
+        """From `COLUMNS`."""
+        history = json.loads(row[9] or "{}")
+        history["past"] = tuple(
+            Earlier(until_ms, name, Placing(place, pose, frame, tuple(tags)))
+            for until_ms, name, (place, pose, frame, tags) in history.get("past", ())
+        )
+        return replace(cls(*row[:9]), tags=tuple(json.loads(row[6])), **history)
+
+    @classmethod
+    def recorded(cls, device_id: bytes, record: str) -> "Device":
+        *start, tags, enrolled_ms, revoked_ms, history = [*json.loads(record), None][:9]
+        return cls.of([device_id, *start, json.dumps(tags), enrolled_ms, revoked_ms, history])
 
     @property
     def plain(self) -> bool:
@@ -38,9 +76,43 @@ class Device:
     def imported(self) -> bool:
         return self.link == FILE_LINK
 
+    @property
+    def placing(self) -> Placing:
+        return Placing(self.place, self.pose, self.pose_frame, self.tags)
+
+    @property
+    def names(self) -> set[str]:
+        """All that its grains may bear."""
+        return {self.name, *(earlier.name for earlier in self.past)}
+
+    @property
+    def history(self) -> str | None:
+        """None until it has one, so its record is then as the first release wrote it."""
+        if self.past or self.removed or self.call_sign != self.name:
+            return json.dumps(
+                {"call_sign": self.call_sign, "past": self.past, "removed": self.removed}
+            )
+        return None
+
+    def placing_at(self, time_ms: int) -> Placing:
+        return next((one.placing for one in self.past if time_ms < one.until_ms), self.placing)
+
+    def after(self, before: "Device", now_ms: int) -> "Device":
+        """With what it was until now in its past, if its name or placing has changed."""
+        if (self.name, self.placing) == (before.name, before.placing):
+            return self
+        past = [*before.past, Earlier(now_ms, before.name, before.placing)]
+        last_named = {one.name: one for one in past}
+        kept = [one for one in past[:-_PLACINGS_KEPT] if last_named[one.name] is one]
+        return replace(self, past=(*kept, *past[-_PLACINGS_KEPT:]))
+
+    def row(self) -> tuple[Any, ...]:
+        times = (self.enrolled_ms, self.revoked_ms)
+        return (*astuple(self)[:6], json.dumps(self.tags), *times, self.history)
+
     def record(self) -> str:
         """What the audit chain keeps of it."""
-        return json.dumps(astuple(self)[1:])
+        return json.dumps([*astuple(self)[1:9], *filter(None, [self.history])])
 
 
 def check_name(name: str, what: str = "device", longest: int = 64) -> None:
@@ -119,11 +191,17 @@ class Quarantined(NamedTuple):
 
 
 class Devices(Protocol):
-    def all(self) -> list[Device]:
-        """By name. Those that were revoked too."""
+    def ever(self) -> list[Device]:
+        """By name. With those that were revoked, and what is left of those that were removed."""
+
+    def revision(self) -> int:
+        """Changes whenever a device does."""
 
     def homes(self) -> dict[bytes, tuple[str, str]]:
         """For each device of another gateway: its name in the fleet, and that gateway's."""
+
+    def all(self) -> list[Device]:
+        return [device for device in self.ever() if not device.removed]
 
     def find(self, name: str) -> Device | None:
         return next((d for d in self.all() if d.name == name and d.revoked_ms is None), None)
@@ -131,13 +209,29 @@ class Devices(Protocol):
     def named(self, name: str) -> Device:
         device = self.find(name)
         if device is None:
-            raise GrainwireError(f"no enrolled device is named {brief(name)}")
+            enrolled = [one for one in self.all() if one.revoked_ms is None]
+            raise GrainwireError(f"no enrolled {_unknown(name, enrolled)}")
         return device
+
+    def bearing(self, name: str) -> list[Device]:
+        """A name stands for its board, for any earlier ones, and for its imported history."""
+        if not (found := [device for device in self.all() if device.name == name]):
+            raise NotFoundError(f"no {_unknown(name, self.all())}")
+        return found
+
+
+def _unknown(name: str, devices: list[Device]) -> str:
+    renamed = next((one for one in devices if name in one.names), None)
+    hint = f"; it is {renamed.name} now" if renamed else nearest(name, (d.name for d in devices))
+    return f"device is named {brief(name)}{hint}"
 
 
 class Boots(Protocol):
     def latest(self, device: bytes) -> Boot | None:
         """The boot that was heard from last."""
+
+    def last_heard_ms(self, device: bytes, boot_id: bytes) -> int | None:
+        """None if the device has had no such boot, and 0 if it was never heard, as a file's."""
 
     def gaps(self, device: bytes, limit: int) -> list[Gap]:
         """Newest first."""

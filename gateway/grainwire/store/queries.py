@@ -2,15 +2,18 @@
 
 import heapq
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ..oms.errors import ArgumentError
 from ..oms.grain import address as address_of
 from .database import Database
 from .filter import Filter
-from .grains import Grains, Row, searched_texts, words_of
+from .grains import Grains, Row, RowOrder, searched_texts, words_of
+from .names import Names, boot_of
 from .readings.merging import Found, Readings
 
 _SHORTEST = 8  # hex digits of an address
@@ -32,7 +35,10 @@ class Hit(NamedTuple):
 
 
 class Queries:
-    def __init__(self, database: Database, grains: Grains, readings: Readings) -> None:
+    def __init__(
+        self, database: Database, grains: Grains, readings: Readings, names: Callable[[], Names]
+    ) -> None:
+        self._names = names
         self._database = database
         self._grains = grains
         self._readings = readings
@@ -56,12 +62,32 @@ class Queries:
             self._database.snapshot(),
             closing(self._readings.found(wanted, newest=newest)) as readings,
         ):
-            whole = self._grains.matching(wanted, "newest" if newest else "oldest")
+            whole = self.rows(wanted, "newest" if newest else "oldest")
             rows = (Found(row.grain.time_ms, -1, row.id, row.grain.data) for row in whole)
             yield from heapq.merge(rows, readings, reverse=newest)
 
     def count(self, wanted: Filter) -> int:
+        if self._is_renamed(wanted):
+            return sum(1 for _ in self.rows(wanted, "arrival")) + self._readings.count(wanted)
         return self._grains.count_matching(wanted) + self._readings.count(wanted)
+
+    def rows(self, wanted: Filter, order: RowOrder) -> Iterator[Row]:
+        """The whole grains that match. A device's are found by its present name."""
+        if not self._is_renamed(wanted):
+            return self._grains.matching(wanted, order)
+        names, (name, at, gateway) = self._names(), str(wanted.device).partition("@")
+
+        def bearing(borne: str) -> Iterator[Row]:
+            for row in self._grains.matching(replace(wanted, device=borne + at + gateway), order):
+                if names.present(borne, row.grain.time_ms, partial(boot_of, row.grain)) == name:
+                    yield row
+
+        each = map(bearing, sorted(names.borne_by(name)))
+        return heapq.merge(*each, key=lambda r: (r.grain.time_ms, r.id), reverse=order == "newest")
+
+    def _is_renamed(self, wanted: Filter) -> bool:
+        name = (wanted.device or "").partition("@")[0]
+        return bool(name) and self._names().has_changed_hands(name)
 
     def search(self, text: str, wanted: Filter, end: int) -> tuple[list[Hit], int]:
         """The best `end` grains that have every word, and how many have."""

@@ -14,7 +14,10 @@ from .grains import Grains
 from .guard import Guard
 from .keys import Signer
 from .memory.index import MemoryIndex
+from .names import CurrentNames
 from .queries import Queries
+from .readings.corrections import Correction
+from .readings.lens import CorrectedFeed, CorrectedSource, Lens
 from .readings.merging import Readings, Segments
 from .readings.series import Feed, Series, Source
 from .replication import Conflict
@@ -40,6 +43,7 @@ class Storage(ABC):
     settings: Settings
     devices: Devices
     boots: Boots
+    names: CurrentNames
     quarantine: Quarantine
     segments: Segments
     grains: Grains
@@ -47,15 +51,37 @@ class Storage(ABC):
 
     def __init__(self, source: Source, shredder: Shredder) -> None:
         database = self.database
-        self.series = Series(source)
+        self.source = source
+        self._lens: tuple[object, Lens] | None = None
+        self.raw_series = Series(source)
+        self.series = Series(CorrectedSource(source, self.lens))
         self.readings = Readings(database, self.segments)
-        self.queries = Queries(database, self.grains, self.readings)
+        self.queries = Queries(database, self.grains, self.readings, self.names)
         self.guard = guard = Guard(self.grains, self.readings, self.settings)
         self.erasure = Erasure(guard, self.vault, shredder, self.segments, self.readings)
         self.writing = Writing(database, self.audit, self.vault, self.segments, guard, self.erasure)
 
+    def lens(self) -> Lens:
+        """Kept until a device or a correction changes, since it remembers what it has looked up."""
+        with self.database.snapshot():
+            mark = (self.names(), self.corrections_mark())
+            if self._lens is None or self._lens[0] != mark:
+                self._lens = mark, Lens(self.source, self.devices, self.names, self.corrections())
+        return self._lens[1]
+
+    def feed(self) -> Feed:
+        return CorrectedFeed(self.raw_feed(), self.lens)
+
     @abstractmethod
-    def feed(self) -> Feed: ...
+    def raw_feed(self) -> Feed: ...
+
+    @abstractmethod
+    def corrections(self) -> list[Correction]:
+        """Those in force, oldest first, each with its device's present name."""
+
+    @abstractmethod
+    def corrections_mark(self) -> object:
+        """Something cheap that changes when they do."""
 
     @abstractmethod
     def memory_index(self) -> MemoryIndex: ...

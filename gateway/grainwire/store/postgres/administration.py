@@ -11,7 +11,10 @@ from .connection import SCHEMA_LOCK, HubDatabase, HubUrl
 from .migrations import FRONT, prepare
 
 LONGEST_NAME = 40
-_OWN_ROWS = ("devices", "boots", "shapes", "labels", "reports", "handovers", "stays", "models")
+_OWN_ROWS = (
+    *("devices", "boots", "shapes", "labels", "reports", "handovers", "stays", "models"),
+    "declared_ranges",
+)
 _SERVER_NAME = re.compile("[a-z][a-z0-9_]{0,39}")
 _LOGIN = ("user", "password")
 _TUNING = {"batch_size": "64", "fetch_size": "500", "async_capable": "true"}

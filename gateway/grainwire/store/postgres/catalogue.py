@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple
 from typing import Any
 
 from ...oms.shape import shape_of
-from ..devices import Boot, Device
+from ..devices import COLUMNS, Boot, Device
+from ..readings.sensor import sensor_of
 from ..replication import Sealed
 from .connection import HubDatabase
 from .grain_rows import indexable
@@ -26,7 +26,6 @@ SHAPE = (
     "unit",
     "channels",
 )
-DEVICE = ("id", "name", "link", "place", "pose", "pose_frame", "tags", "enrolled_ms", "revoked_ms")
 
 
 class Catalogue:
@@ -38,8 +37,7 @@ class Catalogue:
         self._written: dict[tuple[Any, ...], int] = {}
 
     def save_devices(self, gateway: int, devices: Iterable[Device]) -> None:
-        rows = ((*astuple(d)[:6], json.dumps(d.tags), d.enrolled_ms, d.revoked_ms) for d in devices)
-        self._save("devices", gateway, DEVICE, 1, rows)
+        self._save("devices", gateway, COLUMNS, 1, map(Device.row, devices))
 
     def save_boots(
         self, gateway: int, boots: Iterable[Boot], gaps: Mapping[int, Sequence[Sequence[int]]]
@@ -68,6 +66,9 @@ class Catalogue:
             self._shapes[key] = self._database.one(find, key) or (
                 self._add_shape(*key) or self._database.one(find, key)
             )
+            if valid := sensor_of(None, shape_of(sealed.sample)).valid:
+                sql = "INSERT INTO declared_ranges VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+                self._database.run(sql, (gateway, self._shapes[key], str(valid)))
         return self._shapes[key]
 
     def gateways_of(self, devices: Iterable[bytes]) -> list[int]:

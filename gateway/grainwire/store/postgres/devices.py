@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...oms.upgrade import parse_stamp
-from ..devices import Boot, Boots, Device, Devices, Gap, Quarantine, Totals
-from .catalogue import BOOT, DEVICE
+from ..devices import COLUMNS, Boot, Boots, Device, Devices, Gap, Quarantine, Totals
+from .catalogue import BOOT
 from .connection import HubDatabase
 from .names import DeviceNames
 
@@ -18,7 +18,10 @@ class HubDevices(Devices):
     def __init__(self, database: HubDatabase) -> None:
         self._database = database
 
-    def all(self) -> list[Device]:
+    def revision(self) -> int:
+        return int(self._database.one("SELECT sum(xmin::text::bigint) FROM devices") or 0)
+
+    def ever(self) -> list[Device]:
         return sorted(
             (device for device, _ in self.placed()), key=lambda d: (d.name, d.enrolled_ms)
         )
@@ -26,7 +29,7 @@ class HubDevices(Devices):
     def placed(self) -> list[tuple[Device, str]]:
         """Each with the name of its gateway."""
         rows = self._database.all(
-            f"SELECT DISTINCT ON (d.id) g.name, d.{', d.'.join(DEVICE)}"
+            f"SELECT DISTINCT ON (d.id) g.name, d.{', d.'.join(COLUMNS)}"
             f" FROM devices d JOIN gateways g ON g.id = d.gateway {_CURRENT}"
         )
         return [(Device.of(row[1:]), row[0]) for row in rows]
@@ -44,6 +47,11 @@ class HubBoots(Boots):
         sql = f"SELECT {', '.join(BOOT)} FROM boots WHERE device = $1"
         rows = self._database.all(f"{sql} ORDER BY seen_ms DESC NULLS LAST LIMIT 1", (device,))
         return Boot(0, **dict(zip(BOOT, rows[0], strict=True))) if rows else None
+
+    def last_heard_ms(self, device: bytes, boot_id: bytes) -> int | None:
+        sql = "SELECT max(coalesce(seen_ms, 0)) FROM boots WHERE device = $1 AND id = $2"
+        heard_ms: int | None = self._database.one(sql, (device, boot_id))
+        return heard_ms
 
     def gaps(self, device: bytes, limit: int) -> list[Gap]:
         sql = "SELECT id, life, gaps FROM boots WHERE device = $1 AND lost > 0"

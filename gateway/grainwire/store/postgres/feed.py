@@ -3,11 +3,11 @@
 from ...oms.grain import read_trusted
 from ..devices import IMPORTED
 from ..readings.segment import last_of
-from ..readings.sensor import Reading, reading_of, readings_in
+from ..readings.sensor import Reading, reading_of, readings_in, renamed
 from ..readings.series import Feed
 from .connection import HubDatabase
 from .segment_rows import PIECE, Piece
-from .series import COUNTED, HubSource, renamed
+from .series import COUNTED, HubSource
 
 _PROGRESS = "SELECT gateway, segments, changes FROM progress"
 _NEW_SEGMENTS = (

@@ -11,6 +11,7 @@ from typing import Any
 from ...oms.grain import Grain
 from ..filter import EXACT
 from ..grains import CITES, DERIVES, indexed, links, words_of
+from ..readings.corrections import MARK
 from ..readings.sensor import grain_placing, reading_of
 from ..replication import addressee
 from .segment_rows import shown
@@ -29,7 +30,7 @@ def sample(grain: Grain, private: bool) -> dict[str, Any]:
     """The columns of `SAMPLE`. A series is one description of a sensor, in one placing."""
     if private or (reading := reading_of(grain)) is None:
         return dict.fromkeys(SAMPLE)
-    described, values = json.dumps([reading.sensor, grain_placing(grain)]), reading.values
+    described, values = json.dumps([reading.sensor[:8], grain_placing(grain)]), reading.values
     return {
         "series": sha256(described.encode()).digest()[:16],
         "numbers": [values.get(channel) for channel in reading.sensor.channels],
@@ -65,6 +66,7 @@ def found_by(grain: Grain, private: bool, *, from_hub: bool) -> dict[str, Any]:
 def labels(columns: Mapping[str, Any], private: bool) -> set[str]:
     """They let a query for one sensor pass over the shares that hold no grain of it."""
     named = {f"{name} {columns[name]}" for name in ("device", "observer_id") if columns[name]}
+    named |= {MARK} if columns["relation"] == MARK else set()
     return {PRIVATE} if private else named
 
 

@@ -12,6 +12,8 @@ from ..content import SCHEME, Content
 from ..database import StoreError
 from ..erasure import Shredder
 from ..memory.index import MemoryIndex
+from ..names import CurrentNames
+from ..readings.corrections import MARK, Correction
 from ..readings.merging import Readings
 from ..readings.series import Feed
 from ..replication import Conflict
@@ -107,6 +109,7 @@ class Hub(Storage):
         self.settings = HubSettings(database, audit)
         self.devices = HubDevices(database)
         self.boots = HubBoots(database)
+        self.names = CurrentNames(self.devices, self.boots, database.skips)
         self.quarantine = HubQuarantine(database)
         self.segments = HubSegments(database)
         readings = Readings(database, self.segments)
@@ -119,8 +122,32 @@ class Hub(Storage):
         self.handovers = Handovers(database)
         self.news = News(database, self.grains, self.guard)
 
-    def feed(self) -> Feed:
+    def raw_feed(self) -> Feed:
         return HubFeed(self.database, self._source)
+
+    def corrections(self) -> list[Correction]:
+        """A gateway's count only for devices that it has had, as in the view `corrections`."""
+        said = [(gateway, self.grains.find(a.hex())) for gateway, a in self.corrections_mark()]
+        homes = self.devices.homes() if said else {}
+        had = set(self.database.all("SELECT gateway, id FROM devices")) if said else set()
+        names = {(gateway, one.hex()): homes[one][0] for gateway, one in had}
+        found = []
+        for gateway, row in said:
+            if row and (one := Correction.of(row.grain)):
+                if not one.device:
+                    host = self._source.mounted(gateway, one.sensor).removeprefix(one.sensor)
+                    found.append(one._replace(device=host))
+                elif name := names.get((gateway, one.device)):
+                    found.append(one._replace(device=name))
+        return found
+
+    def corrections_mark(self) -> list[tuple[int, bytes]]:
+        shares = self.database.all("SELECT gateway FROM labels WHERE label = $1", (MARK,))
+        sql = (
+            "SELECT gateway, address FROM grains WHERE gateway = ANY ($1::int[])"
+            " AND tags @> $2::text[] AND ended_ms IS NULL ORDER BY time_ms, id"
+        )
+        return shares and self.database.all(sql, ([gateway for (gateway,) in shares], [MARK]))
 
     def memory_index(self) -> MemoryIndex:
         from .memory.index import HubMemory  # it brings numpy

@@ -8,14 +8,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from ..devices import COLUMNS, Device
 from ..filter import Filter
 from ..memory.entries import BODY, POSES, TRANSFORM, Entry
+from ..names import Names
+from ..readings.corrections import ALWAYS
 from ..readings.sensor import Sensor, Stay
 from .connection import HubDatabase
 from .grain_rows import indexable
 
 AT = "@"  # no device or gateway has it in its name
 MOVES, FEELS = "moves ", "feels "  # labels, each followed by a frame or a layer
+IS_REMOVED = "coalesce((history::json ->> 'removed')::boolean, false)"  # of a row of `devices`
 _USUAL_BODY = "base_link"
 
 
@@ -39,12 +43,18 @@ class DeviceNames:
 
     def __init__(self, database: HubDatabase, only: str | None = None) -> None:
         self._database = database
-        rows = database.all(
-            "SELECT d.id, d.name, d.gateway, g.name FROM devices d"
-            " JOIN gateways g ON g.id = d.gateway WHERE $1::text IS NULL OR d.name = $1"
+        found = database.all(
+            f"SELECT d.gateway, g.name, d.{', d.'.join(COLUMNS)} FROM devices d"
+            " JOIN gateways g ON g.id = d.gateway"
+            " WHERE $1::text IS NULL OR d.name = $1 OR history IS NOT NULL"
             " ORDER BY revoked_ms NULLS LAST, enrolled_ms",
             (only and indexable(bare(only)),),
         )
+        rows = [(*row[2:4], *row[:2]) for row in found]
+        self._names = {
+            gateway: Names(Device.of(row[2:]) for row in found if row[0] == gateway)
+            for gateway in {row[0] for row in found if row[-1]}
+        }
         homes = {device: home for device, _, _, home in rows}
         rivals = defaultdict(set)
         for device, name, *_ in rows:
@@ -58,8 +68,14 @@ class DeviceNames:
     def of(self, device: bytes, name: str) -> str:
         return self._full[device, name] if name in self._shared else name
 
-    def at(self, gateway: int, name: str) -> str:
-        """The device that a gateway's whole grains mean by a name."""
+    def borne(self, name: str) -> set[str]:
+        """The names that the grains of devices of this name may bear."""
+        return {name}.union(*(names.borne_by(name) for names in self._names.values()))
+
+    def at(self, gateway: int, name: str, time_ms: int = ALWAYS - 1) -> str:
+        """The device that a gateway's whole grains of that time mean by a name."""
+        if gateway in self._names:
+            name = self._names[gateway].present(name, time_ms)
         if name not in self._shared:
             return name
         if (name, gateway) not in self._held:

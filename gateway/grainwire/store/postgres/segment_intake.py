@@ -155,12 +155,12 @@ class SegmentIntake:
             yield stream, list({row[:2]: Piece.of(row) for row in group}.values())
 
     def _around(self, device: str, times: list[int]) -> Iterable[Piece]:
-        """The segments of the boards of this name that span any of these times."""
+        """The segments that span any of these times, of the boards that may have had this name."""
         rows = self._database.all(
             "SELECT s.* FROM devices d JOIN shapes h ON h.device = d.id AND h.gateway = d.gateway,"
             " LATERAL (SELECT gateway, id, first_ms, last_ms FROM segments WHERE shape = h.id"
             " AND gateway = h.gateway AND last_ms >= $2 AND first_ms <= $3 OFFSET 0) s"
-            " WHERE d.name = $1",
+            " WHERE d.name = $1 OR strpos(d.history, to_json($1::text)::text) > 0",
             (device, times[0], times[-1]),
         )
         sql = f"SELECT {PIECE} FROM segments s JOIN shapes h ON h.id = s.shape"

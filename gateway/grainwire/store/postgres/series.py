@@ -15,7 +15,6 @@ from ..grains import Grains
 from ..readings.merging import merged_in_time
 from ..readings.segment import Segment, last_of
 from ..readings.sensor import (
-    Placing,
     Reading,
     Sensor,
     Stay,
@@ -25,13 +24,14 @@ from ..readings.sensor import (
     parse_placing,
     reading_of,
     readings_in,
+    renamed,
     sensor_of,
     slots,
 )
 from ..readings.series import HOUR_MS, Bucket, Run, Source, clipped, cut
 from .connection import HUB, HubDatabase
 from .grain_rows import indexable
-from .names import AT, DeviceNames, Robots, bare, gateway_names
+from .names import AT, IS_REMOVED, DeviceNames, Robots, bare, gateway_names
 from .readings import HubSegments
 from .segment_rows import buckets_in
 from .spread import pushed_down, streamed
@@ -95,8 +95,9 @@ class Samples:
     ) -> list[HeldSeries]:
         """All that may be of this device and sensor, under the names that the fleet knows."""
         database = self._database
+        label: str | list[str]
         if name := bare(device or ""):
-            where, label = "label = $1", f"device {indexable(name)}"
+            where, label = "label = ANY ($1)", [f"device {indexable(n)}" for n in names.borne(name)]
         elif observer_id is not None:
             where, label = "label = $1", f"observer_id {indexable(observer_id)}"
         else:
@@ -183,7 +184,7 @@ class Samples:
     def _describe(self, *first: object) -> tuple[Any, ...] | None:
         sql = "SELECT blob FROM grains WHERE gateway = $1 AND series = $2 AND time_ms = $3 LIMIT 1"
         grain = read_trusted(self._database.one(sql, first))
-        placing: Placing = grain_placing(grain)
+        placing = grain_placing(grain)
         return (reading.sensor, *placing) if (reading := reading_of(grain)) else None
 
     def _named(self, found: list[HeldSeries], names: DeviceNames) -> Iterator[HeldSeries]:
@@ -194,16 +195,12 @@ class Samples:
         gateways = gateway_names(self._database) if len(found) > 1 else {}
         for gateway, series, stay in found:
             if stay.sensor.device:
-                device: str | None = names.at(gateway, stay.sensor.device)
+                device: str | None = names.at(gateway, stay.sensor.device, stay.first_ms)
             else:
                 device = AT + gateways[gateway] if len(hosts[stay.sensor.key]) > 1 else None
             yield HeldSeries(
                 gateway, series, stay._replace(sensor=stay.sensor._replace(device=device))
             )
-
-
-def renamed(reading: Reading, device: str | None) -> Reading:
-    return reading._replace(sensor=reading.sensor._replace(device=device))
 
 
 def ended(grains: Grains, addresses: Iterable[bytes]) -> set[bytes]:
@@ -321,7 +318,7 @@ class HubSource(Source):
             "SELECT h.gateway, h.id, sample, d.id, name FROM shapes h"
             " JOIN devices d ON d.id = h.device AND d.gateway = h.gateway"
             " WHERE ($1::text IS NULL OR name = $1) AND ($2::text IS NULL OR observer_id = $2)"
-            " ORDER BY h.id",
+            f" AND NOT {IS_REMOVED} ORDER BY h.id",
             (device and indexable(bare(device)), observer and indexable(observer)),
         )
         return [Filed(*row[:3], sensor_of(names.of(*row[3:]), shape_of(row[2]))) for row in rows]  # type: ignore[call-arg]

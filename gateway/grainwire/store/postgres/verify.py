@@ -10,6 +10,7 @@ from ...oms.did import public_keys, verifies
 from ...oms.errors import GrainwireError
 from ...oms.upgrade import parse_stamp
 from ..damage import UNREADABLE
+from ..devices import COLUMNS, Device
 from ..filter import EXACT
 from ..grains import UNCHANGED, fingerprint
 from ..readings.segment import seal_digest
@@ -86,20 +87,21 @@ class _Check:
                 yield f"shape {row_id} is damaged: {error}"
 
     def _segments(self, checked: Callable[[int], None]) -> Iterator[str]:
+        sql = f"SELECT {', '.join(COLUMNS)} FROM devices WHERE gateway = $1"
+        names = {row[0]: Device.of(row).names for row in self._database.all(sql, (self._id,))}
         sums: dict[int, int] = {}
         addresses.checksums(addresses.findable_entries(self._database, self._id), sums)
         for row in self._database.each(
-            f"SELECT {PIECE}, s.signature, a.detail, d.name, s.{', s.'.join(DERIVED)}"
+            f"SELECT {PIECE}, s.signature, a.detail, h.device, s.{', s.'.join(DERIVED)}"
             " FROM segments s LEFT JOIN shapes h ON h.id = s.shape AND h.gateway = $1"
-            " LEFT JOIN devices d ON d.id = h.device AND d.gateway = $1"
             " LEFT JOIN audit a ON a.gateway = $1 AND a.hash = s.seal AND a.kind = 'seal'"
             " WHERE s.gateway = $1",
             (self._id,),
         ):
-            piece, (signature, digest, name, *derived) = Piece.of(row), row[12:]
+            piece, (signature, digest, device, *derived) = Piece.of(row), row[12:]
             try:
                 self._check_piece(piece, signature, digest)
-                if name != parse_stamp(piece.sealed.stamp).device:
+                if parse_stamp(piece.sealed.stamp).device not in names.get(device, ()):
                     raise ValueError("it is filed under another device")
                 if tuple(derived) != piece.derived(packed=False):
                     raise ValueError("its count, range or columns do not match its readings")

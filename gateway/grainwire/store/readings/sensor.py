@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from ...oms.grain import Grain, address
 from ...oms.shape import Hole, Shape
 from ...oms.upgrade import Stamp
+from ..devices import Placing
 from ..filter import tags
+from .kinds import Valid, declared
 from .segment import Segment
 
 MEMORY_NAMESPACE = "gw:memory"  # its observations are words about places
@@ -26,19 +28,16 @@ class Sensor(NamedTuple):
     namespace: str
     frame_id: str | None
     channels: tuple[str, ...]  # "" stands for the grain's `object`
+    kind: str = ""  # as it was declared, if at all, until a `Lens` has given the one in effect
+    valid: Valid | None = None
 
     @property
     def key(self) -> tuple[str, str, str]:
         return self.device or "", self.observer_id, self.unit
 
-
-class Placing(NamedTuple):
-    """What the operator said of a device."""
-
-    place: str | None
-    pose: str | None
-    pose_frame: str | None
-    tags: tuple[str, ...]
+    @property
+    def name(self) -> str:
+        return f"{self.device}/{self.observer_id}" if self.device else self.observer_id
 
 
 class Stay(NamedTuple):
@@ -111,6 +110,7 @@ def sensor_of(device: str | None, shape: Shape) -> Sensor:
         _text(payload, "ns") or "shared",
         _text(payload, "fid") or None,
         tuple(slots(shape)),
+        *declared(payload.get("tags", ())),
     )
 
 
@@ -125,8 +125,15 @@ def grain_placing(grain: Grain) -> Placing:
 
 
 def parse_sensor(text: str) -> Sensor:
-    *named, channels = json.loads(text)
-    return Sensor._make([*named, tuple(channels)])
+    sensor = Sensor(*json.loads(text))
+    return sensor._replace(
+        channels=tuple(sensor.channels), valid=sensor.valid and Valid(*sensor.valid)
+    )
+
+
+def sensor_text(sensor: Sensor) -> str:
+    """As the first release wrote it, unless it declares something."""
+    return json.dumps(sensor if sensor.kind or sensor.valid else sensor[:-2])
 
 
 def parse_placing(text: str) -> Placing:
@@ -145,9 +152,15 @@ def joined_stays(stays: Iterable[Stay]) -> list[Stay]:
 
 
 def joined(sensors: Sequence[Sensor]) -> Sensor:
-    """One sensor as it was last described, with every channel that it has had."""
+    """One sensor as it was last described, with every channel and declaration that it has had."""
     channels = dict.fromkeys(channel for sensor in sensors for channel in sensor.channels)
-    return sensors[-1]._replace(channels=tuple(channels))
+    kind = next((sensor.kind for sensor in reversed(sensors) if sensor.kind), "")
+    valid = next((sensor.valid for sensor in reversed(sensors) if sensor.valid), None)
+    return sensors[-1]._replace(channels=tuple(channels), kind=kind, valid=valid)
+
+
+def renamed(reading: Reading, device: str | None) -> Reading:
+    return reading._replace(sensor=reading.sensor._replace(device=device))
 
 
 def readings_in(shape: Shape, stamp: Stamp, segment: Segment) -> Iterator[Reading]:
@@ -183,6 +196,7 @@ def reading_of(grain: Grain) -> Reading | None:
         _text(fields, "namespace") or "shared",
         _text(fields, "frame_id") or None,
         tuple(texts),
+        *declared(tags(fields)),
     )
     return Reading(sensor, grain.time_ms, texts, _text(context, "gw:clock") or None, grain.data)
 

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
+from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from .sensor import Reading, Sensor, Stay, joined
@@ -181,6 +182,13 @@ def clipped(run: Run, since: int, until: int) -> Run:
     times, values = run
     part = slice(bisect_left(times, since), bisect_left(times, until))
     return times[part], values[part]
+
+
+def hours_in(hours: Iterable[int], since: int, until: int) -> Iterator[tuple[int, int]]:
+    """The parts of a range that lie in these hours, with neighbours joined up to a day."""
+    for _, run in groupby(enumerate(sorted(hours)), lambda p: (p[1] - p[0], p[1] // 24)):
+        joined_hours = [hour for _, hour in run]
+        yield max(since, joined_hours[0] * HOUR_MS), min(until, (joined_hours[-1] + 1) * HOUR_MS)
 
 
 def _range(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:

@@ -1,17 +1,18 @@
 """A gateway's devices, their boots, and its quarantine."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from ...oms.errors import GrainwireError
+from ...times import now_ms
 from ..damage import REPAIR, UNREADABLE
 from ..database import DamagedError
 from ..devices import (
+    COLUMNS,
     FILE_LINK,
     IMPORTED,
     Boot,
@@ -28,13 +29,9 @@ from ..keys import DeviceKey, Keys
 from .audit import LocalAudit
 from .connection import LocalDatabase
 
-_COLUMNS = "id, name, link, place, pose, pose_frame, tags, enrolled_ms, revoked_ms"
+_COLUMNS = ", ".join(COLUMNS)
 KEPT_A_DEVICE = 1000  # the newest; older ones are still counted
 KEPT_BYTES = 4096
-
-
-def _facts(device: Device) -> tuple[str | None, ...]:
-    return device.link, device.place, device.pose, device.pose_frame, json.dumps(device.tags)
 
 
 def _device(row: Sequence[Any]) -> Device:
@@ -54,7 +51,7 @@ class LocalDevices(Devices):
         """Changes whenever a device or a key does."""
         return self._database.setting("devices_revision") or 0
 
-    def all(self) -> list[Device]:
+    def ever(self) -> list[Device]:
         rows = self._database.all(f"SELECT {_COLUMNS} FROM devices ORDER BY name, enrolled_ms")
         return list(map(_device, rows))
 
@@ -75,8 +72,14 @@ class LocalDevices(Devices):
                     f"a device named {device.name} is already enrolled;"
                     " `grainwire device rotate` gives it a new key"
                 )
-            self.insert(device)
+            self.insert(self.with_free_call_sign(device))
             return self.rotate(device)
+
+    def with_free_call_sign(self, device: Device) -> Device:
+        """A device that was renamed still answers to its first name, so a new one cannot."""
+        if not self._has_call_sign(device):
+            return device
+        return replace(device, call_sign=f"{device.name[:55]}-{device.id.hex()[:8]}")
 
     def for_files(self, name: str, now_ms: int) -> Device:
         """Where imported readings are filed. It is born revoked, so its name stays free."""
@@ -97,20 +100,32 @@ class LocalDevices(Devices):
         with self._database.transaction():
             if (namesake := self.find(device.name)) and namesake.id != device.id:
                 raise GrainwireError(f"another device named {device.name} is enrolled here")
-            self._database.run("DELETE FROM devices WHERE id = ?", (device.id,))
-            self.insert(device)
+            if rival := self._has_call_sign(device):
+                raise GrainwireError(f"{rival.name} uses the topics of {device.call_sign} here")
+            self.rewrite(device)
             self._keys.save(device.id, keys)
-            self._changed(device.id)
 
-    def update(self, device: Device) -> None:
-        """Its link and what the operator says of it. Readings already stored do not change."""
+    def update(self, device: Device, from_ms: int | None = None) -> None:
+        """Its link and what the operator says of it. Readings taken before do not change."""
         with self._database.transaction():
-            self._database.run(
-                "UPDATE devices SET link = ?, place = ?, pose = ?, pose_frame = ?, tags = ?"
-                " WHERE id = ?",
-                (*_facts(device), device.id),
-            )
-            self._changed(device.id)
+            if before := self.with_id(device.id):
+                facts = {"link": device.link, **device.placing._asdict()}
+                self.rewrite(replace(before, **facts).after(before, from_ms or now_ms()))
+
+    def rename(self, old: str, new: str) -> None:
+        check_name(new)
+        with self._database.transaction():
+            devices, now = self.bearing(old), now_ms()
+            if any(other.name == new for other in self.all()):
+                raise GrainwireError(f"the name {new} is in use: rename or remove that device")
+            for device in devices:
+                self.rewrite(replace(device, name=new).after(device, now))
+
+    def rewrite(self, device: Device) -> None:
+        """Inside a transaction."""
+        self._database.run("DELETE FROM devices WHERE id = ?", (device.id,))
+        self.insert(device)
+        self._changed(device.id)
 
     def rotate(self, device: Device) -> DeviceKey:
         """Add a key. The older ones count until the device first uses a newer."""
@@ -141,15 +156,16 @@ class LocalDevices(Devices):
 
     def insert(self, device: Device) -> None:
         """Its row alone, with no key and no entry in the chain."""
-        self._database.run(
-            f"INSERT INTO devices ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (device.id, device.name, *_facts(device), device.enrolled_ms, device.revoked_ms),
-        )
+        marks = ", ".join("?" * len(COLUMNS))
+        self._database.run(f"INSERT INTO devices ({_COLUMNS}) VALUES ({marks})", device.row())
+
+    def _has_call_sign(self, device: Device) -> Device | None:
+        others = (one for one in self.all() if one.revoked_ms is None and one.id != device.id)
+        return next((one for one in others if one.call_sign == device.call_sign), None)
 
     def _changed(self, device_id: bytes) -> None:
-        for device in self.all():
-            if device.id == device_id:
-                self._audit.append("device", f"device {device.id.hex()}", device.record())
+        if device := self.with_id(device_id):
+            self._audit.append("device", f"device {device.id.hex()}", device.record())
         self._database.advance("devices_revision")
 
 
@@ -185,6 +201,11 @@ class LocalBoots(Boots):
     def latest(self, device: bytes) -> Boot | None:
         found = self._select("WHERE device = ? ORDER BY seen_ms DESC, row DESC LIMIT 1", device)
         return found[0] if found else None
+
+    def last_heard_ms(self, device: bytes, boot_id: bytes) -> int | None:
+        sql = "SELECT max(coalesce(seen_ms, 0)) FROM boots WHERE device = ? AND id = ?"
+        heard_ms: int | None = self._database.one(sql, (device, boot_id))
+        return heard_ms
 
     def begin(self, device: bytes, boot_id: bytes, life: int, row: int | None = None) -> Boot:
         row = self._database.run(

@@ -12,6 +12,8 @@ from ..content import FileContent
 from ..database import DamagedError
 from ..keys import Keys
 from ..memory.index import MemoryIndex
+from ..names import CurrentNames
+from ..readings.corrections import Correction
 from ..readings.series import Feed
 from ..replication import Conflict
 from ..settings import Settings
@@ -105,13 +107,14 @@ class DataFolder(Storage):
         self.settings = Settings(database, audit)
         self.devices = LocalDevices(database, self.keys, audit)
         self.boots = LocalBoots(database)
+        self.names = CurrentNames(self.devices, self.boots, database.skips)
         self.boards = LocalBoards(database)
         self.quarantine = LocalQuarantine(database)
         self.segments = LocalSegments(database, Addresses(database), audit)
         self.grains = grains = LocalGrains(database, audit, self.vault)
         self.content = FileContent(self.own_folder("content"), database, grains)
         super().__init__(
-            LocalSource(database, self.segments, grains),
+            LocalSource(database, self.segments, grains, self.names),
             LocalShredder(database, grains, self.quarantine, self.content),
         )
         self.expiry = Expiry(database, self.segments)
@@ -134,8 +137,26 @@ class DataFolder(Storage):
     def own_folder(self, name: str) -> Path:
         return beside(self.keys.folder, name)
 
-    def feed(self) -> Feed:
+    def raw_feed(self) -> Feed:
         return LocalFeed(self.database, self.segments, self.grains)
+
+    def corrections(self) -> list[Correction]:
+        """One that came in another gateway's export is for the readings that came with it."""
+        said = list(filter(None, (Correction.of(row.grain) for row in self.grains.corrections())))
+        names = {device.id.hex(): device.name for device in self.devices.all()} if said else {}
+        found = []
+        for one in said:
+            assert one.grain
+            if one.device in names:
+                found.append(one._replace(device=names[one.device]))
+            elif self.is_ours(one.grain.fields.get("author_did", "")):
+                found += [] if one.device else [one]
+            elif one.device and (name := one.named_device) not in names.values():
+                found.append(one._replace(device=name))
+        return found
+
+    def corrections_mark(self) -> object:
+        return self.grains.corrections_mark()
 
     def memory_index(self) -> MemoryIndex:
         from .memory.index import LocalMemory  # it brings numpy

@@ -26,6 +26,7 @@ from ..grains import (
     stored_state,
 )
 from ..keys import PUT_BACK
+from ..readings.corrections import MARK
 from ..vault import Vault
 from .audit import LocalAudit
 from .connection import LocalDatabase
@@ -111,6 +112,16 @@ class LocalGrains(Grains):
     def protected_facts(self) -> list[Row]:
         marked = " OR ".join(["key_id IS NOT NULL", *["instr(blob, ?)"] * len(POLICY_MARKS)])
         return list(self.select(f"type = 'fact' AND ({marked})", *POLICY_MARKS))
+
+    def corrections(self) -> Iterator[Row]:
+        where = "relation = ? AND ended_ms IS NULL"
+        return self._past_damage(where, (MARK,), _ORDERS["oldest"])
+
+    def corrections_mark(self) -> object:
+        sql = "SELECT count(*), max(id), count(ended_ms) FROM grains WHERE relation = ?"
+        with suppress(DamagedError):
+            return self._database.all(sql, (MARK,))
+        return object()
 
     def checkpoints(self) -> Iterator[Row]:
         return self.select("type = 'state' AND ended_ms IS NULL ORDER BY id DESC")

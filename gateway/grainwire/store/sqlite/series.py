@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
@@ -11,6 +11,7 @@ from ...oms.shape import Shape, shape_of
 from ...oms.upgrade import parse_stamp
 from ..database import DamagedError
 from ..filter import Filter
+from ..names import Names
 from ..readings.merging import merged_in_time
 from ..readings.segment import last_of
 from ..readings.sensor import (
@@ -23,6 +24,7 @@ from ..readings.sensor import (
     parse_sensor,
     reading_of,
     readings_in,
+    renamed,
     sensor_of,
     slots,
     stamp_placing,
@@ -41,22 +43,25 @@ _END = "(SELECT {}(time_ms) FROM samples WHERE sensor = id)"
 
 class LocalSource(Source):
     def __init__(
-        self, database: LocalDatabase, segments: LocalSegments, grains: LocalGrains
+        self,
+        database: LocalDatabase,
+        segments: LocalSegments,
+        grains: LocalGrains,
+        names: Callable[[], Names],
     ) -> None:
         self._database = database
+        self._names = names
         self._segments = segments
         self._grains = grains
-        self._stays = Stays(database)
+        self._stays = Stays(database, names)
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._database.snapshot()
 
     def descriptions(self, device: str | None, observer_id: str | None) -> Iterable[Sensor]:
-        found = [sensor for _, sensor in self._described(None)]
-        found += [sensor for _, sensor, _ in self._boards_sensors("1")]
-        return (
-            s for s in found if device in (None, s.device) and observer_id in (None, s.observer_id)
-        )
+        found = [s for _, s in self._described(observer_id) if device in (None, s.device)]
+        where = "(?1 IS NULL OR name = ?1) AND (?2 IS NULL OR observer_id = ?2)"
+        return found + [s for _, s, _ in self._boards_sensors(where, device, observer_id)]
 
     def stays(self) -> list[Stay]:
         return self._stays.all()
@@ -78,7 +83,8 @@ class LocalSource(Source):
                     for stored in self._segments.numbered(*row):
                         assert stored.stamp
                         held += readings_in(stored.shape, stored.stamp, last_of(stored.segment))
-            found += sorted(held, key=lambda reading: reading.time_ms)[-1:]
+            last_held = sorted(held, key=lambda reading: reading.time_ms)[-1:]
+            found += [renamed(reading, sensor.device) for reading in last_held]
         return found
 
     def readings(
@@ -86,7 +92,8 @@ class LocalSource(Source):
     ) -> Generator[Reading, None, None]:
         with closing(self._in_segments(sensor, since, until, newest)) as in_segments:
             whole = self._whole(sensor, since, until, newest)
-            yield from heapq.merge(whole, in_segments, key=lambda r: r.time_ms, reverse=newest)
+            for reading in heapq.merge(whole, in_segments, key=lambda r: r.time_ms, reverse=newest):
+                yield renamed(reading, sensor.device)
 
     def runs(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Run]:
         for shape, slot in self._columns(sensor, channel):
@@ -183,18 +190,22 @@ class LocalSource(Source):
         with closing(merged_in_time(self._segments.spans(wanted, newest), wanted, newest)) as found:
             for one in found:
                 reading = reading_of(read_trusted(one.grain))
-                if reading and reading.sensor.key == sensor.key:
+                if reading and reading.sensor.unit == sensor.unit:
                     yield reading
 
-    def _described(self, like: Sensor | None) -> list[tuple[int, Sensor]]:
+    def _described(self, observer_id: str | None) -> list[tuple[int, Sensor]]:
         """The sensors of whole grains."""
-        where, values = ("observer_id = ?", [like.observer_id]) if like else ("1", [])
-        sql = f"SELECT id, described FROM sensors WHERE {where} ORDER BY id"
-        found = [(n, parse_sensor(text)) for n, text in self._rows("the sensors", sql, *values)]
-        return [pair for pair in found if like is None or pair[1].key == like.key]
+        where, values = ("1", []) if observer_id is None else ("observer_id = ?", [observer_id])
+        sql = f"SELECT id, described, {_END.format('min')} FROM sensors WHERE {where} ORDER BY id"
+        rows = self._rows("the sensors", sql, *values)
+        names = self._names() if rows else Names(())
+        return [(n, _as_named_now(text, first_ms, names)) for n, text, first_ms in rows]
+
+    def _like(self, sensor: Sensor) -> list[tuple[int, Sensor]]:
+        return [pair for pair in self._described(sensor.observer_id) if pair[1].key == sensor.key]
 
     def _whole_columns(self, sensor: Sensor, channel: str) -> list[tuple[int, int]]:
-        described = self._described(sensor)
+        described = self._like(sensor)
         return [(n, one.channels.index(channel)) for n, one in described if channel in one.channels]
 
     def _whole(
@@ -204,26 +215,32 @@ class LocalSource(Source):
         sql = f"SELECT time_ms, grain {_SAMPLES} ORDER BY {order} LIMIT ?"
         each = [
             self._database.each(sql, (row_id, 0, since, until, limit))
-            for row_id, _ in self._described(sensor)
+            for row_id, _ in self._like(sensor)
         ]
         for _, row_id in heapq.merge(*each, reverse=newest):
             if (row := self._grains.if_sound(row_id)) and (reading := reading_of(row.grain)):
                 yield reading
 
 
+def _as_named_now(described: str, first_ms: int | None, names: Names) -> Sensor:
+    sensor = parse_sensor(described)
+    return sensor._replace(device=sensor.device and names.present(sensor.device, first_ms or 0))
+
+
 class Stays:
     """Where each sensor has been, kept up to date by reading only what is new."""
 
-    def __init__(self, database: LocalDatabase) -> None:
+    def __init__(self, database: LocalDatabase, names: Callable[[], Names]) -> None:
         self._database = database
-        self._sealed: int | None = None
+        self._names = names
+        self._sealed: tuple[int, Names] | None = None
         self._journal = 0
         self._of_segments: list[Stay] = []
 
     def all(self) -> list[Stay]:
         """Inside a snapshot."""
         database = self._database
-        sealed = database.last_id("segments")
+        sealed = database.last_id("segments"), (names := self._names())
         if sealed != self._sealed:
             self._sealed, self._journal = sealed, 0
             sql = f"SELECT name, sample, placing, first_ms, last_ms FROM stays {_NAMED}"
@@ -236,7 +253,7 @@ class Stays:
             self._journal = newest
         sql = f"SELECT described, placing, {_END.format('min')}, {_END.format('max')} FROM sensors"
         whole = [
-            Stay(parse_sensor(described), *parse_placing(placing), first, last)
+            Stay(_as_named_now(described, first, names), *parse_placing(placing), first, last)
             for described, placing, first, last in database.all(sql)
         ]
         return joined_stays(self._of_segments + whole) if whole else list(self._of_segments)

@@ -10,7 +10,7 @@ from ...oms.grain import Grain
 from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
 from ..readings.segment import Segment
-from ..readings.sensor import grain_placing, numbers, reading_of, slots, stamp_placing
+from ..readings.sensor import grain_placing, numbers, reading_of, sensor_text, slots, stamp_placing
 from ..readings.series import HOUR_MS, cut
 from .connection import LocalDatabase
 
@@ -34,7 +34,7 @@ _MERGED = {
     "total": "(total + ?10)",
 }
 _NOTE = (
-    "INSERT INTO summaries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
+    "INSERT INTO summaries (shape,hour,slot,segment,first_ms,last_ms,count,minimum,maximum,total,checksum) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
     f" {_SUMMARY_SUM.format('?5', '?6', '?7', '?8', '?9', '?10')})"
     " ON CONFLICT (shape, hour, slot, segment) DO UPDATE SET"
     f" {', '.join(map(' = '.join, _MERGED.items()))},"
@@ -42,7 +42,7 @@ _NOTE = (
 )
 ROLL_UP = (
     "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,"
-    f" {_ROLLUP_SUM.format('?1 || ?2 || ?3 || ?4', '?5', '?9', '?6', '?8', '?7')})"
+    f" {_ROLLUP_SUM.format('?1 || ?2 || ?3 || ?4', '?5', '?9', '?6', '?8', '?7')}, NULL)"
     " ON CONFLICT (device, observer_id, channel, unit, hour_ms) DO UPDATE SET"
     " minimum = min(minimum, ?6), total = total + ?7, maximum = max(maximum, ?8),"
     f" count = count + ?9, checksum = CASE WHEN {ROLLUP_IS_SOUND} THEN "
@@ -84,7 +84,7 @@ def note_grain(database: LocalDatabase, row_id: int, grain: Grain) -> None:
     """Not for a private grain."""
     if (reading := reading_of(grain)) is None:
         return
-    named = (json.dumps(reading.sensor), json.dumps(grain_placing(grain)))
+    named = (sensor_text(reading.sensor), json.dumps(grain_placing(grain)))
     sensor = database.one("SELECT id FROM sensors WHERE described = ? AND placing = ?", named)
     sensor = sensor or database.run(
         "INSERT INTO sensors (observer_id, described, placing) VALUES (?, ?, ?)",

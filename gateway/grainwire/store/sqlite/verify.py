@@ -171,7 +171,7 @@ def count_faults(folder: Checked) -> Iterator[str]:
     for table in TABLES:
         for row, count in folder.database.readable(table, "boot, count", "1"):
             held[row] += count
-    names = {device.id: device.name for device in folder.devices.all()}
+    names = {device.id: device.name for device in folder.devices.ever()}
     for boot in folder.boots.all():
         where = f"{names.get(boot.device, 'a device that is missing')}, boot {boot.label}"
         if (count := held.pop(boot.row, 0)) != boot.stored:
@@ -235,7 +235,7 @@ def _missing(database: LocalDatabase, table: str, kind: str, word: str) -> Itera
 
 def record_faults(folder: Checked) -> Iterator[str]:
     database, audit = folder.database, folder.audit
-    devices = {f"device {device.id.hex()}": device for device in folder.devices.all()}
+    devices = {f"device {device.id.hex()}": device for device in folder.devices.ever()}
     audited = {
         s for (s,) in database.all("SELECT DISTINCT subject FROM audit WHERE kind = 'device'")
     }

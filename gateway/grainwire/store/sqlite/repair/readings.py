@@ -55,7 +55,7 @@ class Readings:
         self._folder = folder
         self._chain = chain
         self._files = files
-        self._devices = {device.id for device in folder.devices.all()}
+        self._devices = {device.id for device in folder.devices.ever()}
         self._tallies: dict[int, _Tally] = {}
         self._named: dict[tuple[bytes, str], _Tally] = {}
         self._journalled = 0

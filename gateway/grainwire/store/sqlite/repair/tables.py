@@ -69,9 +69,8 @@ def save_devices(folder: DataFolder, files: Sequence[FileRemains], is_chain_whol
     found = {}
     sql = "SELECT subject, detail FROM audit WHERE kind = 'device' ORDER BY seq"
     for subject, detail in folder.database.all(sql):
-        name, link, place, pose, frame, tags, *times = json.loads(detail)
         device_id = bytes.fromhex(subject.partition(" ")[2])
-        found[device_id] = Device(device_id, name, link, place, pose, frame, tuple(tags), *times)
+        found[device_id] = Device.recorded(device_id, detail)
     for row in () if is_chain_whole else salvaged(files[:2], "devices"):
         with suppress(*UNREADABLE):
             check_name(row["name"])
