@@ -12,8 +12,8 @@ import pyarrow.parquet
 import pytest
 from mcap.reader import make_reader
 
-from grainwire import SigningKey, Store, encode
-from grainwire.exchange import as_arrow, as_csv, as_line_protocol, as_mcap, json_grains
+from grainwire import SigningKey, SpatioTemporalMemory, Store, encode
+from grainwire.exchange import as_csv, as_line_protocol, as_mcap, as_parquet, exporting, json_grains
 from grainwire.exchange.as_arrow import to_arrow, to_pandas
 from processes import free_port, listens
 from support import needs
@@ -48,6 +48,51 @@ def export(site, desk):
     return run
 
 
+@pytest.fixture
+def placed(site):
+    """A placed device's readings with a text channel, a memory, and two grains of poses."""
+    about = {"gw:device": "pump", "gw:seq": "0", "gw:place": "cellar", "gw:pose": "-1.5,0,2"}
+    pump = {"type": "observation", "observer_id": "p1", "observer_type": "pump"}
+    with Store(site.data) as store:
+        for at, flow in enumerate(("2.5", "stuck"), OFFSET):
+            context = about | {"gw:pose_frame": "site", "flow": flow, "mode": "auto"}
+            more = {"created_at": at, "context": context, "structural_tags": ["a b", "c"]}
+            store.put(encode(pump | more))
+    with SpatioTemporalMemory(site.data) as memory:
+        memory.add("a red cup", 3.25, -4.5, timestamp=OFFSET / 1000 + 1, metadata={"size": 7})
+        memory.add_poses([(OFFSET / 1000 + 2 + n / 10, n, 0, 0, 0, 0, 1, 0) for n in range(300)])
+
+    def run(name):
+        succeed(site.data, "export", site.path / name)
+        return site.path / name
+
+    return run
+
+
+@pytest.mark.parametrize("read", ["csv", "parquet"])
+def test_tables_say_where_things_are(site, placed, read):
+    frame = getattr(pandas, f"read_{read}")(placed(f"a.{read}"))
+    assert list(frame.columns[-12:-7]) == ["place", "tags", "pose", "pose_frame", "details"]
+    pump, cup, poses = frame.iloc[0], frame.iloc[2], frame[3:]
+    assert list(pump[["place", "pose_frame", "x", "y", "z"]]) == ["cellar", "site", -1.5, 0, 2]
+    assert list(json.loads(pump.tags) if read == "csv" else pump.tags) == ["a b", "c"]
+    assert list(cup[["pose_frame", "x", "y", "z"]]) == ["map", 3.25, -4.5, 0]
+    assert json.loads(json.loads(cup.details)["gw:detail"]) == {"size": 7}
+    assert list(poses.x) == list(range(300)) and set(poses.qz) == {1} and poses.time.is_unique
+
+
+def test_mcap_says_where_things_are(placed):
+    with placed("a.mcap").open("rb") as file:
+        found = [(s, json.loads(m.data)) for s, _, m in make_reader(file).iter_messages()]
+    for schema, message in found[:4]:
+        jsonschema.validate(message, json.loads(schema.data) | {"additionalProperties": False})
+    pump, _, cup, *poses = (message for _, message in found)
+    assert (pump["place"], pump["tags"], pump["pose_frame"]) == ("cellar", ["a b", "c"], "site")
+    assert cup["pose"] == {"position": {"x": 3.25, "y": -4.5, "z": 0}}
+    assert [pose["pose"]["position"]["x"] for pose in poses] == list(range(300))
+    assert poses[0]["pose"]["orientation"] == {"x": 0, "y": 0, "z": 1, "w": 0}
+
+
 def test_csv_is_safe_and_keeps_negative_numbers(export):
     with export("a.CSV").open(newline="", encoding="utf-8") as file:
         table = list(csv.DictReader(file))
@@ -79,7 +124,7 @@ def test_json_lines_come_back_byte_for_byte(site, export):
 
 
 def test_parquet_arrow_and_pandas_hold_one_table(site, export, monkeypatch):
-    monkeypatch.setattr(as_arrow, "_BATCH_ROWS", 4)
+    monkeypatch.setattr(as_parquet, "_BATCH_ROWS", 4)
     table = pyarrow.parquet.read_table(export("a.parquet"))
     assert table["value"].to_pylist() == [-0.05, -0.05, -0.15, 9.81, None, None]
     assert table["text"].to_pylist()[3:] == [None, NOTE, "-open"]
@@ -104,7 +149,7 @@ def test_mcap_messages_fit_their_schemas(export):
     assert found[0][2].log_time == (OFFSET + 1) * 10**6
 
 
-def test_influxdb_takes_every_line_and_loses_no_point(site, export):
+def test_influxdb_takes_every_line_and_loses_no_point(site, export, placed):
     needs.program("influxd")
     port, home = free_port(), site.path / "influx"
     (site.path / "influx.conf").write_text(
@@ -134,11 +179,19 @@ def test_influxdb_takes_every_line_and_loses_no_point(site, export):
         assert points("SELECT * FROM imu")[0]["channel_time"] == 9.81
         (note,) = points('SELECT * FROM " note"')
         assert (note["sensor"], note["text"]) == (ODD[:-1] + "_", NOTE.replace("\n", "\\n"))
+        assert points("SELECT flow, flow_text, mode_text FROM pump WHERE place = 'cellar'") == [
+            {"time": OFFSET, "flow": 2.5, "flow_text": None, "mode_text": "auto"},
+            {"time": OFFSET + 1, "flow": None, "flow_text": "stuck", "mode_text": "auto"},
+        ]
+        pump, cup = points("SELECT * FROM pump")[0], points('SELECT * FROM "default"')[0]
+        assert (pump["pose"], pump["tags"]) == ("-1.5,0,2", "a b,c")
+        assert (cup["text"], cup["pose_x"], cup["pose_y"]) == ("a red cup", 3.25, -4.5)
+        assert [pose["pose_x"] for pose in points("SELECT * FROM pose")] == list(range(300))
 
 
-@pytest.mark.parametrize("form", [as_csv, json_grains, as_arrow, as_line_protocol, as_mcap])
+@pytest.mark.parametrize("form", [as_csv, json_grains, as_parquet, as_line_protocol, as_mcap])
 def test_an_export_is_written_as_it_is_read(form, monkeypatch):
-    monkeypatch.setattr(as_arrow, "_BATCH_ROWS", 10)
+    monkeypatch.setattr(as_parquet, "_BATCH_ROWS", 10)
     file, sizes = io.BytesIO(), set()
 
     def grains():
@@ -146,7 +199,7 @@ def test_an_export_is_written_as_it_is_read(form, monkeypatch):
             yield fact(object="x" * 100_000)
             sizes.add(file.tell())
 
-    form.write(file, grains())
+    form.write(file, grains() if form is json_grains else exporting.rows(grains()))
     assert len(sizes) > 3
 
 

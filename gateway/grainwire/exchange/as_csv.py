@@ -6,21 +6,20 @@ from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 from ..times import format_time
-from .rows import NUMBER, Row, as_text, row_of
+from .rows import COLUMNS, NUMBER, Row, as_text
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def write(file: IO[bytes], grains: Iterable[bytes]) -> None:
-    rows = (row for grain in grains for row in row_of(grain).by_channel())
-    write_rows(codecs.getwriter("utf-8")(file), rows)
+def write(file: IO[bytes], rows: Iterable[Row]) -> None:
+    write_rows(codecs.getwriter("utf-8")(file), (part for row in rows for part in row.by_channel()))
 
 
 def write_rows(file: Any, rows: Iterable[Row], shown: Callable[[str], str] = str) -> None:
     writer = csv.writer(file)
-    writer.writerow(Row._fields)
+    writer.writerow(COLUMNS)
     for row in rows:
-        cells = (cell and shown(spreadsheet_safe(as_text(cell))) or "" for cell in row[1:])
+        cells = [shown(spreadsheet_safe(as_text(c))) if c else "" for c in row.cells()[1:]]
         writer.writerow([format_time(row.time), *cells])
 
 

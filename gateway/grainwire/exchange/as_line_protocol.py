@@ -6,48 +6,73 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import IO
 
-from .rows import Row, number_of, row_of
+from .rows import Row, as_text, number_of
 
 # The protocol has no way to write these in a name.
 _UNWRITABLE = re.compile(r"[\x00-\x1f\\]")
-_MAX_TEXT = 16_000  # characters: a string field holds 64 KB
+MAX_TEXT = 16_000  # characters: a string field holds 64 KB
+_TAGS = ("device", "frame", "place", "pose", "pose_frame", "sensor", "subject", "tags", "unit")
+# What a channel cannot be called, since InfluxDB or the rest of the line has the name.
+_TAKEN = re.compile(
+    rf"(channel_)*(|_.*|time|text|.*_text|details|pose_q?[xyzw]|{'|'.join(_TAGS)})", re.DOTALL
+)
 
 
-def write(file: IO[bytes], grains: Iterable[bytes]) -> None:
+def write(file: IO[bytes], rows: Iterable[Row]) -> None:
     now = -1
-    points: Counter[str] = Counter()
-    for row in map(row_of, grains):
-        if row.time != now:
+    points: Counter[tuple[str, int]] = Counter()
+    for row in rows:
+        if row.time > now:
             now = row.time
             points.clear()
-        names = (row.device, row.frame_id, row.observer_id, row.subject, row.unit)
-        series = _series(row.observer_type or row.type, *names)
-        # InfluxDB keeps one point for a series and a time, so equal times move apart by 1 ns.
-        file.write(f"{series} {_fields(row)} {now * 1_000_000 + points[series]}\n".encode())
-        points[series] += 1
+        point = (series_of(row), row.time)
+        file.write(line_of(row, points[point]).encode())
+        points[point] += 1
+
+
+def line_of(row: Row, earlier: int = 0) -> str:
+    """With its line end. InfluxDB keeps one point for a series and a time, so this one moves on
+    by 1 ns for each `earlier` one that has both."""
+    return f"{series_of(row)} {_fields(row)} {row.time * 1_000_000 + earlier}\n"
+
+
+def series_of(row: Row) -> str:
+    # A device stays where it is. As a tag, any other pose would make a series of each point.
+    place = (row.place, row.pose if row.device else "", row.pose_frame)
+    names = (row.observer_id, row.subject, ",".join(row.tags), row.unit)
+    return _series(row.observer_type or row.type, row.device, row.frame_id, *place, *names)
 
 
 @lru_cache(maxsize=4096)
 def _series(measurement: str, *names: str) -> str:
-    tags = zip(("device", "frame", "sensor", "subject", "unit"), names, strict=True)
+    tags = zip(_TAGS, names, strict=True)
     # A line that starts with # is a comment, and a name that starts with _ is reserved.
     start = re.sub("[, ]", r"\\\g<0>", _UNWRITABLE.sub("_", measurement).lstrip("#_") or "reading")
     return start + "".join(f",{key}={_name(text)}" for key, text in tags if text)
 
 
 def _fields(row: Row) -> str:
-    if channels := row.channels():
-        return ",".join(f"{_field(name)}={float(text)!r}" for name, text in channels.items())
-    if (number := number_of(row.value)) is not None:
-        return f"value={number!r}"
-    # A field has one type for good, so text does not share `value` with numbers.
-    text = row.value[:_MAX_TEXT].replace("\\", "\\\\").replace('"', '\\"')
-    return 'text="' + text.replace("\n", "\\n").replace("\r", "\\r") + '"'
+    fields = [_field("value", "text", row.value)] if row.value else []
+    for channel, value in row.context.items():
+        taken = _TAKEN.fullmatch(channel) or (row.value and channel == "value")
+        name = _name(f"channel_{channel}" if taken else channel)
+        fields.append(_field(name, f"{name}_text", as_text(value)))
+    if not row.device:
+        fields += [f"pose_{axis}={number!r}" for axis, number in row.coordinates().items()]
+    if row.details:
+        fields.append(f"details={_quoted(as_text(row.details))}")
+    return ",".join(fields) or 'text=""'
 
 
-def _field(channel: str) -> str:
-    taken = channel in ("", "time", "text", "device", "frame", "sensor", "subject", "unit")
-    return _name(f"channel_{channel}" if taken or channel.startswith("_") else channel)
+def _field(for_number: str, for_text: str, text: str) -> str:
+    """A field has one type for good, so texts do not share one with numbers."""
+    number = number_of(text)
+    return f"{for_text}={_quoted(text)}" if number is None else f"{for_number}={number!r}"
+
+
+def _quoted(text: str) -> str:
+    text = text[:MAX_TEXT].replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + text.replace("\n", "\\n").replace("\r", "\\r") + '"'
 
 
 def _name(text: str) -> str:

@@ -5,18 +5,22 @@ import re
 from collections.abc import Iterable
 from typing import IO, Any
 
-from .rows import Row, as_text, library, number_of, row_of
+from .rows import Row, as_text, library, number_of
 
-_TEXTS = ("unit", "subject", "frame_id", "sync_group", "clock", "content_address")
+_TEXTS = (
+    *("unit", "subject", "frame_id", "sync_group", "clock", "content_address", "observer_type"),
+    *("namespace", "boot", "seq", "place", "pose_frame"),
+)
 _INTEGER = {"type": "integer"}
 _TIME = {"type": "object", "title": "time", "properties": {"sec": _INTEGER, "nsec": _INTEGER}}
+_TAGS = {"type": "array", "items": {"type": "string"}}
 
 
-def write(file: IO[bytes], grains: Iterable[bytes]) -> None:
+def write(file: IO[bytes], rows: Iterable[Row]) -> None:
     writer = library("mcap.writer", "mcap").Writer(file)
     writer.start(library="grainwire")
     topics = _Topics(writer)
-    for sequence, row in enumerate(map(row_of, grains)):
+    for sequence, row in enumerate(rows):
         channels = row.channels()
         data = json.dumps(_message(row, channels)).encode()
         time_ns = row.time * 1_000_000
@@ -52,17 +56,23 @@ class _Topics:
     def _schema(self, channels: tuple[str, ...]) -> int:
         if channels not in self._schemas:
             properties: dict[str, Any] = {"timestamp": _TIME, "value": {"type": "number"}}
-            properties |= {name: {"type": "string"} for name in ("text", "context", *_TEXTS)}
+            texts = ("text", "context", "details", *_TEXTS)
+            properties |= {name: {"type": "string"} for name in texts}
+            pose = {"position": _numbers("xyz"), "orientation": _numbers("xyzw")}
+            properties |= {"tags": _TAGS, "pose": {"type": "object", "properties": pose}}
             name = "grainwire.Reading"
             if channels:
-                numbers = {channel: {"type": "number"} for channel in channels}
-                properties["channels"] = {"type": "object", "properties": numbers}
+                properties["channels"] = _numbers(channels)
                 name = f"grainwire.Channels{len(self._schemas)}"
             schema = json.dumps({"type": "object", "title": name, "properties": properties})
             self._schemas[channels] = self._writer.register_schema(
                 name, "jsonschema", schema.encode()
             )
         return self._schemas[channels]
+
+
+def _numbers(names: Iterable[str]) -> dict[str, Any]:
+    return {"type": "object", "properties": {name: {"type": "number"} for name in names}}
 
 
 def _message(row: Row, channels: dict[str, str]) -> dict[str, Any]:
@@ -76,4 +86,9 @@ def _message(row: Row, channels: dict[str, str]) -> dict[str, Any]:
         message["text"] = row.value
     if rest := {name: value for name, value in row.context.items() if name not in channels}:
         message["context"] = as_text(rest)
-    return message | {name: text for name in _TEXTS if (text := getattr(row, name))}
+    if row.details:
+        message["details"] = as_text(row.details)
+    for axis, number in row.coordinates().items():
+        part = "orientation" if axis.startswith("q") else "position"
+        message.setdefault("pose", {}).setdefault(part, {})[axis[-1]] = number
+    return message | {name: text for name in (*_TEXTS, "tags") if (text := getattr(row, name))}

@@ -12,18 +12,18 @@ from ..oms.grain import Grain, parents, read_trusted
 from ..store.files import replacing
 from ..store.filter import Filter
 from ..store.storage import Storage
-from . import as_arrow, as_csv, as_line_protocol, as_mcap, container, json_grains, states
+from . import as_csv, as_line_protocol, as_mcap, as_parquet, container, json_grains, states
 from .records import Blob, ManifestEntry
+from .rows import Row, rows_of
 from .streams import write_bundle, write_stream
 
 # These hold the grains themselves, so they also take what is no longer in force.
 GRAIN_ENDINGS = (".mg", ".mgs", ".mgb")
 # These hold what `query` gives, for other tools.
-_WRITERS: dict[str, Callable[[IO[bytes], Iterable[bytes]], None]] = {
+_JSON_ENDINGS = (".jsonl", ".ndjson")
+_WRITERS: dict[str, Callable[[IO[bytes], Iterable[Row]], None]] = {
     ".csv": as_csv.write,
-    ".jsonl": json_grains.write,
-    ".ndjson": json_grains.write,
-    ".parquet": as_arrow.write,
+    ".parquet": as_parquet.write,
     ".lp": as_line_protocol.write,
     ".line": as_line_protocol.write,
     ".influx": as_line_protocol.write,
@@ -41,7 +41,7 @@ def export(
 ) -> int:
     """The file appears whole or not at all. Returns how many signed grains it cannot hold."""
     ending = path.suffix.lower()
-    if ending not in (endings := (*GRAIN_ENDINGS, *_WRITERS)):
+    if ending not in (endings := (*GRAIN_ENDINGS, *_JSON_ENDINGS, *_WRITERS)):
         raise GrainwireError(f"the file's name says its format: end it in {', '.join(endings)}")
     everything = replace(wanted, superseded=True)
     left_out = 0
@@ -64,13 +64,29 @@ def export(
 
     with storage.database.snapshot(), replacing(path) as partial, partial.open("r+b") as file:
         if ending in _WRITERS:
-            _WRITERS[ending](file, grains())
+            _WRITERS[ending](file, rows(grains()))
+        elif ending in _JSON_ENDINGS:
+            json_grains.write(file, grains())
         elif ending == ".mg":
             entries = _entries(storage, everything, limit)
             container.write(file, blobs(), entries, storage.keys.gateway, compress, path.parent)
         else:
             (write_stream if ending == ".mgs" else write_bundle)(file, blobs())
     return left_out
+
+
+def rows(grains: Iterable[bytes]) -> Iterator[Row]:
+    """What every table and every writer for another tool is given."""
+    last_poses: dict[str, tuple[object, ...]] = {}
+    for grain in grains:
+        for row in rows_of(grain):
+            if row.observer_type == "pose" and row.type == "fact":
+                # A grain of poses starts with the one that ended the grain before it.
+                pose = (row.details, row.pose, row.pose_frame)
+                if last_poses.get(row.observer_id) == pose:
+                    continue
+                last_poses[row.observer_id] = pose
+            yield row
 
 
 def _all(storage: Storage, wanted: Filter) -> Iterator[list[Blob]]:

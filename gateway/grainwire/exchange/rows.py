@@ -3,15 +3,27 @@
 import json
 import math
 import re
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError
 from ..oms.fields import standard_type
-from ..oms.grain import read_trusted
+from ..oms.grain import Grain, read_trusted
 
 NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _VALUES = ("object", "content", "description", "conclusion")
+AXES = ("x", "y", "z", "qx", "qy", "qz", "qw")
+_POSE = struct.Struct("<8d")  # in a memory's `gw:poses`: the time, and then the axes
+# These have a column, or mean nothing outside a grain.
+_SHOWN = {"type", "namespace", "observer_id", "observer_type", "subject", "frame_id", "sync_group"}
+_SHOWN |= {"structural_tags", "context", "gw:device", "gw:clock", "gw:boot", "gw:seq", "gw:place"}
+_SHOWN |= {"gw:pose", "gw:pose_frame", "gw:at", "gw:poses", "gw:memory", "gw:nonce"}
+# How a gateway came by a reading, and what every reading says.
+_PROVENANCE = {"author_did", "created_at", "derived_from", "provenance_chain", "source_type"}
+_USUAL = {"relation": "mg:perceives", "confidence": 1.0, "importance": 0.3}
 
 
 class Row(NamedTuple):
@@ -34,6 +46,20 @@ class Row(NamedTuple):
     type: str
     namespace: str
     channel: str = ""
+    place: str = ""
+    tags: tuple[str, ...] = ()
+    pose: str = ""  # of a device or a memory: "x,y,z", and perhaps ",qx,qy,qz,qw"
+    pose_frame: str = ""
+    details: dict[str, Any] | None = None  # the grain's fields that have no column
+
+    def coordinates(self) -> dict[str, float]:
+        return {
+            axis: float(text) for axis, text in zip(AXES, _axes(self.pose), strict=True) if text
+        }
+
+    def cells(self) -> tuple[Any, ...]:
+        """One for each of `COLUMNS`."""
+        return self + _axes(self.pose)
 
     def channels(self) -> dict[str, str]:
         """A sensor with channels has no value, and a number in its context for each."""
@@ -50,28 +76,83 @@ class Row(NamedTuple):
         return rows or [self]
 
 
+COLUMNS = (*Row._fields, *AXES)
+
+
 def row_of(data: bytes) -> Row:
-    grain = read_trusted(data)
-    fields = grain.fields
-    context = fields["context"] if isinstance(fields.get("context"), dict) else {}
+    return _row(read_trusted(data))
+
+
+def rows_of(data: bytes) -> Iterator[Row]:
+    """One, but for a memory's grain of poses, which has a row for each."""
+    row = _row(grain := read_trusted(data))
+    packed = _context(grain).get("gw:poses")
+    if not (packed and isinstance(packed, bytes)) or len(packed) % _POSE.size:
+        yield row
+        return
+    row = row._replace(observer_id=row.value, observer_type="pose", subject="", value="")
+    for time, *pose in _POSE.iter_unpack(packed):
+        if math.isfinite(time):
+            yield row._replace(
+                time=round(time * 1000), pose=_joined(pose), details={"gw:time": time}
+            )
+
+
+def _row(grain: Grain) -> Row:
+    fields, context = grain.fields, _context(grain)
+    value = next((name for name in _VALUES if name in fields), "")
+    ours = {k: v for k, v in context.items() if k.startswith("gw:")}
+    at = ours.get("gw:at")  # where a memory is, in its `frame_id`
+    tags = fields.get("structural_tags")
     return Row(
         grain.time_ms,
-        as_text(context.get("gw:device")),
+        as_text(ours.get("gw:device")),
         as_text(fields.get("observer_id")),
         as_text(fields.get("observer_type")),
         as_text(fields.get("subject")),
-        as_text(next((fields[name] for name in _VALUES if name in fields), None)),
+        as_text(fields.get(value)),
         as_text(context.get("unit")),
-        {k: v for k, v in context.items() if k != "unit" and not k.startswith("gw:")},
-        as_text(context.get("gw:clock")),
-        as_text(context.get("gw:boot")),
-        as_text(context.get("gw:seq")),
+        {k: v for k, v in context.items() if k != "unit" and k not in ours},
+        as_text(ours.get("gw:clock")),
+        as_text(ours.get("gw:boot")),
+        as_text(ours.get("gw:seq")),
         as_text(fields.get("frame_id")),
         as_text(fields.get("sync_group")),
         grain.address,
         standard_type(fields["type"]) or fields["type"],
         as_text(fields.get("namespace", "shared")),
+        "",
+        as_text(ours.get("gw:place")),
+        tuple(map(as_text, tags)) if isinstance(tags, list) else (),
+        _joined(at) if isinstance(at, list) else as_text(ours.get("gw:pose")),
+        as_text(fields.get("frame_id") if at else ours.get("gw:pose_frame")),
+        _details(fields | ours, value, grain.time_ms) or None,
     )
+
+
+def _context(grain: Grain) -> dict[str, Any]:
+    context = grain.fields.get("context")
+    return context if isinstance(context, dict) else {}
+
+
+def _details(fields: dict[str, Any], value: str, time_ms: int) -> dict[str, Any]:
+    names = fields.keys() - _SHOWN - {value}
+    names -= {name for name in ("created_at", "timestamp_ms") if fields.get(name) == time_ms}
+    if "gw:seq" in fields:
+        names = {n for n in names - _PROVENANCE if fields[n] != _USUAL.get(n)}
+    return {name: fields[name] for name in sorted(names)}
+
+
+def _joined(numbers: list[Any]) -> str:
+    return ",".join(map(str, numbers))
+
+
+@lru_cache(maxsize=1024)
+def _axes(pose: str) -> tuple[str, ...]:
+    """A text for each of `AXES`. All are empty if this is no pose."""
+    parts = [part.strip() for part in pose.split(",")]
+    sound = len(parts) in (3, len(AXES)) and None not in map(number_of, parts)
+    return (*(parts if sound else ()), *[""] * len(AXES))[: len(AXES)]
 
 
 def as_text(value: object) -> str:
