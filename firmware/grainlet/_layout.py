@@ -25,6 +25,28 @@ def _float64(value: float) -> bytes:
     return bytes(item)
 
 
+def _declarations(kind: str | None, valid: "Any") -> list[bytes]:
+    """The tags that tell the gateway what the sensor is."""
+    tags = []
+    if kind is not None:
+        if kind not in ("level", "counter", "total", "angle", "state"):
+            raise ValueError("kind must be level, counter, total, angle or state")
+        tags.append("kind:" + kind)
+    if valid is not None:
+        ends = [end for end in valid if end is not None] if isinstance(valid, (tuple, list)) else []
+        is_sound = ends and all(isinstance(end, (int, float)) and end - end == 0 for end in ends)
+        if not is_sound or len(valid) != 2 or ends[0] > ends[-1]:
+            raise ValueError("valid must be (lowest, highest), and one of them may be None")
+        tags.append("valid:" + "..".join("" if end is None else str(end) for end in valid))
+    return [tag.encode() for tag in tags]
+
+
+def _scaled(end: float | None, sign: int, decimals: int) -> float:
+    """A whole number where it can be, which is compared without allocating."""
+    scaled = sign * 10**40 if end is None else end * 10**decimals
+    return round(scaled) if abs(round(scaled) - scaled) < 0.01 else scaled
+
+
 class Layout:
     def __init__(
         self,
@@ -41,6 +63,8 @@ class Layout:
         frame_id: str | None = None,
         sync_group: "str | SyncGroup | None" = None,
         context: dict[str, str] | None = None,
+        kind: str | None = None,
+        valid: "tuple[float | None, float | None] | None" = None,
     ) -> None:
         self.decimals = decimals = decimals or 0
         if not isinstance(decimals, int) or not 0 <= decimals <= 18:
@@ -76,8 +100,17 @@ class Layout:
             fields.append((b"sg", b"" if self.group else checked_text("sync_group", sync_group)))
         fields.append((b"t", b"observation"))
 
+        tags = _declarations(kind, valid)
+        self.valid: Any = valid and (
+            _scaled(valid[0], -1, decimals),
+            _scaled(valid[1], 1, decimals),
+        )
         head = b"\x01\x00\x06" + digest(space)[:2] + bytes(4)
-        head += bytes((0x82 + len(fields) + bool(entries),)) + b"\xa1c" + _float64(confidence)
+        head += (
+            bytes((0x82 + len(fields) + bool(entries) + bool(tags),))
+            + b"\xa1c"
+            + _float64(confidence)
+        )
         head += b"\xa2ca\xcf" + bytes(8)
         if entries:
             head += b"\xa3ctx" + (b"\xde\x00" if len(entries) > 15 else b"")
@@ -89,6 +122,8 @@ class Layout:
                 parts[-1] += packed(text)
             else:
                 parts.append(b"")
+        if tags:
+            parts[-1] += b"\xa4tags" + bytes((0x90 | len(tags),)) + b"".join(map(packed, tags))
 
         # What the values may take, their length prefixes included.
         self.room = MAX_GRAIN - sum(map(len, parts)) - (_MAX_GROUP + 2 if self.group else 0)

@@ -21,7 +21,7 @@ class Observation:
     """Encodes one sensor's readings. A shape that cannot fit 512 bytes raises ValueError.
 
     Keywords: namespace, subject, relation, confidence, unit, decimals, channels, frame_id,
-    sync_group and context.
+    sync_group, context, kind and valid.
     """
 
     def __init__(self, observer_id: str, observer_type: str, **keywords: "Any") -> None:

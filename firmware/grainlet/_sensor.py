@@ -31,12 +31,15 @@ class Sensor:
         self._rounds = rounds
         self._width = len(layout.order) or 1
         self._header = len(ring.sensors) << 8 | 2 + self._width + (MIXED + 2 if layout.group else 0)
-        self._plain = None if layout.order or layout.group else int  # the type with a short path
+        self._valid = layout.valid
+        # The type with a short path.
+        self._plain = None if layout.order or layout.group or layout.valid else int
 
     def record(self, value: "Any") -> bool:
         """Take a number, a text, or a sequence with one value a channel.
 
-        False, and counted, for None, NaN, infinity, a text too long, or no room.
+        False, and counted, for None, NaN, infinity, a text too long, or no room. So is a number
+        outside `valid`, but that is sent, since the gateway's range prevails.
         """
         if not self._order or value is None:
             return self.record_scaled(self._scaled(value))
@@ -54,8 +57,22 @@ class Sensor:
         if value is None:
             return self._ring.fault("a reading was None, NaN or infinite")
         if self._are_small(value):
-            return self._ring.push_several(self, self._header, value)
-        return self._record_texts(value if self._order else (value,))
+            is_kept = self._ring.push_several(self, self._header, value)
+        else:
+            is_kept = self._record_texts(value if self._order else (value,))
+        return is_kept and (not self._valid or self._are_valid(value))
+
+    def _are_valid(self, values: "Any") -> bool:
+        for index in range(self._width):
+            item = values[index] if self._order else values
+            if isinstance(item, str):
+                try:
+                    item = float(item) * self._scale
+                except ValueError:
+                    continue
+            if not self._valid[0] <= item <= self._valid[1]:
+                return self._ring.fault("a reading was outside its valid range")
+        return True
 
     def _are_small(self, values: "Any") -> bool:
         if self._order and len(values) != self._width:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from grainwire.oms.grain import decode_trusted
 from grainwire.service import upkeep
 from grainwire.store import retention
-from grainwire.store.readings.segment import Stored
 
 from .world import World, value_of
 
@@ -18,17 +17,19 @@ class Expiry:
         self.ages: Ages = defaultdict(dict)
         self._world = world
         gateway = world.gateway
+        self._segments = gateway.folder.segments
         self._drop = gateway.folder.segments.drop
         gateway.removes = True
         gateway.replace(gateway.folder.segments, "drop", self._note)
         gateway.replace(upkeep, "_RETENTION_INTERVAL_MS", 2_000)
         retention.set_rule(gateway.folder, retention.RetentionRule(max_age_ms=MAX_AGE_MS))
 
-    def _note(self, stored: Stored, count: int) -> None:
+    def _note(self, row_id: int, boot: int, count: int) -> None:
+        (stored,) = self._segments.load("segments", "s.id = ?", row_id)
         assert stored.stamp
         (board,) = (one for one in self._world.boards if one.device.name == stored.stamp.device)
         for grain in stored.segment.upgraded(stored.shape, stored.stamp):
             value = value_of(decode_trusted(grain))
             age_ms = self._world.true_ms - board.taken[value].true_ms
             self.ages[board.device.name].setdefault(value, age_ms)
-        self._drop(stored, count)
+        self._drop(row_id, boot, count)

@@ -14,7 +14,14 @@ HEADINGS = {
         "query": ("readings", "print grains, oldest first"),
         "tail": ("readings", "print the last readings, and each new one as it is stored"),
         "get": ("readings", "print one grain"),
-        "device": ("devices boards", "enrol, list, command, set, update and revoke devices"),
+        "stats": ("stats", "sum up readings by day, place, device or type"),
+        "device": (
+            "devices device_life boards",
+            "enrol, rename, move, replace, command, update and remove devices",
+        ),
+        "sensor": ("sensors", "say what a sensor is, and calibrate or discard its readings"),
+        "undo": ("sensors", "take back a correction or an import"),
+        "timezone": ("sensors", "show or set the time zone of today, yesterday and daily figures"),
         "demo": ("gateway", "run simulated boards and a gateway, in a scratch folder"),
     },
     "Files and other programs": {

@@ -9,6 +9,8 @@ import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,8 @@ from .parser import option, switch
 _LONGEST_AGE_MS = 10**6 * YEAR_MS
 _EXACT = [name for name in BY_OWN_NAME if name != "observer_type"]  # --type stands for that too
 AS_JSON = switch("--json", "as JSON")
+FORMAT = option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table")
+RAW = switch("--raw", "the values as they were read, with no correction")
 NAME = option("name NAME")
 FILE = option("file FILE", type=Path)
 BROKER_PASSWORD = option(
@@ -84,15 +88,16 @@ def existing_folder(options: Namespace) -> DataFolder:
     return DataFolder(path, file=":memory:")
 
 
-def filter_of(options: Namespace) -> Filter:
+def filter_of(options: Namespace, zone: tzinfo | None, *, dates_too: bool = False) -> Filter:
     exact: dict[str, Any] = {name: getattr(options, name, None) for name in _EXACT}
     grain_type = standard_type(options.type or "")
+    parse = partial(parse_time, zone=zone, dates_too=dates_too)
     return Filter(
         options.device,
         options.observer,
         None if grain_type else options.type,
-        None if options.since is None else parse_time(options.since),
-        None if options.until is None else parse_time(options.until),
+        None if options.since is None else parse(options.since),
+        None if options.until is None else parse(options.until),
         type=grain_type,
         **exact,
     )
@@ -129,6 +134,13 @@ def age_option(text: str) -> int:
     if not (age := duration_ms(text, YEAR_MS)) or age > _LONGEST_AGE_MS:
         raise GrainwireError(f"{brief(text)} is not an amount such as 12h, 90d, 4w or 2y")
     return age
+
+
+def asked_by() -> str:
+    try:
+        return f"{getpass.getuser()} on the command line"
+    except (KeyError, OSError):  # as in a container whose user has no name
+        return f"user {os.getuid()} on the command line"
 
 
 def secret(what: str, variable: str, file: Path | None = None) -> str:

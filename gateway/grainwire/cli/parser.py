@@ -98,6 +98,7 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, **settings: Any) -> None:
         layout = argparse.RawDescriptionHelpFormatter
         super().__init__(prog, formatter_class=layout, allow_abbrev=False, **settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # as in --valid -55,84, or -10m
 
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"(\w+://)\S*(?:@|password=)\S*", r"\1...", message)  # no secret is echoed

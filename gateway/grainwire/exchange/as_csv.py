@@ -2,7 +2,8 @@
 
 import codecs
 import csv
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import IO, Any
 
 from ..times import format_time
@@ -21,6 +22,22 @@ def write_rows(file: Any, rows: Iterable[Row], shown: Callable[[str], str] = str
     for row in rows:
         cells = [shown(spreadsheet_safe(as_text(c))) if c else "" for c in row.cells()[1:]]
         writer.writerow([format_time(row.time), *cells])
+
+
+def write_table(
+    file: Any,
+    names: Sequence[str],
+    rows: Iterable[Mapping[str, Any]],
+    shown: Callable[[str], str] = str,
+) -> None:
+    """Of rows that have these names, in this order."""
+    safe = cache(lambda text: shown(spreadsheet_safe(text)))
+    writer = csv.writer(file)
+    writer.writerow(names)
+    for row in rows:
+        writer.writerow(
+            [safe(as_text(v)) if isinstance(v, str | dict) else v for v in row.values()]
+        )
 
 
 def spreadsheet_safe(text: str) -> str:

@@ -11,6 +11,7 @@ from ..oms.errors import GrainwireError
 from ..oms.grain import Grain, parents, read_trusted
 from ..store.files import replacing
 from ..store.filter import Filter
+from ..store.readings.lens import Lens
 from ..store.storage import Storage
 from . import as_csv, as_line_protocol, as_mcap, as_parquet, container, json_grains, states
 from .records import Blob, ManifestEntry
@@ -38,6 +39,8 @@ def export(
     limit: int | None,
     compress: bool,
     progress: Callable[[int], None],
+    *,
+    raw: bool = False,
 ) -> int:
     """The file appears whole or not at all. Returns how many signed grains it cannot hold."""
     ending = path.suffix.lower()
@@ -64,7 +67,7 @@ def export(
 
     with storage.database.snapshot(), replacing(path) as partial, partial.open("r+b") as file:
         if ending in _WRITERS:
-            _WRITERS[ending](file, rows(grains()))
+            _WRITERS[ending](file, rows(grains(), storage.lens(), raw=raw))
         elif ending in _JSON_ENDINGS:
             json_grains.write(file, grains())
         elif ending == ".mg":
@@ -75,10 +78,10 @@ def export(
     return left_out
 
 
-def rows(grains: Iterable[bytes]) -> Iterator[Row]:
-    """What every table and every writer for another tool is given."""
+def rows(grains: Iterable[bytes], lens: Lens, *, raw: bool = False) -> Iterator[Row]:
+    """What every table and every writer for another tool is given: corrected, unless `raw`."""
     last_poses: dict[str, tuple[object, ...]] = {}
-    for grain in grains:
+    for grain in filter(None, (lens.shown(read_trusted(data), raw=raw) for data in grains)):
         for row in rows_of(grain):
             if row.observer_type == "pose" and row.type == "fact":
                 # A grain of poses starts with the one that ended the grain before it.
@@ -93,7 +96,7 @@ def _all(storage: Storage, wanted: Filter) -> Iterator[list[Blob]]:
     """Each grain, after the board's grain that it was upgraded from."""
     for pair in storage.readings.pairs(wanted):
         yield [Blob(data) for data in pair]
-    for row in storage.grains.matching(wanted, "arrival"):
+    for row in storage.queries.rows(wanted, "arrival"):
         yield _with_source(storage, row.grain)
 
 

@@ -22,7 +22,7 @@ from ..service.control import live_state
 from ..store.devices import IMPORTED, check_name
 from ..store.readings.segment import Segment
 from ..store.readings.sensor import number, sensor_of, slots
-from ..store.readings.series import HOUR_MS
+from ..store.readings.tally import HOUR_MS
 from ..store.sqlite.folder import DataFolder
 from ..store.sqlite.readings import JOURNAL_READINGS
 from ..store.sqlite.sorter import Sorter

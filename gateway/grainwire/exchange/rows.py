@@ -79,13 +79,13 @@ class Row(NamedTuple):
 COLUMNS = (*Row._fields, *AXES)
 
 
-def row_of(data: bytes) -> Row:
-    return _row(read_trusted(data))
+def row_of(grain: bytes | Grain) -> Row:
+    return _row(read_trusted(grain) if isinstance(grain, bytes) else grain)
 
 
-def rows_of(data: bytes) -> Iterator[Row]:
+def rows_of(grain: Grain) -> Iterator[Row]:
     """One, but for a memory's grain of poses, which has a row for each."""
-    row = _row(grain := read_trusted(data))
+    row = _row(grain)
     packed = _context(grain).get("gw:poses")
     if not (packed and isinstance(packed, bytes)) or len(packed) % _POSE.size:
         yield row

@@ -28,7 +28,7 @@ _ECHOES = 3  # highlights are fetched so many times over, since some echo a stor
 def wanted_by(look: Look, given: Arguments, *kinds: str) -> Wanted:
     """From whichever of the usual filters a tool has."""
     after, before = (
-        None if text is None else parse_seconds(text, look.now)
+        None if text is None else parse_seconds(text, look.now, look.zone)
         for text in (
             given.get("time_after") or given.get("last_seen_after"),
             given.get("time_before"),

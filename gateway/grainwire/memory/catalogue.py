@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..oms.errors import ArgumentError, brief
 from ..store.memory.entries import ENTITY, FARTHEST, OBSERVATION
 from ..store.memory.index import Point
+from ..store.stats import GROUPINGS
 from ..tools import IGNORED, Answer, Schema, Tool, parameter, schema
 from . import answers, extras, places
 from .config import SMALLEST_BUDGET
@@ -199,12 +200,17 @@ _OURS = [
     _Entry(
         extras.sensor_statistics,
         "Give a sensor's count, mean, minimum, maximum and last value over a period, with the times"
-        " of the extremes. Use it for any question about numbers over time.",
+        " of the extremes; a meter's increase; or the time in each state. Use it for any question"
+        " about numbers over time.",
         schema(
             "sensor",
             sensor=text("Its id, its type such as 'temperature', or device/id"),
             device=text("Only on this device"),
             channel=text("Only this channel, for a sensor that has several"),
+            place=text("Only while it was at this place"),
+            every=text("A line for each span, such as '1h', '1d' or '1mo'"),
+            by=text("A line for each of these, not for each sensor", enum=list(GROUPINGS)),
+            timezone=text("Of the days, such as 'Europe/Berlin'. Usually omitted"),
             **_TIMES,
             **_MINUTES,
         ),

@@ -6,9 +6,13 @@ from typing import Any
 
 from ..oms.errors import ArgumentError, brief
 from ..oms.grain import Grain, parents, read_trusted
+from ..store.filter import Filter
 from ..store.memory.entries import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
 from ..store.queries import typed_address
+from ..store.readings.kinds import ANGLE
 from ..store.readings.sensor import Sensor, reading_of
+from ..store.stats import statistics
+from ..times import duration_text, parse_time, parse_zone
 from ..tools import Answer
 from .answers import Arguments, wanted_by
 from .boards import READING, described, is_called, sensor_name
@@ -19,47 +23,88 @@ from .view import Look
 from .wording import shown
 
 _MAX_SENSORS = 12
+_MAX_ROWS = 400
 _MAX_NAMED = 40
 _SOURCES_SHOWN = 8
 
 
 def sensor_statistics(look: Look, given: Arguments, reply: Reply) -> Answer:
-    wanted, series = wanted_by(look, given), look.view.storage.series
+    look.zone = parse_zone(given["timezone"]) if given["timezone"] else look.zone
+    wanted, storage = wanted_by(look, given), look.view.storage
     span = milliseconds(
         -math.inf if wanted.after is None else wanted.after,
         math.inf if wanted.before is None else wanted.before,
     )
     with look.view.lock:
-        sensors = _sensors_called(series.sensors(), given["sensor"], given["device"])
-        channels = [(s, c) for s in sensors for c in s.channels if given["channel"] in (None, c)]
-        if not channels:
+        every = storage.series.sensors()
+        sensors = _sensors_called(every, given["sensor"], given["device"], bool(given["by"]))
+        if not any(given["channel"] in (None, *sensor.channels) for sensor in sensors):
             known = ", ".join(dict.fromkeys(c for s in sensors for c in s.channels if c))
             raise ArgumentError(f"there is no such channel. It has: {known or 'none'}")
-        for sensor, channel in channels:
-            if not (found := series.statistics(sensor, channel, *span)):
-                continue
-            last = look.view.boards.read(sensor, span, True, 1)
-            name, unit = f"{sensor_name(sensor)} {channel}".strip(), f" {sensor.unit}".rstrip()
-            text = (
-                f"{found.size} readings from {shown(found.first_ms / 1000)}"
-                f" to {shown(found.last_ms / 1000)}, mean {found.mean:.6g}{unit},"
-                f" min {found.minimum:.10g} at {shown(found.minimum_ms / 1000)},"
-                f" max {found.maximum:.10g} at {shown(found.maximum_ms / 1000)}"
-            )
-            value, address = (
-                (last[0].values.get(channel), last[0].address) if last else (None, None)
-            )
-            text += "" if value is None else f", last {value:.10g}"
+        asked = (Filter(since_ms=span[0], until_ms=span[1], place=given["place"]), given["every"])
+        rows = (
+            statistics(storage, *asked, given["by"], look.zone, among=sensors)
+            if span[0] < span[1]
+            else []
+        )
+        for row in [row for row in rows if given["channel"] in (None, row["channel"])][:_MAX_ROWS]:
+            own = [s for s in sensors if s[:3] == (row["device"], row["sensor"], row["unit"])]
+            is_whole = own and not (given["every"] or given["place"] or given["by"] == "place")
+            last = look.view.boards.read(own[0], span, True, 1) if is_whole else []
+            value = last[0].values.get(row["channel"]) if last else None
+            address = last[0].address if last else row["max_address"]
+            text = _in_words(row, given) + ("" if value is None else f", last {value:.10g}")
             cited = f" #{address[:CITED_DIGITS]}" if address and look.config.cite_addresses else ""
-            reply.line(Line(one_line(f"[{sensor.observer_type}] {name}: {text}") + cited))
-            named = {"device": sensor.device, "sensor": sensor.observer_id, "unit": sensor.unit}
-            numbers = found._asdict() | {"count": found.size, "last": value, "address": address}
-            del numbers["size"]
-            reply.data["results"].append(named | {"channel": channel} | numbers)
+            reply.line(Line(one_line(text) + cited))
+            extremes = {"minimum": row["min"], "maximum": row["max"]}
+            times = {
+                f"{n}_ms": row[f"{n[:3]}_time"] and parse_time(row[f"{n[:3]}_time"])
+                for n in extremes
+            }
+            reply.data["results"].append(
+                row | extremes | times | {"last": value, "address": address}
+            )
+    if len(rows) > _MAX_ROWS:
+        reply.say(f"These are the first {_MAX_ROWS} of {len(rows)} rows: ask for longer spans.")
     return reply.answer("No numeric readings in that time.")
 
 
-def _sensors_called(sensors: list[Sensor], name: str, device: str | None) -> list[Sensor]:
+def _in_words(row: dict[str, Any], given: Arguments) -> str:
+    """With what suits the sensor's kind."""
+    sensor = "/".join(filter(None, (row["device"], row["sensor"])))
+    name = {"place": row["place"] or "no place", "type": "all"}.get(
+        given["by"], sensor or "the host"
+    )
+    unit, first, last = f" {row['unit']}".rstrip(), row["first_ms"] or 0, row["last_ms"] or 0
+    span = (
+        f"from {row['start']}"
+        if given["every"]
+        else f"from {shown(first / 1000)} to {shown(last / 1000)}"
+    )
+    parts = [
+        f"[{row['type']}] {name} {row['channel']}".strip() + f": {row['count']} readings {span}"
+    ]
+    if row["increase"] is not None:
+        parts.append(f"increase {row['increase']:.10g}{unit}")
+    elif row["mean"] is not None:
+        parts.append(f"{'circular ' * (row['kind'] == ANGLE)}mean {row['mean']:.6g}{unit}")
+    if row["states"] is not None:
+        parts += [
+            f"{state} for {duration_text(seconds)}" for state, seconds in row["states"].items()
+        ]
+        parts.append(f"{row['changes']} changes")
+    for end in ("min", "max"):
+        if row[end] is not None:
+            where = f" in {row[f'{end}_place']}" if row[f"{end}_place"] else ""
+            parts.append(
+                f"{end} {row[end]:.10g} at {shown(parse_time(row[f'{end}_time']) / 1000)}{where}"
+            )
+    return ", ".join(parts + [f"{row['faults']} faults"] * bool(row["faults"]))
+
+
+def _sensors_called(
+    sensors: list[Sensor], name: str, device: str | None, are_grouped: bool
+) -> list[Sensor]:
     # On a hub, `boiler` means `boiler@north` and `boiler@south`.
     here = [s for s in sensors if device in (None, s.device, (s.device or "").partition("@")[0])]
     words = set(words_in(name))
@@ -68,7 +113,7 @@ def _sensors_called(sensors: list[Sensor], name: str, device: str | None) -> lis
         or [s for s in here if is_called(s, name)]
         or [s for s in here if words and words <= set(words_in(described(s)))]
     )
-    if not 0 < len(found) <= _MAX_SENSORS:
+    if not found or (len(found) > _MAX_SENSORS and not are_grouped):
         known = [f"{sensor_name(s)} ({s.observer_type})" for s in (found or sensors)[:_MAX_NAMED]]
         trouble = f"{len(found)} sensors match" if found else "no sensor is called"
         raise ArgumentError(f"{trouble} {brief(name)}. Choose from: {', '.join(known) or 'none'}")
@@ -86,8 +131,9 @@ def list_sensors(look: Look, given: Arguments, reply: Reply) -> Answer:
 
 def reading_entry(look: Look, grain: Grain) -> Entry | None:
     """A sensor's reading, placed."""
-    reading = reading_of(grain)
     with look.view.lock:
+        stored = reading_of(grain)
+        reading = stored and look.view.storage.lens().reading(stored)
         for placed in look.placing.sensors if reading else ():
             stay = placed.stay
             assert reading

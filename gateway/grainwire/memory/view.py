@@ -102,6 +102,7 @@ class Look:
         self._named = frame
         with view.lock:
             view.refresh(flush)
+            self.zone = view.storage.settings.zone()
             self.placing = Placing(view.index, view.storage, view.config)
             self.frames = self.placing.frames
             self.frame = frame or self._usual_frame()

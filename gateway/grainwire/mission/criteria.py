@@ -56,6 +56,21 @@ def exact(value: object) -> Decimal | None:
     return number if number.is_finite() and "_" not in text else None
 
 
+def is_within_arc(criteria: list[Criterion], angle: object, turn: float) -> bool | None:
+    """355 is within -10 to 10, and within 350 to 10. None unless they are the ends of a range."""
+    ends = {one.operator[:2]: one for one in criteria}
+    value, low, high = (
+        exact(angle),
+        *(exact(ends[n].threshold) if n in ends else None for n in ("gt", "lt")),
+    )
+    if len(criteria) != 2 or value is None or low is None or high is None:
+        return None
+    full = Decimal(str(turn))
+    value = low + ((value - low) % full + full) % full
+    upper = ends["lt"]._replace(threshold=str(high + full * (high < low)))
+    return bool(ends["gt"].is_met_by(value) and upper.is_met_by(value))
+
+
 def criteria_of(written: Written | Iterable[Written] | None) -> list[Criterion]:
     """From texts such as `4.8 <= torque <= 5.2`, and entries of `criteria_structured`."""
     if written is None:

@@ -7,6 +7,7 @@ from ..oms.errors import GrainwireError, NotFoundError
 from ..store.filter import Filter
 from ..store.goals import OPEN, addresses_in, is_goal, signer_of, state_of, terms_of, waits_for
 from ..store.grains import Row
+from ..store.readings.corrections import ALWAYS
 from ..store.storage import Storage
 from ..times import now_ms
 from .criteria import Criterion, criteria_of
@@ -98,6 +99,7 @@ class StoredGoal:
     def placed(self, criteria: list[Criterion], devices: Devices) -> list[Criterion]:
         named = (text_in(context_of(goal.terms), "device") for goal in self.ancestry())
         subject = text_in(self.terms, "subject")
+        subject = subject and self.storage.names().present(subject, ALWAYS - 1)
         is_device = any(sensor.device == subject for sensor in self.storage.series.sensors())
         return on_devices(criteria, *named, devices, subject if is_device else None)
 
@@ -112,7 +114,7 @@ class StoredGoal:
             if self.state != "active":
                 cited = filter(None, (load(self.storage, address) for address in self.evidence))
                 judge = Judge(self.storage, self.placed(self.criteria(), devices), Start(0))
-                return judge.given(list(map(Observation.of, cited)), None)
+                return judge.given([Observation.seen(self.storage, grain) for grain in cited], None)
             return self.judge(devices, opened_ms).now()
         except GrainwireError as error:
             return Verdict((), str(error))

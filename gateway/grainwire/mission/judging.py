@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..oms.errors import GrainwireError, brief
 from ..store.storage import Storage
 from ..times import now_ms
-from .criteria import Criterion
+from .criteria import Criterion, is_within_arc
 from .logbook import Logbook
 from .metrics import AHEAD_MS, Metric, Start, UnknownError, find_metric, readings, sensor_groups
 from .observations import Observation, measured_ms
@@ -145,8 +145,9 @@ class Judge:
         sensors = sensor_groups(self._storage, (one.metric for one in self._criteria))
         sources: dict[Metric, int] = {}
         for one in self._criteria:
+            device = one.device and self._storage.names().present(one.device, now or now_ms())
             try:
-                metric = find_metric(sensors, one.metric, one.device, one.measurement_ns)
+                metric = find_metric(sensors, one.metric, device, one.measurement_ns)
             except UnknownError as error:
                 self._metrics[one] = str(error)
                 continue
@@ -173,8 +174,13 @@ class Judge:
             return Finding(one, None, "the time of its latest reading is unknown")
         if one.unit and reading.unit and one.unit != reading.unit:
             return Finding(one, None, f"its latest reading is in {reading.unit}, not {one.unit}")
-        value = metric.value_in(reading)
-        if (met := one.is_met_by(value)) is None:
+        if (value := metric.value_in(reading)) is None:
+            return Finding(one, None, "its latest reading is discarded, out of range or empty")
+        met = one.is_met_by(value)
+        if metric.turn and met is not None:
+            alike = [other for other in self._criteria if self._metrics[other] == metric]
+            met = met if (within := is_within_arc(alike, value, metric.turn)) is None else within
+        if met is None:
             return Finding(one, None, f"its latest value, {brief(value)}, cannot be compared")
         return Finding(one, met, f"it is {value} {reading.unit}".strip(), reading)
 

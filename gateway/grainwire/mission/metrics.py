@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..oms.grain import read_trusted
 from ..store.filter import Filter
+from ..store.readings.kinds import ANGLE, full_turn
 from ..store.readings.merging import Found
 from ..store.readings.sensor import Sensor
 from ..store.storage import Storage
@@ -33,6 +34,7 @@ class Metric(NamedTuple):
     channel: str
     namespace: str | None
     is_named: bool  # its device, by the goal or the operator
+    turn: float | None = None  # of an angle
 
     def value_in(self, reading: Observation) -> object:
         return reading.texts().get(self.channel)
@@ -81,7 +83,8 @@ def find_metric(
             sensor, channel = fitting[0]
             if not any(channel in s.channels for s, _ in fitting):
                 channel = name if name in sensor.channels else _needs_channel(sensor)
-            return Metric(sensor.device, sensor.observer_id, channel, ns, device is not None)
+            turn = full_turn(sensor.unit) if sensor.kind == ANGLE else None
+            return Metric(sensor.device, sensor.observer_id, channel, ns, device is not None, turn)
     return Metric(device, name, "", ns, True)  # no reading yet
 
 
@@ -131,7 +134,7 @@ def _newest(
 ) -> Iterator[tuple[Found, Observation]]:
     with closing(storage.queries.query(wanted, newest=True)) as every:
         for found in every:
-            reading = Observation.of(read_trusted(found.grain))
+            reading = Observation.seen(storage, read_trusted(found.grain))
             if metric.is_read_by(reading) and not _is_anothers(storage, metric, reading):
                 yield found, reading
 

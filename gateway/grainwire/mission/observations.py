@@ -27,6 +27,11 @@ class Observation(NamedTuple):
     def of(cls, grain: Grain) -> "Observation":
         return cls(grain.address, grain.time_ms, grain.fields)
 
+    @classmethod
+    def seen(cls, storage: Storage, grain: Grain) -> "Observation":
+        """Corrected. One that is discarded or out of range has no value."""
+        return cls.of(storage.lens().shown(grain, even_empty=True) or grain)
+
     @property
     def sensor(self) -> str:
         return text_in(self.fields, "observer_id") or ""
@@ -85,7 +90,7 @@ def captured(storage: Storage, group: str, since_ms: int | None) -> list[Observa
     wanted = Filter(
         type="observation", sync_group=checked_text("a sync group", group), since_ms=since_ms
     )
-    return list(map(Observation.of, grains(storage, wanted)))
+    return [Observation.seen(storage, grain) for grain in grains(storage, wanted)]
 
 
 def observe(

@@ -78,7 +78,7 @@ def satisfy(
         cited = [_evidence(goal, one) for one in evidence]
         if goal.criteria() and not goal.waits_for():
             given = filter(None, (load(storage, one) for one in cited))
-            seen = [Observation.of(grain) for grain in given if kind(grain) == "observation"]
+            seen = [Observation.seen(storage, one) for one in given if kind(one) == "observation"]
             verdict = goal.judge(devices, log.opened_ms).given(seen, now_ms())
             verdict = verdict if verdict.evidence else goal.verdict(devices, log.opened_ms)
             if not verdict:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 from ..ingest.frames import parse_health
@@ -10,7 +12,7 @@ from ..oms.errors import GrainwireError
 from ..store import retention
 from ..store.damage import UNREADABLE
 from ..store.database import DamagedError
-from ..store.devices import Device, Totals
+from ..store.devices import FILE_LINK, Device, Totals
 from ..store.sqlite import backup, checkup
 from ..store.sqlite.folder import DataFolder
 from ..store.storage import Storage
@@ -19,6 +21,7 @@ from .control import live_state
 
 _ONLINE_MS = 45_000  # a board that polls speaks every 20 s
 _GAPS_SHOWN = 20
+_SUMMED = ("stored", "removed", "quarantined", "lost", "waiting")
 _T = TypeVar("_T")
 
 
@@ -39,6 +42,7 @@ def status(storage: Storage) -> dict[str, Any]:
         for one in devices:
             if home := homes.get(bytes.fromhex(one["id"])):
                 one |= {"name": home[0], "online": None, "gateway": home[1]}
+        devices = _one_a_name(devices)
         replication = _part(
             storage, "hub's state", partial(_replication, storage), {"conflicts": []}
         )
@@ -113,6 +117,8 @@ def _device(
         "id": device.id.hex(),
         "link": device.link or "plain",
         "place": device.place,
+        "pose": device.pose,
+        "tags": device.tags,
         "revoked": revoked,
         "online": recent and not revoked if is_board else None,
         "stored": totals.stored,
@@ -125,6 +131,17 @@ def _device(
         "last_crash": _part(storage, "logs", partial(_last_crash, storage, device), None),
         **(heard or saved),
     }
+
+
+def _one_a_name(devices: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Its present board stands for a name, with the counts of earlier ones and of its imports."""
+    found = []
+    for _, same in groupby(sorted(devices, key=itemgetter("name")), itemgetter("name")):
+        every = list(same)[::-1]
+        present = min(every, key=lambda one: (one["link"] == FILE_LINK, one["revoked"]))
+        counts = {name: sum(one[name] for one in every) for name in _SUMMED}
+        found.append(present | counts | {"gaps": [gap for one in every for gap in one["gaps"]]})
+    return found
 
 
 def _last_crash(storage: Storage, device: Device) -> dict[str, Any] | None:

@@ -4,20 +4,24 @@ import logging
 import os
 import threading
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import timedelta, tzinfo
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from ..oms.errors import GrainError, NotFoundError, brief
 from ..oms.fields import standard_type
 from ..oms.grain import Grain, parents, parse_address, read_trusted
-from ..times import as_time_ms
+from ..times import When, as_time_ms, parse_zone
+from . import stats
 from .filter import EXACT, Filter
 from .grains import STATUSES, State
 from .opening import open_storage
 from .queries import typed_address
+from .readings.lens import Lens
 from .storage import Storage
 
 Fields = dict[str, Any]
@@ -160,7 +164,7 @@ class Store:
         """The envelope of §28.1, in order of time. Pass `next_cursor` back for the next page."""
         if order not in ("oldest", "newest"):
             raise ValueError("the order is oldest or newest")
-        wanted, newest = _filter(filters, limit), order == "newest"
+        wanted, newest = self._filter(filters, limit), order == "newest"
         after = _numbers(cursor, 3)
         rest = wanted
         if after:
@@ -174,14 +178,15 @@ class Store:
             unseen = (f for f in found if not after or (f[:3] < after if newest else f[:3] > after))
             page = list(islice(unseen, limit + 1))
             total = storage.queries.count(wanted)
-        matched = list(wanted.exact())
-        results = [_result(read_trusted(found.grain), 1.0, matched) for found in page[:limit]]
+            lens, matched = storage.lens(), list(wanted.exact())
+            grains = (read_trusted(found.grain) for found in page[:limit])
+            results = [_result(grain, 1.0, matched) | lens.remark(grain) for grain in grains]
         more = ":".join(map(str, page[limit - 1][:3])) if len(page) > limit > 0 else None
         return _envelope(results, total, more, skipped)
 
     def blobs(self, **filters: Any) -> Iterator[bytes]:
         """Every grain that matches `query`'s filters, oldest first, from one snapshot."""
-        wanted = _filter(filters, 0)
+        wanted = self._filter(filters, 0)
         with self._reading() as storage, closing(storage.queries.query(wanted)) as found:
             yield from (one.grain for one in found)
 
@@ -189,7 +194,7 @@ class Store:
         self, text: str, *, limit: int = 100, cursor: str | None = None, **filters: Any
     ) -> Fields:
         """The grains that have every word of the text, best first. Takes `query`'s filters."""
-        wanted = _filter(filters, limit)
+        wanted = self._filter(filters, limit)
         start = max(0, (_numbers(cursor, 1) or (0,))[0])
         with self._reading() as storage, storage.database.skips.watched() as skipped:
             hits, total = storage.queries.search(text, wanted, start + limit)
@@ -223,7 +228,35 @@ class Store:
     def rollups(self, *, device: str | None = None, observer_id: str | None = None) -> list[Fields]:
         """The hourly minimum, mean, maximum and count of readings that have been removed."""
         with self._reading() as storage:
-            return list(storage.segments.rollups(device, observer_id))
+            return stats.rollups(storage, device, observer_id)
+
+    def stats(
+        self,
+        *,
+        every: str | timedelta | None = None,
+        by: str | None = None,
+        timezone: str | tzinfo | None = None,
+        raw: bool = False,
+        **filters: Any,
+    ) -> list[Fields]:
+        """A row for each sensor, or each `device`, `place` or `type`, in each span such as "1d".
+
+        It takes `query`'s filters, where `type` may also be a sensor's. Days and dates are those
+        of `timezone`, or else of the store's. With `raw`, no correction counts.
+        """
+        with self._reading() as storage:
+            zone = parse_zone(timezone) if isinstance(timezone, str) else timezone
+            zone = zone or storage.settings.zone()
+            if filters.get("type") and not standard_type(filters["type"]):
+                filters["observer_type"] = filters.pop("type")
+            wanted = _filter(filters, 0, partial(as_time_ms, zone=zone, dates_too=True))
+            span = f"{every.total_seconds():f}s" if isinstance(every, timedelta) else every
+            return stats.statistics(storage, wanted, span, by, zone, raw=raw)
+
+    def _filter(self, given: Mapping[str, Any], limit: int) -> Filter:
+        with self._lock:
+            zone = self._storage.settings.zone() if given.keys() & _TIMES.keys() else None
+        return _filter(given, limit, partial(as_time_ms, zone=zone))
 
     def _address(self, given: str) -> str | None:
         """The whole of an address that may be short. None if no address starts so."""
@@ -253,6 +286,12 @@ class Store:
     def _writing(self) -> Iterator[Storage]:
         with self._lock, self._storage.writing.transaction():
             yield self._storage
+
+
+def lens_of(store: Store) -> Lens:
+    """For this package's own views of a `Store`."""
+    with store._reading() as storage:
+        return storage.lens()
 
 
 def _sources(fields: Fields) -> list[str]:
@@ -290,7 +329,7 @@ def _numbers(cursor: str | None, count: int) -> tuple[int, ...] | None:
     return tuple(map(int, parts))
 
 
-def _filter(given: Mapping[str, Any], limit: int) -> Filter:
+def _filter(given: Mapping[str, Any], limit: int, time_of: Callable[[When], int]) -> Filter:
     if not (type(limit) is int and 0 <= limit <= _MAX_LIMIT):
         raise ValueError(f"the limit is a whole number from 0 to {_MAX_LIMIT}")
     found: dict[str, Any] = {}
@@ -301,7 +340,7 @@ def _filter(given: Mapping[str, Any], limit: int) -> Filter:
         if value is None:
             continue
         if name in _TIMES:
-            found[_TIMES[name]] = as_time_ms(value)
+            found[_TIMES[name]] = time_of(value)
         elif name == "tags":
             listed = [value] if isinstance(value, str) else value
             found[name] = tuple(unicodedata.normalize("NFC", tag) for tag in listed)

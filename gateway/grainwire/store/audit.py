@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 
 SIGNED = b"grainwire audit "
 LOSS = "lose"  # the kind of entry for what damage took. A hub keeps its copy of that.
-REMOVALS = ("delete", "erase", "expire", LOSS)
+WITHDRAWAL = "withdraw"  # for what the operator took back. A hub drops this gateway's copy alone.
+REMOVALS = ("delete", "erase", "expire", LOSS, WITHDRAWAL)
 
 
 class AuditEntry(NamedTuple):

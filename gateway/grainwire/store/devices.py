@@ -162,6 +162,14 @@ class Boot:
         return self.id.hex() + (f"-{self.life}" if self.life > 1 else "")
 
 
+def boot_id(label: str) -> bytes:
+    """Empty for a text that is no boot's label."""
+    try:
+        return bytes.fromhex(label.partition("-")[0])
+    except ValueError:
+        return b""
+
+
 class Totals(NamedTuple):
     boots: int = 0
     stored: int = 0

@@ -33,7 +33,8 @@ class Shredder(Protocol):
         """Whatever was refused and has these bytes in it."""
 
     def shred_sensors(self, subject: str) -> None:
-        """The descriptions and rollups of those about this subject that have no readings left."""
+        """The descriptions and rollups of those about this subject that have no readings left,
+        and the rollups in which it is a state."""
 
 
 class Reach(NamedTuple):

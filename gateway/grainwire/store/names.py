@@ -1,13 +1,13 @@
 """Whose a grain is. It bears the name that its device had, and that may be another's by now."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 
 from ..oms.grain import Grain
 from .damage import Skips
 from .database import DamagedError
-from .devices import Boots, Device, Devices
+from .devices import Boots, Device, Devices, boot_id
 
 _NEVER = 2**62
 
@@ -32,14 +32,11 @@ class Names:
     def has_changed_hands(self, name: str) -> bool:
         return name in self._renamed or any(d.name != name for d in self._bearers.get(name, ()))
 
-    def owner(
-        self, name: str, time_ms: int, boot: Callable[[], bytes] | None = None
-    ) -> Device | None:
+    def owner(self, name: str, time_ms: int, boot: str = "") -> Device | None:
         """Of several that have had the name: the one that had that boot, or had the name then."""
         bearers = self._bearers.get(name, [])
-        if len(bearers) > 1 and boot and self._heard_ms:
-            boot_id, heard_ms = boot(), self._heard_ms
-            bearers = [one for one in bearers if heard_ms(one.id, boot_id) is not None] or bearers
+        if len(bearers) > 1 and boot and (heard_ms := self._heard_ms):
+            bearers = [d for d in bearers if heard_ms(d.id, boot_id(boot)) is not None] or bearers
         if len(bearers) <= 1:
             return bearers[0] if bearers else None
 
@@ -50,7 +47,7 @@ class Names:
 
         return min(bearers, key=borne_until)
 
-    def present(self, name: str, time_ms: int, boot: Callable[[], bytes] | None = None) -> str:
+    def present(self, name: str, time_ms: int, boot: str = "") -> str:
         owner = self.owner(name, time_ms, boot) if self.has_changed_hands(name) else None
         return owner.name if owner else name
 
@@ -73,9 +70,7 @@ class CurrentNames:
         return self._known[1]
 
 
-def boot_of(grain: Grain) -> bytes:
-    """The id of the boot in which a reading was taken, or nothing."""
-    try:
-        return bytes.fromhex(grain.fields["context"]["gw:boot"].partition("-")[0])
-    except (KeyError, TypeError, AttributeError, ValueError):
-        return b""
+def boot_of(grain: Grain) -> str:
+    """The label of the boot in which a reading was taken, or nothing."""
+    context = grain.fields.get("context")
+    return str(context.get("gw:boot", "")) if isinstance(context, dict) else ""

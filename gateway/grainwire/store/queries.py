@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from ..oms.errors import ArgumentError
@@ -79,7 +78,7 @@ class Queries:
 
         def bearing(borne: str) -> Iterator[Row]:
             for row in self._grains.matching(replace(wanted, device=borne + at + gateway), order):
-                if names.present(borne, row.grain.time_ms, partial(boot_of, row.grain)) == name:
+                if names.present(borne, row.grain.time_ms, boot_of(row.grain)) == name:
                     yield row
 
         each = map(bearing, sorted(names.borne_by(name)))

@@ -71,9 +71,15 @@ class Batch:
     puts: list[Put] = field(default_factory=list)
     states: dict[bytes, StoredState | None] = field(default_factory=dict)  # None if it has gone
     erased: list[Erased] = field(default_factory=list)
+    withdrawn: list[bytes] = field(default_factory=list)  # the origins of such grains
     gone: list[bytes] = field(default_factory=list)  # entries whose data left before it was sent
     keys: dict[str, bytes] = field(default_factory=dict)  # of the private grains among the puts
     journal: JournalMark | None = None  # set in the batch that reaches the end of the chain
+
+
+def withdrawal_of(device: bytes, boot: str = "") -> str:
+    """The subject of the entry that takes back a device's readings, or those of one boot."""
+    return f"readings {device.hex()} {boot}".strip()
 
 
 def addressee(fields: Mapping[str, Any], *, from_hub: bool = False) -> str | None:

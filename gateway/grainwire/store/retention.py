@@ -12,6 +12,7 @@ from .filter import Filter
 from .goals import OPEN, RUNS, addresses_in, is_goal, state_at, state_of
 from .grains import CITES, Row
 from .jumps import Jumps
+from .readings.corrections import MARK as CORRECTS
 from .settings import YEAR_MS
 from .sqlite import checkup
 from .sqlite.folder import DataFolder
@@ -185,9 +186,11 @@ def _latest_ms(row: Row) -> int:
 
 
 def is_needed(folder: DataFolder, row: Row) -> bool:
-    """Whether a mission under way cannot do without it."""
+    """Whether a mission under way, or a sensor, cannot do without it."""
     fields = row.grain.fields
     kind = standard_type(fields["type"])
+    if fields.get("relation") == CORRECTS:  # it may be older than the readings that it corrects
+        return not row.state.system_valid_to
     if kind == "goal":
         return state_of(row) in OPEN or _serves_an_open_goal(folder, row)
     if kind == "state":

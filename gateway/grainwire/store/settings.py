@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 from ..oms.did import Documents, public_keys
 from ..oms.errors import GrainwireError
 from ..oms.grain import Grain, read
+from ..times import parse_zone
 from .audit import Audit
 from .database import Database
 
 YEAR_MS = 31_557_600_000
-AUDITED = ("preset", "documents", "retention", "delegators")
+AUDITED = ("preset", "documents", "retention", "delegators", "timezone")
 
 
 class Preset(NamedTuple):
@@ -46,6 +48,16 @@ class Settings:
 
     def preset(self) -> Preset:
         return PRESETS[self.get("preset", "none")]
+
+    def zone(self) -> tzinfo | None:
+        name = self.get("timezone", None)
+        return parse_zone(name) if name else None
+
+    def set_zone(self, name: str) -> str:
+        """Returns the name as it is kept."""
+        if (kept := str(parse_zone(name))) != self.get("timezone", None):
+            self.set("timezone", kept)
+        return kept
 
     def documents(self) -> Documents:
         return dict(self.get("documents", {}))

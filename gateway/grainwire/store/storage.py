@@ -19,7 +19,7 @@ from .queries import Queries
 from .readings.corrections import Correction
 from .readings.lens import CorrectedFeed, CorrectedSource, Lens
 from .readings.merging import Readings, Segments
-from .readings.series import Feed, Series, Source
+from .readings.series import Feed, Series, StoredSource
 from .replication import Conflict
 from .settings import Settings
 from .vault import Vault
@@ -49,7 +49,7 @@ class Storage(ABC):
     grains: Grains
     content: Content
 
-    def __init__(self, source: Source, shredder: Shredder) -> None:
+    def __init__(self, source: StoredSource, shredder: Shredder) -> None:
         database = self.database
         self.source = source
         self._lens: tuple[object, Lens] | None = None

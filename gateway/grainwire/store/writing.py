@@ -158,6 +158,9 @@ class Writing:
         state |= {name: value for name, value in proof.items() if value}
         self._grains.change(row, "contradict", **state)
 
+    def retract(self, address: str, justification: str) -> None:
+        self.contradict(address, None, justification, verification_status="retracted")
+
     def lift_hold(self, address: str, by: Grain) -> None:
         row = self.row(address)
         policy = policy_of(row.grain.fields)

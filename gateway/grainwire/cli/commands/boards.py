@@ -1,8 +1,6 @@
 """The actions of `device` that talk back to a board."""
 
-import getpass
 import json
-import os
 import sys
 import time
 from argparse import Namespace
@@ -20,20 +18,13 @@ from ...service.control import live_state
 from ...store.sqlite.boards import LogLine, Order
 from ...store.sqlite.folder import DataFolder
 from ...times import format_time
-from ..options import AS_JSON, NAME, broker_password, required_folder, wifi_password
+from ..options import AS_JSON, NAME, asked_by, broker_password, required_folder, wifi_password
 from ..output import print_table, printable, say_progress, to_json
 from ..parser import MANY, command, count, option, seconds, switch
 
 _OF_THE_LINK = ("wifi", "wifi_password", "link", "key", "user", "password", "pin", "ca")
 _SETTING_WAIT_S, _LINK_WAIT_S = 10, 90
 _TRIALS_S = range(6, 3601)
-
-
-def _asked_by() -> str:
-    try:
-        return f"{getpass.getuser()} on the command line"
-    except (KeyError, OSError):  # as in a container whose user has no name
-        return f"user {os.getuid()} on the command line"
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
@@ -110,7 +101,7 @@ def device_call(options: Namespace) -> None:
     declared = (description or NOTHING)["commands"].get(options.called, {})
     arguments = _values(_pairs(options.arguments), declared)
     ending = ordering.call(
-        folder.path, options.name, options.called, arguments, options.timeout, _asked_by()
+        folder.path, options.name, options.called, arguments, options.timeout, asked_by()
     )
     print(to_json(ending.unwrap()))
 
@@ -163,9 +154,9 @@ def _wanted(
     with folder.writing.transaction():
         if pairs:
             values = _values(pairs, description["settings"])
-            orders.append(settings.want_settings(folder, name, values, _asked_by()))
+            orders.append(settings.want_settings(folder, name, values, asked_by()))
         if changes or new_key:
-            orders.append(settings.want_link(folder, name, changes, new_key, _asked_by()))
+            orders.append(settings.want_link(folder, name, changes, new_key, asked_by()))
     return orders
 
 
@@ -206,7 +197,7 @@ def device_update(options: Namespace) -> None:
             listening_device(folder, name)
         for at, name in enumerate(names, start=1):
             try:
-                update_board(folder, name, update, options.wait, _asked_by(), say_progress)
+                update_board(folder, name, update, options.wait, asked_by(), say_progress)
             except GrainwireError:
                 if names[at:]:
                     print(f"not tried: {', '.join(names[at:])}", file=sys.stderr)

@@ -26,20 +26,20 @@ from ..output import print_table, printable, say_progress, to_json
 from ..parser import MANY, command, count, option, switch
 from .fleet import hub_url, run_pass
 
-_BOARD = (
+BOARD = (
     option("--wifi SSID", "its password is GRAINWIRE_WIFI_PASSWORD, or asked for"),
     option("--pin FILE", "your mqtts:// broker's own certificate", type=Path),
     option("--ca FILE", "or its CA, for a board that sets its clock", type=Path),
     BROKER_PASSWORD,
     option("--updates", "whether the board takes updates over its link", choices=("on", "off")),
 )
-_FACTS = (
+FACTS = (
     option("--place TEXT", "where the device is, in words"),
     option("--pose X,Y,Z", "where it is, in metres"),
     option("--pose-frame FRAME", "the frame of the pose"),
     option("--tag", "for each of its readings; may be repeated", **MANY),
 )
-_DEFAULT_CONFIG = Path("grainlet.json")
+DEFAULT_CONFIG = Path("grainlet.json")
 
 
 def described(options: Namespace, link: str | None) -> Device:
@@ -68,8 +68,8 @@ def board_settings(options: Namespace, link: str | None) -> enrol.Config:
     option("--link", "the board's view: mqtt[s]://[USER@]HOST:PORT, usb, uart:N or serial:PATH"),
     switch("--plain", "a device that publishes bare grains, with no grainlet"),
     option("--config FILE", "where to write it (default: grainlet.json)", type=Path),
-    *_BOARD,
-    *_FACTS,
+    *BOARD,
+    *FACTS,
 )
 def device_add(options: Namespace) -> None:
     """Enrol a board and write its configuration."""
@@ -77,12 +77,12 @@ def device_add(options: Namespace) -> None:
         raise GrainwireError("give either --link LINK, or --plain for a device with no grainlet")
     device = described(options, options.link)
     settings = board_settings(options, options.link)
-    path = options.config or (None if device.plain else _DEFAULT_CONFIG)
+    path = options.config or (None if device.plain else DEFAULT_CONFIG)
     with DataFolder(data_path(options)) as folder:
         settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
         config = enrol.enrol(folder, device, path, settings)
     print(f"enrolled {device.name} (id {device.id.hex()})")
-    _say_where(config, path)
+    say_where(config, path)
 
 
 @command(
@@ -90,7 +90,7 @@ def device_add(options: Namespace) -> None:
     "boiler --config grainlet.json",
     NAME,
     option("--config FILE", "to write; its other settings are kept", type=Path),
-    *_BOARD,
+    *BOARD,
 )
 def device_rotate(options: Namespace) -> None:
     """Give a device a new key; the old one counts until the new one is used."""
@@ -105,16 +105,16 @@ def write_new_key(
 ) -> None:
     """A board that has moved must trust its new gateway's broker, not the old one's."""
     device = folder.devices.named(options.name)
-    path = options.config or (None if device.plain else _DEFAULT_CONFIG)
+    path = options.config or (None if device.plain else DEFAULT_CONFIG)
     settings = board_settings(options, device.link)
     if options.pin or options.ca or moved:
         settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
     config = enrol.rotate(folder, device, path, settings)
     print(f"{device.name} {news}")
-    _say_where(config, path)
+    say_where(config, path)
 
 
-def _say_where(config: enrol.Config, path: Path | None) -> None:
+def say_where(config: enrol.Config, path: Path | None) -> None:
     if "topic" in config:
         print(f"publish one grain a message to {config['topic']}")
     if path:
@@ -169,7 +169,7 @@ def device_list(options: Namespace) -> None:
     option("--from GATEWAY", "on its new one: where it has been", dest="source"),
     option("--link", "on its new one: the board's view of this gateway, if that has changed"),
     option("--config FILE", "on its new one: the board's file, to write", type=Path),
-    *_BOARD,
+    *BOARD,
 )
 def device_move(options: Namespace) -> None:
     """Move a board to another gateway, through the hub."""
@@ -213,8 +213,8 @@ def device_move(options: Namespace) -> None:
     option("--image FILE", "a MicroPython .bin or .uf2 to write first", type=Path),
     option("--module FILE", "a driver to copy", type=Path, **MANY),
     option("--wait SECONDS", "for a reading (usually 45); 0 not to wait", type=count),
-    *_BOARD,
-    *_FACTS,
+    *BOARD,
+    *FACTS,
 )
 def flash(options: Namespace) -> None:
     from ...provision.flash import Flash, Request

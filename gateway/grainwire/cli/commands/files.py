@@ -25,9 +25,11 @@ from ...store.opening import open_storage, own_folder
 from ...store.sqlite import checkup
 from ...store.sqlite.folder import DataFolder
 from ...store.storage import Storage
+from ...store.undo import recording
 from ..options import (
     FILE,
     FILTERS,
+    RAW,
     data_place,
     existing_storage,
     filter_of,
@@ -123,7 +125,7 @@ def import_files(options: Namespace) -> None:
     ):
         for path in options.files:
             notes = Notes(choices.skip_bad)
-            with _opened(path) as file:
+            with _opened(path) as file, recording(storage, path.name):
                 if kind_of(file) is Kind.TABLE:
                     result = _import_table(storage, file, options, choices, notes)
                 else:
@@ -181,6 +183,7 @@ def _import_grains(
     FILE,
     *FILTERS,
     option("--limit N", "the oldest so many", type=count),
+    RAW,
     switch("--uncompressed", "for random access by the file's index"),
     switch("--overwrite", "replace FILE"),
     switch(
@@ -196,12 +199,13 @@ def export(options: Namespace) -> None:
     if options.content and ending not in exporting.GRAIN_ENDINGS:
         raise GrainwireError(f"--content is for {', '.join(exporting.GRAIN_ENDINGS)} files")
     with ExitStack() as stack:
-        storage, wanted = stack.enter_context(required_storage(options)), filter_of(options)
+        storage = stack.enter_context(required_storage(options))
+        wanted = filter_of(options, storage.settings.zone())
         counted = options.limit is None and ending not in exporting.GRAIN_ENDINGS
         total = storage.queries.count(wanted) if counted else None
         progress = stack.enter_context(Progress("exported", "grains", total))
         choice = (wanted, options.limit, not options.uncompressed)
-        left_out = exporting.export(storage, options.file, *choice, progress.add)
+        left_out = exporting.export(storage, options.file, *choice, progress.add, raw=options.raw)
         note = f", signed by {storage.keys.gateway_did}" if ending == ".mg" else ""
         carried = content.send(storage, options.file) if options.content else None
     if ending in (".mgs", ".mgb"):

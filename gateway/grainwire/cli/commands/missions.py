@@ -198,8 +198,8 @@ def checkpoint(options: Namespace) -> None:
     switch("--json", "a line of JSON each, as for query"),
 )
 def capture(options: Namespace) -> None:
-    since = None if options.since is None else parse_time(options.since)
     with existing_storage(options) as storage:
+        since = options.since and parse_time(options.since, None, storage.settings.zone())
         found = captured(storage, options.group, since)
     if options.json:
         for one in found:

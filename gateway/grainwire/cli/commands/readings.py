@@ -3,7 +3,7 @@
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -11,17 +11,20 @@ from typing import Any
 
 from ...exchange import as_csv
 from ...exchange.rows import Row, row_of
-from ...oms.errors import GrainwireError, brief
-from ...oms.grain import address, decode_trusted, parse_address
+from ...oms.errors import GrainwireError, NotFoundError
+from ...oms.grain import decode_trusted, parse_address, read_trusted
 from ...service.advice import for_device, for_fleet, for_store
 from ...service.status import status
 from ...store.filter import Filter
 from ...store.queries import typed_address
+from ...store.stats import sensors_wanted
 from ...store.storage import Storage
 from ...times import format_time
 from ..options import (
     AS_JSON,
     FILTERS,
+    FORMAT,
+    RAW,
     SOURCE,
     existing_storage,
     filter_of,
@@ -33,7 +36,6 @@ from ..parser import command, count, option, switch
 
 _TABLE_ROWS = 50
 _POLL_S = 0.1
-_FORMAT = option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table")
 
 
 @command(
@@ -41,21 +43,25 @@ _FORMAT = option("--format", "default: table", choices=["table", "jsonl", "csv"]
     "--device boiler --since 10m --format csv",
     *FILTERS,
     option("--limit N", "at most so many (default: 50 in a table)", type=count),
-    _FORMAT,
+    FORMAT,
+    RAW,
 )
 def query(options: Namespace) -> None:
-    wanted = filter_of(options)
-    with existing_storage(options) as storage, closing(storage.queries.query(wanted)) as found:
-        note_unknown_device(storage, options.device)
-        grains = islice((one.grain for one in found), options.limit)
-        if options.format == "jsonl":
-            for grain in grains:
-                print(json_line(grain))
-        elif options.format == "csv":
-            _print_csv(grains)
-        else:
-            _print_table(islice(grains, None if options.limit else _TABLE_ROWS))
-            if next(grains, None):
+    with existing_storage(options) as storage:
+        wanted = filter_of(options, storage.settings.zone())
+        note_unknown_names(storage, wanted)
+        with closing(storage.queries.query(wanted)) as found:
+            grains = (one.grain for one in found)
+            if options.format == "jsonl":
+                for grain in islice(grains, options.limit):
+                    print(json_line(grain, storage))
+                return
+            rows = islice(_rows(storage, grains, options.raw), options.limit)
+            if options.format == "csv":
+                _print_csv(rows)
+                return
+            _print_table(islice(rows, None if options.limit else _TABLE_ROWS))
+            if next(rows, None):
                 print(
                     f"(the first {_TABLE_ROWS}; use --since or --limit for more)", file=sys.stderr
                 )
@@ -82,15 +88,27 @@ def get(options: Namespace) -> None:
         print(to_json(decode_trusted(grain), indent=2))
 
 
-def note_unknown_device(storage: Storage, name: str | None) -> None:
-    if name is None or ("@" in name and storage.series.sensors(name)):
-        return
-    if name not in {device.name for device in storage.devices.all()}:
-        print(f"no device is named {brief(name)}", file=sys.stderr)
+def note_unknown_names(storage: Storage, wanted: Filter) -> None:
+    """Other grains than readings may bear them, so the query goes on."""
+    try:
+        if wanted.device or wanted.observer_id:
+            sensors_wanted(storage, Filter(wanted.device, wanted.observer_id))
+    except NotFoundError as error:
+        if not storage.queries.count(Filter(wanted.device, wanted.observer_id)):
+            print(printable(error), file=sys.stderr)
 
 
-def json_line(grain: bytes) -> str:
-    return to_json({"content_address": address(grain), "grain": decode_trusted(grain)})
+def json_line(data: bytes, storage: Storage | None = None) -> str:
+    """With a `storage`, it says how the grain is corrected."""
+    grain = read_trusted(data)
+    remark = storage.lens().remark(grain) if storage else {}
+    return to_json({"content_address": grain.address, "grain": grain.fields} | remark)
+
+
+def _rows(storage: Storage, grains: Iterable[bytes], raw: bool) -> Iterator[Row]:
+    for data in grains:
+        if grain := storage.lens().shown(read_trusted(data), raw=raw):
+            yield row_of(grain)
 
 
 def shown_value(row: Row) -> str:
@@ -98,20 +116,24 @@ def shown_value(row: Row) -> str:
     return f"{row.value or channels} {row.unit}".strip()
 
 
-def _print_csv(grains: Iterator[bytes]) -> None:
+def _print_csv(rows: Iterator[Row]) -> None:
     """A file or a pipe gets each text as it is. A terminal must not obey one."""
-    as_csv.write_rows(sys.stdout, map(row_of, grains), printable if sys.stdout.isatty() else str)
+    as_csv.write_rows(sys.stdout, rows, printable if sys.stdout.isatty() else str)
 
 
-def _print_table(grains: Iterator[bytes]) -> None:
-    lines = []
-    for row in map(row_of, grains):
-        names = (format_time(row.time), row.device, row.observer_id or row.type)
-        lines.append((*names, shown_value(row), row.clock, row.content_address))
-    if lines:
-        print_table(("time", "device", "sensor", "value", "clock", "address"), lines)
-    else:
+def _print_table(rows: Iterator[Row]) -> None:
+    """Places and tags are shown where there are any."""
+    table = [
+        {"time": format_time(row.time), "device": row.device, "sensor": row.observer_id or row.type}
+        | {"value": shown_value(row), "clock": row.clock, "address": row.content_address}
+        | {"place": row.place, "tags": ",".join(row.tags) if row.observer_id else ""}
+        for row in rows
+    ]
+    if not table:
         print("no readings", file=sys.stderr)
+        return
+    names = [n for n in table[0] if n not in ("place", "tags") or any(row[n] for row in table)]
+    print_table(names, [[row[name] for name in names] for row in table])
 
 
 @command(
@@ -122,10 +144,11 @@ def _print_table(grains: Iterator[bytes]) -> None:
     option("--namespace", "in this namespace"),
     option("--lines -n N", "stored ones first (default: 10)", type=count, default=10),
     option("--limit N", "end after so many new ones", type=count),
-    _FORMAT,
+    FORMAT,
+    RAW,
 )
 def tail(options: Namespace) -> None:
-    wanted = filter_of(Namespace(**vars(options), since=None, until=None))
+    wanted = filter_of(Namespace(**vars(options), since=None, until=None), None)
     if wanted.type not in (None, "observation"):
         raise GrainwireError(f"tail follows readings: `grainwire query` shows each {wanted.type}")
     if not has_store(options):
@@ -133,18 +156,21 @@ def tail(options: Namespace) -> None:
         while not has_store(options):
             time.sleep(_POLL_S)
     with required_storage(options) as storage:
-        note_unknown_device(storage, options.device)
+        note_unknown_names(storage, wanted)
         grains = _grains(storage, replace(wanted, type="observation"), options.lines, options.limit)
         if options.format == "csv":
-            _print_csv(grains)
-        else:
+            _print_csv(_rows(storage, grains, options.raw))
+        elif options.format == "jsonl":
             for grain in grains:
-                print(json_line(grain) if options.format == "jsonl" else _line(grain))
+                print(json_line(grain, storage))
+        else:
+            for row in _rows(storage, grains, options.raw):
+                print(_line(row))
 
 
 def _grains(storage: Storage, wanted: Filter, last: int, limit: int | None) -> Iterator[bytes]:
     with storage.database.snapshot(), closing(storage.queries.query(wanted, newest=True)) as found:
-        feed = storage.feed()
+        feed = storage.raw_feed()
         stored = [one.grain for one in islice(found, last)]
     yield from reversed(stored)
 
@@ -158,8 +184,7 @@ def _grains(storage: Storage, wanted: Filter, last: int, limit: int | None) -> I
     yield from islice(new(), limit)
 
 
-def _line(grain: bytes) -> str:
-    row = row_of(grain)
+def _line(row: Row) -> str:
     device, sensor, value = map(printable, (row.device or "-", row.observer_id, shown_value(row)))
     return f"{format_time(row.time)}  {device:<12}  {sensor:<16}  {value}"
 

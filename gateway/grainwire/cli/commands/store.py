@@ -14,6 +14,7 @@ from ...store.jumps import Jumps
 from ...store.opening import open_storage
 from ...store.retention import RetentionRule
 from ...store.sqlite.folder import DataFolder
+from ...store.stats import rollups
 from ...times import DAY_MS, format_time, now_ms, parse_time
 from ..options import (
     SOURCE,
@@ -122,7 +123,7 @@ def _waiting_note(folder: DataFolder) -> str:
 def retention_rollups(options: Namespace) -> None:
     """Print the hourly summaries of removed readings, as lines of JSON."""
     with existing_storage(options) as storage:
-        for rollup in storage.segments.rollups(options.device, options.observer):
+        for rollup in rollups(storage, options.device, options.observer):
             print(to_json(rollup | {"hour": format_time(rollup["hour"])}))
 
 
@@ -183,12 +184,12 @@ def audit(options: Namespace) -> None:
 )
 def prune_old(options: Namespace) -> None:
     now = now_ms()
-    before = asked = parse_time(options.before, now)
     progress = Progress("removed")
     with existing_folder(options) as folder:
+        before = asked = parse_time(options.before, now, zone := folder.settings.zone())
         clock = _look_at_the_clock(folder)
         if now - before > 0:  # an age goes by the clock, which may have jumped
-            before = parse_time(options.before, now - clock.held_back_ms(now - before))
+            before = parse_time(options.before, now - clock.held_back_ms(now - before), zone)
             _note_jump(asked - before, "give a date")
         for count in retention.prune(folder, before, clock):
             progress.add(count)

@@ -1,11 +1,19 @@
 """Sensors, their readings, and their series for a chart."""
 
+import io
 from collections.abc import Iterator, Sequence
 
+from starlette.responses import Response
+
+from ...exchange.as_csv import write_table
 from ...oms.errors import NotFoundError, brief
 from ...oms.grain import Grain
+from ...store.filter import BY_OWN_NAME
+from ...store.readings.kinds import ANGLE, LEVEL, STATE
 from ...store.readings.sensor import Reading, Sensor, reading_of
 from ...store.readings.series import Bucket
+from ...store.readings.tally import HOUR_MS
+from ...store.stats import COLUMNS, GROUPINGS, along
 from ..outlet.messages import reading_message
 from .grains import CURSOR, ORDER
 from .operation import (
@@ -18,6 +26,7 @@ from .operation import (
     Json,
     Operation,
     Refusal,
+    choice,
     count,
     text,
 )
@@ -25,6 +34,10 @@ from .operation import (
 _TIMES_THE_USUAL = 2.5
 _NEIGHBOURS = 7
 _JITTER_MS = 20
+_ENDS = {"since": "From this time on", "until": "Up to but not including this time"}
+VALUES = choice(
+    "values", "With the operator's corrections, or as they were read", "corrected", "raw"
+)
 
 
 def gaps(buckets: Sequence[Bucket], width_ms: float) -> Iterator[tuple[int, int]]:
@@ -64,12 +77,18 @@ def _sensors(call: Call) -> Json:
 
 
 def _readings(call: Call) -> Json:
+    raw = call.given.pop("values") == "raw"
     try:
         page = call.store.query(type="observation", **call.given)
     except ValueError as error:
         raise Refusal(400, str(error)) from None
     grains = (Grain(b"", one["content_address"], one["grain"]) for one in page["results"])
-    readings = [record(found, grain.address) for grain in grains if (found := reading_of(grain))]
+    lens, readings = call.storage.lens(), []
+    for grain in grains:
+        if (stored := reading_of(grain)) and (
+            seen := lens.named(stored) if raw else lens.reading(stored)
+        ):
+            readings.append(record(seen, grain.address))
     return {"readings": readings, "next_cursor": page["next_cursor"]}
 
 
@@ -92,14 +111,39 @@ def _series(call: Call) -> Json:
     sensor, given = _one_sensor(call), call.given
     if given["channel"] not in (None, *sensor.channels):
         raise NotFoundError(f"that sensor's channels are {brief(sensor.channels)}")
+    series = call.storage.raw_series if given["values"] == "raw" else call.storage.series
     asked = (given["since"], given["until"], given["points"])
     channels = [
-        _columns(channel, buckets, given["points"])
+        _columns(channel, buckets, given["points"]) | _suited(call, sensor, channel, buckets)
         for channel in sensor.channels
         if given["channel"] in (None, channel)
-        and (buckets := call.storage.series.buckets(sensor, channel, *asked))
+        and (buckets := series.buckets(sensor, channel, *asked))
     ]
     return {"sensor": sensor._asdict(), "channels": channels}
+
+
+def _suited(call: Call, sensor: Sensor, channel: str, buckets: list[Bucket]) -> Json:
+    """What the sensor's kind adds to each bucket. An angle's mean takes the plain one's place."""
+    if sensor.kind == LEVEL or call.given["values"] == "raw":
+        return {}
+    starts, reached = [], call.given["since"] or 0
+    for bucket in buckets:  # at a whole hour where that is the same, so that summaries serve
+        hour = bucket.first_ms - bucket.first_ms % HOUR_MS
+        starts.append(hour if hour > reached else bucket.first_ms)
+        reached = max(reached, bucket.last_ms)
+    rows = along(call.storage, sensor, channel, [*starts, reached + 1])
+    name = {ANGLE: "mean", STATE: "states"}.get(sensor.kind, "increase")
+    return {name: [row[name] for row in rows]}
+
+
+def _stats(call: Call) -> object:
+    given = dict(call.given)
+    as_csv, raw = given.pop("format") == "csv", given.pop("values") == "raw"
+    rows = call.store.stats(raw=raw, tags=given.pop("tag"), **given)
+    if not as_csv:
+        return {"rows": rows}
+    write_table(text := io.StringIO(), COLUMNS, rows)
+    return Response(text.getvalue(), media_type="text/csv")
 
 
 def _columns(channel: str, buckets: list[Bucket], points: int) -> Json:
@@ -131,7 +175,16 @@ OPERATIONS = (
         "Readings in order of time. There are more for as long as next_cursor is not null",
         _readings,
         "Readings",
-        (DEVICE, OBSERVER, SINCE, UNTIL, ORDER, count("limit", "At most", 100, 5000), CURSOR),
+        (
+            DEVICE,
+            OBSERVER,
+            SINCE,
+            UNTIL,
+            ORDER,
+            count("limit", "At most", 100, 5000),
+            CURSOR,
+            VALUES,
+        ),
     ),
     Operation(
         "getSeries",
@@ -145,6 +198,24 @@ OPERATIONS = (
             text("unit", "Where the sensor has had several"),
             text("channel", "Only this one; empty for a sensor's single value"),
             *(SINCE, UNTIL, count("points", "At most so many buckets a channel", 1000, 5000)),
+            VALUES,
+        ),
+    ),
+    Operation(
+        "getStats",
+        f"{API}/stats",
+        "Statistics that suit each sensor's kind, by span and by sensor, device, place or type",
+        _stats,
+        "Stats",
+        (
+            *(DEVICE, OBSERVER, text("type", "The sensor's type, such as temperature")),
+            *(text(name, f"With this {name}") for name in (*BY_OWN_NAME, "tag")),
+            *(text(name, f"{about}; a date is in the time zone") for name, about in _ENDS.items()),
+            text("every", "A row for each span, such as 15min, 1h, 1d, 1w, 1mo or 1y"),
+            choice("by", "What a row stands for", *GROUPINGS),
+            text("timezone", "Such as Europe/Berlin; by default the store's"),
+            choice("format", "Of the answer", "json", "csv"),
+            VALUES,
         ),
     ),
 )

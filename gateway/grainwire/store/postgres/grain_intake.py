@@ -99,6 +99,12 @@ class GrainIntake:
         SegmentIntake(self._share).take_out(one.trace for one in everything if one.trace)
         self._share.record_erased(self._share.id, everything)
 
+    def withdraw(self, origins: Sequence[bytes]) -> None:
+        """No other gateway follows this, as it would an erasure."""
+        if origins:
+            removed = self.remove(self._share.schema, "origin", origins, "")
+            self._share.excuse(one.origin for one in removed)
+
     def remove(self, schema: str, column: str, values: Iterable[object], kind: str) -> list[Erased]:
         """Of a private grain, not even the address is kept."""
         rows = self._database.all(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
+from ..audit import WITHDRAWAL
 from ..database import DamagedError
 from ..readings.sensor import sensor_of, stamp_placing
 from ..replication import CHANGES, Batch, JournalMark
@@ -62,8 +63,12 @@ class Intake:
             share.progress.forks += forked
             share.append(batch.links)
             share.excuse([*batch.gone, *(p.origin for p in batch.puts if p.row.key_id in dead)])
-            readings = SegmentIntake(share).take(pieces, hub.catalogue.gateways_of(boards))
-            grains = GrainIntake(share)
+            segments, grains = SegmentIntake(share), GrainIntake(share)
+            for entry in (link.entry for link in batch.links if link.entry.kind == WITHDRAWAL):
+                if entry.subject.startswith("readings "):
+                    segments.withdraw(*entry.subject.split()[1:])
+            grains.withdraw(batch.withdrawn)
+            readings = segments.take(pieces, hub.catalogue.gateways_of(boards))
             grains.erase(batch.erased)  # first: each put is of a row that is still there
             grains.put(puts, columns)
             audited = {k.origin: k.entry.detail for k in batch.links if k.entry.kind in CHANGES}

@@ -89,6 +89,18 @@ class SegmentIntake:
                     self._replace([piece.id], [piece])
         return elsewhere
 
+    def withdraw(self, device: str, boot: str | None = None) -> None:
+        """All that this gateway has sent of a device, by its id in hex, or of one of its boots."""
+        share, database = self._share, self._database
+        sql = "SELECT id FROM shapes WHERE gateway = $1 AND device = $2"
+        shapes = [shape for (shape,) in database.all(sql, (share.id, bytes.fromhex(device)))]
+        sql = (
+            f"SELECT id, seal, stamp FROM {share.schema}.segments WHERE shape = ANY ($1::bigint[])"
+        )
+        rows = [r for r in database.all(sql, (shapes,)) if boot in (None, parse_stamp(r[2]).boot)]
+        self._replace([row[0] for row in rows], [])
+        share.excuse({row[1] for row in rows if row[1]})
+
     def _yield_to_segments(self, piece: Piece, older: list[Piece]) -> None:
         first, last = piece.extent[:2]
         older = [o for o in older if o.size and first <= o.extent[1] and o.extent[0] <= last]

@@ -17,7 +17,8 @@ from ...oms.upgrade import parse_stamp
 from ..database import DamagedError
 from ..readings.segment import PREFIX, Segment, Stored, seal_digest
 from ..readings.sensor import numbers, slots
-from ..readings.series import HOUR_MS, Bucket
+from ..readings.series import Bucket
+from ..readings.tally import HOUR_MS
 from ..replication import Sealed
 
 SEPARATOR = "\x1f"

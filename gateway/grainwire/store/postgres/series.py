@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ...oms.grain import read_trusted
 from ...oms.shape import shape_of
+from ...oms.upgrade import parse_stamp
 from ..filter import Filter
 from ..grains import Grains
 from ..readings.merging import merged_in_time
@@ -28,7 +29,8 @@ from ..readings.sensor import (
     sensor_of,
     slots,
 )
-from ..readings.series import HOUR_MS, Bucket, Run, Source, clipped, cut
+from ..readings.series import Bucket, Run, StoredSource, clipped, cut
+from ..readings.tally import HOUR_MS, Column
 from .connection import HUB, HubDatabase
 from .grain_rows import indexable
 from .names import AT, IS_REMOVED, DeviceNames, Robots, bare, gateway_names
@@ -218,7 +220,7 @@ class Filed(NamedTuple):
     sensor: Sensor
 
 
-class HubSource(Source):
+class HubSource(StoredSource):
     def __init__(self, database: HubDatabase, segments: HubSegments, grains: Grains) -> None:
         self._database = database
         self._segments = segments
@@ -305,6 +307,19 @@ class HubSource(Source):
     def rollups(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
         """The hub keeps the readings themselves."""
         return iter(())
+
+    def columns(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Column]:
+        names = DeviceNames(self._database, sensor.device or "")
+        sql = f"SELECT data, prefixes, hidden, stamp {_OF_SHAPE} AND {_TOUCHING} AND count > 0"
+        for shape, slot in self._columns(sensor, channel, names):
+            for *kept, hidden, stamp in self._database.each(sql, (*shape[:2], since, until)):
+                segment = Segment.from_bytes(*kept)
+                if hidden := set(hidden):
+                    numbered = enumerate(segment.sequences)
+                    segment = segment.without({at for at, n in numbered if n in hidden})
+                yield Column.of(segment, slot, parse_stamp(stamp).boot).within(since, until)
+        whole = self._samples.readings(self._samples.of(sensor, names), since, until, False)
+        yield Column.of_readings(whole, channel)
 
     def mounted(self, gateway: int, name: str) -> str:
         """The fleet's name for the device, or else the host's sensor, that a gateway calls so."""

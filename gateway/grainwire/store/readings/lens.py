@@ -9,13 +9,14 @@ from contextlib import AbstractContextManager, closing
 from functools import cache, cached_property
 from typing import Any
 
-from ...oms.grain import read_trusted
+from ...oms.grain import Grain
 from ..devices import Devices
-from ..names import Names, boot_of
+from ..names import Names
 from .corrections import ALWAYS, Correction, Course, Stretch, described
 from .kinds import COUNTER, TOTAL, guessed
-from .sensor import Reading, Sensor, Stay, joined, number
-from .series import HOUR_MS, Bucket, Feed, Run, Source, cut, hours_in
+from .sensor import Reading, Sensor, Stay, joined, number, reading_of, renamed
+from .series import Bucket, Feed, Run, Source, cut, hours_in
+from .tally import HOUR_MS
 
 Key = tuple[str, str, str]
 
@@ -63,22 +64,55 @@ class Lens:
             self._courses[sensor, channel] = Course(self._of(sensor), channel, sensor.valid)
         return self._courses[sensor, channel]
 
-    def present_name(self, name: str, time_ms: int, grain: bytes) -> str:
-        return self._names.present(name, time_ms, lambda: boot_of(read_trusted(grain)))
+    def named(self, stored: Reading) -> Reading:
+        """From one as its grain has it, under its device's present name."""
+        name = stored.sensor.device
+        owner = name and self._names.owner(name, stored.time_ms, stored.boot)
+        return renamed(stored, self._homes.get(owner.id, (owner.name,))[0]) if owner else stored
 
     def reading(self, stored: Reading) -> Reading | None:
-        """From one as its grain has it. None if no value of it is left."""
-        sensor = stored.sensor
-        if sensor.device and (
-            owner := self._names.owner(
-                sensor.device, stored.time_ms, lambda: boot_of(read_trusted(stored.grain))
-            )
-        ):
-            sensor = sensor._replace(device=self._homes.get(owner.id, (owner.name,))[0])
+        """The same, and corrected. None if no value of it is left."""
+        sensor = self.named(stored).sensor
         if self._is_signed.get(sensor.key) is False and min(stored.values.values(), default=0) < 0:
             self._is_signed[sensor.key] = True
             self._sensors.clear()
         return self.corrected(stored, self.sensor(sensor))
+
+    def shown(self, grain: Grain, *, raw: bool = False, even_empty: bool = False) -> Grain | None:
+        """A reading's grain with its fields as they are to be seen. Any other stays as it is.
+
+        None if no value of it is left. Its bytes and its address are still the stored ones.
+        """
+        if (stored := reading_of(grain)) is None:
+            return grain
+        seen = self.named(stored) if raw else self.reading(stored)
+        if not (seen or even_empty):
+            return None
+        name = ((seen or self.named(stored)).sensor.device or "").partition("@")[0]
+        texts = seen.texts if seen else {}
+        if texts == stored.texts and name == stored.sensor.key[0]:
+            return grain
+        fields = dict(grain.fields)
+        context = dict(fields.get("context") or {}) | ({"gw:device": name} if name else {})
+        for channel in stored.texts:
+            holder, key = (context, channel) if channel else (fields, "object")
+            if channel in texts:
+                holder[key] = texts[channel]
+            else:
+                del holder[key]
+        return grain._replace(fields=fields | {"context": context})
+
+    def remark(self, grain: Grain) -> dict[str, Any]:
+        """What stands beside a whole grain that is not seen as it is stored."""
+        if (stored := reading_of(grain)) is None:
+            return {}
+        if (seen := self.reading(stored)) is None:
+            return {"discarded": True}
+        return (
+            {}
+            if seen.texts == stored.texts
+            else {"corrected": {c or "object": t for c, t in seen.texts.items()}}
+        )
 
     def corrected(self, stored: Reading, sensor: Sensor) -> Reading | None:
         texts = stored.texts

@@ -58,6 +58,7 @@ class Reading(NamedTuple):
     texts: dict[str, str]  # by channel
     clock: str | None  # None where no gateway dated it
     grain: bytes
+    boot: str = ""  # its label
 
     @property
     def address(self) -> str:
@@ -167,7 +168,7 @@ def readings_in(shape: Shape, stamp: Stamp, segment: Segment) -> Iterator[Readin
     sensor, columns = sensor_of(stamp.device, shape), slots(shape).items()
     for index, grain in enumerate(segment.upgraded(shape, stamp)):
         texts = {channel: segment.columns[slot][index] for channel, slot in columns}
-        yield Reading(sensor, segment.times[index], texts, stamp.clock, grain)
+        yield Reading(sensor, segment.times[index], texts, stamp.clock, grain, stamp.boot)
 
 
 def reading_of(grain: Grain) -> Reading | None:
@@ -198,7 +199,8 @@ def reading_of(grain: Grain) -> Reading | None:
         tuple(texts),
         *declared(tags(fields)),
     )
-    return Reading(sensor, grain.time_ms, texts, _text(context, "gw:clock") or None, grain.data)
+    clock, boot = _text(context, "gw:clock") or None, _text(context, "gw:boot")
+    return Reading(sensor, grain.time_ms, texts, clock, grain.data, boot)
 
 
 def _is_channel(name: str) -> bool:

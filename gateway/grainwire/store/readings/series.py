@@ -3,15 +3,15 @@
 import heapq
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
+from .corrections import ALWAYS
 from .sensor import Reading, Sensor, Stay, joined
+from .tally import HOUR_MS, Column, Rollup, Tally, tallied
 
-HOUR_MS = 3_600_000
-_ALWAYS = 2**62
 _READ_ONE_BY_ONE = 250_000  # above this many readings, a chart is drawn from summaries
 
 Run = tuple[list[int], list[float]]  # times in order, and their values
@@ -42,7 +42,7 @@ class Statistics(NamedTuple):
 
 
 class Source(Protocol):
-    """What a database gives. A range includes its start and not its end."""
+    """What a `Series` is read from. A range includes its start and not its end."""
 
     def snapshot(self) -> AbstractContextManager[None]: ...
 
@@ -66,6 +66,44 @@ class Source(Protocol):
 
     def rollups(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
         """What retention has left of the whole hours in the range."""
+
+
+class Numbers(Protocol):
+    """What statistics ask of a database. It is all as it was stored."""
+
+    def readings(
+        self, sensor: Sensor, since: int, until: int, newest: bool
+    ) -> Generator[Reading, None, None]: ...
+
+    def columns(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Column]:
+        """Every value once. They come in any order, and may overlap."""
+
+    def tallies(
+        self,
+        sensor: Sensor,
+        channel: str,
+        edges: Sequence[int],
+        hourly: bool,
+        radians: float | None,
+    ) -> Iterator[Tally]:
+        """The numbers from the first edge to the last. None crosses an edge or, if asked, an hour.
+
+        Those that are kept ready may lack their order and their angles.
+        """
+        for column in self.columns(sensor, channel, edges[0], edges[-1]):
+            yield from tallied(column, edges, radians)
+
+    def rolled_up(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Rollup]:
+        """Of the hours that start in the range."""
+        return iter(())
+
+    def rolled_up_between(self, sensor: Sensor) -> list[int]:
+        """The start of its first such hour and the end of its last, if it has any."""
+        return []
+
+
+class StoredSource(Source, Numbers, Protocol):
+    """All that a database gives."""
 
 
 class Feed(Protocol):
@@ -193,7 +231,7 @@ def hours_in(hours: Iterable[int], since: int, until: int) -> Iterator[tuple[int
 
 def _range(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
     since, until = (
-        -_ALWAYS if since_ms is None else since_ms,
-        _ALWAYS if until_ms is None else until_ms,
+        -ALWAYS if since_ms is None else since_ms,
+        ALWAYS if until_ms is None else until_ms,
     )
-    return max(-_ALWAYS, min(since, _ALWAYS)), max(-_ALWAYS, min(until, _ALWAYS))
+    return max(-ALWAYS, min(since, ALWAYS)), max(-ALWAYS, min(until, ALWAYS))

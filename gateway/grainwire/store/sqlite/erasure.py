@@ -1,5 +1,6 @@
 """Removing a grain from SQLite so that no page, index, log or content file keeps any of it."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -51,6 +52,7 @@ class LocalShredder(Shredder):
 
     def shred_sensors(self, subject: str) -> None:
         database = self._database
+        database.run("DELETE FROM rollups WHERE instr(detail, ?)", (f"{json.dumps(subject)}:",))
         used = " AND ".join(f"id NOT IN (SELECT shape FROM {table})" for table in TABLES)
         sql = f"SELECT id, device, sample FROM shapes WHERE instr(sample, ?) AND {used}"
         for row_id, device, sample in database.all(sql, (subject.encode(),)):

@@ -28,6 +28,7 @@ from .devices import LocalBoots, LocalDevices, LocalQuarantine
 from .erasure import LocalShredder
 from .feed import LocalFeed
 from .grains import LocalGrains
+from .imports import LocalImports
 from .memory.writer import LocalWriter
 from .migrations import open_database
 from .readings import LocalSegments
@@ -109,6 +110,7 @@ class DataFolder(Storage):
         self.boots = LocalBoots(database)
         self.names = CurrentNames(self.devices, self.boots, database.skips)
         self.boards = LocalBoards(database)
+        self.imports = LocalImports(database)
         self.quarantine = LocalQuarantine(database)
         self.segments = LocalSegments(database, Addresses(database), audit)
         self.grains = grains = LocalGrains(database, audit, self.vault)
@@ -117,7 +119,7 @@ class DataFolder(Storage):
             LocalSource(database, self.segments, grains, self.names),
             LocalShredder(database, grains, self.quarantine, self.content),
         )
-        self.expiry = Expiry(database, self.segments)
+        self.expiry = Expiry(database, self.segments, self)
         self.replica = Replica(database)
         self.outbox = Outbox(database, grains, self.vault, self.keys)
         self.memory_writer = LocalWriter(database, grains, self.writing)

@@ -301,18 +301,18 @@ class LocalSegments(Segments):
             raise DamagedError(f"this reading lies beside damage; {REPAIR}")
         taken = stored.segment.pick(places)
         rest = stored.segment.without(set(places))
-        self.drop(stored, len(places))
+        self.drop(stored.id, stored.boot, len(places))
         if len(rest):
             self._addresses.add(entries_of(self.seal(owners[0], rest), rest.prefixes))
         shape = stored.shape
         return list(zip(taken.originals(shape), taken.upgraded(shape, stored.stamp), strict=True))
 
-    def drop(self, stored: Stored, count: int) -> None:
+    def drop(self, row_id: int, boot: int, count: int) -> None:
         """`count` of its readings leave the store with it."""
-        self._database.run("DELETE FROM segments WHERE id = ?", (stored.id,))
+        self._database.run("DELETE FROM segments WHERE id = ?", (row_id,))
         sql = "UPDATE boots SET stored = stored - ?1, removed = removed + ?1 WHERE row = ?2"
-        self._database.run(sql, (count, stored.boot))
-        self._audit.append("expire", f"segment {stored.id}")
+        self._database.run(sql, (count, boot))
+        self._audit.append("expire", f"segment {row_id}")
 
     def rollups(self, device: str | None, observer_id: str | None) -> Iterator[dict[str, Any]]:
         sensor = ("device", "observer_id", "channel", "unit")
@@ -321,7 +321,7 @@ class LocalSegments(Segments):
             "SELECT name, observer_id, channel, unit, hour_ms, minimum, total / count, maximum,"
             f" count, {ROLLUP_IS_SOUND} FROM rollups JOIN devices ON id = device"
             " WHERE (?1 IS NULL OR name = ?1) AND (?2 IS NULL OR observer_id = ?2)"
-            " ORDER BY 5, 1, 2, 3"
+            " AND count > 0 ORDER BY 5, 1, 2, 3"
         )
         for *row, is_sound in self._database.each(sql, (device, observer_id)):
             if is_sound:

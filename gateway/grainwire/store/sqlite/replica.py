@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from ...oms.upgrade import parse_stamp
-from ..audit import AuditEntry
+from ..audit import WITHDRAWAL, AuditEntry
 from ..database import DamagedError
 from ..grains import StoredState
 from ..keys import Keys
@@ -68,8 +68,8 @@ class Replica:
             # A deleted reading is remembered, for a hub that is restored and still has it.
             self._database.run(
                 "DELETE FROM replica_removed WHERE after_seq < ? AND (device IS NULL OR EXISTS"
-                " (SELECT 1 FROM audit WHERE subject = 'grain ' || id AND kind = 'expire'))",
-                (standing.sent,),
+                " (SELECT 1 FROM audit WHERE subject = 'grain ' || id AND kind IN (?, ?)))",
+                (standing.sent, "expire", WITHDRAWAL),
             )
 
     def forget(self) -> None:
@@ -219,6 +219,8 @@ class Outbox:
                 rows = self._database.all(sql, (int(number),))
                 trace = Trace(*rows[0]) if rows else None
                 batch.erased.append(Erased(origin, subject, kind, trace))
+        elif what == "grain" and kind == WITHDRAWAL:
+            batch.withdrawn += filter(None, [self.origin(subject)])
         batch.links.append(link)
         return size
 

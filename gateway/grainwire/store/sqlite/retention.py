@@ -1,5 +1,7 @@
 """Finding the segments that retention may remove, and keeping their hourly summaries."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -8,13 +10,17 @@ from ..database import DamagedError
 from ..devices import FILE_LINK
 from ..filter import Filter
 from ..jumps import Jumps
+from ..readings.channel import Channel, heard_until
+from ..readings.corrections import ALWAYS
+from ..readings.kinds import STATE, full_turn, may_be_angle
 from ..readings.segment import PREFIX, Stored
-from ..readings.sensor import numbers, sensor_of, slots
-from ..readings.series import HOUR_MS, cut
+from ..readings.sensor import sensor_of, slots
+from ..readings.tally import HOUR_MS, Column, Rollup, tallied
+from ..storage import Storage
 from .addresses import Addresses
 from .connection import LocalDatabase
 from .readings import LocalSegments
-from .summaries import ROLL_UP
+from .rollups import Rollups
 
 _CHUNKS_A_STEP = 8
 _AMONG = "shape IN (SELECT value FROM json_each(?))"
@@ -23,7 +29,8 @@ _SEGMENT_BYTES = "length(data) + 3 * length(prefixes) + 200"
 
 
 class Expiry:
-    def __init__(self, database: LocalDatabase, segments: LocalSegments) -> None:
+    def __init__(self, database: LocalDatabase, segments: LocalSegments, storage: Storage) -> None:
+        self._storage = storage
         self._database = database
         self._segments = segments
 
@@ -58,7 +65,7 @@ class Expiry:
                     return 0
                 (stored,) = self._segments.load("segments", "s.id = (SELECT max(id) FROM segments)")
             self._roll_up(stored)
-            self._segments.drop(stored, len(stored.segment))
+            self._segments.drop(stored.id, stored.boot, len(stored.segment))
             return len(stored.segment)
         return 0
 
@@ -112,12 +119,38 @@ class Expiry:
         return None
 
     def _roll_up(self, stored: Stored) -> None:
-        unit, segment = sensor_of(None, stored.shape).unit, stored.segment
-        device = self._database.one("SELECT device FROM boots WHERE row = ?", (stored.boot,))
+        """Without what is discarded or out of range, which could not be told apart afterwards."""
+        storage, segment = self._storage, stored.segment
+        sql = "SELECT device, name FROM boots JOIN devices d ON d.id = device WHERE row = ?"
+        device, name = next(iter(self._database.all(sql, (stored.boot,))), (b"", None))
+        sensor = (lens := storage.lens()).sensor(sensor_of(name, stored.shape))
+        radians = (
+            math.tau / full_turn(sensor.unit) if may_be_angle(sensor.kind, sensor.unit) else None
+        )
         for channel, slot in slots(stored.shape).items():
-            for bucket in cut(numbers(segment.times, segment.columns[slot])):
-                hour = bucket.first_ms - bucket.first_ms % HOUR_MS
-                summary = (bucket.minimum, bucket.total, bucket.maximum, bucket.size)
-                self._database.run(
-                    ROLL_UP, (device, stored.shape.observer_id, channel, unit, hour, *summary)
-                )
+            course, column = lens.course(sensor, channel), Column.of(segment, slot)
+            column = column.only([not course.is_discarded(time) for time in column.times])
+            hours = [
+                Rollup(tally.first_ms - tally.first_ms % HOUR_MS, tally, {})
+                for tally in tallied(column.admitted(course.valid), (), radians)
+            ]
+            if sensor.kind == STATE and column.times:
+                hours += self._states(Channel(storage.source, sensor, channel, course), column)
+            Rollups(self._database).add(device, sensor, channel, hours)
+
+    def _states(self, channel: Channel, column: Column) -> Iterator[Rollup]:
+        """Up to the next reading, whose change could not be seen once these are gone."""
+        storage, last_ms = self._storage, column.times[-1]
+        following = channel.nearest(last_ms + 1, ALWAYS, False)
+        heard_ms = heard_until(storage.boots, storage.devices.bearing(str(channel.sensor.device)))
+        end = ALWAYS if following is None else following
+        for since, until, state, is_change in channel.spells(
+            column.times[0], end + 1, heard_ms, len
+        ):
+            until = min(until, end)
+            yield Rollup(since - since % HOUR_MS, None, {}, is_change)
+            for hour_ms in range(since - since % HOUR_MS, until, HOUR_MS):
+                held_ms = min(until, hour_ms + HOUR_MS) - max(since, hour_ms)
+                yield Rollup(hour_ms, None, {state: held_ms} if held_ms else {})
+        for hour_ms, size in Counter(time - time % HOUR_MS for time in column.times).items():
+            yield Rollup(hour_ms, None, {}, 0, size)

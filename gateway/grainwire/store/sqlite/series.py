@@ -1,9 +1,11 @@
 """Where SQLite has a sensor's numbers: segments, the journal, whole grains and rollups."""
 
 import heapq
+import json
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
+from itertools import pairwise
 from typing import Any
 
 from ...oms.grain import read_trusted
@@ -29,19 +31,42 @@ from ..readings.sensor import (
     slots,
     stamp_placing,
 )
-from ..readings.series import HOUR_MS, Bucket, Run, Source, clipped, cut
+from ..readings.series import Bucket, Run, StoredSource, clipped, cut, hours_in
+from ..readings.tally import HOUR_MS, Column, Rollup, Tally, tallied
 from .connection import LocalDatabase
 from .grains import LocalGrains
 from .readings import LocalSegments
-from .summaries import ROLLUP_IS_SOUND, SMALL, SUMMARY_IS_SOUND
+from .rollups import Rollups
+from .summaries import SMALL, SUMMARY_IS_SOUND, TALLY
 
 _SHAPES = "SELECT s.id, name, sample FROM shapes s JOIN devices d ON d.id = device"
 _SAMPLES = "FROM samples WHERE sensor = ? AND slot = ? AND time_ms >= ? AND time_ms < ?"
 _NAMED = "JOIN shapes s ON s.id = shape JOIN devices d ON d.id = s.device"
 _END = "(SELECT {}(time_ms) FROM samples WHERE sensor = id)"
+_IN_SPAN = "shape = ?1 AND slot = ?2 AND hour >= start AND hour < stop"
+_FIRST_WITH = f"""(
+    SELECT (hour * {HOUR_MS} + {{0}}_at) || ' ' || {{0}}_id FROM summaries
+    WHERE {_IN_SPAN} AND {{0}} = {{1}} ORDER BY hour LIMIT 1
+)"""
+# For each span of whole hours that has summaries: whether they serve, and their sum.
+_BY_SPAN = f"""
+    SELECT start, stop, serves, first, last, size, low, high, sum,
+        {_FIRST_WITH.format("minimum", "low")}, {_FIRST_WITH.format("maximum", "high")},
+        sines, cosines
+    FROM (
+        SELECT start, stop, min({SUMMARY_IS_SOUND} AND minimum_id NOT NULL) AS serves,
+            min(first_ms) AS first, max(last_ms) AS last, sum(count) AS size, min(minimum) AS low,
+            max(maximum) AS high, total(total) AS sum, total(sine) AS sines,
+            CASE WHEN count(cosine) = count(*) THEN total(cosine) END AS cosines
+        FROM (
+            SELECT json_extract(value, '$[0]') AS start, json_extract(value, '$[1]') AS stop
+            FROM json_each(?3) ORDER BY 1 LIMIT -1
+        ) CROSS JOIN summaries ON {_IN_SPAN} GROUP BY start
+    )
+"""
 
 
-class LocalSource(Source):
+class LocalSource(StoredSource):
     def __init__(
         self,
         database: LocalDatabase,
@@ -53,6 +78,7 @@ class LocalSource(Source):
         self._names = names
         self._segments = segments
         self._grains = grains
+        self._rollups = Rollups(database)
         self._stays = Stays(database, names)
 
     def snapshot(self) -> AbstractContextManager[None]:
@@ -138,19 +164,99 @@ class LocalSource(Source):
             yield from map(Bucket._make, self._database.all(sql, (*place, since, until)))
 
     def rollups(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Bucket]:
-        sql = (
-            f"SELECT hour_ms, hour_ms + {HOUR_MS - 1}, count, minimum, maximum, total,"
-            f" {ROLLUP_IS_SOUND} FROM rollups"
-            " WHERE device IN (SELECT id FROM devices WHERE name = ?)"
-            " AND observer_id = ? AND unit = ? AND channel = ? AND hour_ms BETWEEN ? AND ?"
-        )
-        for *row, is_sound in self._rows(
-            "rollups", sql, *sensor.key, channel, since, until - HOUR_MS
+        for hour_ms, tally, *_ in self.rolled_up(sensor, channel, since, until - HOUR_MS + 1):
+            if tally:
+                yield Bucket(hour_ms, hour_ms + HOUR_MS - 1, *tally[2:6])
+
+    def rolled_up(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Rollup]:
+        return self._rollups.of(sensor, channel, since, until)
+
+    def rolled_up_between(self, sensor: Sensor) -> list[int]:
+        return self._rollups.extent(sensor)
+
+    def columns(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Column]:
+        for shape, slot in self._columns(sensor, channel):
+            for table in ("segments", "journal"):
+                yield from self._stored_columns(table, shape, slot, since, until)
+        yield from self._sampled(sensor, channel, since, until)
+
+    def tallies(
+        self,
+        sensor: Sensor,
+        channel: str,
+        edges: Sequence[int],
+        hourly: bool,
+        radians: float | None,
+    ) -> Iterator[Tally]:
+        since, until = edges[0], edges[-1]
+        unsummarised = list(self._sampled(sensor, channel, since, until))
+        for shape, slot in self._columns(sensor, channel):
+            unsummarised += self._stored_columns("journal", shape, slot, since, until)
+            try:
+                found, unread = self._summarised(shape, slot, edges, hourly)
+            except DamagedError:  # they are only a short cut
+                found, unread = [], [(since, until)]
+            yield from found
+            for span in unread:
+                for column in self._stored_columns("segments", shape, slot, *span):
+                    yield from tallied(column, edges, radians)
+        for column in unsummarised:
+            yield from tallied(column, edges, radians)
+
+    def _summarised(
+        self, shape: int, slot: int, edges: Sequence[int], hourly: bool
+    ) -> tuple[list[Tally], list[tuple[int, int]]]:
+        """What the summaries of whole hours tell, and the ranges that are left to be read."""
+        unfit = {edge // HOUR_MS for edge in edges if edge % HOUR_MS}
+        found = []
+        if hourly:
+            rows = self._database.all(
+                f"SELECT hour, {SUMMARY_IS_SOUND} AND minimum_id NOT NULL, {TALLY} FROM summaries"
+                " WHERE shape = ? AND slot = ? AND hour BETWEEN ? AND ?",
+                (shape, slot, edges[0] // HOUR_MS, (edges[-1] - 1) // HOUR_MS),
+            )
+            unfit |= {row[0] for row in rows if not row[1]}
+            found = [Tally._make(row[2:]) for row in rows if row[0] not in unfit]
+            return found, list(hours_in(unfit, edges[0], edges[-1]))
+        spans = [(-(-start // HOUR_MS), end // HOUR_MS) for start, end in pairwise(edges)]
+        unread = list(hours_in(unfit, edges[0], edges[-1]))
+        asked = (shape, slot, json.dumps([span for span in spans if span[0] < span[1]]))
+        for start, stop, serves, *sums, low, high, sine, cosine in self._database.all(
+            _BY_SPAN, asked
         ):
-            if is_sound:
-                yield Bucket(*row)
+            if serves:
+                extremes = map(int, f"{low} {high}".split())
+                angles = (None, None) if cosine is None else (sine, cosine)
+                found.append(Tally._make([*sums, *extremes, None, None, None, *angles]))
+            elif unread and unread[-1][1] == start * HOUR_MS:
+                unread[-1] = (unread[-1][0], stop * HOUR_MS)
             else:
-                self._database.skips.add("a row of rollups")
+                unread.append((start * HOUR_MS, stop * HOUR_MS))
+        return found, unread
+
+    def _stored_columns(
+        self, table: str, shape: int, slot: int, since: int, until: int
+    ) -> Iterator[Column]:
+        sql = f"SELECT id FROM {table} WHERE shape = ? AND last_ms >= ? AND first_ms < ?"
+        for (row_id,) in self._rows("the readings", sql, shape, since, until):
+            for stored in self._segments.numbered(table, row_id):
+                assert stored.stamp
+                yield Column.of(stored.segment, slot, stored.stamp.boot).within(since, until)
+
+    def _sampled(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Column]:
+        """Of whole grains. They are opened only if some value is no number."""
+        sql = (
+            "SELECT s.time_ms, value, hex(substr(address, 1, 4)) FROM samples s JOIN grains ON"
+            " id = grain WHERE sensor = ? AND slot = ? AND s.time_ms >= ? AND s.time_ms < ?"
+            " ORDER BY 1"
+        )
+        places = self._whole_columns(sensor, channel)
+        held = [self._database.all(sql, (*place, since, until)) for place in places]
+        if any(value is None for rows in held for _, value, _ in rows):
+            yield Column.of_readings(self._whole(sensor, since, until, False), channel)
+            return
+        for times, values, starts in (zip(*rows, strict=True) for rows in held if rows):
+            yield Column(times, list(map(repr, values)), [int(start, 16) for start in starts])
 
     def _rows(self, what: str, sql: str, *values: object) -> list[Any]:
         """For one of several sources, without which the others still tell something."""

@@ -5,56 +5,52 @@ has few rows however it was cut up. A whole grain's numbers are listed in `sampl
 """
 
 import json
+import math
+from collections.abc import Sequence
+from typing import Any
 
 from ...oms.grain import Grain
 from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
+from ..readings.kinds import full_turn, may_be_angle
 from ..readings.segment import Segment
-from ..readings.sensor import grain_placing, numbers, reading_of, sensor_text, slots, stamp_placing
-from ..readings.series import HOUR_MS, cut
+from ..readings.sensor import (
+    grain_placing,
+    reading_of,
+    sensor_of,
+    sensor_text,
+    slots,
+    stamp_placing,
+)
+from ..readings.series import Bucket, merged
+from ..readings.tally import HOUR_MS, Column, Tally, join, tallied
 from .connection import LocalDatabase
 
 SMALL = 256
 
-# SQL can keep and test these checksums at next to no cost. The fourth migration has them too.
-_SUMMARY_SUM = "{} % 1000003 + {} % 1000003 + {} + {} + {} + {}"
-_ROLLUP_SUM = "(crc32(CAST({} AS BLOB)) + {}) % 1000003 + {} + {} + {} + {}"
-_NUMBERS = ("count", "minimum", "maximum", "total")
-SUMMARY_IS_SOUND = f"checksum IS {_SUMMARY_SUM.format('first_ms', 'last_ms', *_NUMBERS)}"
-ROLLUP_SUM = _ROLLUP_SUM.format(
-    "rollups.device || observer_id || channel || unit", "hour_ms", *_NUMBERS
+# SQL can keep and test these checksums at next to no cost. The fourth migration has them too, and
+# what later versions added counts as 0 where it is null.
+_BUCKET = ("first_ms", "last_ms", "count", "minimum", "maximum", "total")
+_DETAIL = ("minimum_at", "minimum_id", "maximum_at", "maximum_id", *Tally._fields[10:])
+_SUMMARY_SUM = "{} % 1000003 + {} % 1000003 + {} + {} + {} + {}" + " + ifnull({}, 0)" * len(_DETAIL)
+SUMMARY_IS_SOUND = f"checksum IS {_SUMMARY_SUM.format(*_BUCKET, *_DETAIL)}"
+TALLY = (
+    f"{', '.join(_BUCKET)}, hour * {HOUR_MS} + minimum_at, minimum_id,"
+    f" hour * {HOUR_MS} + maximum_at, maximum_id, {', '.join(_DETAIL[4:])}"
+)
+ROLLUP_SUM = (
+    "(crc32(CAST(rollups.device || observer_id || channel || unit AS BLOB)) + hour_ms) % 1000003"
+    " + count + minimum + maximum + total + crc32(CAST(detail AS BLOB))"
 )
 ROLLUP_IS_SOUND = f"checksum IS {ROLLUP_SUM}"
-_MERGED = {
-    "first_ms": "min(first_ms, ?5)",
-    "last_ms": "max(last_ms, ?6)",
-    "count": "(count + ?7)",
-    "minimum": "min(minimum, ?8)",
-    "maximum": "max(maximum, ?9)",
-    "total": "(total + ?10)",
-}
-_NOTE = (
-    "INSERT INTO summaries (shape,hour,slot,segment,first_ms,last_ms,count,minimum,maximum,total,checksum) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
-    f" {_SUMMARY_SUM.format('?5', '?6', '?7', '?8', '?9', '?10')})"
-    " ON CONFLICT (shape, hour, slot, segment) DO UPDATE SET"
-    f" {', '.join(map(' = '.join, _MERGED.items()))},"
-    f" checksum = CASE WHEN {SUMMARY_IS_SOUND} THEN {_SUMMARY_SUM.format(*_MERGED.values())} END"
+_MARKS = [f"?{place}" for place in range(5, 5 + len(Tally._fields))]
+_SAVE = (
+    f"REPLACE INTO summaries (shape, hour, slot, segment, {', '.join((*_BUCKET, *_DETAIL))},"
+    f" checksum) VALUES (?1, ?2, ?3, ?4, {', '.join(_MARKS)}, {_SUMMARY_SUM.format(*_MARKS)})"
 )
-ROLL_UP = (
-    "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,"
-    f" {_ROLLUP_SUM.format('?1 || ?2 || ?3 || ?4', '?5', '?9', '?6', '?8', '?7')}, NULL)"
-    " ON CONFLICT (device, observer_id, channel, unit, hour_ms) DO UPDATE SET"
-    " minimum = min(minimum, ?6), total = total + ?7, maximum = max(maximum, ?8),"
-    f" count = count + ?9, checksum = CASE WHEN {ROLLUP_IS_SOUND} THEN "
-    + _ROLLUP_SUM.format(
-        "?1 || ?2 || ?3 || ?4",
-        "?5",
-        "(count + ?9)",
-        "min(minimum, ?6)",
-        "max(maximum, ?8)",
-        "(total + ?7)",
-    )
-    + " END"
+_SHARED = (
+    f"SELECT hour, slot, {SUMMARY_IS_SOUND} AND count NOT NULL, {TALLY} FROM summaries"
+    " WHERE shape = ? AND hour BETWEEN ? AND ? AND segment = 0"
 )
 
 
@@ -69,15 +65,30 @@ def note_segment(database: LocalDatabase, segment_id: int, segment: Segment) -> 
         " first_ms = min(first_ms, ?3), last_ms = max(last_ms, ?4)",
         (shape, json.dumps(stamp_placing(parse_stamp(stamp))), *extent),
     )
-    owner = segment_id if len(segment) >= SMALL else 0
-    database.run_many(
-        _NOTE,
-        [
-            (shape, bucket.first_ms // HOUR_MS, slot, owner, *bucket)
-            for slot in slots(shape_of(sample)).values()
-            for bucket in cut(numbers(segment.times, segment.columns[slot]))
-        ],
-    )
+    owner, sensor = segment_id if len(segment) >= SMALL else 0, sensor_of(None, shape_of(sample))
+    radians = math.tau / full_turn(sensor.unit) if may_be_angle(sensor.kind, sensor.unit) else None
+    hours = [time // HOUR_MS for time in extent]
+    shared = {row[:2]: row[2:] for row in ([] if owner else database.all(_SHARED, (shape, *hours)))}
+    rows = []
+    for slot in slots(shape_of(sample)).values():
+        for tally in tallied(Column.of(segment, slot), (), radians):
+            hour = tally.first_ms // HOUR_MS
+            rows.append((shape, hour, slot, owner, *_as_kept(tally, shared.get((hour, slot)))))
+    database.run_many(_SAVE, rows)
+
+
+def _as_kept(tally: Tally, shared: Sequence[Any] | None) -> tuple[Any, ...]:
+    """Joined with the row of the small segments of its hour, whose first column is if it holds."""
+    if shared:
+        holds, known = shared[0], Tally(*shared[1:])
+        if not holds:  # then the whole hour is read
+            start = tally.first_ms - tally.first_ms % HOUR_MS
+            return start, start + HOUR_MS - 1, *[None] * (len(tally) - 2)
+        if known.minimum_id is None:  # from before there was any detail
+            return *merged([Bucket(*known[:6]), Bucket(*tally[:6])]), *[None] * len(_DETAIL)
+        tally = join(known, tally)
+    extremes = (tally.minimum_ms % HOUR_MS, tally.minimum_id, tally.maximum_ms % HOUR_MS)
+    return *tally[:6], *extremes, *tally[9:]
 
 
 def note_grain(database: LocalDatabase, row_id: int, grain: Grain) -> None:

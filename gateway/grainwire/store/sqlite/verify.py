@@ -11,7 +11,7 @@ from typing import Protocol
 
 from ...oms.errors import GrainwireError
 from ...oms.grain import decode
-from ..audit import REMOVALS
+from ..audit import REMOVALS, WITHDRAWAL
 from ..damage import UNREADABLE
 from ..database import DamagedError
 from ..filter import EXACT
@@ -212,7 +212,7 @@ def _grain_faults(folder: Checked) -> Iterator[str]:
         subject = f"grain {row_id}"
         where = f"{subject} ({address.hex() if isinstance(address, bytes) else address})"
         recorded = audit.latest(subject, *CHANGES) or fingerprint(None, None, None, 0)
-        if audit.latest(subject, "put", "delete", "erase", "expire") != fingerprint(
+        if audit.latest(subject, "put", "delete", "erase", "expire", WITHDRAWAL) != fingerprint(
             stored_ms, key_id, blob
         ):
             yield f"{where} is not what the audit chain recorded"

@@ -39,6 +39,7 @@ _COPIED: dict[str, tuple[Callable[[Columns], object], int | None]] = {
     "declarations": (lambda row: dict(json.loads(row["description"])) is not None, 2),
     "orders": (lambda row: dict(json.loads(row["given"] or "{}")) is not None, 1),
     "log_lines": (lambda row: format_time(row["time_ms"]), None),
+    "imports": (lambda row: format_time(row["time_ms"]), 1),
     "replica_removed": (lambda row: True, 2),
     "replica_received": (lambda row: True, None),
     "memory_journal": (lambda row: [read_trusted(a[0]) for a in msgpack.unpackb(row["batch"])], 1),

@@ -1,0 +1,101 @@
+"""`device rename`, `edit`, `replace` and `remove`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from ...ingest.frames import parse_health
+from ...oms.errors import GrainwireError, nearest
+from ...provision import enrol
+from ...provision.replacement import replace_board
+from ...store.sqlite import removal
+from ..options import NAME, asked_by, required_folder
+from ..output import printable
+from ..parser import MANY, command, option, switch
+from .devices import BOARD, DEFAULT_CONFIG, FACTS, board_settings, say_where
+
+
+@command("device rename", "boiler cellar", option("old OLD"), option("new NEW"))
+def device_rename(options: Namespace) -> None:
+    """Give a device another name; its history follows, and its board needs no change."""
+    with required_folder(options) as folder:
+        folder.devices.rename(options.old, options.new)
+    print(f"{options.old} is now {options.new}")
+
+
+@command(
+    "device edit",
+    "boiler --place cellar",
+    NAME,
+    *FACTS,
+    option("--untag TAG", "take this tag off; may be repeated", **MANY),
+)
+def device_edit(options: Namespace) -> None:
+    """Change a device's place, pose or tags from now on; an empty text takes one away."""
+    given = (options.place, options.pose, options.pose_frame)
+    if given == (None, None, None) and not (options.tag or options.untag):
+        raise GrainwireError("say what changes: --place, --pose, --pose-frame, --tag or --untag")
+    with required_folder(options) as folder, folder.database.transaction():
+        device = folder.devices.named(options.name)
+        for tag in set(options.untag) - set(device.tags):
+            raise GrainwireError(f"{device.name} has no tag {tag!r}{nearest(tag, device.tags)}")
+        present = (device.place, device.pose, device.pose_frame)
+        place, pose, frame = (
+            (old if new is None else new) or None for old, new in zip(present, given, strict=True)
+        )
+        frame = frame if pose or options.pose_frame else None
+        tags = [tag for tag in (*device.tags, *options.tag) if tag not in options.untag]
+        placing = enrol.new_device(device.name, None, place, pose, frame, tags).placing
+        folder.devices.update(replace(device, **placing._asdict()))
+    facts = (
+        f"{name} {value}"
+        for name, value in zip(("place", "pose", "frame"), placing, strict=False)
+        if value
+    )
+    said = "; ".join([*facts, *([f"tags {', '.join(placing.tags)}"] if placing.tags else [])])
+    print(printable(f"from now on, {device.name} has {said or 'no place, pose or tags'}"))
+
+
+@command(
+    "device replace",
+    "boiler --config grainlet.json",
+    NAME,
+    option("--link", "the new board's view of this gateway, if it is not the old one's"),
+    option("--config FILE", "to write; its other settings are kept", type=Path),
+    *BOARD,
+)
+def device_replace(options: Namespace) -> None:
+    """Give a device a new board, with one unbroken series; the old board's key ends at once."""
+    with required_folder(options) as folder:
+        device = folder.devices.named(options.name)
+        link = enrol.check_link(options.link) if options.link else device.link
+        settings = board_settings(options, link)
+        if options.pin or options.ca or link != device.link:
+            settings |= enrol.trust_settings(folder, link, options.pin, options.ca)
+        path = options.config or (DEFAULT_CONFIG if link else None)
+        last, device = folder.boots.latest(device.id), replace(device, link=link)
+        config = replace_board(folder, device, path, settings, asked_by())
+        if options.link:
+            folder.devices.update(device)
+        is_calibrated = any(one.device == device.name for one in folder.corrections())
+    print(f"{device.name} has a key for its new board; the old board's no longer counts")
+    say_where(config, path)
+    if backlog := parse_health(last.health if last else None).get("backlog"):
+        print(f"note: when last heard, the old board had {backlog} readings yet to deliver")
+    if is_calibrated:
+        print("note: its sensors' corrections go on; `grainwire undo` lists them")
+
+
+@command("device remove", "boiler --yes", NAME, switch("--yes", "do not ask"))
+def device_remove(options: Namespace) -> None:
+    """Remove a device and all its readings for good, on the hub too."""
+    with required_folder(options) as folder:
+        loss = f"{options.name} and its {removal.holdings(folder, options.name).size:,} readings"
+        if not options.yes:
+            if not sys.stdin.isatty():
+                raise GrainwireError(f"this would remove {loss} for good: add --yes to go ahead")
+            if input(f"Remove {loss} for good? [y/N] ").strip().lower() not in ("y", "yes"):
+                raise GrainwireError("nothing was removed")
+        count = removal.remove_device(folder, options.name)
+    print(f"removed {options.name} and its {count:,} readings; backups and exports keep theirs")
