@@ -6,9 +6,10 @@ A time is UTC, unless it is a word such as "today" and the store has a zone.
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone, tzinfo
+from functools import cache
 from itertools import count
 
 from .oms.compaction import epoch_ms
@@ -97,6 +98,23 @@ def duration_text(seconds: float) -> str:
 def format_time(time_ms: int) -> str:
     moment = _EPOCH + timedelta(milliseconds=time_ms)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def time_writer(zone: tzinfo) -> Callable[[int], str]:
+    """Writes many times with this zone's offset, and with milliseconds only where there are any."""
+
+    @cache
+    def around(quarter: int) -> tuple[str, int, str]:
+        text = datetime.fromtimestamp(quarter * 900, zone).isoformat()
+        return text[:14], int(text[14:16]), text[19:].replace("+00:00", "Z")
+
+    def written(time_ms: int) -> str:
+        quarter, ms = divmod(time_ms, 900_000)
+        hour, minute, offset = around(quarter)
+        fraction = f".{ms % 1000:03}" if ms % 1000 else ""
+        return f"{hour}{minute + ms // 60_000:02}:{ms // 1000 % 60:02}{fraction}{offset}"
+
+    return written
 
 
 def parse_zone(name: str) -> tzinfo:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime, timezone, tzinfo
+from datetime import timezone, tzinfo
 from functools import cache
 from itertools import pairwise
 from operator import itemgetter
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ..oms.errors import ArgumentError, NotFoundError, brief, nearest
 from ..oms.grain import read_trusted
-from ..times import parse_time, span_starts
+from ..times import parse_time, span_starts, time_writer
 from .devices import Device
 from .filter import Filter
 from .readings.channel import Channel, Part, heard_until
@@ -39,7 +39,6 @@ _MOST_STATES = 100  # in a row
 _MOST_CHOSEN = 200_000  # readings, for a filter that summaries cannot serve
 _OF_A_SENSOR = ("namespace", "subject", "frame_id")
 _LAST_MS = 2**32 * 1000  # a grain's header holds no later time
-_EXTREMES = [[name for name in COLUMNS if name.startswith(end)] for end in ("min", "max")]
 _BLANK: dict[str, Any] = dict.fromkeys(COLUMNS)
 
 
@@ -92,6 +91,10 @@ class Figures:
 
     def reach(self, first_ms: int, last_ms: int) -> None:
         self.first_ms, self.last_ms = min(self.first_ms, first_ms), max(self.last_ms, last_ms)
+
+    def seconds(self) -> dict[str, float]:
+        """In each state."""
+        return {s: ms / 1000 for s, ms in sorted(Counter(self.states).most_common(_MOST_STATES))}
 
     def mean(self, kind: str, unit: str) -> float | None:
         if not (self.low and self.high):
@@ -326,47 +329,32 @@ class _Survey:
                 add(figures, state, ms)
 
     def _rows(self, starts: Sequence[int], zone: tzinfo) -> Iterator[dict[str, Any]]:
-        @cache
-        def shown(time_ms: int) -> str:
-            moment = datetime.fromtimestamp(time_ms // 1000, zone)
-            text = moment.isoformat().replace("+00:00", "Z")
-            return f"{text[:19]}.{time_ms % 1000:03}{text[19:]}" if time_ms % 1000 else text
+        shown, is_few = time_writer(zone), len(self._figures) <= _WHOLE_ADDRESSES
+        edge = cache(shown)
 
-        is_few = len(self._figures) <= _WHOLE_ADDRESSES
-        for (span, group), figures in sorted(self._figures.items()):
-            sensor_type, channel, unit, kind = group[-4:]
-            start, end = starts[span : span + 2]
+        def told(extreme: Extreme) -> tuple[Any, ...]:
+            address = None if extreme.id is None else f"{extreme.id:08x}"
+            address = self._whole(extreme, address) if is_few else address
+            return shown(extreme.time_ms), extreme.place, extreme.sensor.name, address
+
+        for span, group in sorted(self._figures):
+            figures, (sensor_type, channel, unit, kind) = self._figures[span, group], group[-4:]
             device, sensor, place = _shared(figures.sources)
-            row = _BLANK | {
-                "start": shown(start if start >= 0 else min(figures.first_ms, _LAST_MS)),
-                "end": shown(end if end <= _LAST_MS else max(figures.last_ms, 0)),
-                "device": device,
-                "sensor": sensor,
-                "channel": channel,
-                "type": sensor_type,
-                "place": place,
-                "unit": unit,
-                "kind": kind,
-                "count": figures.count,
-                "mean": figures.mean(kind, unit),
-                "faults": figures.faults,
-            }
-            if figures.first_ms <= figures.last_ms:
-                row["first_ms"], row["last_ms"] = figures.first_ms, figures.last_ms
-            if kind in (COUNTER, TOTAL):
-                row["increase"] = round(figures.increase, 9)
-            if kind == STATE:
-                longest = Counter(figures.states).most_common(_MOST_STATES)
-                row["states"] = {state: ms / 1000 for state, ms in sorted(longest)}
-                row["changes"] = figures.changes
-            for names, extreme in zip(_EXTREMES, (figures.low, figures.high), strict=True):
-                if extreme and kind != ANGLE:
-                    address = None if extreme.id is None else f"{extreme.id:08x}"
-                    if is_few:
-                        address = self._whole(extreme, address)
-                    told = (shown(extreme.time_ms), extreme.place, extreme.sensor.name, address)
-                    row.update(zip(names, (extreme.value, *told), strict=True))
-            yield row
+            low, high = (None, None) if kind == ANGLE else (figures.low, figures.high)
+            extent = (figures.first_ms, figures.last_ms) if figures.last_ms >= 0 else (None, None)
+            start, end = starts[span], starts[span + 1]
+            cells = (
+                edge(start if start >= 0 else extent[0] or 0),
+                edge(end if end <= _LAST_MS else extent[1] or 0),
+                *(device, sensor, channel, sensor_type, place, unit, kind, figures.count),
+                *(low and low.value, figures.mean(kind, unit), high and high.value),
+                round(figures.increase, 9) if kind in (COUNTER, TOTAL) else None,
+                *((figures.seconds(), figures.changes) if kind == STATE else (None, None)),
+                figures.faults,
+                *(told(low) + told(high) if low and high else (None,) * 8),
+                *extent,
+            )
+            yield dict(zip(COLUMNS, cells, strict=True))
 
     def _whole(self, extreme: Extreme, start: str | None) -> str | None:
         """None once retention has removed the reading."""

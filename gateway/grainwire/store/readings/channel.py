@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from ...times import DAY_MS
@@ -15,7 +17,7 @@ from .kinds import ANGLE, COUNTER, TOTAL, full_turn
 from .sensor import Sensor, number
 from .series import Numbers, hours_in
 from .states import Spell, spells, usual_pause_ms
-from .tally import HOUR_MS, Column, Rollup, Tally, in_order, tallied
+from .tally import HOUR_MS, Column, Rollup, Tally, in_order, tallied, unordered
 
 _LOOKS_BACK = (2 * HOUR_MS, 7 * DAY_MS, ALWAYS)  # for the value that a counter had before
 _AT_ONCE_MS = 7 * DAY_MS  # of a sensor of states
@@ -48,11 +50,13 @@ class Channel:
         for since, until, calibration in self.course.stretches(edges[0], edges[-1]):
             inner = [since, *edges[bisect_right(edges, since) : bisect_left(edges, until)], until]
             scale = float(calibration.scale) if calibration else 1.0
-            for tally in self._tallies(inner, scale):
-                increase = None
-                if is_ordered:
-                    increase, before = self._rise(before, tally)
-                yield Part(tally, calibration, increase and increase * scale)
+            tallies = self._tallies(inner, scale)
+            if not is_ordered:
+                yield from (Part(tally, calibration, None) for tally in tallies)
+                continue
+            for _, run in groupby(tallies, lambda tally: bisect_right(inner, tally.first_ms)):
+                increase, before = self._rise(before, within := list(run))
+                yield Part(unordered(within), calibration, increase * scale)
 
     def spells(
         self,
@@ -97,7 +101,10 @@ class Channel:
             return self.course.admits(tally.minimum, tally.maximum)
 
         def summarised(hourly: bool) -> list[Tally]:
-            return sorted(self._source.tallies(self.sensor, self.name, edges, hourly, radians))
+            return sorted(
+                self._source.tallies(self.sensor, self.name, edges, hourly, radians),
+                key=itemgetter(0),
+            )
 
         found = summarised(is_ordered)
         unfit = {t.first_ms // HOUR_MS for t in found if not serves(t)} if self._is_picky else set()
@@ -117,17 +124,19 @@ class Channel:
         for one in self.rollups(since, until):
             if one.tally:  # its hour cannot be cut, so it counts where it starts
                 found.append(one.tally._replace(first_ms=max(one.hour_ms, since)))
-        return sorted(found, key=lambda tally: tally.first_ms)
+        return sorted(found, key=itemgetter(0))
 
-    def _rise(self, before: float | None, tally: Tally) -> tuple[float, float]:
-        """And the value at its end. Of an hour that was rolled up with no order, it only rose."""
-        opening = tally.minimum if tally.opening is None else tally.opening
-        closing = tally.maximum if tally.closing is None else tally.closing
-        before = opening if before is None else before
-        if self.sensor.kind == TOTAL:
-            return closing - before, closing
-        restarts = (tally.falls or 0) + (before if opening < before else 0)
-        return closing - before + restarts, closing
+    def _rise(self, before: float | None, tallies: list[Tally]) -> tuple[float, float]:
+        """And the value at their end. An hour that was rolled up with no order only rose."""
+        restarts, first = 0.0, before
+        for tally in tallies:
+            opening = tally.minimum if tally.opening is None else tally.opening
+            if first is None or before is None:
+                first = before = opening
+            restarts += (tally.falls or 0) + (before if opening < before else 0)
+            before = tally.maximum if tally.closing is None else tally.closing
+        assert first is not None and before is not None
+        return before - first + (restarts if self.sensor.kind == COUNTER else 0), before
 
     def _value_before(self, time_ms: int) -> float | None:
         faults, self.faults = self.faults, []
@@ -136,7 +145,7 @@ class Channel:
                 stretches = self.course.stretches(max(-ALWAYS, time_ms - span_ms), time_ms)
                 for since, until, _ in reversed(list(stretches)):
                     for last in self._tallies([since, until], 1)[-1:]:
-                        return self._rise(None, last)[1]
+                        return self._rise(None, [last])[1]
             return None
         finally:
             self.faults = faults

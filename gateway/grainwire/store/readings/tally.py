@@ -5,7 +5,7 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
-from operator import gt
+from operator import gt, itemgetter
 from typing import Any, NamedTuple
 
 from ..devices import boot_id
@@ -106,22 +106,28 @@ def tallied(
         at = end
 
 
+def unordered(tallies: Sequence[Tally]) -> Tally:
+    """As one, without their order or their angles."""
+    first, last, size, lows, highs, total, low_ms, low_ids, high_ms, high_ids, *_ = zip(
+        *tallies, strict=True
+    )
+    low, *lowest = min(zip(lows, low_ms, low_ids, strict=True), key=itemgetter(0, 1))
+    high = max(highs)
+    highest = min(
+        (at[1:] for at in zip(highs, high_ms, high_ids, strict=True) if at[0] == high),
+        key=itemgetter(0),
+    )
+    return Tally(min(first), max(last), sum(size), low, high, sum(total), *lowest, *highest)
+
+
 def join(one: Tally, other: Tally) -> Tally:
     """Their order is known only if one ends before the other begins."""
-    one, other = sorted((one, other), key=lambda tally: tally.first_ms)
-    low = min(one, other, key=lambda tally: (tally.minimum, tally.minimum_ms))
-    high = min(one, other, key=lambda tally: (-tally.maximum, tally.maximum_ms))
-    course: tuple[float | None, float | None, float | None] = (None, None, None)
+    one, other = sorted((one, other), key=itemgetter(0))
+    whole = unordered((one, other))
     if one.last_ms <= other.first_ms and one.closing is not None and other.opening is not None:
-        fall = one.closing if other.opening < one.closing else 0
-        course = (one.opening, other.closing, _plus(_plus(one.falls, other.falls), fall))
-    return Tally(
-        *(one.first_ms, max(one.last_ms, other.last_ms), one.size + other.size),
-        *(low.minimum, high.maximum, one.total + other.total),
-        *(low.minimum_ms, low.minimum_id, high.maximum_ms, high.maximum_id),
-        *course,
-        *(_plus(one.sine, other.sine), _plus(one.cosine, other.cosine)),
-    )
+        falls = _plus(_plus(one.falls, other.falls), one.closing * (other.opening < one.closing))
+        whole = whole._replace(opening=one.opening, closing=other.closing, falls=falls)
+    return whole._replace(sine=_plus(one.sine, other.sine), cosine=_plus(one.cosine, other.cosine))
 
 
 def _plus(one: float | None, other: float | None) -> float | None:

@@ -1,7 +1,6 @@
 """Where SQLite has a sensor's numbers: segments, the journal, whole grains and rollups."""
 
 import heapq
-import json
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -43,27 +42,23 @@ _SHAPES = "SELECT s.id, name, sample FROM shapes s JOIN devices d ON d.id = devi
 _SAMPLES = "FROM samples WHERE sensor = ? AND slot = ? AND time_ms >= ? AND time_ms < ?"
 _NAMED = "JOIN shapes s ON s.id = shape JOIN devices d ON d.id = s.device"
 _END = "(SELECT {}(time_ms) FROM samples WHERE sensor = id)"
-_IN_SPAN = "shape = ?1 AND slot = ?2 AND hour >= start AND hour < stop"
-_FIRST_WITH = f"""(
-    SELECT (hour * {HOUR_MS} + {{0}}_at) || ' ' || {{0}}_id FROM summaries
-    WHERE {_IN_SPAN} AND {{0}} = {{1}} ORDER BY hour LIMIT 1
-)"""
-# For each span of whole hours that has summaries: whether they serve, and their sum.
-_BY_SPAN = f"""
-    SELECT start, stop, serves, first, last, size, low, high, sum,
-        {_FIRST_WITH.format("minimum", "low")}, {_FIRST_WITH.format("maximum", "high")},
-        sines, cosines
+_OF_COLUMN = "FROM summaries WHERE shape = ?1 AND slot = ?2"
+_IN_SPAN = f"{_OF_COLUMN} AND hour >= ?3 AND hour < ?4"
+# Beside one min() or max(), SQLite takes plain columns from the first row that has that extreme.
+_SPAN = f"""
+    SELECT *,
+        (SELECT min(first_ms) {_OF_COLUMN} AND hour = (SELECT min(hour) {_IN_SPAN})),
+        (SELECT max(last_ms) {_OF_COLUMN} AND hour = (SELECT max(hour) {_IN_SPAN}))
     FROM (
-        SELECT start, stop, min({SUMMARY_IS_SOUND} AND minimum_id NOT NULL) AS serves,
-            min(first_ms) AS first, max(last_ms) AS last, sum(count) AS size, min(minimum) AS low,
-            max(maximum) AS high, total(total) AS sum, total(sine) AS sines,
-            CASE WHEN count(cosine) = count(*) THEN total(cosine) END AS cosines
-        FROM (
-            SELECT json_extract(value, '$[0]') AS start, json_extract(value, '$[1]') AS stop
-            FROM json_each(?3) ORDER BY 1 LIMIT -1
-        ) CROSS JOIN summaries ON {_IN_SPAN} GROUP BY start
-    )
+        SELECT count(*) - total({SUMMARY_IS_SOUND} AND minimum_id NOT NULL), sum(count),
+            total(total), min(minimum), hour * {HOUR_MS} + minimum_at, minimum_id {_IN_SPAN}
+    ), (SELECT max(maximum), hour * {HOUR_MS} + maximum_at, maximum_id {_IN_SPAN})
 """
+_ANGLES = f"SELECT count(*) - count(sine), total(sine), total(cosine) {_IN_SPAN}"
+
+
+# What the summaries of whole hours tell, and the ranges that are left to be read.
+_Summarised = tuple[list[Tally], list[tuple[int, int]]]
 
 
 class LocalSource(StoredSource):
@@ -193,7 +188,10 @@ class LocalSource(StoredSource):
         for shape, slot in self._columns(sensor, channel):
             unsummarised += self._stored_columns("journal", shape, slot, since, until)
             try:
-                found, unread = self._summarised(shape, slot, edges, hourly)
+                if hourly:
+                    found, unread = self._by_hour(shape, slot, edges)
+                else:
+                    found, unread = self._by_span(shape, slot, edges, bool(radians))
             except DamagedError:  # they are only a short cut
                 found, unread = [], [(since, until)]
             yield from found
@@ -203,35 +201,30 @@ class LocalSource(StoredSource):
         for column in unsummarised:
             yield from tallied(column, edges, radians)
 
-    def _summarised(
-        self, shape: int, slot: int, edges: Sequence[int], hourly: bool
-    ) -> tuple[list[Tally], list[tuple[int, int]]]:
-        """What the summaries of whole hours tell, and the ranges that are left to be read."""
-        unfit = {edge // HOUR_MS for edge in edges if edge % HOUR_MS}
-        found = []
-        if hourly:
-            rows = self._database.all(
-                f"SELECT hour, {SUMMARY_IS_SOUND} AND minimum_id NOT NULL, {TALLY} FROM summaries"
-                " WHERE shape = ? AND slot = ? AND hour BETWEEN ? AND ?",
-                (shape, slot, edges[0] // HOUR_MS, (edges[-1] - 1) // HOUR_MS),
+    def _by_hour(self, shape: int, slot: int, edges: Sequence[int]) -> _Summarised:
+        sql = f"SELECT hour, {SUMMARY_IS_SOUND} AND minimum_id NOT NULL, {TALLY} {_IN_SPAN}"
+        rows = self._database.all(sql, (shape, slot, edges[0] // HOUR_MS, -(-edges[-1] // HOUR_MS)))
+        unfit = _cut_hours(edges) | {row[0] for row in rows if not row[1]}
+        found = [Tally._make(row[2:]) for row in rows if row[0] not in unfit]
+        return found, list(hours_in(unfit, edges[0], edges[-1]))
+
+    def _by_span(self, shape: int, slot: int, edges: Sequence[int], angles: bool) -> _Summarised:
+        found, unread = [], list(hours_in(_cut_hours(edges), edges[0], edges[-1]))
+        for since, until in pairwise(edges):
+            asked = (shape, slot, start := -(-since // HOUR_MS), stop := until // HOUR_MS)
+            ((unfit, size, total, low, low_ms, low_id, high, *rest),) = self._database.all(
+                _SPAN, asked
             )
-            unfit |= {row[0] for row in rows if not row[1]}
-            found = [Tally._make(row[2:]) for row in rows if row[0] not in unfit]
-            return found, list(hours_in(unfit, edges[0], edges[-1]))
-        spans = [(-(-start // HOUR_MS), end // HOUR_MS) for start, end in pairwise(edges)]
-        unread = list(hours_in(unfit, edges[0], edges[-1]))
-        asked = (shape, slot, json.dumps([span for span in spans if span[0] < span[1]]))
-        for start, stop, serves, *sums, low, high, sine, cosine in self._database.all(
-            _BY_SPAN, asked
-        ):
-            if serves:
-                extremes = map(int, f"{low} {high}".split())
-                angles = (None, None) if cosine is None else (sine, cosine)
-                found.append(Tally._make([*sums, *extremes, None, None, None, *angles]))
-            elif unread and unread[-1][1] == start * HOUR_MS:
+            if unfit and unread and unread[-1][1] == start * HOUR_MS:
                 unread[-1] = (unread[-1][0], stop * HOUR_MS)
-            else:
+            elif unfit:
                 unread.append((start * HOUR_MS, stop * HOUR_MS))
+            elif size:
+                high_ms, high_id, first, last = rest
+                tally = Tally(first, last, size, low, high, total, low_ms, low_id, high_ms, high_id)
+                for lacking, sine, cosine in self._database.all(_ANGLES, asked) if angles else ():
+                    tally = tally if lacking else tally._replace(sine=sine, cosine=cosine)
+                found.append(tally)
         return found, unread
 
     def _stored_columns(
@@ -326,6 +319,10 @@ class LocalSource(StoredSource):
         for _, row_id in heapq.merge(*each, reverse=newest):
             if (row := self._grains.if_sound(row_id)) and (reading := reading_of(row.grain)):
                 yield reading
+
+
+def _cut_hours(edges: Sequence[int]) -> set[int]:
+    return {edge // HOUR_MS for edge in edges if edge % HOUR_MS}
 
 
 def _as_named_now(described: str, first_ms: int | None, names: Names) -> Sensor:
