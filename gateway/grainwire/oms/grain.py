@@ -15,6 +15,9 @@ from .fields import TYPE_BYTES, fields_of, standard_type
 if TYPE_CHECKING:  # cryptography is loaded only when a signature is met
     from .did import Documents, SigningKey
 
+ORDERED = "gw:ordered"  # the tag of a checkpoint, whose `created_at` follows its predecessor's
+_LAST_MS = 2**32 * 1000 - 1
+
 
 class Grain(NamedTuple):
     data: bytes  # as it is stored: a signed one is in its envelope
@@ -25,8 +28,17 @@ class Grain(NamedTuple):
 
     @property
     def time_ms(self) -> int:
+        """Of the event (OMS §6.1). Queries filter and sort by it."""
+        time = self.fields.get("timestamp_ms")
+        if type(time) is not int or not 0 < time <= _LAST_MS:
+            return self.created_ms
+        tags = self.fields.get("structural_tags")
+        return self.created_ms if isinstance(tags, list) and ORDERED in tags else time
+
+    @property
+    def created_ms(self) -> int:
         time = self.fields.get("created_at")
-        return min(max(time, 0), 2**32 * 1000 - 1) if type(time) is int else 0
+        return min(max(time, 0), _LAST_MS) if type(time) is int else 0
 
 
 class Profile(NamedTuple):
