@@ -9,10 +9,11 @@ from ..store.database import DamagedError, StoreError
 from ..store.jumps import LAST_RUN
 from ..store.sqlite.folder import DataFolder
 from ..store.sqlite.readings import JOURNAL_READINGS
+from .foreign_readings import enter_foreign
 from .frames import build_ack
 from .ledger import Ledger
 from .plain import enter_plain
-from .reception import Arrival, Batch, PlainArrival, Reception
+from .reception import Arrival, Batch, ForeignArrival, PlainArrival, Reception
 from .runs import enter_run, note_presence
 from .waiting import Waiting
 
@@ -112,7 +113,7 @@ class Committer:
         self._reception.settle(batch, reborn)
         self._acknowledge(receipts)
         for arrival in batch.arrivals:
-            if isinstance(arrival, PlainArrival) and arrival.confirm:
+            if not isinstance(arrival, Arrival) and arrival.confirm:
                 arrival.confirm()
         self._has_waiting = has_waiting
         self._journal += ledger.journalled
@@ -148,6 +149,8 @@ class Committer:
             receipts[key] = Receipt(arrival, until, not entered)
         plain = [arrival for arrival in arrivals if isinstance(arrival, PlainArrival)]
         enter_plain(ledger, plain, batch.clock, self._host_boot)
+        foreign = [arrival for arrival in arrivals if isinstance(arrival, ForeignArrival)]
+        enter_foreign(ledger, foreign, batch.clock, self._host_boot)
         ledger.write()
         for device, number in batch.newest_keys.items():
             folder.devices.retire_keys(device, number)

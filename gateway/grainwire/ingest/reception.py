@@ -6,18 +6,24 @@ Links call it from their own threads, so an arrival is timed even while a commit
 import logging
 import math
 import threading
+import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
 from typing import NamedTuple, Protocol, TypeVar
 
+from ..oms.errors import GrainError
 from ..store.devices import Device
 from ..store.keys import DeviceKey
 from ..store.sqlite.devices import KEPT_BYTES
 from . import frames
 from .clock import Clock, Moment
+from .foreign.discovery import Announcements
+from .foreign.messages import Message, Value, values_in
+from .foreign.source import Source, is_board, source_of
 from .frames import Frame, FrameError, Run, Sync
 from .presence import Presence, Turns
 from .roster import Roster
@@ -28,6 +34,7 @@ Confirm = Callable[[], object]
 
 MAX_QUEUED_FRAMES = 64  # a device; a board resends what was dropped
 MAX_QUEUED_GRAINS = 20_000  # a plain device, which cannot
+FOREIGN_READINGS_A_MINUTE = 60_000  # a device; as many as a sketch can print at 115200 baud
 _BATCH_READINGS = 16_384
 _MAX_SHAPES = 512  # a device
 _MAX_BOOTS = 4
@@ -73,10 +80,31 @@ class PlainArrival(NamedTuple):
     confirm: Confirm | None = None
 
 
+@dataclass(slots=True)
+class ForeignArrival:
+    device: Device
+    source: Source
+    message: Message  # cut to what the quarantine keeps
+    checksum: int
+    values: list[Value] | GrainError
+    mono_ms: int
+    confirm: Confirm | None
+    # What the commit made of it.
+    stored: int | None = None
+    refusal: GrainError | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.values) if isinstance(self.values, list) else 1
+
+
+AnyArrival = Arrival | PlainArrival | ForeignArrival
+
+
 class Batch(NamedTuple):
     """What one commit takes on."""
 
-    arrivals: list[Arrival | PlainArrival]
+    arrivals: list[AnyArrival]
     presences: dict[tuple[bytes, bytes], Presence]
     rejections: Counter[str]
     newest_keys: dict[bytes, int]  # devices seen to use a newer key than their oldest
@@ -105,16 +133,25 @@ def _remember(recent: dict[_K, _V], key: _K, value: _V, limit: int) -> _V:
     return value
 
 
+def _cost(arrival: AnyArrival) -> int:
+    """In readings of a run. One that comes alone is more work."""
+    if isinstance(arrival, Arrival):
+        return len(arrival.run.uptimes)
+    return 8 if isinstance(arrival, PlainArrival) else 4 * arrival.size
+
+
 class Reception:
     def __init__(self, roster: Roster, clock: Clock, read_host: Callable[[], Moment]) -> None:
         self.roster = roster
         self.stirred = threading.Event()  # there may be something to commit
         self.urgent = False
         self.listener: Listener | None = None
+        self.announcements = Announcements()
         self._clock = clock
         self._read_host = read_host
         self._lock = threading.Lock()
-        self._queues: dict[bytes, deque[Arrival | PlainArrival]] = {}
+        self._queues: dict[bytes, deque[AnyArrival]] = {}
+        self._rates: dict[bytes, tuple[int, int]] = {}  # when its minute began, and the count
         self._shapes: dict[bytes, dict[bytes, Definition]] = defaultdict(dict)
         self._presences: dict[bytes, dict[bytes, Presence]] = defaultdict(dict)
         self._turns: dict[bytes, Turns] = defaultdict(Turns)
@@ -128,7 +165,7 @@ class Reception:
         name = None
         try:
             member = self.roster.get(frames.claimed_device(data))
-            if member is None or member.device.plain:
+            if member is None or not is_board(member.device):
                 raise FrameError("unknown or revoked device")
             device, name = member.device, member.device.name
             key = next((key for key in member.keys if frames.is_authentic(data, key.frame)), None)
@@ -174,6 +211,33 @@ class Reception:
             self.urgent |= len(self._queues[member.device.id]) > MAX_QUEUED_GRAINS // 20
         if not queued:
             self.reject("bare grain dropped from a full queue", name)
+
+    def receive_foreign(
+        self, device_id: bytes, message: Message, confirm: Confirm | None = None
+    ) -> ForeignArrival | None:
+        """As `receive_plain`. It gives None for a message that is dropped."""
+        member = self.roster.get(device_id)
+        arrival = None
+        if member and (source := source_of(member.device)):
+            arrival = self._read_foreign(member.device, source, message, confirm)
+        if arrival and arrival.size:
+            with self._lock:
+                queued = self._enqueue(arrival, math.inf if confirm else MAX_QUEUED_GRAINS)
+                is_long = len(self._queues[device_id]) > MAX_QUEUED_GRAINS // 20
+                self.urgent |= confirm is not None or is_long
+            if queued:
+                return arrival
+            self.reject("message dropped from a full queue", arrival.device.name)
+        if confirm:
+            confirm()
+        return arrival
+
+    def note_login(self, device: Device, key: DeviceKey) -> None:
+        """A device with no frames shows by its password that it has its newer key."""
+        member = self.roster.get(device.id)
+        if member and not is_board(device) and key.number > member.keys[-1].number:
+            with self._lock:
+                self._newest_keys[device.id] = key.number
 
     def reject(self, reason: str, where: str | None = None) -> None:
         """Count something that was dropped. `reason` is from a fixed set."""
@@ -226,7 +290,7 @@ class Reception:
                 readings = 0
                 for arrival in islice(queue, share):
                     arrivals.append(arrival)
-                    readings += len(arrival.run.uptimes) if isinstance(arrival, Arrival) else 8
+                    readings += _cost(arrival)
                     if readings >= share:
                         break
             self._now().last_run_mark()
@@ -297,6 +361,33 @@ class Reception:
         self.urgent |= frame.urgent or len(self._queues[device.id]) > MAX_QUEUED_FRAMES // 2
         return None
 
+    def _read_foreign(
+        self, device: Device, source: Source, message: Message, confirm: Confirm | None
+    ) -> ForeignArrival | None:
+        clock = self.clock()
+        if self._count(device.id, 0, clock.mono_ms) >= FOREIGN_READINGS_A_MINUTE:
+            self.reject("message beyond its device's rate", device.name)
+            return None
+        values: list[Value] | GrainError
+        try:
+            values = values_in(message, source, clock.now_ms)
+        except GrainError as error:
+            values = type(error)(error.code, error.reason)  # without its frames, which hold it all
+        kept = message._replace(payload=message.payload[:KEPT_BYTES])
+        checksum = zlib.crc32(message.payload)
+        arrival = ForeignArrival(device, source, kept, checksum, values, clock.mono_ms, confirm)
+        arrival.stored = None if arrival.size else 0
+        self._count(device.id, arrival.size or 1, clock.mono_ms)
+        return arrival
+
+    def _count(self, device: bytes, more: int, mono_ms: int) -> int:
+        with self._lock:
+            since_ms, count = self._rates.get(device, (mono_ms, 0))
+            if mono_ms - since_ms >= 60_000:
+                since_ms, count = mono_ms, 0
+            self._rates[device] = since_ms, count + more
+            return count + more
+
     def _hear(self, frame: Frame) -> Sync | None:
         boots = self._presences[frame.device]
         presence = _remember(boots, frame.boot, boots.get(frame.boot) or Presence(), _MAX_BOOTS)
@@ -309,7 +400,7 @@ class Reception:
             _remember(self._unsaved, (frame.device, frame.boot), presence, 4096)
         return answer
 
-    def _enqueue(self, arrival: Arrival | PlainArrival, limit: float) -> bool:
+    def _enqueue(self, arrival: AnyArrival, limit: float) -> bool:
         queue = self._queues.setdefault(arrival.device.id, deque())
         room = len(queue) < limit
         if room:

@@ -1,9 +1,15 @@
-"""A second look at the quarantine, as after an upgrade of the gateway."""
+"""A second look at the quarantine, as after an upgrade of the gateway or a change of options."""
 
+from ..oms.errors import GrainError
+from ..store.devices import Device, Quarantined
+from ..store.sqlite.devices import KEPT_BYTES
 from ..store.sqlite.folder import DataFolder
 from .dating import Dated
+from .foreign.source import is_board, source_of
+from .foreign_readings import enter_again
 from .ledger import Ledger
-from .verification import Accepted, verify_whole
+from .plain import date_bare, verify_bare
+from .verification import Refused, verify_whole
 
 
 def replay(folder: DataFolder, device_id: bytes | None = None) -> tuple[int, int]:
@@ -12,16 +18,36 @@ def replay(folder: DataFolder, device_id: bytes | None = None) -> tuple[int, int
     with folder.database.transaction():
         ledger = Ledger(folder)
         devices = {device.id: device for device in folder.devices.all()}
+        kept, has_new_reason = [], False
         for entry, held in list(folder.quarantine.entries(device_id)):
-            verdict = verify_whole(0, held.grain)
-            if not isinstance(verdict, Accepted):
+            try:
+                stored += _enter(ledger, devices[held.device], held)
+            except GrainError as error:
                 refused += 1
-                continue
-            boot = ledger.boot(held.boot)
-            dated = Dated([held.time_ms], held.clock) if held.clock and held.time_ms else None
-            ledger.enter(devices[held.device], boot, held.seq, [verdict], [held.uptime_ms], dated)
-            boot.quarantined -= 1
-            folder.quarantine.remove(entry)
-            stored += 1
+                # A board's reason may tell of more than the bytes that were kept of it.
+                is_whole = not is_board(devices[held.device])
+                if is_whole and len(held.grain) < KEPT_BYTES and error.reason != held.reason:
+                    held, has_new_reason = held._replace(code=error.code, reason=error.reason), True
+                kept.append((entry, held))
+            else:
+                ledger.boot(held.boot).quarantined -= 1
+                folder.quarantine.remove(entry)
+        if has_new_reason:  # all of them, to keep their order
+            for entry, _ in kept:
+                folder.quarantine.remove(entry)
+            folder.quarantine.add([held for _, held in kept])
         ledger.write()
     return stored, refused
+
+
+def _enter(ledger: Ledger, device: Device, held: Quarantined) -> int:
+    if source := source_of(device):
+        return enter_again(ledger, device, source, held)
+    verdict = verify_bare(held.grain) if device.plain else verify_whole(0, held.grain)
+    if isinstance(verdict, Refused):
+        raise verdict.error
+    dated = Dated([held.time_ms], held.clock) if held.clock and held.time_ms else None
+    if device.plain and dated:
+        dated = date_bare(verdict, dated.times[0], True) or dated
+    ledger.enter(device, ledger.boot(held.boot), held.seq, [verdict], [held.uptime_ms], dated)
+    return 1

@@ -1,6 +1,6 @@
-"""The embedded broker's clients that send frames or bare grains.
+"""The embedded broker's clients that are devices.
 
-A board may only publish to its own topic and hear its own acks, so there is nothing to route.
+A device may only publish to its own topics and hear its own acks, so there is nothing to route.
 amqtt, which serves the guests, would hold 95 KB for each of these, and would acknowledge a message
 before it is stored.
 """
@@ -50,9 +50,12 @@ class BoardClients:
     """Use it only in the event loop's thread."""
 
     def __init__(
-        self, deliver: Callable[[str, bytes, Confirm | None], None], reject: Callable[[str], None]
+        self,
+        deliver: Callable[[str, str, bytes, Confirm | None], None],
+        is_foreign: Callable[[str], bool],
     ) -> None:
-        self._reject = reject
+        """Both take the client's login first."""
+        self._is_foreign = is_foreign
         self._deliver = deliver
         self._clients: dict[str, list[_Client]] = defaultdict(list)  # by the topic of their acks
 
@@ -115,7 +118,8 @@ class BoardClients:
             rest = rest[subscribing:]  # the QoS that it asks for: acks go at 0
             own = topic == client.down.encode()
             client.subscribed = subscribing if own else client.subscribed
-            granted.append(0 if own else _REFUSED)
+            # Other makers' firmware asks for its commands, and may give up if it is refused.
+            granted.append(0 if own or self._is_foreign(client.login.user) else _REFUSED)
         return (
             mqtt.packet(_SUBACK, number + granted)
             if subscribing
@@ -130,9 +134,4 @@ class BoardClients:
         if qos == 3 or (qos and len(number) < 2):
             raise ValueError("not a message")
         confirm = client.owe(mqtt.packet(_PUBACK if qos == 1 else _PUBREC, number)) if qos else None
-        if topics.is_own(client.login.user, topic):
-            self._deliver(topic, payload, confirm)
-        else:
-            self._reject("message on a topic that is not its sender's")
-            if confirm:  # MQTT 3.1.1 has no way to say no
-                confirm()
+        self._deliver(client.login.user, topic, payload, confirm)

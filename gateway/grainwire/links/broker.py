@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..ingest.foreign.source import is_foreign
 from ..ingest.reception import Confirm, Reception
 from ..oms.errors import GrainwireError
 from ..store.keys import Keys
@@ -57,7 +58,7 @@ class EmbeddedBroker:
         self._loop = asyncio.new_event_loop()
         self._loop.set_exception_handler(lambda _loop, _context: None)  # clients that vanish
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._boards = BoardClients(self._deliver, reception.reject)
+        self._boards = BoardClients(self._deliver, self._is_foreign)
         self._routed: RoutedClients | None = None
 
     def start(self) -> None:
@@ -73,8 +74,12 @@ class EmbeddedBroker:
     def describe(self) -> str:
         return "embedded broker on " + " and ".join(self._urls)
 
-    def _deliver(self, topic: str, payload: bytes, confirm: Confirm | None) -> None:
-        topics.deliver(self._reception, topic, payload, self._publish, confirm)
+    def _deliver(self, user: str, topic: str, payload: bytes, confirm: Confirm | None) -> None:
+        topics.deliver_from(self._reception, user, topic, payload, self._publish, confirm)
+
+    def _is_foreign(self, user: str) -> bool:
+        member = self._reception.roster.get(user)
+        return member is not None and is_foreign(member.device.link)
 
     def _publish(self, topic: str, payload: bytes) -> None:
         self._loop.call_soon_threadsafe(self._boards.publish, topic, payload)
@@ -194,7 +199,9 @@ class EmbeddedBroker:
     def _admits(self, name: str, password: str) -> bool:
         if name in guests.NAMES:
             return guests.admits(self._keys, name, password)
-        return self._reception.roster.login(name, password) is not None
+        if known := self._reception.roster.login(name, password):
+            self._reception.note_login(*known)
+        return known is not None
 
     async def _expel(self) -> None:
         while True:

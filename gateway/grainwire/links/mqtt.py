@@ -4,6 +4,7 @@ import logging
 import socket
 import ssl
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,13 +14,18 @@ import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from ..ingest.foreign.messages import Message
 from ..ingest.reception import Reception
 from ..oms.errors import GrainwireError
 from . import topics
 from .address import BrokerUrl
+from .subscriptions import Subscriptions
 
 _KEEP_ALIVE_S = 10
 _RETRY_S = 0.5
+_LOOK_S = 0.2  # for devices that were added or revoked
+_ANSWER_S, _PAUSE_S = 2, 0.01
+_QUIET_S = 0.5  # after which a broker is taken to have sent all that it has retained
 _log = logging.getLogger(__name__)
 
 
@@ -38,7 +44,13 @@ def make_client(url: BrokerUrl, password: str | None, ca: Path | None, name: str
 
 class BrokerClient:
     def __init__(
-        self, reception: Reception, url: BrokerUrl, password: str | None, ca: Path | None, name: str
+        self,
+        reception: Reception,
+        data: Path,
+        url: BrokerUrl,
+        password: str | None,
+        ca: Path | None,
+        name: str,
     ) -> None:
         self.ready = False
         self.failure: str | None = None  # a mistake in the settings, which waiting will not cure
@@ -48,6 +60,7 @@ class BrokerClient:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
         self._client = client = make_client(url, password, ca, name)
+        self.subscriptions = Subscriptions(client, reception.roster, data)
         self._connection = 0  # counts them
         client.manual_ack_set(True)
         client.on_connect = self._on_connect
@@ -71,6 +84,28 @@ class BrokerClient:
     def describe(self) -> str:
         return f"broker {self._url}" + (f" ({self._trouble})" if self._trouble else "")
 
+    def catch_up(self) -> None:
+        """Subscribe for a device that has just been added, and wait a little for the answer."""
+        deadline = time.monotonic() + _ANSWER_S
+        if not self._trouble:
+            self.subscriptions.follow()
+            while self.subscriptions.is_waiting and time.monotonic() < deadline:
+                time.sleep(_PAUSE_S)
+
+    def ask_for_announcements(self, prefix: str, longest_s: float) -> None:
+        """Only now, since some brokers hang up on a client that asks for more than it may have."""
+        if self._trouble:
+            raise GrainwireError(f"the gateway cannot ask {self._url}: {self._trouble}")
+        announcements, asked_at = self._reception.announcements, time.monotonic()
+        if not self.subscriptions.add_discovery(prefix):
+            return
+        while (now := time.monotonic()) < asked_at + longest_s:
+            if self.subscriptions.is_waiting:
+                announcements.heard_at = now
+            elif now > max(asked_at, announcements.heard_at) + _QUIET_S:
+                return
+            time.sleep(_PAUSE_S)
+
     def _keep_connected(self) -> None:
         """The first connection is made here, where its error can be seen; paho makes the rest."""
         while not self._stopping.is_set():
@@ -85,12 +120,16 @@ class BrokerClient:
                 self._stopping.wait(_RETRY_S)
             else:
                 self._client.loop_start()
-                return
+                break
+        while not self._stopping.wait(_LOOK_S):
+            if not self._trouble:
+                self.subscriptions.follow()
 
     def _on_connect(
         self, client: paho.Client, _user: Any, _flags: Any, code: ReasonCode, _: Any
     ) -> None:
         if not code.is_failure:
+            self.subscriptions.follow(afresh=True)  # first, so that `ready` covers these too
             client.subscribe([(topics.FRAMES, 0), (topics.BARE_GRAINS, 1)])
         elif self.ready or code == "Server unavailable":
             self._report(f"refused: {code}")
@@ -98,8 +137,10 @@ class BrokerClient:
             self.failure = f"{self._url} refused the login: {code}"
 
     def _on_subscribe(
-        self, _client: Any, _user: Any, _id: int, codes: list[ReasonCode], _: Any
+        self, _client: Any, _user: Any, number: int, codes: list[ReasonCode], _: Any
     ) -> None:
+        if self.subscriptions.take_answer(number, [code.is_failure for code in codes]):
+            return
         if codes[0].is_failure:
             self.failure = f"{self._url} does not let the gateway subscribe to {topics.FRAMES}"
             return
@@ -121,7 +162,11 @@ class BrokerClient:
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         confirm = partial(self._confirm, self._connection, message.mid) if message.qos else None
         payload = bytes(message.payload)
-        topics.deliver(self._reception, message.topic, payload, self._publish, confirm)
+        if topics.is_ours(topic := message.topic):
+            topics.deliver(self._reception, topic, payload, self._publish, confirm)
+        else:
+            foreign = Message(payload, topic, bool(message.retain))
+            topics.deliver_foreign(self._reception, foreign, confirm)
 
     def _confirm(self, connection: int, number: int) -> None:
         """On a later connection the broker sends it again, and the number may be another's."""

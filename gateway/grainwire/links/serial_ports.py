@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ..ingest.foreign.source import is_board
 from ..ingest.reception import Reception
 from . import usb
+from .line_ports import line_sources
 
 if TYPE_CHECKING:
     from .serial_port import SerialPort
@@ -34,6 +36,7 @@ class SerialPorts:
         self._baud = baud
         self._open: dict[str, SerialPort] = {}
         self._lent: set[str] = set()
+        self._printing: set[str] = set()  # the ports of devices that print lines
         self._resting: dict[str, tuple[float, float]] = {}  # until when, and for how long
         self._troubles: dict[str, str] = {}
         self._searched_at = 0.0
@@ -84,6 +87,8 @@ class SerialPorts:
                 return
             matches = {pattern: glob.glob(pattern) for pattern in self._patterns}
             named = {os.path.realpath(path) for paths in matches.values() for path in paths}
+            printing = line_sources(self._reception.roster).values()
+            self._printing = {os.path.realpath(source.port) for source in printing}
             self._close_finished(named)
             for pattern, paths in matches.items():
                 if not paths:
@@ -100,7 +105,7 @@ class SerialPorts:
             if stranger:
                 rest = min(2 * self._resting.get(path, (0, _REST_S / 2))[1], 3600)
                 self._resting[path] = (now + rest, rest)
-            if stranger or not port.alive:
+            if stranger or not port.alive or path in self._printing:
                 self._open.pop(path).close()
 
     def _search(self) -> None:
@@ -111,7 +116,7 @@ class SerialPorts:
         wired = {
             device.id
             for device in self._reception.roster.devices()
-            if device.link and not device.link.startswith("mqtt")
+            if is_board(device) and not str(device.link).startswith("mqtt")
         }
         if not wired - self.paths().keys():
             return
@@ -124,7 +129,7 @@ class SerialPorts:
                 self._try(path)
 
     def _try(self, path: str) -> None:
-        if path in self._open or path in self._lent:
+        if path in self._open or path in self._lent or path in self._printing:
             return
         try:
             from .serial_port import SerialPort  # with pyOpenSSL, which most hosts never need

@@ -8,7 +8,10 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from ..ingest.foreign.messages import MAX_NAME, MAX_SENSORS
+from ..ingest.foreign.source import LINES, TOPIC, Source, is_foreign, source_of
 from ..links import topics
 from ..links.address import parse_broker
 from ..oms.errors import GrainwireError, brief
@@ -23,6 +26,7 @@ _MAX_TEXT = 200
 _MAX_TAGS = 32
 _MAX_SSID = 32
 _MAX_CONFIG = 8192  # what a board reads
+_USUAL_BAUD, _MAX_BAUD = 115_200, 12_000_000
 
 
 def check_link(link: str) -> str:
@@ -65,12 +69,59 @@ def new_device(
     )
 
 
+def with_options(source: Source, given: Mapping[str, Any]) -> Source:
+    """`given` has `device add`'s options by name. An empty text takes one back."""
+    changes: dict[str, Any] = {}
+    for option, way in (("topic", TOPIC), ("lines", LINES), ("baud", LINES)):
+        if given.get(option) is not None and source.way != way:
+            raise GrainwireError(f"--{option} is for a device that is added with --{way}")
+    if given.get("topic"):
+        changes["topics"] = tuple(dict.fromkeys(map(topics.check_filter, given["topic"])))
+    if given.get("lines") is not None:
+        port = _text("a port", given["lines"])
+        changes["port"] = os.path.abspath(port) if os.name == "posix" else port
+    if source.way == LINES:
+        changes["baud"] = source.baud or _USUAL_BAUD if given.get("baud") is None else given["baud"]
+        if not 0 < changes["baud"] <= _MAX_BAUD:
+            raise GrainwireError("--baud is the speed in Serial.begin(), such as 9600")
+    if given.get("field"):
+        pairs = (text.partition("=") for text in given["field"] if text)
+        changes["fields"] = tuple((_name(old), sign and _name(new)) for old, sign, new in pairs)
+        new_names = [new for _, new in changes["fields"] if new]
+        is_merging = any(new and re.search(r"[*?]", old) for old, new in changes["fields"])
+        if is_merging or len(set(new_names)) < len(new_names):
+            raise GrainwireError("--field FIELD=NAME gives a name to one field, and not to several")
+    if given.get("unit"):
+        pairs = (text.rpartition("=") for text in given["unit"] if text)
+        changes["units"] = tuple((_name(field or "*"), _name(unit)) for field, _, unit in pairs)
+    if given.get("time") is not None:
+        changes["time"] = given["time"] and _name(given["time"])
+    if given.get("timezone") is not None:
+        changes["zone"] = given["timezone"] and _zone(given["timezone"])
+    source = source._replace(**changes)
+    if max(map(len, (source.topics, source.fields, source.units))) > MAX_SENSORS:
+        raise GrainwireError(f"a device has at most {MAX_SENSORS} topics, fields and units")
+    if source.zone and not source.time and source.way in (TOPIC, LINES):
+        raise GrainwireError("--timezone needs --time FIELD")
+    return source
+
+
+def check_port_is_free(folder: DataFolder, device: Device) -> None:
+    port = (source := source_of(device)) and source.port and os.path.realpath(source.port)
+    for other in folder.devices.all() if port else ():
+        its = source_of(other) if other.revoked_ms is None and other.id != device.id else None
+        if its and its.port and os.path.realpath(its.port) == port:
+            raise GrainwireError(f"{other.name} prints its lines on that port already")
+
+
 def configuration(device: Device, key: DeviceKey, settings: Config) -> Config:
     """`settings` are the board's own, and may replace the login for the embedded broker."""
     name = device.call_sign
     login = {"user": name, "password": key.password}
     if device.link is None:
         return {"version": 1, "name": name, "topic": topics.up(name, True), **login}
+    if is_foreign(device.link):
+        return {"version": 1, "name": name, **login}
     identity = {"device": device.id.hex(), "key": key.secret.hex(), "key_number": key.number}
     config = {"version": 1, "name": name, **identity, "link": device.link}
     return config | (login if device.link.startswith("mqtt") else {}) | settings
@@ -210,6 +261,19 @@ def _text(what: str, text: str) -> str:
     if not (text.isprintable() and 0 < len(text) <= _MAX_TEXT):
         raise GrainwireError(f"{what} is 1 to {_MAX_TEXT} printable characters, not {brief(text)}")
     return text
+
+
+def _name(text: str) -> str:
+    if len((name := _text("a field or a unit", text)).encode()) > MAX_NAME:
+        raise GrainwireError(f"a field or a unit has at most {MAX_NAME} bytes")
+    return name
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise GrainwireError(f"{brief(name)} is not a time zone, such as Europe/Berlin") from None
 
 
 def _pose(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..ingest.foreign.source import is_foreign
 from ..oms.errors import brief
 from ..store.keys import PUT_BACK
 from ..times import DAY_MS, format_time, now_ms
@@ -43,6 +44,17 @@ _COUNTERS = {
         "write",
         "Its spool failed at {}, so an outage may lose readings.",
         "Free some of the board's flash, or lower `spool_kb` in grainlet.json.",
+    ),
+}
+_NEW_OPTIONS = " with `grainwire device options`, and then run `grainwire quarantine replay`."
+# By how the reason starts, since the rest may quote the device.
+_FOREIGN_REFUSALS = {
+    ("this is JSON", "this is text"): "Have it publish on a topic of its own, and add it with"
+    " `grainwire device add NAME --topic FILTER`.",
+    ("its time",): f"Set its clock, or correct --time or --timezone{_NEW_OPTIONS}",
+    ("it has no", "a device has at most"): f"Choose its fields by --field{_NEW_OPTIONS}",
+    ("it is not", "this is not", "it has two", "its JSON", "a comma", "a name or", "it is too"): (
+        "Correct what it sends. If its readings come too, this was only a greeting or a log."
     ),
 }
 _REFUSALS = {
@@ -98,6 +110,8 @@ def for_store(status: dict[str, Any]) -> Iterator[Advice]:
     for name in gateway.get("keyless", ()):
         action = "Put its file back, or use `grainwire device rotate` or `revoke`."
         yield Advice("warning", "keys", f"{name} has no key, so it cannot be heard.", action)
+    for name, why in gateway.get("unheard", {}).items():
+        yield Advice("problem", "unheard", f"{name} cannot be heard, since {why}.", "")
     if locked := store.get("locked_grains"):
         text = f"{_counted(locked, 'personal grain')} cannot be read, for want of a key."
         yield Advice("warning", "keys", text, f"{PUT_BACK.capitalize()}.")
@@ -128,6 +142,9 @@ def for_fleet(status: dict[str, Any]) -> Iterator[Advice]:
 def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice]:
     if device["revoked"] or device["link"] == "file":
         return
+    if is_foreign(device["link"]):
+        yield from _foreign(device)
+        return
     if gateway_running and device["online"] is False:
         yield _silence(device)
     if twin_ms := device.get("twin_ms"):
@@ -145,12 +162,23 @@ def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice
 
 
 def for_refusal(code: str, reason: str) -> str:
+    for starts, action in _FOREIGN_REFUSALS.items():
+        if reason.startswith(starts):
+            return action
     fallback = "The bytes are not a valid grain: correct the program that builds them."
     return next((action for sign, action in _REFUSALS.items() if sign in code + reason), fallback)
 
 
 def _counted(count: int, noun: str = "reading") -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _foreign(device: dict[str, Any]) -> Iterator[Advice]:
+    """It sends no heartbeat, so silence says nothing, and its times are estimates by nature."""
+    if device["seen_ms"] is None and "gateway" not in device:
+        action = f"`grainwire device options {device['name']}` shows where the gateway listens."
+        yield Advice("warning", "online", "It is added, but no reading has come from it.", action)
+    yield from _delivery(device, "message")
 
 
 def _silence(device: dict[str, Any]) -> Advice:
@@ -167,7 +195,7 @@ def _silence(device: dict[str, Any]) -> Advice:
     return Advice("problem", "online", text, action)
 
 
-def _delivery(device: dict[str, Any]) -> Iterator[Advice]:
+def _delivery(device: dict[str, Any], sent: str = "reading") -> Iterator[Advice]:
     if (backlog := device["health"].get("backlog", 0)) >= _BACKLOG:
         action = (
             "Nothing, if the number falls. If it grows, record less often or speed up the link."
@@ -179,7 +207,7 @@ def _delivery(device: dict[str, Any]) -> Iterator[Advice]:
         action = "To outlast longer outages, raise `spool_kb` in grainlet.json."
         yield Advice("warning", "gaps", text, action)
     if device["quarantined"]:
-        text = f"The gateway refused {_counted(device['quarantined'])} as invalid."
+        text = f"The gateway refused {_counted(device['quarantined'], sent)} as invalid."
         action = "The quarantine gives each reason: `grainwire quarantine list`."
         yield Advice("warning", "quarantine", text, action)
     if device["waiting"]:

@@ -1,13 +1,14 @@
 """The running gateway: links, ingest and store joined."""
 
+import base64
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from filelock import FileLock, Timeout
 
@@ -16,24 +17,31 @@ from ..ingest.committer import Committer
 from ..ingest.frames import parse_health
 from ..ingest.reception import Reception
 from ..ingest.roster import Roster
-from ..links import host
+from ..links import host, topics
 from ..links.address import BrokerUrl, Endpoint
+from ..links.line_ports import LinePorts
 from ..links.serial_ports import SerialPorts
 from ..oms.errors import GrainwireError
 from ..store.database import DamagedError, FullError
 from ..store.jumps import LAST_RUN, Jumps
 from ..store.sqlite.folder import GATEWAY_LOCK, DataFolder
+from .adoption import LONGEST_S
 from .backups import Backups, Schedule
 from .control import Answer, ControlServer, HasHungUp
 from .patrol import Patrol
+from .posted import commit_posted
 from .switchboard import Switchboard
 from .upkeep import Upkeep
+
+if TYPE_CHECKING:
+    from ..links.mqtt import BrokerClient
 
 _TICK_S = 0.1
 _BUSY_S = 0.5  # a longer wait for a locked database counts as trouble, and is retried
 _ORDERS_BUSY_S = 3
 _LAST_COMMITS = 20
 _START_S = 30
+_NO_BROKER = "the gateway runs with no broker: give it --broker or --listen"
 
 _log = logging.getLogger(__name__)
 
@@ -70,6 +78,7 @@ class Gateway:
         self._stopping = False
         self._links: list[Link] = []
         self._ports: SerialPorts | None = None
+        self._broker: BrokerClient | None = None
 
     def stop(self) -> None:
         """Safe from a signal handler or another thread."""
@@ -87,7 +96,7 @@ class Gateway:
                         raise GrainwireError(link.failure)
                 if not announced and all(link.ready for link in self._links):
                     announced = True
-                    on_ready([link.describe() for link in self._links])
+                    on_ready(self._described())
                 if committer.trouble or not reception.urgent:
                     reception.stirred.wait(_TICK_S)
                 reception.stirred.clear()
@@ -131,7 +140,8 @@ class Gateway:
             from ..links.mqtt import BrokerClient
 
             login = (settings.broker_password, settings.broker_ca, f"grainwire-{self._did[-12:]}")
-            self._links.append(BrokerClient(reception, settings.broker, *login))
+            self._broker = BrokerClient(reception, settings.data, settings.broker, *login)
+            self._links.append(self._broker)
         if settings.listen or settings.listen_tls:
             from ..links.broker import EmbeddedBroker
 
@@ -141,6 +151,8 @@ class Gateway:
         if settings.serial is not None:
             self._ports = SerialPorts(reception, settings.serial, settings.baud)
             self._links.append(self._ports)
+        self._lines = LinePorts(reception)
+        self._links.append(self._lines)
         self._backups = settings.backups and Backups(settings.data, self._did, settings.backups)
         self._links += [*filter(None, [self._backups]), *self._companions]
         for link in self._links:
@@ -154,19 +166,61 @@ class Gateway:
             with self._switchboard.answer(request, has_hung_up) as answer:
                 yield {"pid": os.getpid(), **answer}
             return
-        lending = self._ports and "lend" in request
-        with self._ports.lend(request["lend"]) if self._ports and lending else nullcontext():
-            yield self._state()
+        with ExitStack() as lent:
+            if "post" in request:
+                posted = (bytes.fromhex(request["post"]), base64.b64decode(request["body"]))
+                yield {
+                    "pid": os.getpid(),
+                    **commit_posted(self._reception, self._committer, *posted),
+                }
+            elif "announced" in request:
+                yield {"pid": os.getpid(), **self._announced(request["announced"])}
+            else:
+                if "catch_up" in request:
+                    self._lines.scan()
+                    if self._broker:
+                        self._broker.catch_up()
+                for ports in (self._ports, self._lines) if "lend" in request else ():
+                    if ports:
+                        lent.enter_context(ports.lend(request["lend"]))
+                yield self._state()
+
+    def _announced(self, prefix: str) -> Answer:
+        if not self._has_broker():
+            return {"error": _NO_BROKER}
+        try:
+            if self._broker:
+                self._broker.ask_for_announcements(prefix, LONGEST_S)
+        except GrainwireError as error:
+            return {"error": str(error)}
+        return {"answer": self._reception.announcements.devices(prefix)}
+
+    def _has_broker(self) -> bool:
+        return bool(self._broker or self._settings.listen or self._settings.listen_tls)
+
+    def _described(self) -> list[str]:
+        return [text for link in self._links if (text := link.describe())]
+
+    def _unheard(self) -> dict[str, str]:
+        """Why a foreign device cannot be heard, by its name."""
+        roster = self._reception.roster
+        troubles = self._lines.troubles | (
+            self._broker.subscriptions.troubles() if self._broker else {}
+        )
+        if not self._has_broker():
+            troubles |= dict.fromkeys(topics.foreign_sources(roster), _NO_BROKER)
+        return {one.name: troubles[one.id] for one in roster.devices() if one.id in troubles}
 
     def _state(self) -> Answer:
         clock = self._reception.clock()
         paths = self._ports.paths() if self._ports else {}
         return {
             "pid": os.getpid(),
-            "links": [link.describe() for link in self._links],
+            "links": self._described(),
             "trouble": self._committer.trouble,
             "key_trouble": self._reception.roster.trouble,
             "keyless": self._reception.roster.keyless,
+            "unheard": self._unheard(),
             "backup_trouble": self._backups and self._backups.trouble,
             "damage": self._patrol.unnoted,
             "clock": "in doubt" if clock.doubt else "trusted" if clock.sure else "unconfirmed",
