@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from grainwire import Store, encode
 from grainwire.ingest import reception
+from grainwire.ingest.clock import Moment
 from grainwire.ingest.foreign.discovery import Announcements
 from grainwire.ingest.foreign.lines import Heading
 from grainwire.ingest.foreign.messages import Message, values_in
@@ -295,6 +296,24 @@ def test_a_device_with_no_time_yet_is_timed_by_arrival(site, desk):
     send(desk, '{"at": "1970-01-01T00:00:12", "t": 1}', '{"at": 12, "t": 2}')
     found = [(g["created_at"], g["structural_tags"][1]) for g in desk.stored()]
     assert found == [(NOW + 1, "time:arrival"), (NOW + 2, "time:arrival")]
+
+
+def test_readings_wait_for_their_time_while_the_clock_is_in_doubt(desk, monkeypatch):
+    with monkeypatch.context() as jumped:
+        jumped.setattr(desk.reception, "_read_host", lambda: Moment(0, 1_001_001, False))
+        send(desk, 5)
+        assert desk.values() == [] and desk.folder.segments.waiting_counts() == {PLUG: 1}
+    for _ in range(2):
+        desk.uptime += 6000
+        desk.committer.commit()
+    assert [(grain["object"], grain["created_at"]) for grain in desk.stored()] == [("5", NOW + 1)]
+
+
+def test_a_renamed_device_keeps_its_topics_and_its_kinds(desk):
+    desk.folder.devices.rename("plug", "heater")
+    send(desk, '{"ENERGY": {"Total": 1.5, "Yesterday": 3}, "POWER": "ON"}')
+    kinds = {one.observer_id: one.kind for one in desk.folder.series.sensors("heater")}
+    assert kinds == {"n.ENERGY.Total": "counter", "n.ENERGY.Yesterday": "level", "n.POWER": "state"}
 
 
 def test_the_limits_of_sensors_and_rate(desk, monkeypatch):

@@ -186,7 +186,7 @@ def test_posted_readings_are_stored_when_the_answer_comes(site):
             answer = api.post(path.replace("shed", name), json=body)
             assert answer.status_code == status and reason in answer.json()["error"]
         series = api.get("/api/v1/series", params={"device": "shed", "observer": "t", "unit": "°C"})
-        assert series.status_code == 200, series.text
+        assert sum(series.json()["channels"][0]["count"]) == 3, series.text
         assert api.post(path, data={"t": 3, "door": "on"}).json()["stored"] == 2
         gateway.kill()
     assert [value for name, value in held(site, "shed") if name == "t"] == ["0", "1", "2", "3"]

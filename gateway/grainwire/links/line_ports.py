@@ -64,7 +64,9 @@ class _Port:
                 self._serial.close()
 
     def _take(self, line: bytes, heading: Heading) -> None:
-        if line and not heading.takes(line.decode(errors="replace")):
+        if heading.takes(line.decode(errors="replace")):
+            _log.info("%s labels its values %s", self.source.port, ", ".join(heading.labels))
+        elif line:
             self._reception.receive_foreign(self._device, Message(line, "\t".join(heading.labels)))
 
 

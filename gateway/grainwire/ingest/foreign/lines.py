@@ -76,5 +76,5 @@ class Heading:
         labels = labels_in(line)
         if labels and not self._is_settled:
             self.labels = labels
-        self._is_settled |= bool(_PART.match(line))
+        self._is_settled |= line.startswith(("{", "[")) or bool(_PART.match(line))
         return bool(labels) and labels == self.labels
