@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..ingest.foreign.source import is_board
 from ..ingest.frames import declared_state
 from ..oms.errors import GrainwireError, brief
 from ..store.devices import Device
@@ -127,8 +128,9 @@ def check_names(*names: object) -> None:
 def listening_device(folder: DataFolder, name: str, health: bytes | None = None) -> Device:
     """The device of this name, unless it cannot take orders. `health` is from its last frame."""
     device = folder.devices.named(name)
-    if device.plain:
-        raise GrainwireError(f"{name} is a plain device, which only sends")
+    if not is_board(device):
+        what = "a plain device" if device.plain else "another maker's device"
+        raise GrainwireError(f"{name} is {what}, which only sends")
     if health is None and (boot := folder.boots.latest(device.id)):
         health = boot.health
     if health and declared_state(health) is None:

@@ -191,7 +191,7 @@ class Importer:
                 a for a in parents(grain.fields)[:1] if blob.supersedes and storage.queries.grain(a)
             ]
             if olds:
-                storage.writing.supersede(olds[0], grain, None, grain.time_ms)
+                storage.writing.supersede(olds[0], grain, None, grain.created_ms)
             elif not known:
                 storage.writing.add_new(grain)
             self.outcome.known += known

@@ -39,7 +39,7 @@ def write_bundle(file: IO[bytes], blobs: Iterable[Blob]) -> None:
     clock = 0
     for blob in blobs:
         grain = read_trusted(blob.data)
-        clock = max(clock + 1, grain.time_ms << 16)
+        clock = max(clock + 1, grain.created_ms << 16)
         operation = _SUPERSEDE if blob.supersedes else _ADD
         file.write(_RECORD.pack(operation, clock, bytes.fromhex(grain.address), len(blob.data)))
         file.write(blob.data)

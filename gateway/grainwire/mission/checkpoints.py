@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
-from ..oms.grain import Grain
+from ..oms.grain import ORDERED, Grain
 from ..store.filter import Filter, tags
 from ..store.goals import addresses_in
 from ..store.grains import DERIVES
@@ -18,8 +18,6 @@ from ..times import now_ms
 from .goal_graph import StoredGoal
 from .logbook import Logbook
 from .records import citing, context_of, grains, kind, list_in, text_in
-
-_ORDERED = "gw:ordered"  # the tag of a checkpoint whose date follows its predecessor's
 
 
 class Checkpoint(NamedTuple):
@@ -69,7 +67,7 @@ def save(
             "plan": list(plan),
             "history": [{"step": done} if isinstance(done, str) else done for done in history],
             "parent_task_id": goal and goal.address,
-            "structural_tags": ["checkpoint", _ORDERED],
+            "structural_tags": ["checkpoint", ORDERED],
             "created_at": time_ms,
             "timestamp_ms": now,
         }
@@ -87,7 +85,7 @@ def latest(log: Logbook, goal: StoredGoal | None, robot: str | None) -> Checkpoi
         rows = citing(storage, *goal.addresses)[::-1] if goal else storage.grains.checkpoints()
         saved = (r.grain for r in rows if kind(r.grain) == "state" and not r.state.system_valid_to)
         last = next(filter(fits, saved), None)
-        if last and _ORDERED in tags(last.fields):
+        if last and ORDERED in tags(last.fields):
             later = grains(storage, Filter(type="state", since_ms=last.time_ms), newest=True)
             with closing(later):
                 last = next(filter(fits, later), last)

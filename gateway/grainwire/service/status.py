@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar, cast
 
+from ..ingest.foreign.source import is_board, shown_link
 from ..ingest.frames import parse_health
 from ..oms.errors import GrainwireError
 from ..store import retention
@@ -110,23 +111,22 @@ def _device(
         "twin_ms": None,
     }
     revoked = device.revoked_ms is not None and not device.imported  # a file has no key
-    is_board = not (device.plain or device.imported)  # the others send no heartbeat
     recent = heard is not None and now_ms() - heard["seen_ms"] < _ONLINE_MS
     return {
         "name": device.name,
         "id": device.id.hex(),
-        "link": device.link or "plain",
+        "link": shown_link(device),
         "place": device.place,
         "pose": device.pose,
         "tags": device.tags,
         "revoked": revoked,
-        "online": recent and not revoked if is_board else None,
+        "online": recent and not revoked if is_board(device) else None,
         "stored": totals.stored,
         "removed": totals.removed,
         "quarantined": totals.quarantined,
         "lost": totals.lost,
         "gaps": [gap._asdict() for gap in gaps],
-        "restarts": max(0, totals.boots - 1) if is_board else 0,
+        "restarts": max(0, totals.boots - 1) if is_board(device) else 0,
         "clock": boot and boot.clock,
         "last_crash": _part(storage, "logs", partial(_last_crash, storage, device), None),
         **(heard or saved),

@@ -124,7 +124,9 @@ class Guard:
             tag.startswith(preset.keep_tags) for tag in tags(fields)
         ):
             years = max(years, preset.keep_years)
-        too_soon = years > 0 and now_ms < row.grain.time_ms + years * YEAR_MS
+        too_soon = (
+            years > 0 and now_ms < max(row.grain.time_ms, row.grain.created_ms) + years * YEAR_MS
+        )
         return f"it must be kept for {years} years" if too_soon else None
 
     def check_removal(self, row: Row, attempt: Attempt) -> None:

@@ -182,7 +182,7 @@ def _latest_ms(row: Row) -> int:
     context = row.grain.fields.get("context")
     bound = context.get("gw:not_after") if isinstance(context, dict) else None
     is_time = isinstance(bound, str) and bound.isdecimal() and len(bound) < 18
-    return max(row.grain.time_ms, int(str(bound)) if is_time else 0)
+    return max(row.grain.time_ms, row.grain.created_ms, int(str(bound)) if is_time else 0)
 
 
 def is_needed(folder: DataFolder, row: Row) -> bool:

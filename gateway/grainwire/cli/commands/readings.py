@@ -236,7 +236,7 @@ def _state(device: dict[str, Any]) -> str:
     if "gateway" in device:
         return f"on {device['gateway']}"
     if device["online"] is None:
-        return "imported" if device["link"] == "file" else "plain"
+        return {"file": "imported", "plain": "plain"}.get(device["link"], "no heartbeat")
     return "online" if device["online"] else "offline"
 
 

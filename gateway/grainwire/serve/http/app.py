@@ -20,7 +20,7 @@ from ...store.api import Store
 from ...store.database import StoreError
 from ...store.opening import is_hub_url
 from ...store.storage import Storage
-from . import boards, devices, grains, monitoring, readings, robot, stream
+from . import boards, devices, grains, monitoring, posting, readings, robot, stream
 from .gate import NEEDS_TOKEN, Gate
 from .openapi import document
 from .operation import JSON, Call, Operation, Refusal, Workers, as_json
@@ -69,6 +69,7 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
         *devices.OPERATIONS,
         *boards.OPERATIONS,
         *readings.OPERATIONS,
+        *posting.OPERATIONS,
         stream.operation(place),
         *grains.OPERATIONS,
         *robot.operations(place),

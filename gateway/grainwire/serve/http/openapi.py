@@ -114,6 +114,7 @@ _DEVICES = {
             )
         ),
     ),
+    "Posted": _object(stored=_COUNT, repeated=_COUNT),
     "Replay": _object(stored=_COUNT, refused=_COUNT),
 }
 

@@ -170,7 +170,8 @@ class _Check:
         expected["filters"] = filled = plain[_PLAIN.index("filters")]
         expected |= dict.fromkeys(EXACT[max(filled or 0, FIRST_FILTERS) :])
         if (
-            [time_ms, *plain] != [grain.time_ms, *(expected[name] for name in _PLAIN)]
+            time_ms not in (grain.time_ms, grain.created_ms)  # as earlier releases filed it
+            or plain != [expected[name] for name in _PLAIN]
             or _lexemes(words) != _lexemes(expected["words"])
             or reading != (expected["reading"] and json.loads(expected["reading"]))
             or not labels(expected, key_id is not None) <= labelled

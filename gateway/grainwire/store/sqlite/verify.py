@@ -262,6 +262,9 @@ def _is_findable(folder: Checked, row_id: int) -> bool:
         return True
     values, tags, words = indexed(row.grain, row.key_id is not None)
     sql = f"SELECT address, time_ms, {', '.join(EXACT)} FROM grains WHERE id = ?"
+    found = database.all(sql, (row_id,))
+    # Earlier releases filed a grain under its `created_at`, even if it had a `timestamp_ms`.
+    time_ms = row.grain.created_ms if found[0][1] == row.grain.created_ms else row.grain.time_ms
     reading = (
         None
         if row.key_id or row.state.system_valid_to or row.state.is_source
@@ -271,13 +274,12 @@ def _is_findable(folder: Checked, row_id: int) -> bool:
         "SELECT value FROM sensors CROSS JOIN samples ON sensor = id"
         " WHERE observer_id = ? AND time_ms = ? AND grain = ? ORDER BY slot"
     )
-    if reading and database.all(sampled, (reading.sensor.observer_id, reading.time_ms, row_id)) != [
+    if reading and database.all(sampled, (reading.sensor.observer_id, time_ms, row_id)) != [
         (reading.values.get(channel),) for channel in reading.sensor.channels
     ]:
         return False
     return (
-        database.all(sql, (row_id,))
-        == [(bytes.fromhex(row.grain.address), row.grain.time_ms, *values)]
+        found == [(bytes.fromhex(row.grain.address), time_ms, *values)]
         and {tag for (tag,) in database.all("SELECT tag FROM tags WHERE grain = ?", (row_id,))}
         == tags
         and set(database.all("SELECT kind, target FROM links WHERE grain = ?", (row_id,)))
