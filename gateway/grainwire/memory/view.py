@@ -20,7 +20,7 @@ from .embedder import Embedder
 from .models.embeddings import EmbeddingProvider
 from .nodes import detail_of, numbers_in
 from .placing import Placing
-from .wording import telling_words
+from .questions import search_words
 
 Fix = tuple[float, str, Point]  # a time, a frame and a point in it
 
@@ -52,6 +52,7 @@ class View:
         self.board_search = BoardSearch(storage.series)
         self.flush: Callable[[], None] = lambda: None
         self.settle_entities: Callable[[], bool] = lambda: True  # not under the lock
+        self.extraction_trouble: str | None = None  # why observations still wait for the model
         self.last_seen: Fix | None = None  # of what this program added
         self.last_pose: Fix | None = None
         self.has_home = False  # whether anything is known to be in the configured frame
@@ -148,7 +149,7 @@ class Look:
         vector: Vector | None = embedder.query(text, self.view.patience_s) if embedder else None
         if embedder.trouble:
             self.notes.append(f"Matched by words only, in part or whole: {embedder.trouble}")
-        return Query(telling_words(text), vector, 1 if vector is None else self.config.text_weight)
+        return Query(search_words(text), vector, 1 if vector is None else self.config.text_weight)
 
     def ranked(self, query: Query, wanted: Wanted, count: int, echoes: bool = False) -> list[Match]:
         """A highlight echoes an observation until that is archived, and is left out till then."""

@@ -5,8 +5,8 @@ import time
 
 from ..store.memory.entries import words_in
 
-_MAX_WORDS = 32
-_LONGEST_WORD = 100
+MAX_WORDS = 32
+LONGEST_WORD = 100
 # The A of "rack A", and the IT of "IT room".
 _LABEL = re.compile(r"(?<=\w )[A-HJ-Z]\b|\b[A-Z]{2,}\b|(?<=\w )[a-z](?=\W{0,3}$)")
 COMMON_WORDS = frozenset(
@@ -27,7 +27,7 @@ def uncommon_words(text: str) -> list[str]:
 def telling_words(text: str) -> tuple[str, ...]:
     """What to search by. A text of common words alone is taken whole."""
     words = dict.fromkeys(uncommon_words(text) or words_in(text))
-    return tuple(word for word in words if len(word) < _LONGEST_WORD)[:_MAX_WORDS]
+    return tuple(word for word in words if len(word) < LONGEST_WORD)[:MAX_WORDS]
 
 
 def is_form_of(word: str, other: str) -> bool:

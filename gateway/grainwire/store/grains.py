@@ -3,13 +3,13 @@
 import hashlib
 import json
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ..oms.grain import Grain, parents, read_trusted
 from .filter import EXACT, Filter, columns, tags
 from .vault import Vault
+from .words import unmarked
 
 STATUSES = ("unverified", "verified", "contested", "retracted")
 RowOrder = Literal["arrival", "address", "oldest", "newest"]
@@ -102,9 +102,8 @@ UNCHANGED = fingerprint(*StoredState())  # of a grain whose state has never chan
 
 
 def words_of(text: str) -> list[str]:
-    """As SQLite's tokenizer has them: folded, and with no accents."""
-    plain = "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
-    return re.findall(r"[^\W_]+", plain.lower())
+    """As a hub's index has them, and for Latin letters SQLite's: with no case and no marks."""
+    return re.findall(r"[^\W_]+", unmarked(text).lower())
 
 
 def address_range(prefix: str) -> tuple[bytes, bytes]:
@@ -164,7 +163,14 @@ class Grains(Protocol):
     def count_matching(self, wanted: Filter) -> int: ...
 
     def with_words(self, words: list[str], wanted: Filter, end: int) -> tuple[list[Row], int]:
-        """The best `end` public grains that have every word, and how many have."""
+        """The best `end` public grains that have every word, and how many have.
+
+        Without those whose text has a letter that is `POORLY_INDEXED`.
+        """
+
+    def poorly_indexed(self, wanted: Filter, may_match: Callable[[str], bool]) -> Iterator[Row]:
+        """Those that `with_words` leaves out. Each is opened only if what the index has of its
+        text, which may be just its `words_of`, passes the test."""
 
     def insert(self, grain: Grain, key_id: str | None, stored_ms: int) -> Row: ...
 

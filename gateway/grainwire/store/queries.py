@@ -1,6 +1,7 @@
 """Queries over whole grains and boards' readings together."""
 
 import heapq
+import itertools
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -14,6 +15,7 @@ from .filter import Filter
 from .grains import Grains, Row, RowOrder, searched_texts, words_of
 from .names import Names, boot_of
 from .readings.merging import Found, Readings
+from .words import folded, runs_among, runs_in, unmarked
 
 _SHORTEST = 8  # hex digits of an address
 _ENOUGH = 5  # to show that they are ambiguous
@@ -90,23 +92,30 @@ class Queries:
 
     def search(self, text: str, wanted: Filter, end: int) -> tuple[list[Hit], int]:
         """The best `end` grains that have every word, and how many have."""
-        words = words_of(text)
-        if len(words) > _MAX_WORDS:
+        runs = runs_in(folded(text))
+        if len(runs) > _MAX_WORDS:
             raise ValueError(f"a search has at most {_MAX_WORDS} words")
-        if not words:
+        if not (words := words_of(" ".join(runs))):
             return [], 0
         rows, total = self._grains.with_words(words, wanted, end)
-        hits = [
-            Hit(1 / (1 + place / 10), row, _matching(row, words)) for place, row in enumerate(rows)
-        ]
-        # Personal data is in no index, so it is read through. It is ranked after the rest.
-        for row in self._grains.matching(wanted, "arrival", "private"):
-            if set(words) <= set(words_of(" ".join(searched_texts(row.grain.fields).values()))):
-                hits += [Hit(1 / (1 + total / 10), row, _matching(row, words))][
-                    : max(0, end - total)
-                ]
-                total += 1
-        return hits, total
+
+        def may_match(indexed: str) -> bool:
+            return all(map(unmarked(folded(indexed)).__contains__, words))
+
+        # What is poorly indexed is read through, and so is personal data, which is in no index.
+        # They rank after the rest, in that order, with the shortest texts first.
+        for unranked in (
+            self._grains.poorly_indexed(wanted, may_match),
+            self._grains.matching(wanted, "arrival", "private"),
+        ):
+            found = (row for row in unranked if runs_among(runs, _text(row)) == set(runs))
+            tally = itertools.count()  # they may be too many to hold
+            counted = (row for row, _ in zip(found, tally, strict=False))
+            best = heapq.nsmallest(end + 1, counted, key=lambda row: len(_text(row)))
+            rows += best[: end - len(rows)]
+            total += next(tally)
+        hits = (Hit(1 / (1 + at / 10), row, _matching(row, runs)) for at, row in enumerate(rows))
+        return list(hits), total
 
     def whole_address(self, start: str) -> str | None:
         """Of the one grain whose address starts so, if any. A whole address is not looked up."""
@@ -116,6 +125,10 @@ class Queries:
         return found[0] if found else None
 
 
-def _matching(row: Row, words: list[str]) -> list[str]:
+def _text(row: Row) -> str:
+    return " ".join(searched_texts(row.grain.fields).values())
+
+
+def _matching(row: Row, runs: list[str]) -> list[str]:
     texts = searched_texts(row.grain.fields)
-    return [name for name, text in texts.items() if set(words) & set(words_of(text))]
+    return [name for name, text in texts.items() if runs_among(runs, text)]

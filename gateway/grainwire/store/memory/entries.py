@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...oms.grain import Grain
 from ..readings.sensor import MEMORY_NAMESPACE, reading_of
+from ..words import folded, is_unspaced
 
 NAMESPACE = MEMORY_NAMESPACE
 VERSION = 1  # of the `gw:` context of the memory's grains
@@ -26,6 +27,7 @@ _log = logging.getLogger(__name__)
 _ADDRESS = re.compile("[0-9a-f]{64}")
 _UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af])")
 _WORD = re.compile(r"[^\W_]+")
+_ACCENTED = dict(zip("αεηιουωе", "άέήίόύώё", strict=True))  # a word has at most one of these
 
 
 class Entry(NamedTuple):
@@ -78,6 +80,25 @@ def searched_text(text: str) -> str:
 
 def words_in(text: str) -> list[str]:
     return _WORD.findall(searched_text(text).lower())
+
+
+def spellings(word: str) -> list[str]:
+    """A question's word as an index may have it, which folds only Latin accents and simple case."""
+    plain = folded(word)
+    found = [word, plain, plain.replace("ss", "ß"), plain.replace("i", "ı")]
+    if plain.startswith("i") and len(plain) > 4:  # a hub splits İ off, and "id" is not "I'd"
+        found.append(f"İ{plain[1:]}")
+    if not word.isascii() and not is_unspaced(word):
+        found.append(word.replace("I", "ı"))
+        plain = re.sub("σ$", "ς", plain)
+        accents = ((at, _ACCENTED[old]) for at, old in enumerate(plain) if old in _ACCENTED)
+        found += [plain, *(plain[:at] + new + plain[at + 1 :] for at, new in accents)]
+    return [one for one in dict.fromkeys(found) if words_in(one)]
+
+
+def is_in_no_index(word: str) -> bool:
+    """Of an unspaced script that `searched_text` leaves whole, such as Khmer."""
+    return is_unspaced(word) and not _UNSPACED.match(word)
 
 
 def point_of(numbers: Any) -> tuple[float, float, float]:

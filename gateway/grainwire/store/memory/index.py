@@ -82,6 +82,14 @@ class Model(NamedTuple):
     generation: int  # changes whenever the vectors are thrown away
 
 
+class Supplied(NamedTuple):
+    """A vector that came with `embedding=`, as it travels."""
+
+    part: int  # which of its grain's entries has it
+    model: str | None  # the store's, which it was searched beside
+    vector: Sequence[float]
+
+
 class Added(NamedTuple):
     grain: Grain
     vector: tuple[float, bytes, bytes] | None  # the caller's own, as `memory_vectors` keeps it
@@ -118,6 +126,9 @@ class Vectors(Protocol):
 
     def keep(self, model: Model, ids: Sequence[int], vectors: "NDArray[np.float32]") -> None:
         """Unless the model has changed, or an entry gone, while they were being made."""
+
+    def supply(self, model: Model, address: str, supplied: Supplied) -> None:
+        """Inside a transaction. Nothing, unless that grain is public and in force."""
 
 
 class MemoryWriter(Protocol):
@@ -184,6 +195,9 @@ class MemoryIndex(Protocol):
         """Entries whose grain names an address that starts so. No highlights."""
 
     def model(self) -> Model | None: ...
+
+    def supplied(self, address: str) -> list[Supplied]:
+        """Of an observation, or of the highlights that a gist has kept of some."""
 
     def sample(self) -> "tuple[str, NDArray[np.float32]] | None":
         """A text that the model embedded, with its vector, by which to recognise the model."""

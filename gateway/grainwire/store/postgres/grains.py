@@ -1,6 +1,6 @@
 """The fleet's whole grains, each once. What is written here goes into the hub's own share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -24,6 +24,7 @@ from ..readings.merging import Readings
 from ..replication import Put
 from ..settings import Settings
 from ..vault import Vault
+from ..words import POORLY_INDEXED
 from .audit import HubAudit
 from .catalogue import Catalogue
 from .connection import HUB, HubDatabase
@@ -33,6 +34,7 @@ from .grain_rows import FIRST_FILTERS, PRIVATE, found_by, indexable, labels, sea
 from .names import AT, DeviceNames, without_gateway
 
 _ADDRESS = 2  # its place in `COPY`
+_POORLY_INDEXED = f"words::text ~ '[{POORLY_INDEXED}]'"
 _NEVER = 2**62
 _ORDERS = {
     "arrival": "first",
@@ -108,7 +110,7 @@ class HubGrains(Grains):
 
     def with_words(self, words: list[str], wanted: Filter, end: int) -> tuple[list[Row], int]:
         copies, values = self._copies(wanted, "true", search_for(words))
-        sql = f"SELECT address, plain FROM {copies} AND id = first"
+        sql = f"SELECT address, plain FROM {copies} AND id = first AND NOT {_POORLY_INDEXED}"
         found = self._database.all(f"{sql} ORDER BY ts_rank(words, $1, 1) DESC, first", values)
         rows, total = [], 0
         for address, plain in found:
@@ -117,6 +119,13 @@ class HubGrains(Grains):
                 rows += [row] if row and total < end else []
                 total += 1
         return rows, total
+
+    def poorly_indexed(self, wanted: Filter, may_match: Callable[[str], bool]) -> Iterator[Row]:
+        copies, values = self._copies(wanted, "true", having=_POORLY_INDEXED)
+        sql = f"SELECT address, words::text FROM {copies} AND id = first ORDER BY first"
+        found = [address for address, text in self._database.each(sql, values) if may_match(text)]
+        rows = (self.find(address.hex()) for address in found)
+        return (row for row in rows if row and _stands(row, without_gateway(wanted)))
 
     def linking_to(self, address: str, kind: int) -> list[Row]:
         column = "derives" if kind == DERIVES else "cites"
@@ -181,7 +190,9 @@ class HubGrains(Grains):
     def _opened(self, rows: Iterable[Sequence[Any]]) -> list[Copy]:
         return [copy for row in rows if (copy := opened_copy(self._vault, row))]
 
-    def _copies(self, wanted: Filter, only: str, search: str = "") -> tuple[str, list[Any]]:
+    def _copies(
+        self, wanted: Filter, only: str, search: str = "", having: str = ""
+    ) -> tuple[str, list[Any]]:
         """All copies of the grains that may match, with the id of each grain's first."""
         values: list[Any] = [search] if search else []
 
@@ -191,6 +202,7 @@ class HubGrains(Grains):
 
         exact = {name: indexable(text) for name, text in without_gateway(wanted).exact().items()}
         tests = ["words @@ $1::tsquery"] if search else []
+        tests += [having] if having else []
         if wanted.device and AT in wanted.device:
             shares = DeviceNames(self._database, wanted.device).gateways(wanted.device)
             tests.append(f"gateway = ANY ({mark(shares)}::int[])")

@@ -2,7 +2,7 @@
 
 import json
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,6 +28,7 @@ from ..grains import (
 from ..keys import PUT_BACK
 from ..readings.corrections import MARK
 from ..vault import Vault
+from ..words import POORLY_INDEXED
 from .audit import LocalAudit
 from .connection import LocalDatabase
 from .summaries import note_grain
@@ -39,6 +40,10 @@ _ORDERS = {
     "newest": "time_ms DESC, id DESC",
 }
 _ONLY = {None: "1", "private": "key_id IS NOT NULL", "changed": "state IS NOT NULL"}
+# The lengths tell quickly that a text is ASCII.
+_POORLY_INDEXED = (
+    f"(length(text) < length(CAST(text AS BLOB)) AND text GLOB '*[{POORLY_INDEXED}]*')"
+)
 _ROW = "id, key_id, stored_ms, blob, state"
 SET_STATE = "UPDATE grains SET state = ?, successor = ?, ended_ms = ?, is_source = ? WHERE id = ?"
 _INSERT = (
@@ -159,10 +164,17 @@ class LocalGrains(Grains):
     def with_words(self, words: list[str], wanted: Filter, end: int) -> tuple[list[Row], int]:
         where, values = self._where(wanted)
         sql = f"FROM words CROSS JOIN grains ON id = words.rowid WHERE words MATCH ? AND {where}"
+        sql += f" AND NOT {_POORLY_INDEXED}"
         values = [" ".join(f'"{word}"' for word in words), *values]
         total = self._database.one(f"SELECT count(*) {sql}", values)
         best = self._database.all(f"SELECT id {sql} ORDER BY rank, id LIMIT ?", [*values, end])
         return [row for (row_id,) in best if (row := self.if_sound(row_id))], total
+
+    def poorly_indexed(self, wanted: Filter, may_match: Callable[[str], bool]) -> Iterator[Row]:
+        where, values = self._where(wanted)
+        sql = "SELECT id, text FROM words CROSS JOIN grains ON id = words.rowid"
+        rows = self._database.each(f"{sql} WHERE {_POORLY_INDEXED} AND {where}", values)
+        return filter(None, map(self.if_sound, [n for n, text in rows if may_match(text)]))
 
     def seal_of(self, digest: bytes) -> Seal | None:
         sql = "SELECT id, stored_ms, key_id, blob FROM grains WHERE address = ?"

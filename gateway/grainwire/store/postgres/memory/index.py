@@ -9,8 +9,9 @@ import numpy as np
 
 from ...grains import Grains, address_range, links
 from ...memory.entries import BODY, ENTITY, GIST, MOUNT, OBSERVATION, PARTS, POSES, Entry
-from ...memory.index import Area, Extent, Match, MemoryIndex, Model, Order, Query, Wanted
+from ...memory.index import Area, Extent, Match, MemoryIndex, Model, Order, Query, Supplied, Wanted
 from ...memory.scoring import Vector
+from ...words import folded
 from ..connection import HubDatabase
 from ..grain_rows import indexable
 from ..names import Robots
@@ -102,6 +103,9 @@ class HubMemory(MemoryIndex):
     def model(self) -> Model | None:
         return self._vectors.model()
 
+    def supplied(self, address: str) -> list[Supplied]:
+        return self._vectors.supplied(address)
+
     def sample(self) -> tuple[str, Vector] | None:
         return self._vectors.sample()
 
@@ -114,8 +118,8 @@ class HubMemory(MemoryIndex):
             source += f" AND (id / {PARTS} % 65537 * 40503 + id % {PARTS} * 977) % 65537 < {share}"
         keys, descending = ((statement.distance(area), "-id"), False) if area else _ORDERS[order]
         asked = Ordered("entry, id", source, keys, descending, statement.values)
-        part = (wanted.containing or "").casefold()
-        keep = (lambda entry: part in entry.text.casefold()) if part else None
+        part = folded(wanted.containing or "")
+        keep = (lambda entry: part in folded(entry.text)) if part else None
         return [row[0] for row in self._first(asked, count, keep)]
 
     def _first(

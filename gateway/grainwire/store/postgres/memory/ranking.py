@@ -1,7 +1,11 @@
 """Ranking in PostgreSQL, by a tsvector and by pgvector, with the score that a gateway gives."""
 
+from typing import NamedTuple
+
+from ...memory.entries import is_in_no_index, spellings, words_in
 from ...memory.index import Query, Wanted
 from ...memory.scoring import UNEMBEDDED, brevity_terms, word_weights
+from ...words import is_unspaced
 from ..connection import HubDatabase
 from ..spread import Ordered, Spread, pushed_down
 from .filing import stems
@@ -9,6 +13,21 @@ from .vectors import HubVectors, array_text, tag_of
 from .where import Statement
 
 _STALE = 0.05  # the share of the entries that may change before they are counted again
+
+
+class Sought(NamedTuple):
+    """A word of a question."""
+
+    lexemes: str | None
+    letters: bytes | None  # of an unspaced script: a tsvector does not say that they are neighbours
+
+    def test(self, statement: Statement) -> str:
+        test = (
+            f"words @@ {statement.mark(self.lexemes)}::tsquery" if self.lexemes else "length >= 0"
+        )
+        if self.letters:
+            test += f" AND position({statement.mark(self.letters)}::bytea IN entry) > 0"
+        return f"({test})"
 
 
 class Ranking:
@@ -24,22 +43,22 @@ class Ranking:
         self, statement: Statement, spread: Spread, query: Query, wanted: Wanted
     ) -> Ordered | None:
         """For entry, id, vector and coverage, by score. None if nothing can match."""
-        known = stems(self._database, query.words)
-        lexemes = [known[word] for word in query.words if word in known]
+        sought = self._sought(query.words)
         similarity, embedded = self._similarity(statement, query)
-        if not (lexemes or embedded):
+        if not (sought or embedded):
             return None
         with pushed_down(self._database, spread.elsewhere):
             self._count()
-            weights = self._weights(lexemes)
+            weights = self._weights(Statement(statement.robots), sought)
+        tests = [word.test(statement) for word in sought]
         shares = [
-            f"(words @@ {statement.mark(lexeme)}::tsquery)::int * {statement.number(weight)}"
-            for lexeme, weight in zip(lexemes, weights, strict=True)
+            f"{test}::int * {statement.number(weight)}"
+            for test, weight in zip(tests, weights, strict=True)
         ]
         coverage = f"({' + '.join(shares) or '0::float8'})"
         top, fixed, per_word = map(statement.number, brevity_terms(self._mean_length))
         score = wording = f"{coverage} * {top} / ({fixed} + {per_word} * length)"
-        found_by = [f"words @@ {statement.mark(' | '.join(lexemes))}::tsquery"] if lexemes else []
+        found_by = list(tests)
         if embedded:
             found_by.append(embedded)
             weight = statement.number(query.text_weight)
@@ -62,13 +81,26 @@ class Ranking:
             f"({embedded} AND cardinality(embedding) = {model.dim:d})",
         )
 
-    def _weights(self, lexemes: list[str]) -> list[float]:
-        if not lexemes:
+    def _sought(self, words: tuple[str, ...]) -> list[Sought]:
+        forms = {word: list(map(words_in, spellings(word))) for word in words}
+        known = stems(self._database, {p for each in forms.values() for form in each for p in form})
+        return [
+            Sought(
+                None
+                if is_in_no_index(word)
+                else " | ".join(" & ".join(known.get(p, "'?'") for p in form) for form in each),
+                word.encode() if is_unspaced(word) else None,
+            )
+            for word, each in forms.items()
+        ]
+
+    def _weights(self, statement: Statement, sought: list[Sought]) -> list[float]:
+        if not (tests := [word.test(statement) for word in sought]):
             return []
-        tests = (f"count(*) FILTER (WHERE words @@ ${n + 2}::tsquery)" for n in range(len(lexemes)))
-        sql = f"SELECT {', '.join(tests)} FROM memories WHERE words @@ $1::tsquery GROUP BY gateway"
-        rows = self._database.all(sql, (" | ".join(lexemes), *lexemes))
-        counts = [sum(row[place] for row in rows) for place in range(len(lexemes))]
+        columns = ", ".join(f"count(*) FILTER (WHERE {test})" for test in tests)
+        sql = f"SELECT {columns} FROM memories WHERE {' OR '.join(tests)} GROUP BY gateway"
+        rows = self._database.all(sql, statement.values)
+        counts = [sum(row[place] for row in rows) for place in range(len(tests))]
         return word_weights(max(self._size, *counts, 1), counts)
 
     def _count(self) -> None:

@@ -10,8 +10,8 @@ from typing import Protocol
 import numpy as np
 
 from ...memory.entries import PARTS
-from ...memory.index import Model, Vectors
-from ...memory.scoring import Vector
+from ...memory.index import Model, Supplied, Vectors
+from ...memory.scoring import Vector, unit
 from ..connection import HUB, HubDatabase
 from ..share import Share
 from .filing import gateway_of, unpacked
@@ -83,6 +83,21 @@ class HubVectors(Vectors):
                     pairs = zip(ids, vectors, strict=True)
                     own = {i: (v, False) for i, v in pairs if gateway_of(i) == gateway}
                     put_vectors(self._database, gateway, model, own)
+
+    def supplied(self, address: str) -> list[Supplied]:
+        rows = self._database.all(
+            f"SELECT DISTINCT ON (1) id % {PARTS}, model, embedding FROM memories"
+            " WHERE address = $1 AND supplied AND embedding IS NOT NULL ORDER BY 1, id",
+            (bytes.fromhex(address),),
+        )
+        return [Supplied(part, json.loads(tag)[0], vector) for part, tag, vector in rows]
+
+    def supply(self, model: Model, address: str, supplied: Supplied) -> None:
+        sql = f"SELECT id FROM memories WHERE address = $1 AND id % {PARTS} = $2 AND length >= 0"
+        vector = unit(np.array(supplied.vector, np.float32))
+        for (row_id,) in self._database.all(sql, (bytes.fromhex(address), supplied.part)):
+            self._database.lock(gateway := gateway_of(row_id))
+            put_vectors(self._database, gateway, model, {row_id: (vector, True)})
 
 
 def lacking(mark: str) -> str:

@@ -16,7 +16,7 @@ class Statement:
     """Gathers the values of one statement."""
 
     def __init__(self, robots: Robots) -> None:
-        self._robots = robots
+        self.robots = robots
         self.values: list[Any] = []
 
     def mark(self, value: object) -> str:
@@ -64,11 +64,11 @@ class Statement:
 
     def _named(self, column: str, name: str, is_frame: bool) -> list[str]:
         """A bare layer means every robot's, and a bare frame none that is a robot's own."""
-        plain, gateway = self._robots.split(name)
+        plain, gateway = self.robots.split(name)
         tests = [f"{column} = {self.mark(indexable(plain))}"]
         if gateway is not None:
             return [*tests, f"gateway = {gateway}"]
-        return tests + [f"gateway <> {g}" for g in self._robots.holders(name) if is_frame]
+        return tests + [f"gateway <> {g}" for g in self.robots.holders(name) if is_frame]
 
     def _inside(self, area: Area, reach: bool) -> str:
         tests = ["frame IS NOT NULL", *self._named("frame", area.frame, True)]

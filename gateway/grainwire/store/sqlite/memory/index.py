@@ -7,8 +7,9 @@ from itertools import islice
 
 from ...grains import address_range
 from ...memory.entries import BODY, ENTITY, OBSERVATION, PARTS, POSES, Entry
-from ...memory.index import Area, Extent, Match, MemoryIndex, Model, Order, Query, Wanted
+from ...memory.index import Area, Extent, Match, MemoryIndex, Model, Order, Query, Supplied, Wanted
 from ...memory.scoring import Vector
+from ...words import folded
 from ..connection import LocalDatabase
 from .filing import Filing
 from .ranking import Ranking
@@ -89,6 +90,9 @@ class LocalMemory(MemoryIndex):
     def model(self) -> Model | None:
         return self._vectors.model()
 
+    def supplied(self, address: str) -> list[Supplied]:
+        return self._vectors.supplied(address)
+
     def sample(self) -> tuple[str, Vector] | None:
         return self._vectors.sample()
 
@@ -118,9 +122,9 @@ class LocalMemory(MemoryIndex):
         if wanted.containing is None:
             rows = self._database.all(f"SELECT {COLUMNS} {select} LIMIT ?", [*values, count])
             return list(map(entry_from, rows))
-        part = wanted.containing.casefold()
+        part = folded(wanted.containing)
         with closing(self._database.each(f"SELECT {COLUMNS} {select}", values)) as every:  # type: ignore[type-var]
-            return list(islice((entry_from(r) for r in every if part in r[2].casefold()), count))
+            return list(islice((entry_from(r) for r in every if part in folded(r[2])), count))
 
     def _nearest(self, kind: str, wanted: Wanted, area: Area, count: int) -> list[Entry]:
         """Searches a small area first, so that a crowded place costs no more than a quiet one."""

@@ -11,6 +11,7 @@ import numpy as np
 import simsimd
 from numpy.typing import NDArray
 
+from ...memory.entries import is_in_no_index, searched_text, spellings
 from ...memory.index import Match, Query, Wanted
 from ...memory.scoring import UNEMBEDDED, Vector, brevity_terms, planes, word_weights
 from ..connection import LocalDatabase
@@ -69,10 +70,12 @@ class Words:
             self._known, self._held = {}, 0
         seen, rows = self._known.get(word, (0, np.zeros(0, np.intp)))
         if seen < (last := self._columns.last_id):
-            listed = self._database.one(
-                "SELECT group_concat(rowid) FROM memory_words(?) WHERE rowid > ? AND rowid <= ?",
-                (f'"{word}"', seen, last),
-            )
+            source = "memory_words(?) WHERE"
+            sought = " OR ".join(f'"{searched_text(one)}"' for one in spellings(word))
+            if is_in_no_index(word):
+                source, sought = "memories WHERE length IS NOT NULL AND instr(text, ?) AND", word
+            sql = f"SELECT group_concat(rowid) FROM {source} rowid > ? AND rowid <= ?"
+            listed = self._database.one(sql, (sought, seen, last))
             new = self._columns.rows_of(np.fromstring(listed or "", np.int64, sep=","))
             self._held += len(new) + (0 if seen else _PER_WORD)
             rows = np.concatenate([rows, new])

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...memory.entries import PARTS
-from ...memory.index import Model, Vectors
-from ...memory.scoring import Vector, as_stored
+from ...memory.index import Model, Supplied, Vectors
+from ...memory.scoring import Vector, as_stored, unit
 from ..connection import LocalDatabase
 from .where import AMONG
 from .writer import finish_jobs
@@ -87,6 +87,29 @@ class LocalVectors(Vectors):
                     [(i, *row) for i, row in zip(ids, rows, strict=True) if i in waiting],
                 )
                 self._database.advance(_REVISION)
+
+    def supplied(self, address: str) -> list[Supplied]:
+        sql = (
+            "SELECT v.id FROM grains g CROSS JOIN memory_vectors v"
+            f" ON v.id >= g.id * {PARTS} AND v.id < (g.id + 1) * {PARTS}"
+            " WHERE address = ? AND supplied"
+        )
+        ids = [row_id for (row_id,) in self._database.all(sql, (bytes.fromhex(address),))]
+        if not (ids and (model := self.model())):
+            return []
+        exact = self.exact(ids)
+        return [Supplied(row_id % PARTS, model.name, exact[row_id].tolist()) for row_id in ids]
+
+    def supply(self, model: Model, address: str, supplied: Supplied) -> None:
+        database = self._database
+        sql = "SELECT id FROM grains WHERE address = ? AND key_id IS NULL AND ended_ms IS NULL"
+        for (grain_id,) in database.all(sql, (bytes.fromhex(address),)):
+            row_id = grain_id * PARTS + supplied.part
+            (stored,) = as_stored(unit(np.array([supplied.vector], np.float32)))
+            sql = "INSERT OR REPLACE INTO memory_vectors VALUES (?, 1, ?, ?, ?)"
+            database.run(sql, (row_id, *stored))
+            finish_jobs(database, "embed", [row_id])
+            database.advance(_REVISION)
 
     def of_entries(
         self, model: Model, named: Mapping[int, tuple[bytes, int]]
