@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from grainwire import GrainwireError
+from grainwire.consolidation import ModelError
 from grainwire.memory.models.served import ChatClient, client_named, embedder_named
 
 from . import locomo, replay, report, scenes, walk
@@ -15,14 +16,21 @@ from .options import build_parser
 from .trial import Trial
 
 Evaluation = Callable[[Trial], list[dict[str, Any]]]
+_READY = [{"role": "user", "content": "Reply with one word: ready"}]
 
 
 def _client(name: str | None, options: Namespace) -> ChatClient | None:
     """Tried at once, so that a wrong name or address costs a second and not the whole run."""
     if not name:
         return None
-    client = client_named(name, options.url, timeout=options.timeout, temperature=0.0)
-    client.chat([{"role": "user", "content": "Reply with one word: ready"}])
+    named = partial(client_named, name, options.url, timeout=options.timeout)
+    try:
+        (client := named(temperature=0.0)).chat(_READY)
+    except ModelError as error:
+        if "temperature" not in str(error):
+            raise
+        logging.getLogger("harness").warning("%s takes no temperature, so runs will differ", name)
+        (client := named()).chat(_READY)
     return client
 
 

@@ -6,6 +6,7 @@ Each change is a new grain that names the observations behind it. The first one'
 import logging
 import math
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
@@ -16,7 +17,7 @@ from ..store.memory.index import Area, Wanted
 from ..store.memory.scoring import Vector
 from . import checks
 from .gists import merged
-from .models.language import LLMClient
+from .models.language import CutOffError, LLMClient
 from .nodes import EdgeType
 from .placing import ALL
 from .records import Records
@@ -26,6 +27,7 @@ from .wording import COMMON_WORDS, is_form_of, telling_words
 _log = logging.getLogger(__name__)
 
 _A_CALL = 50  # observations
+_MAX_CUT_OFFS = 3  # of one observation, which then waits for a restart; or in a row, ending a pass
 _STEADY_AFTER = 20  # sightings; an entity's place is the mean of about so many of the last
 _MAX_NAMES = 10_000  # whose vectors are remembered
 
@@ -37,6 +39,8 @@ class Entities:
         self._llm = llm
         self._names: dict[str, Vector] = {}
         self._failed_at = 0
+        self._cut_offs = Counter[int]()  # by observation, when it was asked about alone
+        self._cut_offs_in_a_row = 0
         self._running = threading.Lock()
 
     def add(self, entity: Entry, merge: bool) -> str:
@@ -49,6 +53,7 @@ class Entities:
     def extract(self) -> None:
         """From every observation that waits. After a failure they wait on, behind the others."""
         with self._running:
+            self._cut_offs_in_a_row = 0
             for after in dict.fromkeys((self._failed_at, 0)) if self._llm else ():
                 while batch := self._waiting(after):
                     after = max(batch)
@@ -58,6 +63,8 @@ class Entities:
                     if len(batch) < _A_CALL:  # what has come since waits for a fuller call
                         break
             self._failed_at = 0
+            if not self._cut_offs:
+                self._view.extraction_trouble = None
 
     def _waiting(self, after: int) -> dict[int, Entry]:
         with self._view.lock:
@@ -66,12 +73,19 @@ class Entities:
 
     def _extract(self, batch: dict[int, Entry]) -> bool:
         assert self._llm
-        observations = list(batch.values())
+        batch = {n: entry for n, entry in batch.items() if self._cut_offs[n] < _MAX_CUT_OFFS}
+        if not (observations := list(batch.values())):
+            return True
         try:
             named = list(self._llm.extract_entities([entry.text for entry in observations]) or ())
+        except CutOffError as error:
+            return self._extract_halves(batch, error)
         except Exception as error:
-            _log.warning("the language model failed; entities will be looked for later: %s", error)
+            self._note_failure(error)
             return False
+        self._cut_offs_in_a_row = 0
+        for row_id in batch:
+            del self._cut_offs[row_id]
         found = {
             (s.text.casefold(), s.address): s
             for n in named
@@ -86,6 +100,19 @@ class Entities:
             sightings = [sighting for sighting in sightings if sighting.address in ours]
             self._join(look, sightings, self._keep(look, sightings))
         return True
+
+    def _extract_halves(self, batch: dict[int, Entry], error: CutOffError) -> bool:
+        """Fewer observations need a shorter answer."""
+        if half := len(items := list(batch.items())) // 2:
+            return self._extract(dict(items[:half])) and self._extract(dict(items[half:]))
+        self._note_failure(error)
+        self._cut_offs.update(list(batch))
+        self._cut_offs_in_a_row += 1
+        return self._cut_offs_in_a_row < _MAX_CUT_OFFS
+
+    def _note_failure(self, error: Exception) -> None:
+        _log.warning("the language model failed; entities will be looked for later: %s", error)
+        self._view.extraction_trouble = str(error)[:200] or type(error).__name__
 
     def _sightings(self, named: Any, observations: list[Entry]) -> Iterator[Entry]:
         """Each is its observation, under the entity's name."""

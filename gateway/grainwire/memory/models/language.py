@@ -1,17 +1,18 @@
 """What a memory asks of a language model. `grainwire.consolidation` is the public face."""
 
 import json
+import logging
 import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, runtime_checkable
 
-from ...oms.errors import GrainwireError
+from ...oms.errors import GrainwireError, brief
 
 PROMPT_CHARACTERS = 6000  # of observations in one request: within a context of 4,096 tokens
 MOST_CHARACTERS = 4000  # of an answer that is kept
-MOST_ENTITIES = 50  # from one request
+MOST_ENTITIES = 150  # from one request
 
 _SUMMARIZE = (
     "Summarize the notes above in a few plain sentences. Keep names, places, times, numbers and "
@@ -23,11 +24,25 @@ _ENTITIES = (
     'JSON array and nothing else. Each item has "name", "entity_type" (one word), "confidence" '
     '(0 to 1) and "observation_index" (the number of the line that names it).'
 )
-_THOUGHTS = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+_THINK = "think|thinking|thought"
+# A server may have put the opening tag in the prompt, so only the closing one is looked for.
+_THOUGHTS = re.compile(rf"\A.*(?:</(?:{_THINK})>|\[/THINK\])", re.DOTALL)
+_STILL_THINKING = re.compile(rf"\s*(?:<(?:{_THINK})>|\[THINK\])")
+_AT_LIMIT = ("length", "max_tokens", "model_length")  # why an answer ended, in servers' words
+_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
+
+_log = logging.getLogger(__name__)
 
 
 class ModelError(GrainwireError):
     """A model could not be loaded or reached, was too slow, or gave an answer of no use."""
+
+
+class CutOffError(ModelError):
+    """An answer reached its token limit, which a reasoning model's thinking counts towards."""
+
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"the model's answer was cut off by its token limit: raise {limit}")
 
 
 @runtime_checkable
@@ -45,8 +60,21 @@ class LLMClient(Protocol):
 class PromptedClient(ABC):
     """An `LLMClient` made of one call that answers a prompt."""
 
+    _limit: str  # the token limit, as the user knows it
+
     @abstractmethod
-    def _complete(self, prompt: str) -> str: ...
+    def _complete(self, prompt: str) -> str:
+        """By way of `_answer`."""
+
+    def _answer(self, text: object, finish_reason: object) -> str:
+        """Without what a reasoning model wrote for itself."""
+        answer = _THOUGHTS.sub("", text) if isinstance(text, str) else None
+        if str(finish_reason).lower() in _AT_LIMIT or _STILL_THINKING.match(answer or ""):
+            raise CutOffError(self._limit)
+        if answer is None or finish_reason == "content_filter":
+            why = f", and ended with {brief(finish_reason)}" if finish_reason else ""
+            raise ModelError(f"the language model gave no text{why}")
+        return answer.strip()
 
     def summarize(self, texts: list[str]) -> str:
         return self._condense(_SUMMARIZE, texts)
@@ -61,9 +89,15 @@ class PromptedClient(ABC):
         first = 0
         for lines in _pages(texts):
             numbered = "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1))
-            answer = without_thoughts(self._complete(f"{_ENTITIES}\n\n{numbered}"))
-            entities += _entities(answer, range(first, first + len(lines)))[:MOST_ENTITIES]
+            if not (answer := self._complete(f"{_ENTITIES}\n\n{numbered}")):
+                raise ModelError(f"the language model gave an empty answer: check {self._limit}")
+            found = _entities(answer, range(first, first + len(lines)))
             first += len(lines)
+            if _is_unfinished(answer):  # and nobody said so
+                if not any(entity.get("observation_index") == first - 1 for entity in found):
+                    raise CutOffError(self._limit)
+                _log.warning("%s; it had reached the last text", CutOffError(self._limit))
+            entities += found[:MOST_ENTITIES]
         return entities
 
     def _condense(self, task: str, texts: list[str]) -> str:
@@ -71,7 +105,7 @@ class PromptedClient(ABC):
         parts = []
         for lines in _pages(list(dict.fromkeys(texts))):
             notes = "\n- ".join(["Notes:", *lines])
-            answer = without_thoughts(self._complete(f"{notes}\n\n{task}"))
+            answer = self._complete(f"{notes}\n\n{task}")
             if not answer:
                 raise ModelError("the language model gave an empty summary")
             parts.append(answer[:MOST_CHARACTERS])
@@ -82,7 +116,7 @@ class InferenceLLMClient(PromptedClient):
     """A function as a language model.
 
     It is given a dict of `query` (chat messages), `temperature`, `max_new_tokens` and `stream`,
-    and returns one whose `output` is the text.
+    and returns one whose `output` is the text. It may add the model's `finish_reason`.
     """
 
     def __init__(
@@ -93,19 +127,14 @@ class InferenceLLMClient(PromptedClient):
     ) -> None:
         self._infer = inference_fn
         self._settings = {"temperature": temperature, "max_new_tokens": max_new_tokens}
+        self._limit = f"max_new_tokens, which is {max_new_tokens}"
 
     def _complete(self, prompt: str) -> str:
         query = [{"role": "user", "content": prompt}]
         result = self._infer({"query": query, **self._settings, "stream": False})
-        output = result.get("output") if isinstance(result, Mapping) else None
-        if not isinstance(output, str):
+        if not isinstance(result, Mapping) or "output" not in result:
             raise ModelError("the inference function gave no text under 'output'")
-        return output
-
-
-def without_thoughts(answer: str) -> str:
-    """An answer without what a reasoning model wrote for itself, even if that was cut short."""
-    return _THOUGHTS.sub("", answer).strip()
+        return self._answer(result["output"], result.get("finish_reason"))
 
 
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
@@ -134,6 +163,12 @@ def _pages(texts: list[str]) -> Iterator[list[str]]:
         size += len(line) + 6
     if page:
         yield page
+
+
+def _is_unfinished(answer: str) -> bool:
+    """Whether its JSON opens more than it closes."""
+    bare = _JSON_TEXT.sub("", answer)
+    return bare.count("[") + bare.count("{") > bare.count("]") + bare.count("}")
 
 
 def _entities(answer: str, indexes: range) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ import http.client
 import json
 import math
 import os
+import re
 import threading
 import time
 import urllib.error
@@ -22,7 +23,7 @@ import numpy as np
 from ...oms.errors import brief
 from . import served
 from .embeddings import EmbeddingProvider, MiniLMProvider, Vectors, as_vectors
-from .language import MOST_CHARACTERS, ModelError, PromptedClient, without_thoughts
+from .language import ModelError, PromptedClient
 
 MOST_BYTES = 16 << 20  # of an answer
 _BUSY = (429, 502, 503)
@@ -32,10 +33,15 @@ OPENAI = "https://api.openai.com/v1"
 GEMINI = "https://generativelanguage.googleapis.com/v1beta/openai"
 
 _OLLAMA_PORT = 11434
+# Ollama's limits: a small model may ramble to the end of any, and one that thinks needs room.
+_ANSWER_TOKENS, _THINKING_TOKENS = 1024, 8192
+_LONGEST_ANSWER = 1 << 16  # characters
+_RENAMED = re.compile("(?i)use .?max_completion_tokens")  # in a refusal
 _BATCH = 64  # texts in one request; Gemini takes 100 at most
 _EMBEDDED_CHARACTERS = 8000  # of one text
 
 Message = dict[str, Any]  # `role` and `content`
+Reply = tuple[Any, Any]  # the text, and why it ended
 _SERVED = "ollama:MODEL, openai:MODEL or gemini:MODEL"
 
 
@@ -174,7 +180,11 @@ def _part(answer: Any, *path: str | int) -> Any:
 
 
 class ChatClient(PromptedClient):
-    """An `LLMClient` that also holds a conversation."""
+    """An `LLMClient` that also holds a conversation.
+
+    By default it sets no temperature, which reasoning models refuse, and no token limit, since
+    any is too short for one model's thinking or more than another's server allows.
+    """
 
     _connect = staticmethod(_openai)
 
@@ -185,13 +195,14 @@ class ChatClient(PromptedClient):
         *,
         api_key: str | None = None,
         timeout: float = 120.0,
-        temperature: float | None = 0.3,
-        max_tokens: int = 500,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
     ) -> None:
         self.model = model
         self._endpoint = self._connect(url, timeout, api_key)
         self._sampling = {} if temperature is None else {"temperature": temperature}
         self._max_tokens = max_tokens
+        self._limit = f"max_tokens, which is {max_tokens or 'not set'}, or the context's size"
 
     def chat(
         self,
@@ -201,16 +212,16 @@ class ChatClient(PromptedClient):
     ) -> str:
         """The model's next turn. `schema` asks for JSON of it; `png` goes with the last message."""
         image = base64.b64encode(png).decode() if png else None
-        text = self._reply([dict(message) for message in messages], schema, image)
-        if not isinstance(text, str):
-            raise ModelError(f"{self.model} gave no text; max_tokens may be too low for it")
-        return without_thoughts(text)[: max(MOST_CHARACTERS, 8 * self._max_tokens)]
+        reply = self._reply([dict(message) for message in messages], schema, image)
+        if len(text := self._answer(*reply)) > max(_LONGEST_ANSWER, 8 * (self._max_tokens or 0)):
+            raise ModelError(f"{self.model} ran on for {len(text):,} characters")
+        return text
 
     def _complete(self, prompt: str) -> str:
         return self.chat([{"role": "user", "content": prompt}])
 
     @abstractmethod
-    def _reply(self, messages: list[Message], schema: Any, image: str | None) -> Any: ...
+    def _reply(self, messages: list[Message], schema: Any, image: str | None) -> Reply: ...
 
 
 class OllamaLLMClient(ChatClient):
@@ -218,33 +229,73 @@ class OllamaLLMClient(ChatClient):
 
     _connect = staticmethod(_ollama)
 
-    def _reply(self, messages: list[Message], schema: Any, image: str | None) -> Any:
+    def __init__(
+        self,
+        model: str,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        timeout: float = 120.0,
+        temperature: float | None = 0.3,
+        max_tokens: int | None = None,
+    ) -> None:
+        sampling: dict[str, Any] = {"temperature": temperature, "max_tokens": max_tokens}
+        super().__init__(model, url, api_key=api_key, timeout=timeout, **sampling)
+        self._tokens = max_tokens or _ANSWER_TOKENS
+
+    def _reply(self, messages: list[Message], schema: Any, image: str | None) -> Reply:
         if image:
             messages[-1]["images"] = [image]
         body = {"model": self.model, "messages": messages, "stream": False, "think": False}
-        body["options"] = {"num_predict": self._max_tokens, **self._sampling}
+        body["options"] = {"num_predict": self._tokens, **self._sampling}
         if schema:
             body["format"] = schema
-        return _part(self._endpoint.post("/api/chat", body), "message", "content")
+        answer = self._endpoint.post("/api/chat", body)
+        text, reason = _part(answer, "message", "content"), answer.get("done_reason")
+        thinks = not text or answer["message"].get("thinking") or "think>" in str(text)
+        may_grow = not self._max_tokens and self._tokens < _THINKING_TOKENS
+        if reason == "length" and thinks and may_grow:
+            self._tokens = _THINKING_TOKENS  # it cannot be told not to
+            return self._reply(messages, schema, image)
+        return text, reason
 
 
 class OpenAILLMClient(ChatClient):
     """A model at any server that speaks OpenAI's protocol. `url` usually ends in /v1."""
 
-    def _reply(self, messages: list[Message], schema: Any, image: str | None) -> Any:
+    _needs_new_name = False  # for the limit: OpenAI's models do, and other servers need the old one
+
+    def _reply(self, messages: list[Message], schema: Any, image: str | None) -> Reply:
         if image:
             messages[-1]["content"] = [
                 {"type": "text", "text": messages[-1]["content"]},
                 {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{image}"}},
             ]
-        # OpenAI renamed the limit, and its newer models refuse the name that other servers need.
-        limit = "max_completion_tokens" if self._endpoint.url == OPENAI else "max_tokens"
-        body = {"model": self.model, "messages": messages, limit: self._max_tokens}
+        body = {"model": self.model, "messages": messages, **self._sampling}
         if schema:
             wanted = {"name": "answer", "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": wanted}
-        answer = self._endpoint.post("/chat/completions", {**body, **self._sampling})
-        return _part(answer, "choices", 0, "message", "content")
+        choice = _part(self._post(body), "choices", 0)
+        try:  # Gemini leaves out the content, or the message, when thinking has taken every token
+            text, reason = (choice.get("message") or {}).get("content"), choice.get("finish_reason")
+            if isinstance(text, list):  # Mistral's, with its thinking as a part
+                text = "".join(part["text"] for part in text if part["type"] == "text")
+        except (AttributeError, LookupError, TypeError):
+            raise ModelError("the model's answer has no message that can be read") from None
+        return text, reason
+
+    def _post(self, body: dict[str, Any]) -> Any:
+        """Behind Azure or a proxy, only a refusal shows that the model is OpenAI's."""
+        is_new = self._needs_new_name or self._endpoint.url == OPENAI
+        name = "max_completion_tokens" if is_new else "max_tokens"
+        limit = {name: self._max_tokens} if self._max_tokens else {}
+        try:
+            return self._endpoint.post("/chat/completions", body | limit)
+        except ModelError as error:
+            if "max_tokens" not in limit or not _RENAMED.search(str(error)):
+                raise
+        self._needs_new_name = True
+        return self._post(body)
 
 
 class _ServedEmbeddings(ABC):
