@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 from mcap.reader import make_reader
 
+from damage.commands import attempt
 from grainwire import SigningKey, SpatioTemporalMemory, Store, encode
 from grainwire.exchange import as_csv, as_line_protocol, as_mcap, as_parquet, exporting, json_grains
 from grainwire.exchange.as_arrow import to_arrow, to_pandas
@@ -201,6 +202,33 @@ def test_an_export_is_written_as_it_is_read(form, monkeypatch):
 
     form.write(file, grains() if form is json_grains else exporting.rows(grains()))
     assert len(sizes) > 3
+
+
+def test_what_a_format_has_no_room_for_is_said(site, export, desk):
+    def left_out(name, *options):
+        result = attempt(site.data, "export", site.path / name, "--overwrite", *options)
+        assert result.code == 0
+        return result.error
+
+    assert left_out("a.csv", "--observer", "air") == left_out("a.mg") == ""
+    desk.send(4, [(shape("air", "temperature", object="", confidence=1.0)[:-3], 5, [1])])
+    with Store(site.data) as store:
+        store.supersede(store.put(fact()), fact(object="x\0" * 9000))
+        store.set_status(store.put(fact(object="89014103211118510720")), "contested")
+        store.put(fact(content_refs=[{"uri": "cas://sha256:" + "a" * 64, "modality": "image"}]))
+    with SpatioTemporalMemory(site.data) as memory:
+        memory.add("a cup", 0, 0, embedding=[1, 0])
+    always = {"content files", "refused"}
+    states = {"embedding=", "verification"}
+    table = {*always, *states, "no longer in force", "signatures"}
+    lines = {*table, "last digits", "ends of texts", "backslashes", "clock"}
+    expected = {"mg": always, "mgs": always | states, "jsonl": table - {"signatures"}, "lp": lines}
+    expected |= {"csv": {*table, "NUL"}, "parquet": {*table, "last digits"}}
+    for ending, due in (expected | {"mcap": expected["parquet"]}).items():
+        said = left_out(f"a.{ending}")
+        assert {what for what in {*lines, "NUL"} if what in said} == due, ending
+        assert len(said.splitlines()) == len(due)
+    assert "content files" not in left_out("a.mg", "--content")
 
 
 def test_a_missing_library_or_unknown_ending_leaves_no_file(site, export, monkeypatch):

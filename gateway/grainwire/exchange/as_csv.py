@@ -2,7 +2,7 @@
 
 import codecs
 import csv
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import IO, Any
 
@@ -38,6 +38,11 @@ def write_table(
         writer.writerow(
             [safe(as_text(v)) if isinstance(v, str | dict) else v for v in row.values()]
         )
+
+
+def omissions(row: Row) -> Iterator[str]:
+    if any("\0" in cell for cell in row if isinstance(cell, str)):
+        yield "NUL characters in rows, which .jsonl keeps"
 
 
 def spreadsheet_safe(text: str) -> str:

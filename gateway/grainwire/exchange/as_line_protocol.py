@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import IO
 
@@ -10,7 +10,7 @@ from .rows import Row, as_text, number_of
 
 # The protocol has no way to write these in a name.
 _UNWRITABLE = re.compile(r"[\x00-\x1f\\]")
-MAX_TEXT = 16_000  # characters: a string field holds 64 KB
+_MAX_TEXT = 16_000  # characters: a string field holds 64 KB
 _TAGS = ("device", "frame", "place", "pose", "pose_frame", "sensor", "subject", "tags", "unit")
 # What a channel cannot be called, since InfluxDB or the rest of the line has the name.
 _TAKEN = re.compile(
@@ -34,6 +34,16 @@ def line_of(row: Row, earlier: int = 0) -> str:
     """With its line end. InfluxDB keeps one point for a series and a time, so this one moves on
     by 1 ns for each `earlier` one that has both."""
     return f"{series_of(row)} {_fields(row)} {row.time * 1_000_000 + earlier}\n"
+
+
+def omissions(row: Row) -> Iterator[str]:
+    yield "points' address, namespace, clock, boot, seq and sync_group, which .csv keeps"
+    texts = (row.value, row.details, *row.context.values())
+    if any(len(as_text(one)) > _MAX_TEXT for one in texts):
+        yield f"the ends of texts over {_MAX_TEXT:,} characters"
+    names = (row.observer_type, row.observer_id, row.subject, row.frame_id, row.unit, row.place)
+    if _UNWRITABLE.search("".join((*names, row.pose_frame, *row.tags, *row.context))):
+        yield "backslashes and control characters in points' names, for which _ stands"
 
 
 def series_of(row: Row) -> str:
@@ -71,7 +81,7 @@ def _field(for_number: str, for_text: str, text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    text = text[:MAX_TEXT].replace("\\", "\\\\").replace('"', '\\"')
+    text = text[:_MAX_TEXT].replace("\\", "\\\\").replace('"', '\\"')
     return '"' + text.replace("\n", "\\n").replace("\r", "\\r") + '"'
 
 

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable
 from typing import IO, Any
 
+from ..oms.errors import GrainwireError
 from .rows import Row, as_text, library, number_of
 
 _TEXTS = (
     *("unit", "subject", "frame_id", "sync_group", "clock", "content_address", "observer_type"),
     *("namespace", "boot", "seq", "place", "pose_frame"),
 )
+_MAX_TOPICS = 65_535  # their ids have 16 bits
 _INTEGER = {"type": "integer"}
 _TIME = {"type": "object", "title": "time", "properties": {"sec": _INTEGER, "nsec": _INTEGER}}
 _TAGS = {"type": "array", "items": {"type": "string"}}
@@ -38,6 +40,8 @@ class _Topics:
     def id_of(self, row: Row, channels: Iterable[str]) -> int:
         path = (row.device, row.observer_id) if row.observer_id else ("grains", row.type)
         if (key := (*path, *channels)) not in self._ids:
+            if len(self._ids) == _MAX_TOPICS:
+                raise GrainwireError(f"MCAP holds {_MAX_TOPICS:,} topics: export fewer sensors")
             about = {"device": row.device, "observer_id": row.observer_id}
             schema = self._schema(tuple(channels))
             self._ids[key] = self._writer.register_channel(self._name(path), "json", schema, about)

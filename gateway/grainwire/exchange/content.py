@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..oms.errors import GrainError, NotFoundError
-from ..oms.grain import read
+from ..oms.grain import read_trusted
 from ..store.content import SCHEME, check, chunks, digests_in
 from ..store.files import replacing
 from ..store.storage import Storage
@@ -63,11 +63,16 @@ def receive(folder: Storage | None, path: Path) -> Carried:
     return Carried(files, absent)
 
 
+def named_by(grain: bytes) -> set[str]:
+    may_name = any(mark in grain for mark in _MARKS)
+    return digests_in(read_trusted(grain).fields) if may_name else set()
+
+
 def _named(path: Path) -> Iterator[str]:
     seen: set[str] = set()
     with path.open("rb") as file:
         for record in importing.records(file):
-            if isinstance(record, Blob) and any(mark in record.data for mark in _MARKS):
-                new = digests_in(read(record.data, loose=True).fields) - seen
+            if isinstance(record, Blob):
+                new = named_by(record.data) - seen
                 seen |= new
                 yield from sorted(new)

@@ -92,7 +92,7 @@ def rows_of(grain: Grain) -> Iterator[Row]:
         return
     row = row._replace(observer_id=row.value, observer_type="pose", subject="", value="")
     for time, *pose in _POSE.iter_unpack(packed):
-        if math.isfinite(time):
+        if 0 <= time < 2**32:  # as for any grain
             yield row._replace(
                 time=round(time * 1000), pose=_joined(pose), details={"gw:time": time}
             )

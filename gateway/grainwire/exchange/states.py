@@ -7,6 +7,7 @@ from ..oms.grain import Grain, parse_address
 from ..store.grains import STATUSES, State
 from ..store.storage import Storage
 from .records import ManifestEntry, damaged
+from .vectors import vectors_in
 
 _KEYS = {
     "ct": ("contradicted", bool),
@@ -41,6 +42,7 @@ def state_of(entry: ManifestEntry) -> State:
     for address in (entry.address, state.superseded_by, state.invalidated_by):
         if address is not None:
             parse_address(address)
+    vectors_in(entry)  # so that a damaged one is met before anything is stored
     return state
 
 
