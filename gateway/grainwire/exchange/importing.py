@@ -16,7 +16,7 @@ from ..oms.grain import ENVELOPE_STARTS, GRAIN_STARTS, Grain, parents, read
 from ..store.grains import State
 from ..store.sqlite.sorter import Sorter
 from ..store.storage import Storage
-from . import container, json_grains, states
+from . import container, json_grains, states, vectors
 from .choices import Choices, Notes
 from .records import MAX_GRAIN, Blob, Deletion, ManifestEntry, Record, checked_size
 from .streams import BUNDLE_MAGIC, read_bundle, read_stream
@@ -148,6 +148,7 @@ class Importer:
         self.outcome = Outcome()
         self._storage = storage
         self._progress = progress
+        self._vectors = vectors.Incoming(storage, tell)
         self._tell = tell
         self._documents = storage.settings.documents()
 
@@ -167,6 +168,7 @@ class Importer:
         if isinstance(record, ManifestEntry):
             # States are replayed in the order in which they came about: a policy follows its chain.
             state = states.state_of(record)
+            self._vectors.take(record)
             row = self._storage.grains.find(record.address)
             moment = 0 if state.hold_lifted else state.system_valid_to or 0
             later.add(moment, row.id if row else 0, json.dumps([record.address, state]))

@@ -220,6 +220,8 @@ def search_gists(look: Look, given: Arguments, reply: Reply) -> Answer:
 def entity_query(look: Look, given: Arguments, reply: Reply) -> Answer:
     if not look.view.settle_entities():
         look.notes.append("The language model has not looked at the latest observations yet")
+    if trouble := look.view.extraction_trouble:
+        look.notes.append(f"Entities may be missing: {trouble}")
     look.view.refresh()
     reply.numbered(look.entries(wanted_by(look, given, ENTITY), "newest", given["n_results"]))
     return reply.answer("No entities found.")

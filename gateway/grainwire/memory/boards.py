@@ -8,13 +8,14 @@ from functools import lru_cache
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from ..store.memory.entries import Entry, words_in
+from ..store.memory.entries import Entry
 from ..store.memory.index import Area, Match, Order, Point, Wanted
 from ..store.readings.sensor import Reading, Sensor
 from ..store.readings.series import Series
 from .placing import Placed
 from .poses import milliseconds
-from .wording import is_form_of, shown
+from .questions import words_among
+from .wording import shown
 
 READING = "reading"  # the kind of these entries
 LABEL = "sensor"
@@ -249,13 +250,15 @@ class BoardSearch:
     ) -> Iterator[tuple[float, int, Placed, Reading | None]]:
         """The share of the words and the time, for the sensor and for each text that adds to it."""
         sensor, stay = placed.stay.sensor, placed.stay
-        named = _among(words, " ".join(filter(None, (described(sensor), stay.place, *stay.tags))))
+        named = words_among(
+            words, " ".join(filter(None, (described(sensor), stay.place, *stay.tags)))
+        )
         yield len(named) / len(words), stay.last_ms, placed, None
         if self._reports_words.get(sensor.key):
             for text, reading in self._reports(
                 sensor, milliseconds(*span_of(placed, wanted))
             ).items():
-                if said := _among(words, text) - named:
+                if said := words_among(words, text) - named:
                     yield len(named | said) / len(words), reading.time_ms, placed, reading
 
     def _match(
@@ -283,14 +286,3 @@ class BoardSearch:
         """The last reading with each text."""
         readings = self._boards.read(sensor, span, True, _REPORTS_READ)
         return {" ".join(reading.texts.values()): reading for reading in reversed(readings)}
-
-
-@lru_cache(maxsize=4096)
-def _words(text: str) -> frozenset[str]:
-    return frozenset(words_in(text))
-
-
-def _among(words: tuple[str, ...], text: str) -> set[str]:
-    own = _words(text)
-    starts = {other[:3] for other in own}
-    return {w for w in words if w[:3] in starts and any(is_form_of(w, other) for other in own)}

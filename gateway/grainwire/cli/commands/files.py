@@ -204,8 +204,11 @@ def export(options: Namespace) -> None:
         counted = options.limit is None and ending not in exporting.GRAIN_ENDINGS
         total = storage.queries.count(wanted) if counted else None
         progress = stack.enter_context(Progress("exported", "grains", total))
+        told: list[str] = []
         choice = (wanted, options.limit, not options.uncompressed)
-        left_out = exporting.export(storage, options.file, *choice, progress.add, raw=options.raw)
+        left_out = exporting.export(
+            storage, options.file, *choice, progress.add, told.append, options.content, options.raw
+        )
         note = f", signed by {storage.keys.gateway_did}" if ending == ".mg" else ""
         carried = content.send(storage, options.file) if options.content else None
     if ending in (".mgs", ".mgb"):
@@ -214,6 +217,8 @@ def export(options: Namespace) -> None:
     if carried:
         absent = f"; {carried.absent} are not in this store" if carried.absent else ""
         print(f"copied {carried.files} content files to {content.beside(options.file)}{absent}")
+    for note in told:
+        _tell(note)
     if left_out:
         print(f"left out {left_out} signed grains, which areev cannot read", file=sys.stderr)
 

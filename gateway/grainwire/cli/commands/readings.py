@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from ...exchange import as_csv
+from ...exchange import as_csv, exporting
 from ...exchange.rows import Row, row_of
 from ...oms.errors import GrainwireError, NotFoundError
 from ...oms.grain import decode_trusted, parse_address, read_trusted
