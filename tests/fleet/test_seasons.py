@@ -2,7 +2,6 @@
 
 import json
 
-
 from grainwire.store.readings.corrections import MARK
 from grainwire.times import format_time
 from support.commands import succeed

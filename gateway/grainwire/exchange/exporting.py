@@ -122,7 +122,9 @@ def export(
     return left_out
 
 
-def rows(grains: Iterable[bytes], lens: Lens, *, raw: bool = False, omitted: Counter[str] | None = None) -> Iterator[Row]:
+def rows(
+    grains: Iterable[bytes], lens: Lens, *, raw: bool = False, omitted: Counter[str] | None = None
+) -> Iterator[Row]:
     """What every table and every writer for another tool is given: corrected, unless `raw`."""
     last_poses: dict[str, tuple[object, ...]] = {}
     for data in grains:

@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from ..oms.compaction import expand
@@ -211,10 +211,13 @@ def _time(name: str, value: Any, line: int, choices: Choices, notes: Notes) -> A
     return time_ms
 
 
-def write(file: IO[bytes], grains: Iterable[bytes]) -> None:
+def write(
+    file: IO[bytes], grains: Iterable[bytes], remark: Callable[[Grain], dict[str, Any]]
+) -> None:
+    """`remark` gives what stands beside a grain, such as its corrected values."""
     for data in grains:
         grain = read_trusted(data)
-        line = {"content_address": grain.address, "grain": grain.fields}
+        line = {"content_address": grain.address, "grain": grain.fields} | remark(grain)
         if not _follows_from_its_fields(grain):
             line["blob"] = b64encode(data).decode()
         file.write(json.dumps(line, default=bytes.hex).encode() + b"\n")

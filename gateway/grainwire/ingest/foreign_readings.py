@@ -11,7 +11,7 @@ import msgpack
 from ..oms.errors import GrainError, brief
 from ..oms.shape import Shape
 from ..store.database import DamagedError
-from ..store.devices import Boot, Device, Quarantined
+from ..store.devices import Boot, Device, Quarantined, past_setting
 from ..store.filter import Filter
 from ..times import format_time
 from .clock import Clock
@@ -40,7 +40,7 @@ class Past:
     """What must be remembered of a device's messages. It is committed with their readings."""
 
     def __init__(self, ledger: Ledger, device: Device) -> None:
-        self._database, self._name = ledger.folder.database, f"foreign {device.id.hex()}"
+        self._database, self._name = ledger.folder.database, past_setting(device)
         self._saved, known = None, {}
         with suppress(DamagedError, ValueError):
             self._saved = self._database.setting(self._name)

@@ -2,16 +2,20 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..store.filter import Filter
 from ..store.memory.entries import Entry
 from ..store.memory.index import Area, Match, Order, Point, Wanted
+from ..store.readings.kinds import ANGLE, LEVEL
 from ..store.readings.sensor import Reading, Sensor
-from ..store.readings.series import Series
+from ..store.stats import statistics
+from ..store.storage import Storage
+from ..times import duration_text
 from .placing import Placed
 from .poses import milliseconds
 from .questions import words_among
@@ -37,17 +41,13 @@ class Spread(NamedTuple):
     mean: float
 
 
-def sensor_name(sensor: Sensor) -> str:
-    return f"{sensor.device}/{sensor.observer_id}" if sensor.device else sensor.observer_id
-
-
 def described(sensor: Sensor) -> str:
-    names = (sensor_name(sensor), sensor.observer_type, sensor.subject, sensor.unit)
+    names = (sensor.name, sensor.observer_type, sensor.subject, sensor.unit)
     return " ".join((*names, *sensor.channels))
 
 
 def is_called(sensor: Sensor, name: str) -> bool:
-    names = (sensor.observer_type, sensor.observer_id, sensor.device, sensor_name(sensor))
+    names = (sensor.observer_type, sensor.observer_id, sensor.device, sensor.name)
     return name in (*names, "sensors")
 
 
@@ -80,8 +80,8 @@ def candidates(sensors: list[Placed], wanted: Wanted) -> list[Placed]:
 
 
 class Boards:
-    def __init__(self, series: Series) -> None:
-        self._series = series
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._series = storage, storage.series
 
     def entries(
         self, sensors: list[Placed], wanted: Wanted, order: Order, count: int
@@ -125,7 +125,17 @@ class Boards:
         }
         spreads = {c: Spread(*s[2:6]) for c, s in found.items() if s}
         since = min((s.first_ms for s in found.values() if s), default=reading.time_ms)
-        return self.entry(placed, reading, _ranges(spreads, since), spreads)
+        if sensor.kind == LEVEL:
+            return self.entry(placed, reading, _ranges(spreads, since), spreads)
+        wanted_span = Filter(since_ms=span[0], until_ms=span[1])
+        rows = statistics(self._storage, wanted_span, among=[sensor])[:_SHOWN]
+        spreads |= {
+            row["channel"]: spreads[row["channel"]]._replace(mean=row["mean"])
+            for row in rows
+            if row["channel"] in spreads and row["mean"] is not None
+        }
+        parts = (f"{row['channel']} {', '.join(suited(row))}".strip() for row in rows)
+        return self.entry(placed, reading, _summary(spreads, since, parts), spreads)
 
     def read(
         self, sensor: Sensor, span: tuple[int, int], newest: bool, count: int
@@ -157,7 +167,7 @@ class Boards:
         return Entry(
             reading.address,
             READING,
-            f"{sensor_name(sensor)}{about and f' ({about})'}{where}: {values}{doubt}{more}",
+            f"{sensor.name}{about and f' ({about})'}{where}: {values}{doubt}{more}",
             time,
             time,
             place and place[0],
@@ -207,14 +217,31 @@ def _fixed(placed: Placed) -> Place:
     return (placed.frame, placed.point) if placed.frame else None
 
 
+def suited(row: dict[str, Any]) -> list[str]:
+    """In words, what a row of statistics has for its sensor's kind."""
+    unit = f" {row['unit']}".rstrip()
+    if row["states"] is not None:
+        spells = [
+            f"{state} for {duration_text(seconds)}" for state, seconds in row["states"].items()
+        ]
+        return [*spells, f"{row['changes']} changes"]
+    if row["increase"] is not None:
+        return [f"increase {row['increase']:.10g}{unit}"]
+    mean = "circular mean" if row["kind"] == ANGLE else "mean"
+    return [] if row["mean"] is None else [f"{mean} {row['mean']:.6g}{unit}"]
+
+
 def _ranges(spreads: dict[str, Spread], since_ms: int) -> str:
-    if (size := max((spread.size for spread in spreads.values()), default=1)) == 1:
-        return ""
     parts = (
         f"{channel} {s.minimum:.10g} to {s.maximum:.10g}, mean {s.mean:.6g}".strip()
         for channel, s in spreads.items()
     )
-    return f"; {size} readings since {shown(since_ms / 1000)}: {'; '.join(parts)}"
+    return _summary(spreads, since_ms, parts)
+
+
+def _summary(spreads: dict[str, Spread], since_ms: int, parts: Iterable[str]) -> str:
+    size = max((spread.size for spread in spreads.values()), default=1)
+    return f"; {size} readings since {shown(since_ms / 1000)}: {'; '.join(parts)}" * (size > 1)
 
 
 def _changes(newest_first: list[Reading]) -> str:
@@ -224,9 +251,9 @@ def _changes(newest_first: list[Reading]) -> str:
 
 
 class BoardSearch:
-    def __init__(self, series: Series) -> None:
-        self._series = series
-        self._boards = Boards(series)
+    def __init__(self, storage: Storage) -> None:
+        self._series = storage.series
+        self._boards = Boards(storage)
         self._reports_words: dict[tuple[str, str, str], bool] = {}
         self._reports = lru_cache(maxsize=256)(self._read_reports)
 

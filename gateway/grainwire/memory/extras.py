@@ -9,13 +9,12 @@ from ..oms.grain import Grain, parents, read_trusted
 from ..store.filter import Filter
 from ..store.memory.entries import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
 from ..store.queries import typed_address
-from ..store.readings.kinds import ANGLE
 from ..store.readings.sensor import Sensor, reading_of
 from ..store.stats import statistics
-from ..times import duration_text, parse_time, parse_zone
+from ..times import parse_time, parse_zone
 from ..tools import Answer
 from .answers import Arguments, wanted_by
-from .boards import READING, described, is_called, sensor_name
+from .boards import READING, described, is_called, suited
 from .poses import milliseconds
 from .records import traces_in
 from .reply import CITED_DIGITS, Line, Reply, coordinates, head_of, one_line, when
@@ -72,33 +71,14 @@ def sensor_statistics(look: Look, given: Arguments, reply: Reply) -> Answer:
 def _in_words(row: dict[str, Any], given: Arguments) -> str:
     """With what suits the sensor's kind."""
     sensor = "/".join(filter(None, (row["device"], row["sensor"])))
-    name = {"place": row["place"] or "no place", "type": "all"}.get(
-        given["by"], sensor or "the host"
-    )
-    unit, first, last = f" {row['unit']}".rstrip(), row["first_ms"] or 0, row["last_ms"] or 0
-    span = (
-        f"from {row['start']}"
-        if given["every"]
-        else f"from {shown(first / 1000)} to {shown(last / 1000)}"
-    )
-    parts = [
-        f"[{row['type']}] {name} {row['channel']}".strip() + f": {row['count']} readings {span}"
-    ]
-    if row["increase"] is not None:
-        parts.append(f"increase {row['increase']:.10g}{unit}")
-    elif row["mean"] is not None:
-        parts.append(f"{'circular ' * (row['kind'] == ANGLE)}mean {row['mean']:.6g}{unit}")
-    if row["states"] is not None:
-        parts += [
-            f"{state} for {duration_text(seconds)}" for state, seconds in row["states"].items()
-        ]
-        parts.append(f"{row['changes']} changes")
-    for end in ("min", "max"):
-        if row[end] is not None:
-            where = f" in {row[f'{end}_place']}" if row[f"{end}_place"] else ""
-            parts.append(
-                f"{end} {row[end]:.10g} at {shown(parse_time(row[f'{end}_time']) / 1000)}{where}"
-            )
+    named = {"place": row["place"] or "no place", "type": "all"}
+    name = f"{named.get(given['by'], sensor or 'the host')} {row['channel']}".strip()
+    first, last = (shown((row[end] or 0) / 1000) for end in ("first_ms", "last_ms"))
+    span = f"from {row['start']}" if given["every"] else f"from {first} to {last}"
+    parts = [f"[{row['type']}] {name}: {row['count']} readings {span}", *suited(row)]
+    for end in ("min", "max") if row["min"] is not None else ():
+        time, place = shown(parse_time(row[f"{end}_time"]) / 1000), row[f"{end}_place"]
+        parts.append(f"{end} {row[end]:.10g} at {time}" + (f" in {place}" if place else ""))
     return ", ".join(parts + [f"{row['faults']} faults"] * bool(row["faults"]))
 
 
@@ -109,12 +89,12 @@ def _sensors_called(
     here = [s for s in sensors if device in (None, s.device, (s.device or "").partition("@")[0])]
     words = set(words_in(name))
     found = (
-        [s for s in here if name in (s.observer_id, sensor_name(s))]
+        [s for s in here if name in (s.observer_id, s.name)]
         or [s for s in here if is_called(s, name)]
         or [s for s in here if words and words <= set(words_in(described(s)))]
     )
     if not found or (len(found) > _MAX_SENSORS and not are_grouped):
-        known = [f"{sensor_name(s)} ({s.observer_type})" for s in (found or sensors)[:_MAX_NAMED]]
+        known = [f"{s.name} ({s.observer_type})" for s in (found or sensors)[:_MAX_NAMED]]
         trouble = f"{len(found)} sensors match" if found else "no sensor is called"
         raise ArgumentError(f"{trouble} {brief(name)}. Choose from: {', '.join(known) or 'none'}")
     return found

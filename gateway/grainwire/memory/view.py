@@ -48,8 +48,8 @@ class View:
         self.index = storage.memory_index()
         self.embedder = Embedder(provider, self.index, self.lock, writes, config.model_patience)
         self.patience_s = math.inf if writes else _READER_PATIENCE_S
-        self.boards = Boards(storage.series)
-        self.board_search = BoardSearch(storage.series)
+        self.boards = Boards(storage)
+        self.board_search = BoardSearch(storage)
         self.flush: Callable[[], None] = lambda: None
         self.settle_entities: Callable[[], bool] = lambda: True  # not under the lock
         self.extraction_trouble: str | None = None  # why observations still wait for the model

@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from ..ingest.foreign.messages import MAX_NAME, MAX_SENSORS
 from ..ingest.foreign.source import LINES, TOPIC, Source, is_foreign, source_of
@@ -19,7 +18,7 @@ from ..store.devices import Device, check_name
 from ..store.files import write_private
 from ..store.keys import DeviceKey
 from ..store.sqlite.folder import DataFolder
-from ..times import now_ms
+from ..times import now_ms, parse_zone
 
 Config = dict[str, Any]
 _MAX_TEXT = 200
@@ -97,7 +96,7 @@ def with_options(source: Source, given: Mapping[str, Any]) -> Source:
     if given.get("time") is not None:
         changes["time"] = given["time"] and _name(given["time"])
     if given.get("timezone") is not None:
-        changes["zone"] = given["timezone"] and _zone(given["timezone"])
+        changes["zone"] = given["timezone"] and str(parse_zone(given["timezone"]))
     source = source._replace(**changes)
     if max(map(len, (source.topics, source.fields, source.units))) > MAX_SENSORS:
         raise GrainwireError(f"a device has at most {MAX_SENSORS} topics, fields and units")
@@ -267,13 +266,6 @@ def _name(text: str) -> str:
     if len((name := _text("a field or a unit", text)).encode()) > MAX_NAME:
         raise GrainwireError(f"a field or a unit has at most {MAX_NAME} bytes")
     return name
-
-
-def _zone(name: str) -> str:
-    try:
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        raise GrainwireError(f"{brief(name)} is not a time zone, such as Europe/Berlin") from None
 
 
 def _pose(text: str) -> str:

@@ -115,6 +115,11 @@ class Device:
         return json.dumps([*astuple(self)[1:9], *filter(None, [self.history])])
 
 
+def past_setting(device: Device) -> str:
+    """The name of the setting in which ingest remembers the messages of another maker's device."""
+    return f"foreign {device.id.hex()}"
+
+
 def check_name(name: str, what: str = "device", longest: int = 64) -> None:
     """A name is part of MQTT topics and of a login, so it is kept plain."""
     if len(name) > longest or not _NAME.fullmatch(name):

@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from ...ingest.foreign.source import is_board
 from ...ingest.frames import parse_health
 from ...oms.errors import GrainwireError, nearest
 from ...provision import enrol
@@ -69,11 +70,13 @@ def device_replace(options: Namespace) -> None:
     """Give a device a new board, with one unbroken series; the old board's key ends at once."""
     with required_folder(options) as folder:
         device = folder.devices.named(options.name)
+        if options.link and not is_board(device):
+            raise GrainwireError(f"{device.name} is no board: see `grainwire device options`")
         link = enrol.check_link(options.link) if options.link else device.link
         settings = board_settings(options, link)
         if options.pin or options.ca or link != device.link:
             settings |= enrol.trust_settings(folder, link, options.pin, options.ca)
-        path = options.config or (DEFAULT_CONFIG if link else None)
+        path = options.config or (DEFAULT_CONFIG if is_board(device) else None)
         last, device = folder.boots.latest(device.id), replace(device, link=link)
         config = replace_board(folder, device, path, settings, asked_by())
         if options.link:

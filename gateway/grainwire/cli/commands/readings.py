@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from ...exchange import as_csv, exporting
-from ...exchange.rows import Row, row_of
+from ...exchange.rows import Row
 from ...oms.errors import GrainwireError, NotFoundError
 from ...oms.grain import decode_trusted, parse_address, read_trusted
 from ...service.advice import for_device, for_fleet, for_store
@@ -56,7 +56,7 @@ def query(options: Namespace) -> None:
                 for grain in islice(grains, options.limit):
                     print(json_line(grain, storage))
                 return
-            rows = islice(_rows(storage, grains, options.raw), options.limit)
+            rows = islice(exporting.rows(grains, storage.lens(), raw=options.raw), options.limit)
             if options.format == "csv":
                 _print_csv(rows)
                 return
@@ -106,9 +106,8 @@ def json_line(data: bytes, storage: Storage | None = None) -> str:
 
 
 def _rows(storage: Storage, grains: Iterable[bytes], raw: bool) -> Iterator[Row]:
-    for data in grains:
-        if grain := storage.lens().shown(read_trusted(data), raw=raw):
-            yield row_of(grain)
+    """Each through the lens of its moment, since `tail` runs on."""
+    return (row for grain in grains for row in exporting.rows([grain], storage.lens(), raw=raw))
 
 
 def shown_value(row: Row) -> str:

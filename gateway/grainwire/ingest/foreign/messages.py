@@ -9,12 +9,11 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 from ...oms.errors import ArgumentError, GrainError, brief
 from ...oms.grain import encode
 from ...oms.shape import Shape, split
-from ...times import parse_time
+from ...times import parse_time, parse_zone
 from . import lines, makers
 from .source import HTTP, LINES, TOPIC, Entity, Source
 
@@ -284,7 +283,7 @@ def _time_in(leaves: list[_Leaf], source: Source, arrived_ms: int) -> int | None
         time_ms = parse_time(text)
         if _ZONELESS.fullmatch(text) and source.zone:
             local = datetime.fromtimestamp(time_ms / 1000, timezone.utc)
-            both = (local.replace(tzinfo=ZoneInfo(source.zone), fold=fold) for fold in (0, 1))
+            both = (local.replace(tzinfo=parse_zone(source.zone), fold=fold) for fold in (0, 1))
             times = (round(moment.timestamp() * 1000) for moment in both)
             return min(times, key=lambda one: abs(one - arrived_ms))  # in the hour that repeats
     except (ValueError, OverflowError):

@@ -54,7 +54,7 @@ class Channel:
             if not is_ordered:
                 yield from (Part(tally, calibration, None) for tally in tallies)
                 continue
-            for _, run in groupby(tallies, lambda tally: bisect_right(inner, tally.first_ms)):
+            for _, run in groupby(tallies, lambda tally: bisect_right(edges, tally.first_ms)):
                 increase, before = self._rise(before, within := list(run))
                 yield Part(unordered(within), calibration, increase * scale)
 

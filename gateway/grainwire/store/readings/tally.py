@@ -5,7 +5,7 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
-from operator import gt, itemgetter
+from operator import attrgetter, gt, itemgetter
 from typing import Any, NamedTuple
 
 from ..devices import boot_id
@@ -108,16 +108,13 @@ def tallied(
 
 def unordered(tallies: Sequence[Tally]) -> Tally:
     """As one, without their order or their angles."""
-    first, last, size, lows, highs, total, low_ms, low_ids, high_ms, high_ids, *_ = zip(
-        *tallies, strict=True
+    first, last, size, _, _, total, *_ = zip(*tallies, strict=True)
+    low = min(tallies, key=attrgetter("minimum", "minimum_ms"))
+    high = min(tallies, key=lambda tally: (-tally.maximum, tally.maximum_ms))
+    return Tally(
+        *(min(first), max(last), sum(size), low.minimum, high.maximum, sum(total)),
+        *(low.minimum_ms, low.minimum_id, high.maximum_ms, high.maximum_id),
     )
-    low, *lowest = min(zip(lows, low_ms, low_ids, strict=True), key=itemgetter(0, 1))
-    high = max(highs)
-    highest = min(
-        (at[1:] for at in zip(highs, high_ms, high_ids, strict=True) if at[0] == high),
-        key=itemgetter(0),
-    )
-    return Tally(min(first), max(last), sum(size), low, high, sum(total), *lowest, *highest)
 
 
 def join(one: Tally, other: Tally) -> Tally:

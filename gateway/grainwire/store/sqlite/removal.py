@@ -13,7 +13,7 @@ from ...oms.grain import parents
 from ...oms.protection import Attempt
 from ...times import now_ms
 from ..audit import WITHDRAWAL
-from ..devices import Boot, Device
+from ..devices import Boot, Device, past_setting
 from ..filter import Filter
 from ..grains import Row
 from ..names import boot_of
@@ -118,11 +118,11 @@ def forget(folder: DataFolder, device: Device) -> None:
         database.run(sql, (device.id,))
     for table in (*_OF_A_DEVICE, "boots"):
         database.run(f"DELETE FROM {table} WHERE device = ?", (device.id,))
-    times = (device.enrolled_ms, device.revoked_ms)
-    nameless = Device(
-        device.id, f"removed-{device.id.hex()}", device.link, None, None, None, (), *times
+    database.run("DELETE FROM settings WHERE name = ?", (past_setting(device),))
+    nameless = Device(device.id, f"removed-{device.id.hex()}", None, removed=True)
+    folder.devices.rewrite(
+        replace(nameless, enrolled_ms=device.enrolled_ms, revoked_ms=device.revoked_ms)
     )
-    folder.devices.rewrite(replace(nameless, removed=True))
     folder.audit.append(WITHDRAWAL, withdrawal_of(device.id))
 
 
