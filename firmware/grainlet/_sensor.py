@@ -64,15 +64,21 @@ class Sensor:
 
     def _are_valid(self, values: "Any") -> bool:
         for index in range(self._width):
-            item = values[index] if self._order else values
-            if isinstance(item, str):
-                try:
-                    item = float(item) * self._scale
-                except ValueError:
-                    continue
-            if not self._valid[0] <= item <= self._valid[1]:
+            if not self._is_valid(values[index] if self._order else values):
                 return self._ring.fault("a reading was outside its valid range")
         return True
+
+    def _is_valid(self, item: "Any") -> bool:
+        """It has no `try`, with which its frame would be taken from the heap."""
+        if isinstance(item, str):
+            item = self._number_in(item)
+        return item is None or self._valid[0] <= item <= self._valid[1]
+
+    def _number_in(self, text: str) -> float | None:
+        try:
+            return float(text) * self._scale
+        except ValueError:
+            return None
 
     def _are_small(self, values: "Any") -> bool:
         if self._order and len(values) != self._width:

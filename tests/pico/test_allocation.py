@@ -18,6 +18,7 @@ import gc, io, json, machine, micropython, time, grainlet
 node = grainlet.Node(link="uart:0")
 group = grainlet.SyncGroup("capture")
 shapes = {"one": {}, "channels": {"channels": ("y", "x"), "sync_group": group}}
+shapes["channels"]["valid"] = (-500, 500)
 values = {"one": -2153, "channels": (7, -100000)}
 buffer = bytearray(512)
 calls = {}

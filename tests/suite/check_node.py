@@ -87,6 +87,29 @@ def check_ten_thousand_records_with_the_heap_locked():
     assert without_heap(lambda: record(0) + record(0)) < 1024  # a full ring refuses for free too
 
 
+def check_a_value_out_of_range_is_a_fault_that_is_sent_and_allocates_nothing():
+    node = Board().node
+    probe = node.sensor("probe", "temperature", decimals=2, valid=(-55, 84.5))
+    pair = node.sensor("pair", "force", channels=("x", "y"), valid=(None, 50))
+    inside, outside = (-99999, 50), (0, 51)
+    for value, is_valid in ((-5500, True), (8450, True), (8451, False), (-12700, False)):
+        assert without_heap(lambda value=value: probe.record_scaled(value)) is is_valid
+    assert without_heap(lambda: pair.record_scaled(inside)) is True
+    assert without_heap(lambda: pair.record_scaled(outside)) is False
+    assert probe.record("85.0") is False and probe.record("warm") is True
+    assert node.pending == 8
+
+
+def check_a_kind_or_a_range_that_is_none_is_refused():
+    node = Board().node
+    for keywords in ({"kind": "meter"}, {"valid": (2, 1)}, {"valid": 5}, {"valid": (None, None)}):
+
+        def declare(keywords=keywords):
+            node.sensor("probe", "temperature", **keywords)
+
+        raises(ValueError, declare, next(iter(keywords)) + " must be")
+
+
 def check_an_idle_poll_allocates_nothing():
     board = Board()
     board.drain()
