@@ -1,5 +1,7 @@
 """The readings that any process commits from now on, but for imported history."""
 
+from collections import defaultdict
+
 from ..devices import IMPORTED
 from ..readings.segment import last_of
 from ..readings.sensor import Reading, reading_of, readings_in
@@ -7,6 +9,8 @@ from ..readings.series import Feed
 from .connection import LocalDatabase
 from .grains import LocalGrains
 from .readings import LocalSegments
+
+_BOOT = "hex(b.device) || hex(b.id) || b.life"  # a removed device's rows are used again
 
 
 class LocalFeed(Feed):
@@ -24,27 +28,53 @@ class LocalFeed(Feed):
                 "grains": database.one("SELECT max(id) FROM grains") or 0,
             }
             # Sealing moves readings, so those already given are known by their numbers.
-            self._old = dict(database.all("SELECT row, next_seq FROM boots"))
-            self._old |= dict(database.all("SELECT boot, min(first_seq) FROM waiting GROUP BY 1"))
-        self._next: dict[tuple[int, int, int], int] = {}
+            self._old = dict(database.all(f"SELECT {_BOOT}, next_seq FROM boots b"))
+            waiting = "waiting JOIN boots b ON row = boot GROUP BY 1"
+            self._old |= dict(database.all(f"SELECT {_BOOT}, min(first_seq) FROM {waiting}"))
+            self._last_row = self._row_reached()
+        self._next: dict[tuple[str, int, int], int] = {}
+        # Once it is resumed: for each boot, the very numbers that the journal has given.
+        self._given: dict[str, set[int]] | None = None
+
+    @property
+    def position(self) -> dict[str, int]:
+        """For `resume`. The journal has no lasting ids, so it counts from the last seal."""
+        return {table: self._after[table] for table in ("segments", "grains")}
+
+    def resume(self, position: dict[str, int]) -> None:
+        """Go on from a position, and from here on repeat a reading rather than miss one.
+
+        It repeats what was not sealed at that position, and a segment that is sealed anew.
+        """
+        self._after = position | {"journal": 0}
+        self._given, self._old = defaultdict(set), {}
 
     def poll(self, limit: int = 10_000, *, last_only: bool = False) -> list[Reading]:
         found: list[Reading] = []
         database = self._database
         with database.snapshot():
+            if self._row_reached() != self._last_row:  # it was removed, and its id is free again
+                self._after["journal"] = 0
             if (sealed := database.last_id("segments")) > self._after["segments"]:
                 self._after["journal"] = 0  # sealing empties it, and its ids start again
                 if not self._read("segments", found, limit, last_only):
                     return found
                 self._after["segments"] = sealed
+                if self._given:
+                    self._given.clear()
             if self._read("journal", found, limit, last_only):
                 self._read_grains(found, limit)
+            self._last_row = self._row_reached()
         return found
+
+    def _row_reached(self) -> object:
+        sql = "SELECT substr(prefixes, 1, 8) FROM journal WHERE id = ?"
+        return self._database.one(sql, (self._after["journal"],))
 
     def _read(self, table: str, found: list[Reading], limit: int, last_only: bool) -> bool:
         """Whether it came to the table's end."""
         sql = (
-            f"SELECT s.id, last_seq, boot, shape, stamp FROM {table} s CROSS JOIN boots b"
+            f"SELECT s.id, last_seq, {_BOOT}, shape, stamp FROM {table} s CROSS JOIN boots b"
             " ON row = boot WHERE s.id > ? AND substr(b.id, 1, ?) != ? ORDER BY s.id"
         )
         asked = (self._after[table], len(IMPORTED), IMPORTED)
@@ -55,11 +85,18 @@ class LocalFeed(Feed):
             first = self._next.get(key := tuple(owner), self._old.get(owner[0], 0))
             if last < first:
                 continue
-            self._next[key] = last + 1
+            if self._given is None:
+                self._next[key] = last + 1
             for stored in self._segments.numbered(table, row_id):
                 assert stored.stamp
                 numbers = stored.segment.sequences
-                new = stored.segment.pick([i for i, n in enumerate(numbers) if n >= first])
+                places = [i for i, n in enumerate(numbers) if n >= first]
+                if self._given is not None:
+                    places = [i for i in places if numbers[i] not in self._given[owner[0]]]
+                    self._given[owner[0]].update(numbers if table == "journal" else ())
+                if not places:
+                    continue
+                new = stored.segment.pick(places)
                 found += readings_in(stored.shape, stored.stamp, last_of(new) if last_only else new)
         return True
 
