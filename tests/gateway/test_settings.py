@@ -60,7 +60,7 @@ def test_the_file_can_name_the_data_folder(site):
         ("version = 2", "its version is 2"),
         (
             "[[rule]]\nsilnet = '1m'",
-            "rule 1: 'silnet' is not a key of a rule; did you mean silent?",
+            "rule 1: 'silnet' is not a key of an alert; did you mean silent?",
         ),
         ("[[rule]]\nsilent = 5", "silent is a time"),
         ("[[rule]]\nsilent = '1m'", "a webhook or a topic"),

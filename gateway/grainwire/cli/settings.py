@@ -22,6 +22,11 @@ else:
 
 _VERSION = 1
 _MAX_BYTES = 1 << 20
+# A login, an alert's service or headers, or a webhook whose path or query looks like a token.
+_SECRET = re.compile(
+    r"://[^/@]*:[^@]*@|password=|(?:^|[ '])(?:notify|headers)="
+    r"|webhook=\w+://[^/?\s]*(?:\S*\?|/\S*[\w-]{16})"
+)
 
 
 def apply(options: Namespace, arguments: list[str] | None) -> None:
@@ -57,10 +62,10 @@ def as_arguments(options: Namespace) -> list[str]:
             for one in value if isinstance(value, list) else [value]:
                 if isinstance(one, dict):
                     one = shlex.join(map("=".join, one.items()))
-                if re.search(r"://[^/@]*:[^@]*@|password=", str(one)):
+                if _SECRET.search(str(one)):
                     raise GrainwireError(
-                        f"every user can read a unit file, and {flag} holds a password: put it"
-                        " in the settings file, or for a hub add ?passfile=/absolute/path"
+                        f"every user can read a unit file, and {flag} holds a password or a token:"
+                        " put it in the settings file, or for a hub add ?passfile=/absolute/path"
                     )
                 words.append(f"{flag}={one.absolute() if isinstance(one, Path) else one}")
     return words

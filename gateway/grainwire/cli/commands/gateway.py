@@ -1,19 +1,21 @@
 """`run` and `demo`."""
 
 import logging
+import os
 import signal
-from argparse import Namespace
+from argparse import SUPPRESS, Namespace
 from pathlib import Path
 
 from ...links.address import Endpoint, parse_broker, parse_endpoint
 from ...oms.errors import GrainwireError
 from ...service.backups import Schedule
 from ...service.gateway import Gateway, Link, Settings
-from ..options import BROKER_PASSWORD, age_option, broker_password, data_path
+from ..options import BROKER_PASSWORD, age_option, broker_password, data_path, secret
 from ..parser import command, count, option, pairs, seconds, switch
 from .fleet import MEMBER, replicator
 from .serving import page, page_server
 
+_INFLUX_TOKEN = "GRAINWIRE_INFLUX_TOKEN"
 _HTTP = option(
     "--http HOST:PORT|off", "the page and the API (default: 127.0.0.1:8421, or a free port)"
 )
@@ -43,10 +45,17 @@ GATEWAY_OPTIONS = (
         const="readings",
     ),
     option(
-        "--rule 'KEY=VALUE ...'",
+        "--alert 'KEY=VALUE ...'",
         "such as 'device=boiler silent=10m topic=alerts'; may be repeated",
         type=pairs,
         action="append",
+    ),
+    option("--rule", SUPPRESS, type=pairs, action="append"),  # an alert's older name
+    option("--influx URL", "write each reading to http://HOST:8086?db=NAME, or ?org=O&bucket=B"),
+    option(
+        "--influx-token-file FILE",
+        f"holds its token, or the password for http://USER@HOST (default: {_INFLUX_TOKEN})",
+        type=Path,
     ),
     option(
         "--config FILE",
@@ -63,16 +72,37 @@ GATEWAY_OPTIONS = (
 
 
 def outlets(options: Namespace, settings: Settings) -> list[Link]:
+    return [*_alerts_and_topics(options, settings), *_influx(options, settings)]
+
+
+def _alerts_and_topics(options: Namespace, settings: Settings) -> list[Link]:
     prefixes = {"--home-assistant": options.home_assistant, "--json-topics": options.json_topics}
-    if not options.rule and set(prefixes.values()) == {None}:
+    if not (options.alert or options.rule) and set(prefixes.values()) == {None}:
         return []
-    from ...serve.outlet.alerts import alert_of
+    from ...serve.outlet.alert_settings import alert_of
     from ...serve.outlet.messages import checked_topic
     from ...serve.outlet.outlets import Outlets
 
     discovery, topics = (None if p is None else checked_topic(p, o) for o, p in prefixes.items())
-    rules = [alert_of(given, number) for number, given in enumerate(options.rule or (), 1)]
-    return [Outlets(settings, discovery, topics, rules)]
+    alerts = [
+        alert_of(given, f"{word} {number}")
+        for word in ("alert", "rule")
+        for number, given in enumerate(getattr(options, word) or (), 1)
+    ]
+    return [Outlets(settings, discovery, topics, alerts)]
+
+
+def _influx(options: Namespace, settings: Settings) -> list[Link]:
+    file = options.influx_token_file
+    if options.influx is None:
+        if file:
+            raise GrainwireError("--influx-token-file needs --influx")
+        return []
+    from ...serve.outlet.influx import InfluxOutlet, write_target
+
+    has_token = file or os.environ.get(_INFLUX_TOKEN)
+    token = secret("InfluxDB's token", _INFLUX_TOKEN, file) if has_token else None
+    return [InfluxOutlet(settings.data, write_target(options.influx, token))]
 
 
 def _listener(given: str | None, default: Endpoint | None) -> Endpoint | None:

@@ -1,194 +1,198 @@
-"""Alerts: the `--rule`s that report a silent device or a value out of range."""
+"""Alerts at work: each reports a silent device, a value out of range or a state, and its end."""
 
-import difflib
 import json
 import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
-from urllib.parse import urlsplit
+from itertools import groupby, product
+from typing import NamedTuple
 
-from ...oms.errors import GrainwireError, brief
+from ...store.database import DamagedError
+from ...store.readings.kinds import STATE
 from ...store.readings.sensor import Reading, Sensor
 from ...store.sqlite.folder import DataFolder
-from ...times import duration_ms, format_time, now_ms
+from ...times import format_time, now_ms
+from .alert_settings import Alert
+from .conditions import Condition, Finding, spoken
 from .contacts import Contacts, news
-from .messages import HOST, checked_topic, reading_message
+from .couriers import Courier, Notifier, Report, Webhook
+from .messages import reading_message
 from .publisher import Publisher
-from .webhook import Webhook
-
-_TEXTS = ("name", "device", "sensor", "channel", "webhook", "topic")
-_NUMBERS = ("below", "above", "margin")
-Report = dict[str, Any]
 
 # A value that hovers at its limit gets so many reports at once, and then one in each interval.
 _BURST = 10
 _INTERVAL_S = 60
+_CATCH_UP_S = 30  # for the rest of a backlog to come, and perhaps end a state that it began
 _READINGS_A_STEP = 5000
 _MAX_UNPUBLISHED = 1000
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Alert:
-    """A rule, as the settings or the command line give it."""
-
-    name: str
-    device: str = "*"
-    sensor: str | None = None
-    channel: str | None = None
-    silent_s: float | None = None
-    below: float = -math.inf
-    above: float = math.inf
-    margin: float = 0
-    webhook: str | None = field(default=None, repr=False)
-    topic: str | None = None
-
-    @property
-    def has_range(self) -> bool:
-        return math.isfinite(self.below) or math.isfinite(self.above)
-
-    def covers_device(self, name: str) -> bool:
-        return _matches(name, self.device)
-
-    def covers(self, sensor: Sensor) -> bool:
-        named = self.sensor is None or _matches(sensor.observer_id, self.sensor)
-        return named and self.covers_device(sensor.device or HOST)
 
 
 def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
-def alert_of(given: Mapping[str, Any], number: int) -> Alert:
-    try:
-        entries: dict[str, Any] = {"name": f"rule {number}"}
-        entries.update(map(_entry, given.items()))
-        return _checked(Alert(**entries))
-    except GrainwireError as error:
-        raise GrainwireError(f"rule {number}: {error}") from None
+class _Key(NamedTuple):
+    sign: str
+    sensor: str
+    unit: str = ""
+    channel: str | None = None  # None for a silence
 
 
-def _entry(item: tuple[str, Any]) -> tuple[str, Any]:
-    key, value = item
-    if key in _TEXTS:
-        if not isinstance(value, str) or not value:
-            raise GrainwireError(f"{key} is a text, not {brief(value)}")
-        return key, checked_topic(value, "topic") if key == "topic" else value
-    if key in _NUMBERS:
-        try:
-            if not isinstance(value, bool) and math.isfinite(float(value)):
-                return key, float(value)
-        except (ValueError, TypeError, OverflowError):
-            pass
-        raise GrainwireError(f"{key} is a number, not {brief(value)}")
-    if key == "silent":
-        if not (span := duration_ms(str(value))):
-            raise GrainwireError(f'silent is a time such as "90s" or "10m", not {brief(value)}')
-        return "silent_s", span / 1000
-    keys = (*_TEXTS, *_NUMBERS, "silent")
-    close = difflib.get_close_matches(key, keys, 1)
-    advice = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys)}"
-    raise GrainwireError(f"{brief(key)} is not a key of a rule; {advice}")
+class _Wait(NamedTuple):
+    """A value is wrong, but not yet for long enough."""
 
-
-def _checked(rule: Alert) -> Alert:
-    if not (rule.has_range or rule.silent_s):
-        raise GrainwireError("it needs something to watch for: silent, below or above")
-    if rule.has_range and rule.sensor is None:
-        raise GrainwireError('below and above need a sensor, which may be a pattern such as "*"')
-    if rule.margin < 0 or rule.below + rule.margin > rule.above - rule.margin:
-        raise GrainwireError("no value is in range: below is the low limit, and above the high one")
-    if not (rule.webhook or rule.topic):
-        raise GrainwireError("it needs somewhere to report to: a webhook or a topic")
-    if rule.webhook and not _is_url(rule.webhook):
-        # It is not quoted back, since such a URL is often a secret.
-        raise GrainwireError("its webhook is not an http:// or https:// URL")
-    return rule
-
-
-def _is_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        plain = text.isascii() and text.isprintable() and " " not in text
-        return plain and url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
+    since_ms: int
+    due: float  # by the monotonic clock, for a state, which holds with no further reading
+    reading: Reading
+    finding: Finding
 
 
 @dataclass
 class _State:
+    condition: Condition
     wrong: bool = False
     reported: bool = False
     report: Report | None = None  # of the last change
     credit: float = _BURST
+    newest_ms: int = 0
+    wait: _Wait | None = None
 
 
 class Watch:
-    """One rule at work. It reports each change once: into trouble, and out of it."""
+    """One alert. It reports each change once: into trouble, and out of it."""
 
-    def __init__(self, rule: Alert, contacts: Contacts, send: Callable[[Report], None]) -> None:
-        self.rule = rule
+    def __init__(self, alert: Alert, contacts: Contacts, send: Callable[[Report], None]) -> None:
+        self.alert = alert
         self._contacts, self._send = contacts, send
-        self._states: dict[tuple[str, ...], _State] = {}
-        self._started = self._stepped = time.monotonic()
-        self._heard: dict[tuple[str, str], float] = {}  # for each device and sensor
+        self._states: dict[_Key, _State] = {}
+        self._stepped = time.monotonic()
+        self._revision = contacts.revision
+        self._heard: dict[_Key, float | None] = {}
+        self._has_matched = False
 
-    def expect(self, sensor: Sensor) -> None:
-        """One that the store knows from before."""
-        if self.rule.covers(sensor):
-            self._heard.setdefault((sensor.device or HOST, sensor.observer_id), self._started)
+    def covers(self, sensor: Sensor) -> bool:
+        named = self.alert.sensor is None or _matches(sensor.observer_id, self.alert.sensor)
+        return named and self.covers_device(self._contacts.sign_of(sensor.device))
+
+    def covers_device(self, sign: str) -> bool:
+        """A name follows its device through a rename, until another device takes it."""
+        contacts, wanted = self._contacts, self.alert.device
+        named = contacts.signs.get(wanted) == sign or _matches(contacts.name_of(sign), wanted)
+        return named and sign not in contacts.gone
+
+    def recall(self, reading: Reading) -> None:
+        """A sensor's last reading from before the start. A state may never be sent again."""
+        sensor = reading.sensor
+        self._heard.setdefault(_Key(self._contacts.sign_of(sensor.device), sensor[1]), None)
+        if self.alert.judges_values and self._holds(sensor):
+            self.judge(reading)
 
     def judge(self, reading: Reading) -> None:
-        rule, sensor = self.rule, reading.sensor
-        for channel, value in reading.values.items():
-            if rule.channel not in (None, channel):
+        alert, sensor = self.alert, reading.sensor
+        sign = self._contacts.sign_of(sensor.device)
+        needs_order = self._holds(sensor) or alert.for_ms or alert.per_ms
+        for channel in reading.texts:
+            if alert.channel not in (None, channel):
                 continue
-            state = self._state("range", *sensor.key, channel)
-            margin = rule.margin if state.wrong else 0
-            if state.wrong == (rule.below + margin <= value <= rule.above - margin):
-                self._change(state, self._of_range(reading, channel, not state.wrong))
+            state = self._state(key := _Key(sign, sensor.observer_id, sensor.unit, channel))
+            if needs_order:
+                if reading.time_ms < state.newest_ms:
+                    continue
+                state.newest_ms = min(reading.time_ms, now_ms())
+            if finding := state.condition.judge(reading, state.wrong):
+                self._follow(key, state, reading, finding)
 
-    def step(self) -> None:
-        now = time.monotonic()
-        for reading in self._contacts.readings:
-            if self.rule.covers(reading.sensor):
-                self._heard[reading.sensor.device or HOST, reading.sensor.observer_id] = now
-        if self.rule.silent_s:
-            for (device, sensor), silence in self._silences(now).items():
-                state = self._state("silence", device, sensor)
-                if state.wrong != (silence >= self.rule.silent_s):
-                    self._change(state, self._of_silence(device, sensor, silence, not state.wrong))
-        for state in self._states.values():
+    def step(self, is_up_to_date: bool = True) -> None:
+        """Unless every stored reading has been judged, one of them may yet end a wait."""
+        now, contacts = time.monotonic(), self._contacts
+        if self._revision != contacts.revision:
+            self._revision = contacts.revision
+            self._states = {k: one for k, one in self._states.items() if self.covers_device(k.sign)}
+            self._heard = {k: one for k, one in self._heard.items() if self.covers_device(k.sign)}
+        if self.alert.silent_ms:
+            self._judge_silences(now)
+        for key, state in self._states.items():
+            if state.wait and is_up_to_date and now >= state.wait.due:
+                self._change_of_value(key, state, state.wait.reading, state.wait.finding)
             state.credit = min(_BURST, state.credit + (now - self._stepped) / _INTERVAL_S)
             self._report(state)
         self._stepped = now
 
-    def _silences(self, now: float) -> dict[tuple[str, str], float]:
-        rule, contacts = self.rule, self._contacts
-        if rule.sensor is None:
-            names = filter(rule.covers_device, contacts.enrolled.values())
-            found = {(name, ""): contacts.silence_s(name) for name in names}
-        else:
-            found = {key: now - at for key, at in self._heard.items()}
-        # What a rule names and has never spoken is silent too, if only through a typing mistake.
-        absent = (rule.device, rule.sensor or "")
-        if (not found and absent != ("*", "")) or ("silence", *absent) in self._states:
-            found.setdefault(absent, 0 if found else now - self._started)
-        return {key: silence for key, silence in found.items() if key[0] not in contacts.gone}
+    def _holds(self, sensor: Sensor) -> bool:
+        """Whether a value stands until the next. Any other may be a stray, and needs a second."""
+        return bool(self.alert.state) or sensor.kind == STATE
 
-    def _state(self, *key: str) -> _State:
+    def _follow(self, key: _Key, state: _State, reading: Reading, finding: Finding) -> None:
+        for_ms, holds, wait = self.alert.for_ms, self._holds(reading.sensor), state.wait
+        since_ms = wait.since_ms if wait else reading.time_ms
+        has_lasted = reading.time_ms - since_ms >= for_ms
+        if not finding.wrong:
+            if wait and holds and has_lasted:  # it began and ended within a backlog
+                self._change_of_value(key, state, wait.reading, wait.finding)
+            if state.wrong:
+                self._change_of_value(key, state, reading, finding)
+            state.wait = None
+        elif not state.wrong and has_lasted:
+            self._change_of_value(key, state, reading, finding)
+        elif not (state.wrong or wait):
+            left_s = (for_ms - max(0, now_ms() - since_ms)) / 1000
+            due = time.monotonic() + max(left_s, min(for_ms / 1000, _CATCH_UP_S))
+            state.wait = _Wait(since_ms, due if holds else math.inf, reading, finding)
+
+    def _judge_silences(self, now: float) -> None:
+        limit_s = self.alert.silent_ms / 1000
+        for key, heard in self._last_heard().items():
+            state = self._state(key)
+            silence_s = now - max(heard or -math.inf, self._contacts.expected_since(key.sign))
+            if not state.wrong and silence_s >= limit_s:
+                words = f"has been silent for {spoken(silence_s * 1000)}"
+                self._change(key, state, "silent", words, {})
+            elif state.wrong and heard is not None and now - heard < limit_s:
+                self._change(key, state, "back", "is back", {})
+
+    def _last_heard(self) -> dict[_Key, float | None]:
+        alert, contacts, now = self.alert, self._contacts, time.monotonic()
+        if alert.sensor is None:
+            signs = filter(self.covers_device, contacts.enrolled)
+            found = {_Key(sign, ""): contacts.heard_at(sign) for sign in signs}
+            is_known = alert.device == "*" or any(_matches(n, alert.device) for n in contacts.signs)
+        else:
+            for sensor in filter(self.covers, (one.sensor for one in contacts.readings)):
+                self._heard[_Key(contacts.sign_of(sensor.device), sensor.observer_id)] = now
+            found = dict(self._heard)
+            is_known = self._has_matched = self._has_matched or bool(found)
+        # What an alert names and has never spoken is silent too, if only through a typing mistake.
+        absent = _Key(contacts.sign_of(alert.device), alert.sensor or "")
+        if (not is_known or absent in self._states) and absent.sign not in contacts.gone:
+            found.setdefault(absent, now if is_known else None)
+        return found
+
+    def _state(self, key: _Key) -> _State:
         if key not in self._states:
-            self._states[key] = _State()
+            self._states[key] = _State(Condition(self.alert, key.channel or ""))
         return self._states[key]
 
-    def _change(self, state: _State, report: Report) -> None:
-        state.wrong, state.report = not state.wrong, {"rule": self.rule.name} | report
+    def _change_of_value(self, key: _Key, state: _State, reading: Reading, found: Finding) -> None:
+        alert = self.alert
+        events = ("state_ended", "state_began") if alert.state else ("in_range", "out_of_range")
+        lasted = f", for {spoken(alert.for_ms)}" if found.wrong and alert.for_ms else ""
+        more = reading_message(reading) | {"channel": key.channel or None, "value": found.value}
+        self._change(key, state, events[found.wrong], found.words + lasted, more)
+
+    def _change(self, key: _Key, state: _State, event: str, words: str, more: Report) -> None:
+        state.wrong, state.wait = not state.wrong, None
+        name, device, now = self.alert.name, self._contacts.name_of(key.sign), now_ms()
+        text = " ".join(filter(None, (device, key.sensor, key.channel, words)))
+        state.report = {"alert": name, "rule": name, "event": event, "firing": state.wrong}
+        state.report |= {"text": text, "time": format_time(now), "time_ms": now}
+        state.report |= {"device": device, "sensor": key.sensor or None} | more
         self._report(state)
 
     def _report(self, state: _State) -> None:
@@ -197,72 +201,67 @@ class Watch:
             state.credit -= 1
             self._send(state.report)
 
-    def _of_range(self, reading: Reading, channel: str, wrong: bool) -> Report:
-        rule, sensor, value = self.rule, reading.sensor, reading.values[channel]
-        limit = f"above {rule.above:g}" if value > rule.above else f"below {rule.below:g}"
-        name = " ".join(filter(None, (sensor.device or HOST, sensor.observer_id, channel)))
-        amount = f"{reading.texts[channel]} {sensor.unit}".strip()
-        text = f"{name} is {amount}, {limit if wrong else 'in range again'}"
-        event = {"event": "out_of_range" if wrong else "in_range", "text": text}
-        return event | reading_message(reading) | {"channel": channel or None, "value": value}
-
-    def _of_silence(self, device: str, sensor: str, silence: float, wrong: bool) -> Report:
-        name, now = f"{device} {sensor}".strip(), now_ms()
-        text = f"{name} has been silent for {silence:.0f} s" if wrong else f"{name} is back"
-        event: Report = {"event": "silent" if wrong else "back", "text": text}
-        event |= {"time": format_time(now), "time_ms": now}
-        return event | {"device": device, "sensor": sensor or None}
-
 
 class Alerts:
-    """The gateway's rules, joined to the readings and to where they report."""
+    """The gateway's alerts, joined to the readings and to where they report."""
 
     def __init__(
-        self, folder: DataFolder, contacts: Contacts, publisher: Publisher, rules: list[Alert]
+        self, folder: DataFolder, contacts: Contacts, publisher: Publisher, alerts: list[Alert]
     ) -> None:
         self._contacts, self._publisher = contacts, publisher
-        self._feed = folder.feed()
-        self._watches = [Watch(rule, contacts, partial(self._send, rule)) for rule in rules]
-        self._ranges = [watch for watch in self._watches if watch.rule.has_range]
-        self._webhooks = {url: Webhook(url) for url in {rule.webhook for rule in rules} if url}
+        services = {url for alert in alerts for url in alert.notify}
+        self._services = {url: Courier(Notifier(url)) for url in services}
+        self._webhooks = {
+            (url, headers): Courier(Webhook(url, dict(headers)))
+            for url, headers in {(alert.webhook, alert.headers) for alert in alerts}
+            if url
+        }
+        self._watches = [Watch(alert, contacts, partial(self._send, alert)) for alert in alerts]
+        self._judges = [watch for watch in self._watches if watch.alert.judges_values]
         self._unpublished: deque[tuple[str, str]] = deque(maxlen=_MAX_UNPUBLISHED)
-        self._begun = False
+        self._is_up_to_date = True
+        with suppress(DamagedError):
+            contacts.refresh()
+        with folder.database.snapshot():  # so that the feed has only what is newer
+            self._feed = folder.feed()
+            with suppress(DamagedError):  # the gateway must start all the same
+                self._recall(contacts.last_readings())
 
     def stop(self) -> None:
-        for webhook in self._webhooks.values():
-            webhook.stop()
+        for courier in (*self._services.values(), *self._webhooks.values()):
+            courier.stop()
 
     def judge(self) -> None:
-        for reading in news(self._feed.poll(_READINGS_A_STEP)) if self._ranges else ():
-            for watch in self._ranges:
-                if watch.rule.covers(reading.sensor):
-                    watch.judge(reading)
+        readings = self._feed.poll(_READINGS_A_STEP) if self._judges else []
+        self._is_up_to_date = len(readings) < _READINGS_A_STEP
+        self._contacts.refresh()
+        for sensor, run in groupby(news(readings), lambda reading: reading.sensor):
+            watches = [watch for watch in self._judges if watch.covers(sensor)]
+            for reading, watch in product(run, watches):
+                watch.judge(reading)
 
     def step(self) -> None:
-        if not self._begun:
-            self._begin()
         for watch in self._watches:
-            watch.step()
+            watch.step(self._is_up_to_date)
         while self._unpublished and self._publisher.room():
             self._publisher.publish(*self._unpublished.popleft(), qos=1)
 
-    def _begin(self) -> None:
-        sensors = [reading.sensor for reading in self._contacts.last_readings()]
+    def _recall(self, last: list[Reading]) -> None:
         for watch in self._watches:
-            for sensor in sensors:
-                watch.expect(sensor)
-            rule = watch.rule
-            if rule.sensor is None and not any(
-                map(rule.covers_device, self._contacts.enrolled.values())
-            ):
-                _log.warning("%s: no enrolled device matches %r yet", rule.name, rule.device)
-            elif rule.sensor and not any(map(rule.covers, sensors)):
-                _log.warning("%s: no sensor matches %r yet", rule.name, rule.sensor)
-        self._begun = True
+            alert, covered = watch.alert, [one for one in last if watch.covers(one.sensor)]
+            for reading in covered:
+                watch.recall(reading)
+            if alert.sensor is None and not any(map(watch.covers_device, self._contacts.enrolled)):
+                _log.warning("%s: no enrolled device matches %r yet", alert.name, alert.device)
+            elif alert.sensor and not covered:
+                _log.warning("%s: no sensor matches %r yet", alert.name, alert.sensor)
 
-    def _send(self, rule: Alert, report: Report) -> None:
-        _log.warning("%s: %r", rule.name, report["text"])
-        if rule.webhook:
-            self._webhooks[rule.webhook].send(report)
-        if rule.topic:
-            self._unpublished.append((rule.topic, json.dumps(report)))
+    def _send(self, alert: Alert, report: Report) -> None:
+        """Every report passes here."""
+        _log.warning("%s: %r", alert.name, report["text"])
+        for url in alert.notify:
+            self._services[url].send(report)
+        if alert.webhook:
+            self._webhooks[alert.webhook, alert.headers].send(report)
+        if alert.topic:
+            self._unpublished.append((alert.topic, json.dumps(report)))

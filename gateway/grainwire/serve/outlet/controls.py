@@ -11,6 +11,7 @@ from ...downlink.declarations import MAX_TEXT, NOTHING, Terms
 from ...downlink.settings import want_settings
 from ...oms.errors import GrainwireError, brief
 from ...service import ordering
+from ...store.devices import Device
 from ...store.sqlite.folder import DataFolder
 
 _ASKED_BY = "Home Assistant, over MQTT"
@@ -61,16 +62,17 @@ def state_text(value: object) -> str:
 class Controls:
     """Of one board. Its keys have two underscores in a row, as no sensor's has."""
 
-    def __init__(self, folder: DataFolder, name: str) -> None:
+    def __init__(self, folder: DataFolder) -> None:
         self.by_key: dict[str, Control] = {}
         self.states: dict[str, str] = {}  # a setting as confirmed, a command as last done
-        self._folder, self._name = folder, name
+        self._folder, self._name = folder, ""
         self._done: deque[tuple[str, str]] = deque()
         self._waiting: deque[object] = deque()
         self._caller = ThreadPoolExecutor(1)  # so that off never overtakes on
 
-    def refresh(self, device: bytes) -> None:
-        description = self._folder.boards.description(device) or NOTHING
+    def refresh(self, device: Device) -> None:
+        self._name = device.name
+        description = self._folder.boards.description(device.id) or NOTHING
         self.by_key = {}
         for name, terms in description["settings"].items():
             self.by_key[f"setting__{name}"] = Control(name, True, None, terms)

@@ -5,10 +5,18 @@ import re
 from typing import Any
 
 from ...oms.errors import GrainwireError, brief
-from ...store.readings.sensor import Reading
+from ...store.readings.sensor import Reading, number
 from ...times import format_time
 
 HOST = "host"  # stands for the device of the host's own sensors
+_ON = (1, "on", "open", "opened", "true", "yes", "detected", "wet")
+_OFF = (0, "off", "closed", "shut", "false", "no", "clear", "dry")
+
+
+def is_on(text: str) -> bool | None:
+    """None for a text that is not one of a state's two usual sides."""
+    side = text.strip().lower() if (value := number(text)) is None else value
+    return side in _ON if side in _ON + _OFF else None
 
 
 def reading_message(reading: Reading) -> dict[str, Any]:

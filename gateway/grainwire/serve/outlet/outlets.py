@@ -13,7 +13,8 @@ from ...oms.errors import GrainwireError
 from ...service.gateway import Settings
 from ...store.readings.sensor import Reading
 from ...store.sqlite.folder import DataFolder
-from .alerts import Alert, Alerts
+from .alert_settings import Alert
+from .alerts import Alerts
 from .contacts import Contacts, news
 from .home_assistant import HomeAssistant
 from .messages import HOST, reading_message, topic_level
@@ -51,12 +52,12 @@ class Outlets:
     ready = True
 
     def __init__(
-        self, settings: Settings, discovery: str | None, topics: str | None, rules: list[Alert]
+        self, settings: Settings, discovery: str | None, topics: str | None, alerts: list[Alert]
     ) -> None:
         """`discovery` and `topics` are the prefixes for Home Assistant and for JSON."""
-        self._settings, self._rules = settings, rules
+        self._settings, self._alerts = settings, alerts
         self._discovery, self._topics = discovery, topics
-        self._publishes = bool(discovery or topics or any(rule.topic for rule in rules))
+        self._publishes = bool(discovery or topics or any(alert.topic for alert in alerts))
         if self._publishes and not (settings.broker or settings.listen or settings.listen_tls):
             raise GrainwireError("publishing to topics needs a broker: add --broker or --listen")
         self._stopping = threading.Event()
@@ -68,13 +69,13 @@ class Outlets:
         publisher, contacts = Publisher(settings, folder.keys), Contacts(folder)
         # Each step, and the share of the time that it may take while there is a backlog to follow.
         steps: dict[Callable[[], None], float] = {}
-        if self._rules or self._discovery:
+        if self._alerts or self._discovery:
             steps[contacts.step] = math.inf
-        if self._rules:
-            rules = Alerts(folder, contacts, publisher, self._rules)
-            stack.callback(rules.stop)
-            steps[rules.judge] = 0.15
-            steps[rules.step] = math.inf
+        if self._alerts:
+            alerts = Alerts(folder, contacts, publisher, self._alerts)
+            stack.callback(alerts.stop)
+            steps[alerts.judge] = 0.15
+            steps[alerts.step] = math.inf
         if self._discovery:
             home = HomeAssistant(folder, contacts, publisher, self._discovery)
             stack.callback(home.stop)
@@ -97,7 +98,7 @@ class Outlets:
         parts = (
             self._discovery and f"Home Assistant discovery under {self._discovery}/",
             self._topics and f"JSON under {self._topics}/",
-            self._rules and f"{len(self._rules)} rule{'s' * (len(self._rules) > 1)}",
+            self._alerts and f"{len(self._alerts)} alert{'s' * (len(self._alerts) > 1)}",
         )
         return ", ".join(part for part in parts if part)
 
