@@ -1,15 +1,20 @@
-"""Home Assistant's topics, JSON topics, rules and `tail`, with real boards and brokers."""
+"""Home Assistant's topics, JSON topics, alerts and `tail`, with real boards and brokers."""
 
 import json
 import re
 import signal
-import threading
+from email import message_from_bytes, policy
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
+from grainwire import encode
+from processes import free_port
 from support.listener import listening
+from support.needs import library
+from support.receiver import Receiver
+from support.served import client, serving
 from support.site import counting, wait_for
 
 SENSORS = """
@@ -27,31 +32,6 @@ SENSORS = """
 @pytest.fixture
 def listen(site):
     return partial(listening, site)
-
-
-@pytest.fixture
-def webhook():
-    """/flaky fails once, and /frozen never answers."""
-    posts, over = [], threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if self.path == "/frozen":
-                over.wait()
-                return
-            failing = not server.has_failed
-            server.has_failed = True
-            posts.extend([] if failing else [body])
-            self.send_response(503 if failing else 200)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.has_failed = False
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", posts
-        over.set()
-        server.shutdown()
 
 
 @pytest.mark.parametrize("kind", ["embedded", "mosquitto"])
@@ -80,8 +60,11 @@ def test_home_assistant_and_json_topics(site, listen, kind):
     assert announced["device"]["name"] == "boiler" and announced["origin"]["name"]
     assert all(re.fullmatch(r"[\w-]+", key, re.ASCII) for key in announced["components"])
     assert entities["air/#"]["device_class"] == "temperature"
-    assert "state_class" not in entities["door"]
-    for name, state in (("air/#", "-0.5"), ("imu ay", "2"), ("door", "open")):
+    assert (entities["door"]["platform"], entities["door"]["device_class"]) == (
+        "binary_sensor",
+        "door",
+    )
+    for name, state in (("air/#", "-0.5"), ("imu ay", "2"), ("door", "ON")):
         assert set(wait_for(lambda n=name: heard.on(entities[n]["state_topic"]))) == {state}
     for availability in announced["availability"]:
         wait_for(lambda a=availability: heard.on(a["topic"])[-1:] == ["online"])
@@ -137,8 +120,14 @@ def test_readings_wait_in_the_store_while_the_broker_is_away(site, listen):
     assert wait_for(lambda: heard.on("homeassistant/device/+/config"))
 
 
-def test_rules_report_each_change_once_and_hold_up_nothing(site, listen, webhook):
-    url, posts = webhook
+def test_rules_report_each_change_once_and_hold_up_nothing(site, listen):
+    flaky = [(503, b"")]
+    server = site.closing(
+        Receiver(
+            lambda got: None if got.path == "/frozen" else flaky.pop() if flaky else (200, b"")
+        )
+    )
+    url = f"http://{server.host}"
     config = site.enrol("boiler")
     (site.data / "grainwire.toml").write_text(
         f'[[rule]]\nname = "hot"\nsensor = "n"\nabove = 80\nmargin = 5\nwebhook = "{url}/flaky"\n'
@@ -155,13 +144,71 @@ def test_rules_report_each_change_once_and_hold_up_nothing(site, listen, webhook
     wait_for(events)
     program = "for n in (70, 81, 90, 79, 81, 75, 70): counter.record(n)\nassert node.flush(30000)"
     site.board(config, program).finish()
-    wait_for(lambda: len(posts) == 2)
+    wait_for(lambda: len(server.taken) == 2)
+    posts = [json.loads(request.body) for request in server.taken]
     assert [(post["rule"], post["event"], post["value"]) for post in posts] == [
         ("hot", "out_of_range", 81),
         ("hot", "in_range", 75),
     ]
     assert posts[0]["text"] == "boiler n is 81, above 80"
     wait_for(lambda: events()[:3] == ["silent", "back", "silent"])
+
+
+def test_a_posted_reading_reaches_a_phone_and_cannot_pose_as_a_boards(site, request):
+    mails, refusals = [], [(500, b"")]
+
+    async def keep(_server, _session, envelope):
+        mails.append(message_from_bytes(envelope.content, policy=policy.default))
+        return "250 OK"
+
+    library("apprise")
+    smtp = library("aiosmtpd.controller").Controller(
+        SimpleNamespace(handle_DATA=keep), "127.0.0.1", free_port()
+    )
+    smtp.start()
+    request.addfinalizer(smtp.stop)
+    ntfy = site.closing(Receiver(lambda _: refusals.pop() if refusals else (200, b"{}")))
+    hook = site.closing(Receiver(lambda _: (204, b"")))
+    site.data.mkdir()
+    (site.data / "grainwire.toml").write_text(
+        f"""
+        [[alert]]
+        name = "freezer"
+        sensor = "*"
+        above = -15
+        notify = [
+            "ntfy://{ntfy.host}/hush?mode=private",
+            "mailto://127.0.0.1:{smtp.port}?from=gw@example.org&to=me@example.org",
+        ]
+        webhook = "http://{hook.host}/"
+        headers = {{ Authorization = "Bearer hush" }}
+        """
+    )
+    gateway, url = serving(site)
+    reading = {"type": "observation", "observer_id": "<b>t</b>", "observer_type": "temperature"}
+    reading |= {"object": "-9", "context": {"unit": "°C"}}
+    with client(url, site.cli("token").strip()) as http:
+        for posing in (
+            {"context": {"gw:device": "boiler"}},
+            {"context": {"gw:clock": "synced"}},
+            {"context": {"gw:host": "did:key:z"}},
+            {"relation": "gw:corrects"},
+        ):
+            blob = encode(reading | posing | {"created_at": 1}, cbor=True)
+            binary = {"content": blob, "headers": {"content-type": "application/octet-stream"}}
+            for body in ({"json": [reading, reading | posing]}, binary):
+                answer = http.post("/api/v1/grains", **body)
+                assert (answer.status_code, "only the gateway" in answer.text) == (400, True)
+        assert http.get("/api/v1/grains").json()["total"] == 0
+        assert http.post("/api/v1/grains", json=reading).status_code == 200
+    wait_for(lambda: ntfy.taken and mails and hook.taken)
+    text, pushed = "host <b>t</b> is -9 °C, above -15", json.loads(ntfy.taken[0].body)
+    assert (pushed["topic"], pushed["title"], pushed["message"]) == ("hush", "freezer", text)
+    assert mails[0]["subject"] == "freezer"
+    assert (mails[0].get_content_type(), mails[0].get_content().strip()) == ("text/plain", text)
+    assert hook.taken[0].headers["Authorization"] == "Bearer hush"
+    said = gateway.stop()
+    assert "ntfy: Apprise could not send it" in said and "hush" not in said
 
 
 def test_tail_prints_the_last_readings_and_then_each_new_one(site):

@@ -20,7 +20,7 @@ from ...store.api import Store
 from ...store.database import StoreError
 from ...store.opening import is_hub_url
 from ...store.storage import Storage
-from . import boards, devices, grains, monitoring, posting, readings, robot, stream
+from . import boards, devices, grains, monitoring, posting, readings, robot, rows, stream
 from .gate import NEEDS_TOKEN, Gate
 from .openapi import document
 from .operation import JSON, Call, Operation, Refusal, Workers, as_json
@@ -70,6 +70,7 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
         *boards.OPERATIONS,
         *readings.OPERATIONS,
         *posting.OPERATIONS,
+        rows.OPERATION,
         stream.operation(place),
         *grains.OPERATIONS,
         *robot.operations(place),
@@ -121,7 +122,8 @@ async def _answer(operation: Operation, workers: Workers, request: Request) -> R
         def work(storage: Storage) -> Response:
             assert operation.answer
             with storage.database.skips.watched() as skipped:
-                call = Call(storage, Store.over(storage), given, *body, authorised)
+                timed = operation.with_times(given, storage)
+                call = Call(storage, Store.over(storage), timed, *body, authorised)
                 found = operation.answer(call)
             if skipped and isinstance(found, dict):
                 found["skipped"] = skipped

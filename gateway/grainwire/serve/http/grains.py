@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgpack
 from starlette.responses import Response
 
-from ...oms.errors import NotFoundError
+from ...oms.errors import GrainError, NotFoundError, brief
 from ...oms.fields import fields_of
 from ...oms.grain import Grain, address, encode, parents, read_trusted, unwrapped
 from ...oms.payload import CBOR, COMPRESSED
@@ -136,7 +136,19 @@ def _raw(call: Call) -> Response:
 
 def _put(call: Call) -> Response:
     blobs = [call.body] if call.body_type == _BYTES else _encoded(call.body)
+    for grain in map(call.storage.settings.read, blobs):
+        if (name := _reserved(grain)) and not call.storage.writing.holds(grain):
+            reason = f"only the gateway may write {brief(name)}: `grainwire import` takes an export"
+            raise GrainError("ERR_SCHEMA", reason)
     return as_json({"content_addresses": call.store.put_batch(blobs)})
+
+
+def _reserved(grain: Grain) -> str | None:
+    """With a name under gw:, it would pass for a board's reading or the gateway's own record."""
+    fields, context = grain.fields, grain.fields.get("context")
+    names = [*fields, *(context if isinstance(context, dict) else ())]
+    names += [fields.get("namespace"), fields.get("relation")]
+    return next((name for name in map(str, names) if name.startswith("gw:")), None)
 
 
 def _encoded(body: bytes) -> list[bytes]:

@@ -1,5 +1,6 @@
 """`/healthz`, and `/metrics` in Prometheus's text format."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -10,6 +11,10 @@ from grainlet import __version__
 
 from ...service.control import live_state
 from ...service.status import damage_of, status
+from ...store.devices import FILE_LINK
+from ...store.readings.kinds import COUNTER, STATE
+from ...store.storage import Storage
+from ..outlet.messages import is_on
 from .operation import Call, Json, Operation, Refusal
 
 Samples = Iterable[tuple[dict[str, str], Any]]
@@ -32,6 +37,14 @@ _OF_DEVICES = (
     ("spool_errors", "spool_errors_total", "In this boot"),
     ("free_heap", "free_heap_bytes", "On the board"),
 )
+_OF_SENSORS = {
+    "value": "Its latest value. A state such as on or open is 1, and off or closed is 0",
+    "count_total": "The latest value of a sensor that is a counter",
+    "state": "1 for the text that a state last had",
+    "timestamp_seconds": "The time of its latest reading",
+}
+_SENSOR_LABELS = ("device", "sensor", "channel", "unit", "type", "place")
+_MAX_STATE = 64  # characters
 
 
 def _health(beside_gateway: bool, call: Call) -> Json:
@@ -47,7 +60,8 @@ def _health(beside_gateway: bool, call: Call) -> Json:
 
 
 def _metrics(call: Call) -> Response:
-    text = "".join(_families(status(call.storage)))
+    found = status(call.storage)
+    text = "".join((*_families(found), *_sensor_families(call.storage, found["devices"])))
     return Response(text, 200, {"cache-control": "no-store"}, _EXPOSITION)
 
 
@@ -74,6 +88,27 @@ def _families(found: Json) -> Iterator[str]:
         yield _family(f"device_{name}", meaning, ((on, of.get(field)) for on, of in devices))
     clocks = [(on | {"clock": of["clock"]}, 1) for on, of in devices if of["clock"]]
     yield _family("device_clock_info", "How the time of its latest reading is known", clocks)
+
+
+def _sensor_families(storage: Storage, devices: list[Json]) -> Iterator[str]:
+    """A sample has no time of its own, since Prometheus drops one that is an hour old."""
+    live = (one for one in devices if not one["revoked"] and one["link"] != FILE_LINK)
+    places = {None: ""} | {one["name"]: one["place"] or "" for one in live}
+    sensors = [sensor for sensor in storage.series.sensors() if sensor.device in places]
+    samples: dict[str, list[tuple[dict[str, str], Any]]] = defaultdict(list)
+    for reading in storage.series.latest_of(sensors):
+        sensor, values = reading.sensor, reading.values
+        for channel, text in reading.texts.items():
+            names = (sensor.device or "", sensor.observer_id, channel, sensor.unit)
+            more = (sensor.observer_type, places.get(sensor.device, ""))
+            labels = dict(zip(_SENSOR_LABELS, names + more, strict=True))
+            samples["timestamp_seconds"].append((labels, reading.time_ms / 1000))
+            family = "count_total" if sensor.kind == COUNTER else "value"
+            samples[family].append((labels, values.get(channel, is_on(text))))
+            if channel not in values and (sensor.kind == STATE or not sensor.unit):
+                samples["state"].append((labels | {"state": text[:_MAX_STATE]}, 1))
+    for name, meaning in _OF_SENSORS.items():
+        yield _family(f"sensor_{name}", meaning, samples[name])
 
 
 def _labels(device: Json) -> dict[str, str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from grainlet import __version__
 
+from ...store.readings.kinds import KINDS
 from .operation import JSON, Json, Operation, Parameter
 
 _ABOUT = (
@@ -156,12 +157,24 @@ _READINGS = {
         ]
     },
     "Readings": _object(readings=_list(named("Reading")), next_cursor=_NAME),
+    "Rows": _list(
+        _object(
+            "It also has the other columns of an export, as texts",
+            time=_TEXT | {"format": "date-time"},
+            time_ms=_TIME,
+            **dict.fromkeys(("device", "observer_id", "channel", "unit", "text"), _TEXT),
+            value=_or_null(_NUMBER),
+        )
+    ),
     "Sensor": _object(
         device=_NAME,
         **dict.fromkeys(("observer_id", "unit", "observer_type", "subject", "namespace"), _TEXT),
         frame_id=_NAME,
         channels=_list(_TEXT),
+        kind={"enum": list(KINDS)},
+        valid=_or_null(_list(_or_null(_NUMBER))) | {"description": "Its low and its high end"},
     ),
+    "Stats": _object(rows=_list(_object("It has the columns of `grainwire stats`", count=_COUNT))),
     "Sensors": _object(
         sensors=_list({"allOf": [named("Sensor"), _object(latest=_or_null(named("Reading")))]})
     ),
@@ -277,6 +290,7 @@ def document(operations: Iterable[Operation]) -> Json:
 def _described(operation: Operation) -> Json:
     returns = operation.returns
     content = {JSON: {"schema": named(returns)}} if returns in SCHEMAS else {returns: {}}
+    content |= {kind: {} for kind in operation.also_returns}
     refusals = _REFUSALS | (_OF_BODIES if operation.takes else {})
     described: Json = {
         "operationId": operation.name,

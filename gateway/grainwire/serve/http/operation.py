@@ -63,6 +63,7 @@ class Parameter(NamedTuple):
     schema: Json
     read: Callable[[str], Any]  # raises ValueError with what it should be
     required: bool = False
+    is_time: bool = False  # it stays a text until the store's time zone is known
 
 
 def text(name: str, description: str, *, required: bool = False) -> Parameter:
@@ -75,14 +76,16 @@ def text(name: str, description: str, *, required: bool = False) -> Parameter:
     return Parameter(name, description, schema, read, required)
 
 
-def count(name: str, description: str, default: int, most: int, least: int = 1) -> Parameter:
+def count(name: str, description: str, default: int | None, most: int, least: int = 1) -> Parameter:
     def read(given: str) -> int:
         if not (re.fullmatch(r"[0-9]{1,9}", given) and least <= int(given) <= most):
             raise ValueError(f"a whole number from {least} to {most}")
         return int(given)
 
-    schema = {"type": "integer", "minimum": least, "maximum": most, "default": default}
-    return Parameter(name, description, schema, read)
+    schema: Json = {"type": "integer", "minimum": least, "maximum": most}
+    return Parameter(
+        name, description, schema | ({} if default is None else {"default": default}), read
+    )
 
 
 def choice(name: str, description: str, *choices: str) -> Parameter:
@@ -100,15 +103,16 @@ def choice(name: str, description: str, *choices: str) -> Parameter:
 def moment(name: str, description: str) -> Parameter:
     forms = "ISO 8601 (UTC unless it has a zone), a Unix time, today, or an age like 10m"
 
-    def read(given: str) -> int:
+    def read(given: str) -> str:
         zoned = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", given)  # a bare + is a space
         try:
-            return min(max(parse_time(zoned), 0), LAST_MS)
+            parse_time(zoned)
         except GrainwireError:
             raise ValueError(forms) from None
+        return zoned
 
     schema = {"type": "string", "examples": ["2026-01-15T10:00:00Z", "10m"]}
-    return Parameter(name, f"{description}: {forms}", schema, read)
+    return Parameter(name, f"{description}: {forms}", schema, read, is_time=True)
 
 
 def _read_address(given: str) -> str:
@@ -154,6 +158,7 @@ class Operation:
     method: str = "GET"
     writes: bool = False
     takes: Mapping[str, Json] = field(default_factory=dict)  # a body's schemas, by media type
+    also_returns: tuple[str, ...] = ()  # media types that a parameter can ask for
     quick: bool = False  # does not queue behind the heavy ones
     waits: bool = False  # for a board, so no other queues behind it
     streams: Callable[[Request, Json], Awaitable[Response]] | None = None  # in place of `answer`
@@ -177,10 +182,20 @@ class Operation:
             if parameter.required and parameter.name not in given:
                 raise Refusal(400, f"{parameter.name} is required")
             given.setdefault(parameter.name, parameter.schema.get("default"))
-        since, until = given.get("since"), given.get("until")
-        if since is not None and until is not None and since > until:
-            raise Refusal(400, "since is after until")
         return given
+
+    def with_times(self, given: Json, storage: Storage) -> Json:
+        """In milliseconds. A word such as today is a day of the store's time zone."""
+        times = {
+            one.name: min(
+                max(parse_time(given[one.name], None, storage.settings.zone()), 0), LAST_MS
+            )
+            for one in self.parameters
+            if one.is_time and given[one.name] is not None
+        }
+        if times.get("since", 0) > times.get("until", LAST_MS):
+            raise Refusal(400, "since is after until")
+        return given | times
 
 
 class Workers:
