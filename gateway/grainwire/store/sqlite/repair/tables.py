@@ -29,6 +29,7 @@ _SETTINGS: dict[str, Callable[[Any], object]] = {
     "memory_model": lambda text: Model(*json.loads(text)),
     "memory_vectors": int,
     "last_run_ms": int,
+    **dict.fromkeys(("influx_position", "outlet_names_v1", "home_assistant_forms_v1"), json.loads),
 }
 # For each table: what a sound row passes, and how many sources it is taken from. An older copy
 # must not bring back an order, or an erased person's refused reading. A stray page of an index
