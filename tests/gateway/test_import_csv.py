@@ -198,13 +198,13 @@ def test_text_columns_are_named_and_can_be_sensors_or_tell_them_apart(site, brin
     bring(long, "--by", "room")
     assert [row[1:] for row in stored(site)[:3]] == [("door", "open"), ("a t", "4"), ("b t", "4")]
     states = "".join(f"{name},1,2024-03-0{day}\n" for day, name in enumerate("xyxy", 1))
-    assert "--by 'entity_id'" in bring("entity_id,state,last_changed\n" + states, how=refuse)
+    assert "--by 'what'" in bring("what,state,last_changed\n" + states, how=refuse)
     assert "2 columns have the heading 't'" in bring("time,t,t\n2024-02-13,1,2\n", how=refuse)
 
 
 def test_equal_rows_count_and_overlapping_files_add_what_is_new(site, bring, monkeypatch):
     monkeypatch.setattr(history, "_READINGS_A_COMMIT", 16)
-    monkeypatch.setattr(history, "_READ_AT_ONCE", 4)
+    monkeypatch.setattr("grainwire.exchange.stored._READ_AT_ONCE", 4)
     chance = random.Random(1)
     log = sorted((T + 1000 * chance.randrange(60), chance.randrange(3)) for _ in range(200))
     for part in (log[:90], log[150:], log[40:170], log):

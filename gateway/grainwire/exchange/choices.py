@@ -22,12 +22,13 @@ class Choices:
     date_order: str | None = None
     time_column: Sequence[str] = ()
     time_format: str | None = None
-    start: str | None = None
+    start: Sequence[str] = ()
     header_line: int | None = None
     headings: Sequence[str] = ()
     skip: Sequence[str] = ()
     text: Sequence[str] = ()
-    by: str | None = None
+    by: Sequence[str] = ()
+    missing: Sequence[str] = ()
     skip_bad: bool = False
 
 
@@ -41,7 +42,8 @@ class Notes:
     _bad: int = 0
 
     def add(self, text: str) -> None:
-        self._texts[text] = None
+        if text:
+            self._texts[text] = None
 
     def count(self, what: str, more: int = 1) -> None:
         self._counts[what] += more

@@ -2,118 +2,49 @@
 
 import json
 import os
+import re
 import time
 import unicodedata
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
 
 from ..ingest.verification import check_grain
 from ..oms import canonical
 from ..oms.errors import GrainError, GrainwireError, brief
-from ..oms.grain import PROFILES, encode
+from ..oms.grain import PROFILES, encode, read_trusted
 from ..oms.shape import Shape, split
 from ..oms.upgrade import Stamp
 from ..service.control import live_state
 from ..store.devices import IMPORTED, check_name
 from ..store.readings.segment import Segment
-from ..store.readings.sensor import number, sensor_of, slots
-from ..store.readings.tally import HOUR_MS
+from ..store.readings.sensor import Sensor, sensor_of, slots
 from ..store.sqlite.folder import DataFolder
 from ..store.sqlite.readings import JOURNAL_READINGS
 from ..store.sqlite.sorter import Sorter
-from ..store.storage import Storage
-from ..times import DAY_MS, now_ms
+from ..times import format_time, now_ms
 from .choices import Notes
+from .logger.units import name_and_unit, same_unit
+from .stored import Item, StoredAlready
 
-Item = tuple[int, str]  # a time, and the value: a list in JSON where the shape has several
-
-_READ_AT_ONCE = 50_000
 DEFAULT_DEVICE = "imported"
 TAG = "imported"
-_MAX_SENSORS = 10_000
+MAX_SENSORS = 10_000
 _READINGS_A_COMMIT = 8192
 _PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 _SAMPLE_MS = 1_577_836_800_000
+DECLARED = "(?:kind|valid):"  # how the tags start that say what a sensor is
+_DESCRIPTION = ("observer_id", "observer_type", "subject", "namespace", "frame_id")
+_AHEAD_MS = 600_000  # a logger's clock may be this fast, and no zone is nearer to UTC
+_FIRST_RELEASE = "imported_by_0.1"  # a setting: the ids of the devices that had files then
 
 
-class StoredAlready:
-    """Which of a file's readings of one sensor the store has already."""
-
-    def __init__(self, folder: Storage, device: str, shape: Shape, notes: Notes) -> None:
-        self._series, self._shape, self._notes = folder.raw_series, shape, notes
-        self._slots = slots(shape)
-        # In any unit, since one copy of a file may name it and another not.
-        sensors = [*folder.raw_series.sensors(device, shape.observer_id), sensor_of(device, shape)]
-        self._sensors = list({sensor.key: sensor for sensor in sensors}.values())
-        # Of what retention has removed, only a count for each hour is left.
-        self._removed: dict[int, int] = {}
-        for rollup in folder.segments.rollups(device, shape.observer_id):
-            hour = rollup["hour"] // HOUR_MS
-            self._removed[hour] = max(self._removed.get(hour, 0), rollup["count"])
-
-    def lacking(self, items: list[Item]) -> list[Item]:
-        """`items` are in the order of their times."""
-        since, until = items[0][0], items[-1][0] + 1
-        plain = self._slots == {"": 0} and self._shape.width == 1
-        numbers = [number(text) for _, text in items] if plain else [None]
-        held: Counter[tuple[int, object]] = Counter()
-        if None in numbers:
-            keys = [self._key(text) for _, text in items]
-            for sensor in self._sensors:
-                found = self._series.readings(sensor, since, until)
-                held.update((reading.time_ms, _key(reading.texts)) for reading in found)
-        elif until - since > 1 and self._count(since, until) > _READ_AT_ONCE:
-            # A few readings that are spread over a board's many.
-            middle = bisect_left(items, ((since + until) // 2, ""))
-            return self.lacking(items[:middle]) + self.lacking(items[middle:])
-        else:
-            keys = list(numbers)
-            for sensor in self._sensors:
-                held.update(self._series.samples(sensor, "", since, until))
-        return self._without(items, keys, held) if held or self._removed else items
-
-    def _without(
-        self, items: list[Item], keys: list[object], held: Counter[tuple[int, object]]
-    ) -> list[Item]:
-        new = []
-        for item, key in zip(items, keys, strict=True):
-            if held[item[0], key]:
-                held[item[0], key] -= 1
-            elif self._removed.get(item[0] // HOUR_MS):
-                self._removed[item[0] // HOUR_MS] -= 1
-                self._notes.count("readings left out of hours that retention has summarised")
-            else:
-                new.append(item)
-        others = {time for (time, _), count in held.items() if count}
-        self._notes.count(
-            "readings added beside another value for the same time (another logger needs its own"
-            " --device)",
-            sum(time in others for time, _ in new),
-        )
-        return new
-
-    def _count(self, since: int, until: int) -> int:
-        found = (self._series.statistics(sensor, "", since, until) for sensor in self._sensors)
-        return sum(statistics.size for statistics in found if statistics)
-
-    def _key(self, text: str) -> object:
-        values = [text] if self._shape.width == 1 else json.loads(text)
-        return _key({channel: values[slot] for channel, slot in self._slots.items()})
-
-
-def _key(texts: Mapping[str, str]) -> object:
-    """21.50 is 21.5. Text in the context describes a reading, and does not tell it from another."""
-    numbers = ((channel, text, number(text)) for channel, text in texts.items())
-    return frozenset(
-        (channel, text if value is None else value)
-        for channel, text, value in numbers
-        if value is not None or not channel
-    )
+def latest_ms() -> int:
+    """A reading after this would pass for its sensor's newest until its time came."""
+    return now_ms() + _AHEAD_MS
 
 
 class History:
@@ -125,6 +56,10 @@ class History:
         self._gathered = Sorter()
         self._pending: list[tuple[int, int, str]] = []
         self._sensors: list[tuple[str, Shape]] = []
+        self._of_the_host: set[int] = set()  # sensors that our export gave no device
+        self._known: dict[str, list[Sensor]] = {}  # by device, what the store had before
+        self._joined: dict[Sensor, str] = {}  # each one's unit in the file
+        self._piled = ""  # the first sensor and time with different values
         self._room: list[int] = []  # in bytes, for each sensor's values
         self._ids: dict[tuple[object, ...], int] = {}
         self._boots: dict[str, tuple[int, Stamp]] = {}
@@ -132,12 +67,16 @@ class History:
     def close(self) -> None:
         self._gathered.close()
 
-    def sensor(self, device: str | None, fields: dict[str, Any]) -> int:
-        """`fields` are a reading's, with an empty text for each value."""
+    def sensor(self, device: str | None, fields: dict[str, Any], *, loosely: bool = False) -> int:
+        """`fields` are a reading's, with an empty text for each value.
+
+        `loosely` lets `Temp (°C)` join a sensor `temp` that the store has.
+        """
         name = self._device or device or DEFAULT_DEVICE
         check_name(name)
-        if len(self._sensors) >= _MAX_SENSORS:
-            raise GrainwireError(f"a file may have {_MAX_SENSORS} sensors, and this has more")
+        if len(self._sensors) >= MAX_SENSORS:
+            raise GrainwireError(f"a file may have {MAX_SENSORS} sensors, and this has more")
+        fields = self._as_known(name, fields, loosely)
         usual = {"type": "observation", "relation": "mg:perceives", "confidence": 1.0}
         usual |= {"namespace": "shared", "created_at": _SAMPLE_MS}
         try:
@@ -149,6 +88,75 @@ class History:
         self._sensors.append((name, shape))
         self._room.append(PROFILES["lightweight"].max_bytes - len(shape.sample) - 2 * shape.width)
         return len(self._sensors) - 1
+
+    def _as_known(self, device: str, fields: dict[str, Any], loosely: bool) -> dict[str, Any]:
+        """History for a sensor that the store has takes that sensor's description."""
+        name, context = fields["observer_id"], fields.get("context", {})
+        unit, bare = context.get("unit", ""), name_and_unit(name)[0].casefold()
+
+        def distance(sensor: Sensor) -> tuple[bool, bool, bool]:
+            return sensor.observer_id != name, not same_unit(sensor.unit, unit), sensor.unit != unit
+
+        def is_it(sensor: Sensor) -> bool:
+            if sensor.observer_id == name:
+                return True
+            alike = loosely and name_and_unit(sensor.observer_id)[0].casefold() == bare
+            return alike and "" in sensor.channels and bool(unit or sensor.observer_id.isalnum())
+
+        namesakes = sorted(filter(is_it, self._sensors_of(device)), key=distance)
+        fitting = (s for s in namesakes if _may_be_one(s.unit, unit))
+        known = next((s for s in fitting if _may_be_one(self._joined.get(s, ""), unit)), None)
+        if known is None:
+            for other in namesakes[:1]:
+                what = f"{brief(other.observer_id)} in {other.unit or 'no unit'}"
+                self._notes.add(f"kept {brief(name)} in {unit} apart from the store's {what}")
+            return fields
+        self._joined[known] = unit or self._joined.get(known, "")
+        if (known.observer_id, known.unit) != (name, unit):
+            what = f"{brief(known.observer_id)} in {known.unit or 'no unit'}"
+            self._notes.add(f"{brief(name)} in {unit or 'no unit'} joined the store's {what}")
+        newest = self._folder.series.latest(known)
+        tags = read_trusted(newest.grain).fields.get("structural_tags", []) if newest else []
+        described = {n: getattr(known, n) for n in _DESCRIPTION} | {
+            "structural_tags": [tag for tag in tags if re.match(DECLARED, tag)],
+            "context": {
+                k: v for k, v in (context | {"unit": known.unit}).items() if v or k != "unit"
+            },
+        }
+        return {n: v for n, v in (fields | described).items() if v or n not in described}
+
+    def _sensors_of(self, device: str) -> list[Sensor]:
+        if device not in self._known:
+            self._known[device] = self._folder.series.sensors(device)
+        return self._known[device]
+
+    def has_first_release(self) -> bool:
+        """Whether version 0.1 imported a file for this device."""
+        name, ids = self._device or DEFAULT_DEVICE, self._first_release().split()
+        return any(d.name == name and d.id.hex() in ids for d in self._folder.devices.all())
+
+    def _first_release(self) -> str:
+        noted: str | None = self._folder.database.setting(_FIRST_RELEASE)
+        ids = (device.id.hex() for device in self._folder.devices.all() if device.imported)
+        return " ".join(ids) if noted is None else noted
+
+    def held_as(self, names: list[str], items: list[Item], surely: str | None) -> Counter[Item]:
+        """Those of a sensor's readings that the store has under one of these names.
+
+        But for the name `surely`, a different value at one of their times shows that this is
+        another sensor, whose equal values are chance.
+        """
+        device = self._device or DEFAULT_DEVICE
+        for name in dict.fromkeys(names) if items else ():
+            if sensors := [s for s in self._sensors_of(device) if s.observer_id == name]:
+                stored = StoredAlready(self._folder, sensors, {"": 0}, 1)
+                with self._folder.database.snapshot():
+                    held = Counter(items) - Counter(stored.lacking(items))
+                if held and (name == surely or not stored.beside):
+                    self.known += held.total()
+                    self._notes.add(f"an earlier version imported some as {brief(name)}")
+                    return held
+        return Counter()
 
     def fits(self, sensor: int, text: str) -> bool:
         if text.isascii():
@@ -178,6 +186,7 @@ class History:
         fields |= {"context": context} if context else {}
         if (key := (device, repr(fields))) not in self._ids:
             self._ids[key] = self.sensor(device, fields)
+            self._of_the_host |= set() if device else {self._ids[key]}
         if not all(self.fits(self._ids[key], text) for text in (*values, "".join(values))):
             raise GrainwireError("its values do not fit a reading of 512 bytes")
         self.add([(self._ids[key], time_ms, values[0] if len(values) == 1 else json.dumps(values))])
@@ -192,7 +201,7 @@ class History:
         self._gathered.add_all(self._pending)
         for sensor, rows in groupby(self._gathered.rows(), itemgetter(0)):
             name, shape = self._sensors[sensor]
-            held = StoredAlready(folder, name, shape, self._notes)
+            held = StoredAlready(folder, self._stored_as(sensor), slots(shape), shape.width)
             for items in _commits(rows):
                 with folder.database.snapshot() if pretend else self._turn():
                     new = held.lacking(items)
@@ -200,12 +209,29 @@ class History:
                         self._append(name, shape, new)
                 self.added += len(new)
                 self.known += len(items) - len(new)
-                self._remark(items)
+                self._remark(shape, items)
                 progress(len(items))
                 if self._boots and folder.segments.journal_size() >= JOURNAL_READINGS:
                     self._compact()
+            self._notes.count(
+                "readings left out of hours that retention has summarised", held.summarised
+            )
+            self._notes.count(
+                "readings added beside another value for the same time (another logger needs its"
+                " own --device)",
+                held.beside,
+            )
         if self._boots:
             self._compact()
+
+    def _stored_as(self, sensor: int) -> list[Sensor]:
+        """With or without its unit, since one copy of a file may name it and another not."""
+        name, shape = self._sensors[sensor]
+        own = sensor_of(name, shape)
+        devices = (name, None) if sensor in self._of_the_host else (name,)
+        found = self._folder.series.sensors(None if None in devices else name, own.observer_id)
+        alike = (s for s in found if s.device in devices and _may_be_one(s.unit, own.unit))
+        return list({each.key: each for each in (*alike, own)}.values())
 
     def _compact(self) -> None:
         with self._turn():
@@ -226,10 +252,23 @@ class History:
             more = f" and {len(names) - 12} more" if len(names) > 12 else ""
             yield f"device {name} has {', '.join(names[:12])}{more}"
 
-    def _remark(self, items: list[Item]) -> None:
-        repeats = len(items) - len(Counter(items))
-        self._notes.count("readings that equal another in the file, and count too", repeats)
-        if items[-1][0] > (soon := now_ms() + DAY_MS):
+    def _remark(self, shape: Shape, items: list[Item]) -> None:
+        different = set(items)
+        self._notes.count(
+            "readings that equal another in the file, and count too", len(items) - len(different)
+        )
+        if piled := len(different) - len(dict(items)):
+            self._piled = self._piled or next(
+                f"{brief(shape.observer_id)} at {format_time(one[0])}"
+                for one, other in pairwise(items)
+                if one[0] == other[0] and one != other
+            )
+            self._notes.count(
+                f"readings that share their time with a different one, as of {self._piled} (--by"
+                " names a column that tells sensors apart, and --time-column a finer time)",
+                piled,
+            )
+        if items[-1][0] > (soon := latest_ms()):
             self._notes.count("readings dated in the future", sum(t > soon for t, _ in items))
 
     def _append(self, name: str, shape: Shape, items: list[Item]) -> None:
@@ -250,13 +289,19 @@ class History:
         folder.boots.save(boot)
 
     def _begin(self, name: str) -> tuple[int, Stamp]:
-        """Each import is a boot of its own. It has the place of an enrolled device of that name."""
+        """Each import is a boot of its own. It has the place of the board of that name."""
         folder = self._folder
+        folder.database.set(_FIRST_RELEASE, self._first_release())
         device = folder.devices.for_files(name, now_ms())
         boot = folder.boots.begin(device.id, IMPORTED + os.urandom(4), 1)
-        like = folder.devices.find(name) or device
+        boards = [d for d in folder.devices.all() if d.name == name and not d.imported]
+        like = folder.devices.find(name) or (boards or [device])[-1]
         facts = (like.place, like.pose, like.pose_frame, tuple(dict.fromkeys((*like.tags, TAG))))
         return boot.row, Stamp(folder.keys.gateway_did, name, boot.label, "estimated", *facts)
+
+
+def _may_be_one(unit: str, other: str) -> bool:
+    return not (unit and other) or same_unit(unit, other)
 
 
 def _commits(rows: Iterable[tuple[int, int, str]]) -> Iterator[list[Item]]:

@@ -18,11 +18,12 @@ from ..store.sqlite.sorter import Sorter
 from ..store.storage import Storage
 from . import container, json_grains, states, vectors
 from .choices import Choices, Notes
+from .from_line_protocol import is_line_protocol
 from .records import MAX_GRAIN, Blob, Deletion, ManifestEntry, Record, checked_size
 from .streams import BUNDLE_MAGIC, read_bundle, read_stream
-from .text import Text, marked_encoding
+from .text import Text, encoding_of
 
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 # Comments and a code fence may come first. A list holds maps, where a title may be in brackets.
 _JSON = re.compile(
     r"(?:\s|//.*\n|#.*\n|```.*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:\{|\[\s*(?:[{\[\]\"/]|\Z))"
@@ -31,7 +32,6 @@ _OTHERS = {
     b"PK\x03\x04": "a spreadsheet or a zip archive: save the sheet as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
-    b"PAR1": "Parquet, which is only exported: import CSV or JSON Lines",
     b"\x89MCAP": "MCAP, which is only exported: import CSV or JSON Lines",
     b"SQLite format": "a database: `grainwire restore` takes a backup",
 }
@@ -48,6 +48,11 @@ class Kind(Enum):
     ENVELOPE = auto()
     JSON = auto()
     TABLE = auto()
+    LINE_PROTOCOL = auto()
+    PARQUET = auto()
+
+
+TABLES = (Kind.TABLE, Kind.LINE_PROTOCOL, Kind.PARQUET)  # which hold readings, and no grains
 
 
 def kind_of(file: IO[bytes]) -> Kind:
@@ -57,16 +62,20 @@ def kind_of(file: IO[bytes]) -> Kind:
     for magic, what in _OTHERS.items():
         if start.startswith(magic):
             raise GrainwireError(f"this is {what}")
-    encoding = marked_encoding(start)
-    if start == BUNDLE_MAGIC or (not encoding and _BINARY.search(start[:64].split(b"\n")[0])):
+    if start.startswith(b"PAR1\x15"):  # and then the start of a structure in Thrift
+        return Kind.PARQUET
+    # Text in UTF-16 has such bytes too, but no such characters.
+    text = start.decode(encoding_of(start), "replace").replace("\r", "\n").lstrip("\ufeff")
+    if start == BUNDLE_MAGIC or _BINARY.search(text[:64].split("\n")[0]):
         if kind := _binary_kind(start):
             return kind
-        if _BINARY.search(start.replace(b"\0", b"")):
+        if _BINARY.search(text.replace("\0", "")):
             raise GrainwireError("this is no .mg file, stream, areev bundle, grain, JSON or CSV")
-    text = start.decode(encoding or "utf-8", "replace").replace("\r", "\n")
     if not text.strip():
         raise GrainwireError("the file is empty")
-    return Kind.JSON if _JSON.match(text) else Kind.TABLE
+    if _JSON.match(text):
+        return Kind.JSON
+    return Kind.LINE_PROTOCOL if is_line_protocol(text) else Kind.TABLE
 
 
 def _binary_kind(start: bytes) -> Kind | None:
@@ -110,7 +119,7 @@ def records(
     if kind is Kind.JSON:
         text = Text(file, choices.encoding)
         return json_grains.read(text, choices, notes or Notes(choices.skip_bad))
-    if kind is Kind.TABLE:
+    if kind in TABLES:
         raise GrainwireError("this is no .mg file, stream, areev bundle, grain or JSON")
     checked_size(file.seek(0, 2), "the grain")
     file.seek(0)

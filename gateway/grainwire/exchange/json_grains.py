@@ -120,8 +120,11 @@ def _take(pieces: Iterator[str], size: int) -> str:
 
 
 def read(text: Text, choices: Choices, notes: Notes) -> Iterator[Blob]:
+    notes.add(text.note)
     for line, source in objects(text):
         try:
+            if fault := text.fault(source):
+                raise ValueError(fault)
             value = parsed(line, source)
         except ValueError as error:
             notes.bad(line, str(error))

@@ -10,12 +10,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO
 
-from ...exchange import content, exporting, from_csv, importing
+from ...exchange import content, exporting, from_table, importing
 from ...exchange.choices import Choices, Notes
 from ...exchange.history import History
-from ...exchange.importing import Kind, kind_of
+from ...exchange.importing import TABLES, kind_of
 from ...exchange.logger.dates import zone_named
-from ...exchange.text import Text
 from ...oms.did import Documents
 from ...oms.errors import GrainwireError, brief
 from ...store.damage import REPAIR
@@ -41,7 +40,7 @@ from ..output import Progress, printable
 from ..parser import MANY, command, count, option, switch
 
 _TABLE = (
-    option("--device NAME", "whose readings a CSV file holds (default: imported)"),
+    option("--device NAME", "whose readings a table holds (default: imported)"),
     option("--timezone --tz ZONE", "of times with none, such as Europe/Berlin"),
     option("--date-order", "for dates such as 01/02/2026", choices=["dmy", "mdy", "ymd"]),
     option("--decimal", "the mark in numbers such as 1,234", choices=["point", "comma"]),
@@ -51,8 +50,11 @@ _TABLE = (
     option("--headings A,B,...", "for a file with none, or in place of its own"),
     option("--time-column COLUMN", "holds the time, or a part of it; may be repeated", **MANY),
     option("--time-format FORMAT", "a strptime pattern, excel, or s or ms for a count"),
-    option("--start TIME", "when a count began; the time of JSON grains with none"),
-    option("--by COLUMN", "names the sensor or place of each row"),
+    option(
+        "--start TIME", "when a count began, once for each run; or of JSON grains with none", **MANY
+    ),
+    option("--by COLUMN", "names the sensor or place of each row; may be repeated", **MANY),
+    option("--missing CODE", "stands for no value, as -9999 may; may be repeated", **MANY),
     option("--text COLUMN", "import it as a sensor of texts; may be repeated", **MANY),
     option("--skip COLUMN", "leave it out; may be repeated", **MANY),
 )
@@ -126,7 +128,7 @@ def import_files(options: Namespace) -> None:
         for path in options.files:
             notes = Notes(choices.skip_bad)
             with _opened(path) as file, recording(storage, path.name):
-                if kind_of(file) is Kind.TABLE:
+                if kind_of(file) in TABLES:
                     result = _import_table(storage, file, options, choices, notes)
                 else:
                     result, refusals = _import_grains(storage, path, file, options, notes)
@@ -144,12 +146,9 @@ def _import_table(
     if options.did is not None:
         raise GrainwireError(f"it is signed by nobody, not by {options.did}")
     own = own_folder(storage, "import a table on a gateway, which then sends it to the hub")
-    text = Text(file, choices.encoding)
-    if text.guessed:
-        notes.add("it is not UTF-8, so it was read as Windows-1252; --encoding says otherwise")
     with closing(History(own, choices.device, notes)) as history:
         with Progress("read", total=2 * file.seek(0, 2)) as progress:
-            from_csv.read(text, history, choices, notes, progress.add)
+            from_table.read(file, kind_of(file), history, choices, notes, progress.add)
         with Progress("imported", "readings", history.size) as progress:
             history.file(progress.add, pretend=options.dry_run)
         for line in history.summary():

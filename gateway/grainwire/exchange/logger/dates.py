@@ -130,13 +130,17 @@ class WallClock:
     """Reads times in the order of their rows, which tells the two passes of a repeated hour."""
 
     def __init__(self, zone: tzinfo) -> None:
-        self.guessed = False
+        self.doubt = ""  # what the order of the rows did not settle
         self._zone = zone
         self._quarter: int | None = None
         self._offsets = (0, 0)
         self._last: int | None = None
         self._step = 0  # the last one between rows that was not zero
         self._repeats = False  # whether rows share a time
+        self._twice: int | None = None  # the last row's earlier instant, if it had two
+        self._paired = False  # whether the hour's two passes are sorted into each other
+        self._came_way = 1  # -1 where the newest rows come first
+        self._passes: set[bool] = set()  # that rows have been put in
 
     def instant(self, local_ms: int) -> int:
         if (quarter := local_ms // _QUARTER_MS) != self._quarter:
@@ -148,6 +152,10 @@ class WallClock:
                 " ignores summer time needs a fixed --timezone, such as UTC+01:00"
             )
         instant = early if early == late else self._which(early, late)
+        if early == late and self._passes:
+            if len(self._passes) == 1:
+                self.doubt = "the rows pass only once through an hour that the clocks repeated"
+            self._twice, self._paired, self._passes = None, False, set()
         if self._last is not None:
             self._step = instant - self._last or self._step
             self._repeats |= instant == self._last
@@ -155,13 +163,24 @@ class WallClock:
         return instant
 
     def _which(self, early: int, late: int) -> int:
-        if self._last is None:
-            self.guessed = True
-            return early
         first, second, way = (late, early, -1) if self._step < 0 else (early, late, 1)
-        ahead = (first - self._last) * way
-        hourly = not self._repeats and abs(self._step) >= late - early
-        return second if ahead < 0 or (ahead == 0 and hourly) else first
+        again = early == self._twice and not self._repeats
+        if self._last is None:
+            self.doubt = "it starts in an hour that the clocks repeated"
+        elif again and not self._paired and len(self._passes) < 2:
+            self._paired = True
+            if 0 < abs(self._step) < late - early:
+                self.doubt = "an hour that the clocks repeated is sorted into its other pass"
+        if self._paired:
+            first, second = (early, late) if self._came_way > 0 else (late, early)
+            instant = second if again else first
+        else:
+            self._came_way = way
+            behind = self._last is not None and (first - self._last) * way < 0
+            instant = second if behind else first
+        self._twice = early
+        self._passes.add(instant == early)
+        return instant
 
     def _offsets_at(self, local_ms: int) -> tuple[int, int]:
         local = datetime(1970, 1, 1) + local_ms * _MILLISECOND

@@ -1,21 +1,18 @@
-"""Numbers and units, as loggers and spreadsheets write them."""
+"""Numbers, as loggers and spreadsheets write them."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
 from ...oms.errors import GrainwireError, brief
 from ..choices import Notes
+from ..history import MAX_SENSORS
+from .units import SYMBOL
 
-_UNIT = (
-    r"[°º] ?[CF]?|deg ?[CF]?|[CFK]|% ?(?:RH|rH|rF)?|RH|[hkM]?Pa|m?bar|psi|[mk]?[VAW]|k?Wh|m?Ah|lx"
-    r"|[Ll]ux|pp[mb]|[uµμm]g/m[3³]|[mck]?m|m/s[2²]?|km/h|mph|k?g|Nm?|k?Hz|rpm|dB[mA]?|m?s|m?[lL]"
-)
-_SUFFIX = re.compile(rf"(.*\d) ?({_UNIT})")
-_BRACKETED = re.compile(r"[(\[]\s*([^()\[\]]{1,16}?)\s*[)\]]$")
+_SUFFIX = re.compile(rf"(.*\d) ?({SYMBOL})")
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?", re.ASCII)
 _FORM = r"([+-]?)(\d*|[1-9]\d{{0,2}}(?:[{} '’]\d{{3}})+)(?:[{}](\d*))?([eE][+-]?\d{{1,3}})?"
 _WITH_POINT = re.compile(_FORM.format(",", "."), re.ASCII)
@@ -25,6 +22,9 @@ _MISSING = re.compile(
     re.I,
 )
 _LONGEST = 64
+_FEW = 250  # more different numbers than this are measurements, and no sensors' numbers
+# Many loggers write these for no value, but a sensor might measure them.
+_LIKELY_CODE = re.compile(r"-(?:[6-9]?999|99999)(?:\.0*|\.9+)?|-99\.99?|9999(?:\.9+)?")
 
 
 class Spelling(NamedTuple):
@@ -69,26 +69,25 @@ def _digits(form: re.Pattern[str], text: str) -> str | None:
     return f"{number:f}" if abs(number.adjusted()) < 24 else f"{number:e}"
 
 
-def unit_in(heading: str) -> str:
-    """Of a heading such as `Temperature (°C)`."""
-    found = _BRACKETED.search(heading)
-    is_unit = found and (found[0][0] == "[" or re.fullmatch(_UNIT, found[1]) or "/" in found[1])
-    return found[1] if found and is_unit else ""
+def code_of(text: str) -> float | str:
+    """What a code for no value is compared by: -9999.0 is -9999."""
+    spelling = spelling_of(text)
+    return float(spelling.point or spelling.comma or 0) if spelling else text.strip()
 
 
-def looks_like_unit(cell: str) -> bool:
-    spelled_out = re.fullmatch(r"(?i)units?|celsius|fahrenheit|percent|volts?|[ymd/.-]{8}.*", cell)
-    return bool(spelled_out or re.fullmatch(_UNIT, cell) or _BRACKETED.fullmatch(cell))
+def likely_codes(numbers: Iterable[str]) -> list[str]:
+    return sorted(number for number in numbers if "99" in number and _LIKELY_CODE.fullmatch(number))
 
 
 class Column:
-    """What a whole column says of itself: whether it holds numbers, and how it writes them."""
+    """What a column's cells say: whether they are numbers, and how they are written."""
 
     def __init__(self, place: int, heading: str) -> None:
         self.place = place
         self.heading = heading
         self.texts = 0
         self.marks: set[str] = set()  # the decimal marks that some cell can only have
+        self.different: set[str] = set()  # some cells that have a value, to count names by
         self._units: Counter[str] = Counter()  # how many numbers have each
         self._variety = 0  # different numbers, less different texts
         self._ambiguous: tuple[int, str] | None = None
@@ -108,6 +107,25 @@ class Column:
             elif not is_missing(cell):
                 self.texts += count
                 self._variety -= 1
+            else:
+                continue
+            if len(self.different) <= (_FEW if spelling else MAX_SENSORS):
+                self.different.add(cell)
+
+    def join(self, parts: Iterable["Column"]) -> None:
+        """Takes in what the rows of each sensor have said."""
+        for part in parts:
+            self.texts += part.texts
+            self.marks |= part.marks
+            self.different |= part.different
+            self._units += part._units
+            self._variety += part._variety
+
+    @property
+    def could_be_names(self) -> bool:
+        """Sensors may be numbered, too."""
+        numbered = len(self.different) <= _FEW and not self.marks
+        return len(self.different) > 1 and (numbered or not self.is_numeric)
 
     @property
     def is_numeric(self) -> bool:

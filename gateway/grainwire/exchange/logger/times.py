@@ -1,61 +1,82 @@
-"""Which columns hold the time, and the instant that each row's time stands for."""
+"""The instant that a time stands for, as a file spells it."""
 
 import re
-from collections.abc import Callable
-from datetime import datetime, timezone
+from collections import defaultdict
+from dataclasses import replace
+from datetime import datetime, timezone, tzinfo
 from decimal import Decimal
-from functools import cached_property
 
 from ...oms.compaction import epoch_ms
 from ...oms.errors import ArgumentError, GrainwireError, brief
 from ...times import DAY_MS, parse_time
 from ..choices import Choices, Notes
-from .dates import (
-    ORDERS,
-    Moment,
-    WallClock,
-    days_of,
-    is_clock,
-    is_date,
-    moment_of,
-    offset_ms,
-    zone_named,
-)
-from .layout import Layout, names_a_time
+from .dates import ORDERS, Moment, WallClock, days_of, moment_of, offset_ms
 from .numbers import spelling_of
 
 _END_MS = 2**32 * 1000  # a grain's header holds no later time
 _SERIAL_1970 = 25569
 _COUNTED = {"s": 1000, "ms": 1}
-HEADING_ZONE = re.compile(r"(?<![A-Za-z])(?:UTC|GMT)(?: ?[+-]\d\d?(?::?\d\d)?)?", re.IGNORECASE)
-_BARE_CLOCK = re.compile(r"([01]\d|2[0-3])[0-5]\d[0-5]\d")
+_ELAPSED = re.compile(r"(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d{1,9})?)", re.ASCII)
 
 
 class Times:
     """Reads times as they are spelled. Every text goes through `survey` before any is read."""
 
-    def __init__(self, choices: Choices, notes: Notes, heading: str = "") -> None:
+    def __init__(
+        self,
+        choices: Choices,
+        notes: Notes,
+        zone: tzinfo | None = None,
+        clock: type[WallClock] = WallClock,
+    ) -> None:
+        """`zone` is the one that the file names."""
+        self.is_relative = False  # whether times have counted from --start
+        self.took_utc = False  # whether some had no zone, and nothing named one
         self._choices = choices
         self._notes = notes
         self._orders = [choices.date_order] if choices.date_order else list(ORDERS)
         self._dates: dict[str, int] = {}  # that depend on the order, and where each first stands
-        in_heading = HEADING_ZONE.search(heading)
-        zone = choices.timezone or (zone_named(in_heading[0]) if in_heading else None)
-        self._wall = WallClock(zone or timezone.utc)
-        self._assumed = f"times with no zone were taken as {zone or 'UTC'}"
-        self._assumed += "" if zone else "; --timezone says otherwise"
+        self._zone = choices.timezone or zone
+        # Each sensor's rows pass through a repeated hour by themselves.
+        self._walls: dict[object, WallClock] = defaultdict(
+            lambda: clock(self._zone or timezone.utc)
+        )
+        self._series: object = None
+        self._more_ms = 0
+        self._had_no_zone = False
+        self._starts = list(dict.fromkeys(choices.start))
+        self._start: Moment | None = None
+        self._start_ms: int | None = 0
         self._last_ms = 0
-        self._start = moment_of(choices.start) if choices.start else None
-        self._start_ms = 0
-        if choices.start and not (self._start and "ymd" in days_of(self._start.date)):
+        self.next_run()
+
+    def like(self, zone: tzinfo | None, clock: type[WallClock]) -> "Times":
+        """With the order of day and month that this has settled."""
+        return Times(replace(self._choices, date_order=self._orders[0]), Notes(), zone, clock)
+
+    def next_run(self) -> bool:
+        """Goes on to the next --start, if there is one."""
+        if not self._starts:
+            return False
+        start = self._starts.pop(0)
+        self._start, self._start_ms, self._last_ms = moment_of(start), None, 0
+        self._walls.clear()
+        if not (self._start and "ymd" in days_of(self._start.date)):
             try:  # what is no date on the file's own wall clock
-                self._start, self._start_ms = None, parse_time(choices.start)
+                self._start, self._start_ms = None, parse_time(start)
             except ArgumentError as error:
                 raise GrainwireError(f"--start {error}") from None
+        return True
 
-    @cached_property
+    @property
     def start_ms(self) -> int:
-        return self._spelled(self._start) if self._start else self._start_ms
+        if self._start_ms is None:
+            assert self._start
+            self._start_ms = self._spelled(self._start)
+        return self._start_ms
+
+    def on_the_wall(self, instant: int) -> datetime:
+        return datetime.fromtimestamp(instant / 1000, self._zone or timezone.utc)
 
     def survey(self, line: int, text: str) -> None:
         if text[4:5] != "-" and (moment := moment_of(text)) and moment.date not in self._dates:
@@ -82,32 +103,36 @@ class Times:
                     f" and no other row settles it: add {ways}"
                 )
 
-    def read(self, text: str) -> int:
-        """Raises ValueError with what to say of the text."""
-        form = self._choices.time_format
+    def read(self, text: str, series: object = None, more_ms: int = 0) -> int:
+        """Raises ValueError with what to say of the text. `more_ms` is from other columns."""
+        form, self._series, self._more_ms = self._choices.time_format, series, more_ms
         instant = self._by_format(text.strip(), form) if form else self._by_itself(text)
         if not 0 <= instant < _END_MS:
             raise ValueError("is not between 1970 and 2106")
         return instant
 
     def finish(self) -> None:
-        if self._wall.guessed:
-            self._notes.add("it starts in an hour that the clocks repeated: took that as the first")
+        for doubt in {wall.doubt for wall in self._walls.values()} - {""}:
+            self._notes.add(f"{doubt}: took the rows that stand first for its first pass")
+        if self._starts and self.is_relative:
+            raise GrainwireError(
+                f"--start {brief(self._starts[0])} is for a run that the file does not have"
+            )
 
     def _by_itself(self, text: str) -> int:
         moment = moment_of(text)
         if moment and days_of(moment.date):
             return self._spelled(moment)
         if moment and not moment.date and moment.clock_ms is not None and self._start:
-            return self._time_of_day(moment.clock_ms)
+            return self._time_of_day(moment.clock_ms + self._more_ms)
         if (number := decimal_of(text)) is not None and (instant := unix_ms(number)) is not None:
-            return instant
+            return instant + self._more_ms
         raise ValueError("is not a time (--time-format takes other spellings)")
 
     def _spelled(self, moment: Moment) -> int:
         if (days := days_of(moment.date).get(self._orders[0])) is None:
             raise ValueError(f"is not a date in the order {self._orders[0]} (see --date-order)")
-        local = days * DAY_MS + (moment.clock_ms or 0)
+        local = days * DAY_MS + (moment.clock_ms or 0) + self._more_ms
         if moment.zone and (offset := offset_ms(moment.zone)) is not None:
             return local - offset
         if moment.zone and not self._choices.timezone:
@@ -121,6 +146,9 @@ class Times:
             except (ValueError, re.error):
                 raise ValueError(f"does not fit the --time-format {brief(form)}") from None
             return epoch_ms(moment) if moment.tzinfo else self._local(epoch_ms(moment))
+        self.is_relative = form in _COUNTED and bool(self._choices.start)
+        if form == "s" and (clock := _ELAPSED.fullmatch(text)):
+            text = str((int(clock[1]) * 60 + int(clock[2])) * 60 + Decimal(clock[3]))
         if (number := decimal_of(text)) is None:
             raise ValueError(f"is not a number, as --time-format {form} needs")
         if form in _COUNTED:
@@ -131,16 +159,27 @@ class Times:
 
     def _time_of_day(self, clock_ms: int) -> int:
         """On the day of --start, and on the next once the clock has passed midnight."""
-        first_day = days_of(self._start.date)["ymd"] * DAY_MS if self._start else self._start_ms
+        assert self._start
+        self.is_relative = True
+        first_day = days_of(self._start.date)["ymd"] * DAY_MS
         local = max(self._last_ms // DAY_MS * DAY_MS, first_day) + clock_ms
-        self._last_ms = local + DAY_MS * (local < self._last_ms - DAY_MS // 2)
-        return self._local(self._last_ms)
+        if local < self._last_ms - DAY_MS // 2:
+            local += DAY_MS
+            self._notes.add(
+                "where the time of day falls by over 12 hours, took the next day; for times that"
+                " count from --start, add --time-format s"
+            )
+        self._last_ms = local
+        return self._local(local)
 
     def _local(self, local_ms: int) -> int:
         if not -DAY_MS <= local_ms < _END_MS + DAY_MS:
             return local_ms
-        self._notes.add(self._assumed)
-        return self._wall.instant(local_ms)
+        if not self._had_no_zone:
+            self._had_no_zone, self.took_utc = True, not self._zone
+            taken = self._zone or "UTC; --timezone says otherwise"
+            self._notes.add(f"times with no zone were taken as {taken}")
+        return self._walls[self._series].instant(local_ms)
 
 
 def unix_ms(number: Decimal) -> int | None:
@@ -154,63 +193,3 @@ def unix_ms(number: Decimal) -> int | None:
 def decimal_of(text: str) -> Decimal | None:
     spelling = spelling_of(text)
     return Decimal(spelling.point or spelling.comma or 0) if spelling else None
-
-
-def time_columns(layout: Layout, choices: Choices) -> list[int]:
-    """One column, or a date's and a clock's."""
-    if choices.time_column:
-        places = [layout.column(name, "--time-column") for name in choices.time_column]
-    else:
-        places = _found(layout)
-    first = places[0]
-    if choices.time_format or len(places) > 1 or _mostly(layout, first, is_date):
-        return places
-    heading, cell = brief(layout.headings[first]), brief(layout.sample[0][first])
-    if _mostly(layout, first, is_clock) and not choices.start:
-        raise GrainwireError(f"{heading} has times of day and no dates: add --start 2026-01-15")
-    if _mostly(layout, first, spelling_of) and not _mostly(layout, first, _is_unix):
-        raise GrainwireError(
-            f"{heading} holds numbers such as {cell}, which are no Unix times. For a spreadsheet's"
-            " serial dates add --time-format excel; for a count from some moment, --time-format s"
-            " or ms, with --start TIME; for another column, --time-column"
-        )
-    return places
-
-
-def _found(layout: Layout) -> list[int]:
-    headings = layout.headings
-    places = sorted(range(len(headings)), key=lambda place: not names_a_time(headings[place]))
-    named = [place for place in places if names_a_time(headings[place])]
-    # A number of eight digits reads as a date too, so it needs a heading that says so.
-    dated = [p for p in places if _mostly(layout, p, is_date if p in named else _is_spelled)]
-    clocks = [place for place in places if _mostly(layout, place, is_clock)]
-    clocks += [p for p in named if dated and _mostly(layout, p, _BARE_CLOCK.fullmatch)]
-    whole = [place for place in dated if _mostly(layout, place, _has_clock)]
-    zoned = [p for p in whole if HEADING_ZONE.search(headings[p]) or _mostly(layout, p, _has_zone)]
-    unix = [place for place in named or [0] if _mostly(layout, place, _is_unix)]
-    if dated and clocks and not whole:
-        return [dated[0], clocks[0]]
-    if found := zoned or whole or unix or dated or clocks or named:
-        return found[:1]
-    raise GrainwireError("no column holds the time: name it with --time-column")
-
-
-def _mostly(layout: Layout, place: int, test: Callable[[str], object]) -> bool:
-    cells = [cell for cells in layout.sample[:50] if (cell := cells[place].strip())]
-    return 2 * sum(bool(test(cell)) for cell in cells) >= len(cells) > 0
-
-
-def _is_unix(cell: str) -> bool:
-    return (number := decimal_of(cell)) is not None and unix_ms(number) is not None
-
-
-def _is_spelled(cell: str) -> bool:
-    return is_date(cell) and not cell.isdigit()
-
-
-def _has_clock(cell: str) -> bool:
-    return bool((moment := moment_of(cell)) and moment.clock_ms is not None)
-
-
-def _has_zone(cell: str) -> bool:
-    return bool((moment := moment_of(cell)) and moment.zone)

@@ -1,14 +1,18 @@
-"""CSV as history: a logger's table, or what `export` and `query` wrote."""
+"""A table as history: a logger's, a database's, or what `export` and `query` wrote."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import IO, Any
 
 from ..oms.errors import GrainwireError, brief
+from . import from_line_protocol, from_parquet
 from .as_csv import original_text
 from .choices import Choices, Notes
-from .history import History
+from .history import DECLARED, History
+from .importing import Kind
 from .logger.layout import Layout, layout_of
 from .logger.numbers import spelling_of
 from .logger.table import Table
@@ -23,26 +27,49 @@ Cells = dict[str, str]
 
 
 def read(
-    text: Text, history: History, choices: Choices, notes: Notes, progress: Callable[[int], None]
+    file: IO[bytes],
+    kind: Kind,
+    history: History,
+    choices: Choices,
+    notes: Notes,
+    progress: Callable[[int], None],
 ) -> None:
     """`progress` is told of the file's bytes twice over."""
-    layout = layout_of(text, choices, notes)
-    if set(layout.headings) >= _OURS:
-        _read_ours(_rows(text, layout, notes, progress), layout, history, choices, notes)
+    if kind is Kind.PARQUET:
+        layout = from_parquet.layout_of(file, notes)
     else:
-        table = Table(text, layout, choices, notes)
-        table.survey(progress)
-        table.read(history, progress)
+        text = Text(file, choices.encoding)
+        notes.add(text.note)
+        if kind is Kind.TABLE:
+            layout = layout_of(text, choices, notes)
+        else:
+            layout = from_line_protocol.layout_of(text, notes)
+    if kind is not Kind.TABLE:
+        choices = replace(choices, decimal="point")
+    done = 0
+
+    def tell(passes: int = 1) -> None:
+        nonlocal done
+        before, done = done, file.tell()
+        progress(passes * (done - before if done >= before else done))
+
+    if set(layout.headings) >= _OURS:
+        rows = _rows(layout, notes, original_text if kind is Kind.TABLE else str, tell)
+        _read_ours(rows, layout, history, choices, notes)
+    elif layout.sample or kind is Kind.TABLE:
+        table = Table(layout, choices, notes)
+        table.survey(tell)
+        table.read(history, tell)
 
 
 def _rows(
-    text: Text, layout: Layout, notes: Notes, progress: Callable[[int], None]
+    layout: Layout, notes: Notes, original: Callable[[str], str], tell: Callable[[int], None]
 ) -> Iterator[tuple[int, Cells]]:
-    done = 0
-    for line, cells in layout.rows(text, notes):
-        yield line, dict(zip(layout.headings, map(original_text, cells), strict=True))
-        progress(2 * (text.position() - done))
-        done = text.position()
+    for line, row in layout.rows(notes):
+        cells = dict(zip(layout.headings, map(original, row), strict=True))
+        cells["value"] = cells["value"] or cells.get("text", "")  # Parquet has a column for each
+        yield line, cells
+        tell(2)
 
 
 def _read_ours(
@@ -53,8 +80,8 @@ def _read_ours(
     notes: Notes,
 ) -> None:
     times = Times(choices, notes)
-    for cells in layout.sample:
-        times.survey(layout.first_line, cells[layout.headings.index("time")])
+    for number, cells in enumerate(layout.sample, layout.first_line):
+        times.survey(number, cells[layout.headings.index("time")])
     times.settle()
     # The channels of one reading are rows with one address.
     for _, group in groupby(
@@ -72,6 +99,8 @@ def _read_ours(
                 history.add_one(first["device"] or None, fields, _time(times, first["time"]))
             except (GrainwireError, ValueError) as error:
                 notes.bad(line, str(error))
+            if first.get("place") or first.get("pose"):
+                notes.add("took no places or poses from the file; .jsonl and .mg keep them")
 
 
 def _time(times: Times, text: str) -> int:
@@ -96,5 +125,7 @@ def _fields(rows: list[Cells], separator: str) -> dict[str, Any]:
             context[cells["channel"]] = value
         elif value or not context:
             fields["object"] = value
+    if declared := re.findall(rf"(?<![\w:]){DECLARED}[\w.+-]+", first.get("tags", "")):
+        fields["structural_tags"] = declared
     context |= {"unit": first["unit"]} if first.get("unit") else {}
     return fields | ({"context": context} if context else {})
