@@ -6,11 +6,11 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from grainwire import GrainwireError
+from grainwire import GrainwireError, encode
 from grainwire.exchange.choices import Notes
 from grainwire.exchange.history import History
-from grainwire.exchange.logger.units import name_and_unit
 from grainwire.exchange.text import decoded
+from grainwire.exchange.units import name_and_unit
 from grainwire.store.sqlite.folder import DataFolder
 from support.commands import refuse, rows, succeed
 
@@ -196,6 +196,12 @@ RIGHT = {
         BERLIN,
         {"t": autumn((0, 1), (30, 2), (60, 3), (90, 4))},
     ),
+    "autumn, with a row twice": (
+        night("01:30,0", "02:00,1", "02:00,3", "02:30,2", "02:10,9", "02:30,4"),
+        BERLIN,
+        {"t": autumn((-30, 0), (0, 1), (30, 2), (60, 3), (70, 9), (90, 4))},
+    ),
+    "a title like a point": (table("Sample rate=10", "time,t", "@0,1"), "", {"t": "0=1"}),
     "autumn, with two sensors": (
         "time,t,room\n" + "".join(f"{r},a\n{r},b\n" for r in SORTED.splitlines()[1:]),
         f"{BERLIN} --by room",
@@ -269,6 +275,7 @@ REFUSED = {
     "rooms in turn": (table("time,room,t", "@0,a,1", "@1,a,1", "@2,b,1"), "", "--by 'room'"),
     "numbered": (table("time,node,t", "@0,1,5", "@0,2,6", "@1,1,5", "@1,2,6"), "", "--by 'node'"),
     "half a --by": (RIGHT["two columns of names"][0] * 2, "--by room", "--by 'room' --by 'what'"),
+    "a time for each": (table("time,a,time,b", "@0,1,@1,2"), "", "columns 1 and 3"),
     "a restart": (RESTART, "--start 2025-03-04", "line 5: the time goes back"),
     "a count again": (
         table("millis,t", "0,1", "900,2", "5,3"),
@@ -310,8 +317,8 @@ def test_what_may_be_meant_is_stored_with_a_note(site, text, options, note):
 
 def test_units_in_headings():
     for unit, headings in {
-        "°C": "temp （°C）|temp【℃】|temp_c|temp_degC|temp in °C|temp/°C|tempC|temp Celsius|temp{°C}",
-        "hPa": "temp_hpa|temp <hPa>",
+        "°C": "temp （°C）|temp【℃】|temp_c|temp_degC|temp in °C|temp/°C|tempC|temp Celsius",
+        "hPa": "temp_hpa|temp <hPa>|temp{hPa}",
         "%": "temp %|temp_pct|temp%",
         "m/s": "temp, m/s|temp (m/s)",
     }.items():
@@ -346,6 +353,8 @@ def test_two_columns_do_not_join_one_sensor(site):
     stored_before(site, "temp", [(600, "1")])
     bring(site, table("time,temp (°C),temp (°F)", "@0,0,32"))
     assert len(series(site)) == 3
+    stored_before(site, "dew_f", [(600, "1")])
+    assert "joined" not in bring(site, table("time,dew (°C)", "@0,0"))
 
 
 # What version 0.1 stored of each.
@@ -427,19 +436,24 @@ def test_our_exports_come_back(site, store, ending):
         for name, more in {
             "t": {"object": "21.5", "context": {"unit": "°C"}},
             "door": {"object": 'a "b"\\'},
+            "pair": {"context": {"value": "1.5", "mode": "eco", "spread": "0.5"}},
             "imu": {"context": {"x": "1.5", "time": "-2.5", "unit": "g"}},
         }.items():
             for _ in range(2):
                 history.add_one("arm", {"observer_id": name} | what | more, T)
         history.file(lambda _count: None)
     claim = {"subject": "s", "relation": "is", "object": "3.5", "confidence": 1.0, "created_at": T}
-    store.add({"type": "fact"} | claim)
-    store.add({"type": "observation", "observer_id": "cpu", "observer_type": "load"} | claim)
+    store.put(encode({"type": "fact"} | claim))
+    store.put(encode({"type": "observation", "observer_id": "cpu", "observer_type": "x"} | claim))
     succeed(site.data, "export", path := site.path / f"all.{ending}")
-    assert "imported 0 readings; 7 were here" in succeed(site.data, "import", path)
+    assert "imported 0 readings; 9 were here" in succeed(site.data, "import", path)
     assert "no readings, which need .jsonl or .mg: 1" in succeed(site.path / "b", "import", path)
     here, there = (
-        sorted(repr((*row[:8], row.frame_id)) for row in rows(data, device="arm"))
+        sorted(
+            repr((*row[:8], row.frame_id))
+            for row in rows(data, device="arm")
+            if row.observer_id != "pair" or ending != "lp"
+        )
         for data in (site.data, site.path / "b")
     )
-    assert here == there and len(rows(site.path / "b")) == 7
+    assert here == there and len(rows(site.path / "b")) == 9

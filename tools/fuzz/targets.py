@@ -215,9 +215,22 @@ def table() -> Target:
             ),
             "# logger 7\nts\tsensor\tvalue\n1768471200\ta\t1\n1768471260\tb\t2\n".encode("utf-16"),
             b'"Date Time, GMT+01:00","Temp, F"\n01/15/26 10:00 AM,70.7\n01/16/26 1:00 PM,71\n',
+            b"entity_id,state,last_changed\na,1,2026-01-15T10:00Z\nb,on,2026-01-15T10:00Z\n",
+            b"#group,true\n,_time,_value,_field,a\n,1768471200,1,t,x\n\n,_time,_value,_field\n",
+            b"year,month,day,hour,min,sec,ms,v,unit\n2026,1,15,10,0,1,5,2,V\n",
             *_exported(".csv"),
         ]
     )
+
+
+def line_protocol() -> Target:
+    theirs = b'air,room=a\\ b t=1.5,n=2i,on=t,s="a" 1768471200\n'
+    ours = b't,device=a,sensor=b,subject=c,tags=kind:total x=1.0,y_text="a" 1768471200000\n'
+    return _importing([theirs, ours, *_exported(".lp")])
+
+
+def parquet() -> Target:
+    return _importing(_exported(".parquet"))
 
 
 def frame() -> Target:
@@ -441,6 +454,8 @@ TARGETS = {
         stream,
         json_grains,
         table,
+        line_protocol,
+        parquet,
         frame,
         shape,
         serial,

@@ -39,9 +39,9 @@ class Point(NamedTuple):
 def is_line_protocol(start: str) -> bool:
     """By its first lines. A logger's `T=21.5 H=60` has the form too, but a measurement has no =."""
     lines = (line.strip() for line in start.splitlines())
-    first = list(islice((line for line in lines if line and not line.startswith(_BETWEEN)), 3))
+    first = list(islice((line for line in lines if line and not line.startswith(_BETWEEN)), 20))
     points = filter(None, map(_POINT.fullmatch, first))
-    return any("=" not in point["measurement"] for point in points)
+    return 2 * sum("=" not in point["measurement"] for point in points) >= len(first) > 0
 
 
 def layout_of(text: Text, notes: Notes) -> Layout:

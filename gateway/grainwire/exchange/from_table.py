@@ -4,14 +4,16 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby
 from typing import IO, Any
 
 from ..oms.errors import GrainwireError, brief
+from ..store.readings.kinds import declared
 from . import from_line_protocol, from_parquet
 from .as_csv import original_text
 from .choices import Choices, Notes
-from .history import DECLARED, History
+from .history import History, declaring
 from .importing import Kind
 from .logger.layout import Layout, layout_of
 from .logger.numbers import spelling_of
@@ -55,6 +57,8 @@ def read(
 
     if set(layout.headings) >= _OURS:
         rows = _rows(layout, notes, original_text if kind is Kind.TABLE else str, tell)
+        if kind is Kind.LINE_PROTOCOL:
+            rows = _with_channels(rows, history)
         _read_ours(rows, layout, history, choices, notes)
     elif layout.sample or kind is Kind.TABLE:
         table = Table(layout, choices, notes)
@@ -70,6 +74,21 @@ def _rows(
         cells["value"] = cells["value"] or cells.get("text", "")  # Parquet has a column for each
         yield line, cells
         tell(2)
+
+
+def _with_channels(
+    rows: Iterator[tuple[int, Cells]], history: History
+) -> Iterator[tuple[int, Cells]]:
+    """In line protocol a channel called `value` looks like a sensor's own value."""
+    is_channel = cache(partial(history.has_channel, channel="value"))
+    for line, cells in rows:
+        if (
+            cells["value"]
+            and not cells["channel"]
+            and is_channel(cells["device"], cells["observer_id"])
+        ):
+            cells["channel"] = "value"
+        yield line, cells
 
 
 def _read_ours(
@@ -125,7 +144,7 @@ def _fields(rows: list[Cells], separator: str) -> dict[str, Any]:
             context[cells["channel"]] = value
         elif value or not context:
             fields["object"] = value
-    if declared := re.findall(rf"(?<![\w:]){DECLARED}[\w.+-]+", first.get("tags", "")):
-        fields["structural_tags"] = declared
+    if tags := declaring(*declared(re.findall(r'[^][",\s]+', first.get("tags", "")))):
+        fields["structural_tags"] = tags
     context |= {"unit": first["unit"]} if first.get("unit") else {}
     return fields | ({"context": context} if context else {})

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 import unicodedata
 from collections import Counter
@@ -15,11 +14,12 @@ from typing import Any
 from ..ingest.verification import check_grain
 from ..oms import canonical
 from ..oms.errors import GrainError, GrainwireError, brief
-from ..oms.grain import PROFILES, encode, read_trusted
+from ..oms.grain import PROFILES, encode
 from ..oms.shape import Shape, split
 from ..oms.upgrade import Stamp
 from ..service.control import live_state
-from ..store.devices import IMPORTED, check_name
+from ..store.devices import IMPORTED, Device, check_name
+from ..store.readings.kinds import KIND_TAG, VALID_TAG, Valid
 from ..store.readings.segment import Segment
 from ..store.readings.sensor import Sensor, sensor_of, slots
 from ..store.sqlite.folder import DataFolder
@@ -27,16 +27,16 @@ from ..store.sqlite.readings import JOURNAL_READINGS
 from ..store.sqlite.sorter import Sorter
 from ..times import format_time, now_ms
 from .choices import Notes
-from .logger.units import name_and_unit, same_unit
 from .stored import Item, StoredAlready
+from .units import name_and_unit, same_unit
 
 DEFAULT_DEVICE = "imported"
 TAG = "imported"
+_CLOCK = "estimated"
 MAX_SENSORS = 10_000
 _READINGS_A_COMMIT = 8192
 _PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 _SAMPLE_MS = 1_577_836_800_000
-DECLARED = "(?:kind|valid):"  # how the tags start that say what a sensor is
 _DESCRIPTION = ("observer_id", "observer_type", "subject", "namespace", "frame_id")
 _AHEAD_MS = 600_000  # a logger's clock may be this fast, and no zone is nearer to UTC
 _FIRST_RELEASE = "imported_by_0.1"  # a setting: the ids of the devices that had files then
@@ -47,22 +47,29 @@ def latest_ms() -> int:
     return now_ms() + _AHEAD_MS
 
 
+def declaring(kind: str, valid: Valid | None) -> list[str]:
+    return [f"{tag}{what}" for tag, what in ((KIND_TAG, kind), (VALID_TAG, valid)) if what]
+
+
 class History:
     def __init__(self, folder: DataFolder, device: str | None, notes: Notes) -> None:
         """A `device` takes the place of any that the file names."""
         self.size = self.added = self.known = 0
         self._folder, self._device, self._notes = folder, device, notes
         self._pause_s = _PAUSE_FOR_A_GATEWAY_S if live_state(folder.path) else _PAUSE_S
+        devices = folder.devices.all()
+        self._renamed = {old: device.name for device in devices for old in device.names}
+        self._renamed |= {device.name: device.name for device in devices}
         self._gathered = Sorter()
         self._pending: list[tuple[int, int, str]] = []
         self._sensors: list[tuple[str, Shape]] = []
         self._of_the_host: set[int] = set()  # sensors that our export gave no device
-        self._known: dict[str, list[Sensor]] = {}  # by device, what the store had before
+        self._known: dict[str, dict[Sensor, tuple[str, str]]] = {}
         self._joined: dict[Sensor, str] = {}  # each one's unit in the file
         self._piled = ""  # the first sensor and time with different values
         self._room: list[int] = []  # in bytes, for each sensor's values
         self._ids: dict[tuple[object, ...], int] = {}
-        self._boots: dict[str, tuple[int, Stamp]] = {}
+        self._boots: dict[str, tuple[int, Device]] = {}
 
     def close(self) -> None:
         self._gathered.close()
@@ -72,7 +79,7 @@ class History:
 
         `loosely` lets `Temp (°C)` join a sensor `temp` that the store has.
         """
-        name = self._device or device or DEFAULT_DEVICE
+        name = self._device or self._renamed.get(device or "", device) or DEFAULT_DEVICE
         check_name(name)
         if len(self._sensors) >= MAX_SENSORS:
             raise GrainwireError(f"a file may have {MAX_SENSORS} sensors, and this has more")
@@ -93,21 +100,17 @@ class History:
         """History for a sensor that the store has takes that sensor's description."""
         name, context = fields["observer_id"], fields.get("context", {})
         unit, bare = context.get("unit", ""), name_and_unit(name)[0].casefold()
-
-        def distance(sensor: Sensor) -> tuple[bool, bool, bool]:
-            return sensor.observer_id != name, not same_unit(sensor.unit, unit), sensor.unit != unit
-
-        def is_it(sensor: Sensor) -> bool:
-            if sensor.observer_id == name:
-                return True
-            alike = loosely and name_and_unit(sensor.observer_id)[0].casefold() == bare
-            return alike and "" in sensor.channels and bool(unit or sensor.observer_id.isalnum())
-
-        namesakes = sorted(filter(is_it, self._sensors_of(device)), key=distance)
-        fitting = (s for s in namesakes if _may_be_one(s.unit, unit))
-        known = next((s for s in fitting if _may_be_one(self._joined.get(s, ""), unit)), None)
+        namesakes = {}  # each with its unit
+        for sensor, (own, named) in self._sensors_of(device).items():
+            alike = loosely and own.casefold() == bare and "" in sensor.channels
+            if sensor.observer_id == name or alike and (unit or not named):
+                namesakes[sensor] = sensor.unit or self._joined.get(sensor) or named
+        ranked = sorted(
+            namesakes, key=lambda s: (s.observer_id != name, s.unit != unit, not s.unit)
+        )
+        known = next((one for one in ranked if _may_be_one(namesakes[one], unit)), None)
         if known is None:
-            for other in namesakes[:1]:
+            for other in ranked[:1]:
                 what = f"{brief(other.observer_id)} in {other.unit or 'no unit'}"
                 self._notes.add(f"kept {brief(name)} in {unit} apart from the store's {what}")
             return fields
@@ -115,19 +118,20 @@ class History:
         if (known.observer_id, known.unit) != (name, unit):
             what = f"{brief(known.observer_id)} in {known.unit or 'no unit'}"
             self._notes.add(f"{brief(name)} in {unit or 'no unit'} joined the store's {what}")
-        newest = self._folder.series.latest(known)
-        tags = read_trusted(newest.grain).fields.get("structural_tags", []) if newest else []
         described = {n: getattr(known, n) for n in _DESCRIPTION} | {
-            "structural_tags": [tag for tag in tags if re.match(DECLARED, tag)],
+            "structural_tags": declaring(known.kind, known.valid),
             "context": {
                 k: v for k, v in (context | {"unit": known.unit}).items() if v or k != "unit"
             },
         }
         return {n: v for n, v in (fields | described).items() if v or n not in described}
 
-    def _sensors_of(self, device: str) -> list[Sensor]:
+    def _sensors_of(self, device: str) -> dict[Sensor, tuple[str, str]]:
+        """What the store had before this file, each with the name and unit in its own name."""
         if device not in self._known:
-            self._known[device] = self._folder.series.sensors(device)
+            sensors = self._folder.raw_series.sensors(device)
+            names = {sensor.observer_id for sensor in sensors}
+            self._known[device] = {one: name_and_unit(one.observer_id, names) for one in sensors}
         return self._known[device]
 
     def has_first_release(self) -> bool:
@@ -140,21 +144,23 @@ class History:
         ids = (device.id.hex() for device in self._folder.devices.all() if device.imported)
         return " ".join(ids) if noted is None else noted
 
-    def held_as(self, names: list[str], items: list[Item], surely: str | None) -> Counter[Item]:
+    def held_as(self, sensor: int, names: list[str], items: list[Item]) -> Counter[Item]:
         """Those of a sensor's readings that the store has under one of these names.
 
-        But for the name `surely`, a different value at one of their times shows that this is
-        another sensor, whose equal values are chance.
+        Under another name than its own, a different value at one of their times shows that this
+        is another sensor, whose equal values are chance.
         """
-        device = self._device or DEFAULT_DEVICE
-        for name in dict.fromkeys(names) if items else ():
+        if not items:
+            return Counter()
+        device, shape = self._sensors[sensor]
+        for name in dict.fromkeys(names):
             if sensors := [s for s in self._sensors_of(device) if s.observer_id == name]:
                 stored = StoredAlready(self._folder, sensors, {"": 0}, 1)
                 with self._folder.database.snapshot():
                     held = Counter(items) - Counter(stored.lacking(items))
-                if held and (name == surely or not stored.beside):
+                if held and (name == shape.observer_id or not stored.beside):
                     self.known += held.total()
-                    self._notes.add(f"an earlier version imported some as {brief(name)}")
+                    self._notes.add(f"left those that an earlier version imported as {brief(name)}")
                     return held
         return Counter()
 
@@ -190,6 +196,10 @@ class History:
         if not all(self.fits(self._ids[key], text) for text in (*values, "".join(values))):
             raise GrainwireError("its values do not fit a reading of 512 bytes")
         self.add([(self._ids[key], time_ms, values[0] if len(values) == 1 else json.dumps(values))])
+
+    def has_channel(self, device: str, observer_id: str, channel: str) -> bool:
+        sensors = self._sensors_of(self._device or self._renamed.get(device, device))
+        return any(one.observer_id == observer_id and channel in one.channels for one in sensors)
 
     def holds(self, address: str) -> bool:
         is_address = len(address) == 64 and not address.strip("0123456789abcdef")
@@ -229,7 +239,7 @@ class History:
         name, shape = self._sensors[sensor]
         own = sensor_of(name, shape)
         devices = (name, None) if sensor in self._of_the_host else (name,)
-        found = self._folder.series.sensors(None if None in devices else name, own.observer_id)
+        found = self._folder.raw_series.sensors(None if None in devices else name, own.observer_id)
         alike = (s for s in found if s.device in devices and _may_be_one(s.unit, own.unit))
         return list({each.key: each for each in (*alike, own)}.values())
 
@@ -275,29 +285,32 @@ class History:
         folder = self._folder
         if name not in self._boots:
             self._boots[name] = self._begin(name)
-        row, stamp = self._boots[name]
+        row, like = self._boots[name]
         boot = folder.boots.get(row)
-        times, texts = [time for time, _ in items], [text for _, text in items]
-        columns = [texts]
-        if shape.width != 1:
-            columns = [list(column) for column in zip(*map(json.loads, texts), strict=True)]
-        numbers = list(range(boot.next_seq, boot.next_seq + len(items)))
-        folder.segments.append(boot, shape, stamp, Segment(numbers, times, list(times), columns))
-        boot.next_seq += len(items)
+        moves = groupby(items, lambda item: like.placing_at(item[0]))
+        for placing, part in moves if like.past else [(like.placing, iter(items))]:
+            times, texts = map(list, zip(*part, strict=True))
+            columns = [texts]
+            if shape.width != 1:
+                columns = [list(column) for column in zip(*map(json.loads, texts), strict=True)]
+            facts = placing._replace(tags=tuple(dict.fromkeys((*placing.tags, TAG))))
+            stamp = Stamp(folder.keys.gateway_did, name, boot.label, _CLOCK, *facts)
+            numbers = list(range(boot.next_seq, boot.next_seq + len(times)))
+            segment = Segment(numbers, times, list(times), columns)
+            folder.segments.append(boot, shape, stamp, segment)
+            boot.next_seq += len(times)
         boot.stored += len(items)
-        boot.last_ms, boot.clock = max(boot.last_ms or 0, times[-1]), stamp.clock
+        boot.last_ms, boot.clock = max(boot.last_ms or 0, items[-1][0]), _CLOCK
         folder.boots.save(boot)
 
-    def _begin(self, name: str) -> tuple[int, Stamp]:
-        """Each import is a boot of its own. It has the place of the board of that name."""
+    def _begin(self, name: str) -> tuple[int, Device]:
+        """Each import is a boot of its own. It is placed as the board of that name was then."""
         folder = self._folder
         folder.database.set(_FIRST_RELEASE, self._first_release())
         device = folder.devices.for_files(name, now_ms())
         boot = folder.boots.begin(device.id, IMPORTED + os.urandom(4), 1)
-        boards = [d for d in folder.devices.all() if d.name == name and not d.imported]
-        like = folder.devices.find(name) or (boards or [device])[-1]
-        facts = (like.place, like.pose, like.pose_frame, tuple(dict.fromkeys((*like.tags, TAG))))
-        return boot.row, Stamp(folder.keys.gateway_did, name, boot.label, "estimated", *facts)
+        boards = [one for one in folder.devices.all() if one.name == name and not one.imported]
+        return boot.row, folder.devices.find(name) or (boards or [device])[-1]
 
 
 def _may_be_one(unit: str, other: str) -> bool:

@@ -4,6 +4,7 @@ import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 
 from ..store.readings.sensor import Sensor, number
 from ..store.readings.tally import HOUR_MS
@@ -21,7 +22,10 @@ class StoredAlready:
         """The `sensors` have one name. `slots` has each channel's place among `width` values."""
         self.beside = 0  # new readings, at a time for which the store has another value
         self.summarised = 0
-        self._series, self._sensors, self._slots, self._width = folder.series, sensors, slots, width
+        self._sensors, self._slots, self._width = sensors, slots, width
+        self._views = [folder.raw_series]
+        if any(one.sensor == sensors[-1].observer_id for one in folder.corrections()):
+            self._views.append(folder.series)  # an export has the corrected values
         # Of what retention has removed, only a count for each hour is left.
         self._removed: dict[int, int] = {}
         for rollup in folder.segments.rollups(sensors[-1].device, sensors[-1].observer_id):
@@ -36,17 +40,18 @@ class StoredAlready:
         held: Counter[tuple[int, object]] = Counter()
         if None in numbers:
             keys = [self._key(text) for _, text in items]
-            for sensor in self._sensors:
-                found = self._series.readings(sensor, since, until)
-                held.update((reading.time_ms, _key(reading.texts)) for reading in found)
+            for view in self._views:
+                found = (r for one in self._sensors for r in view.readings(one, since, until))
+                held |= Counter((reading.time_ms, _key(reading.texts)) for reading in found)
         elif until - since > 1 and self._count(since, until) > _READ_AT_ONCE:
             # A few readings that are spread over a board's many.
             middle = bisect_left(items, ((since + until) // 2, ""))
             return self.lacking(items[:middle]) + self.lacking(items[middle:])
         else:
             keys = list(numbers)
-            for sensor in self._sensors:
-                held.update(self._series.samples(sensor, "", since, until))
+            for view in self._views:
+                samples = (view.samples(one, "", since, until) for one in self._sensors)
+                held |= Counter(chain.from_iterable(samples))
         return self._without(items, keys, held) if held or self._removed else items
 
     def _without(
@@ -66,7 +71,7 @@ class StoredAlready:
         return new
 
     def _count(self, since: int, until: int) -> int:
-        found = (self._series.statistics(sensor, "", since, until) for sensor in self._sensors)
+        found = (self._views[0].statistics(sensor, "", since, until) for sensor in self._sensors)
         return sum(statistics.size for statistics in found if statistics)
 
     def _key(self, text: str) -> object:

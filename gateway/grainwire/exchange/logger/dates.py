@@ -39,6 +39,7 @@ class Moment(NamedTuple):
     zone: str
 
 
+@lru_cache(maxsize=64)  # the rows of several sensors share their times
 def moment_of(cell: str) -> Moment | None:
     """Splits a cell. `days_of` says whether its date is one."""
     text = cell.strip() if cell.isascii() else unicodedata.normalize("NFKC", cell).strip()
@@ -139,7 +140,7 @@ class WallClock:
         self._repeats = False  # whether rows share a time
         self._twice: int | None = None  # the last row's earlier instant, if it had two
         self._paired = False  # whether the hour's two passes are sorted into each other
-        self._came_way = 1  # -1 where the newest rows come first
+        self._way = 1  # -1 where the newest rows come first
         self._passes: set[bool] = set()  # that rows have been put in
 
     def instant(self, local_ms: int) -> int:
@@ -163,7 +164,9 @@ class WallClock:
         return instant
 
     def _which(self, early: int, late: int) -> int:
-        first, second, way = (late, early, -1) if self._step < 0 else (early, late, 1)
+        if not self._passes:
+            self._way = -1 if self._step < 0 else 1
+        first, second = (early, late)[:: self._way]
         again = early == self._twice and not self._repeats
         if self._last is None:
             self.doubt = "it starts in an hour that the clocks repeated"
@@ -171,13 +174,10 @@ class WallClock:
             self._paired = True
             if 0 < abs(self._step) < late - early:
                 self.doubt = "an hour that the clocks repeated is sorted into its other pass"
-        if self._paired:
-            first, second = (early, late) if self._came_way > 0 else (late, early)
-            instant = second if again else first
-        else:
-            self._came_way = way
-            behind = self._last is not None and (first - self._last) * way < 0
-            instant = second if behind else first
+        elif self._twice is not None and (early - self._twice) * self._way < 0:
+            self._paired = False  # it goes back, so it is not sorted: a row only stood twice
+        behind = self._last is not None and (first - self._last) * self._way < 0
+        instant = second if (again if self._paired else behind) else first
         self._twice = early
         self._passes.add(instant == early)
         return instant

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from ...oms.errors import GrainwireError, brief
 from ..choices import Choices, Notes
 from ..text import Text
+from ..units import looks_like_unit
 from .dates import is_clock, is_date
 from .numbers import is_missing, spelling_of
-from .units import looks_like_unit
 
 Line = tuple[int, list[str]]  # its number, and its cells
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...oms.errors import GrainwireError, brief
 from ..choices import Notes
 from ..history import MAX_SENSORS
-from .units import SYMBOL
+from ..units import SYMBOL
 
 _SUFFIX = re.compile(rf"(.*\d) ?({SYMBOL})")
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?", re.ASCII)

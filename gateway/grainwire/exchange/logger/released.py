@@ -10,7 +10,6 @@ from ..choices import Choices
 from ..history import History
 from .dates import WallClock
 from .layout import Layout
-from .series import Key
 from .time_columns import Cells, TimeColumns, offset_in, plain_time
 from .times import Times
 
@@ -29,7 +28,7 @@ class _Clock(WallClock):
 
 class FirstRelease:
     def __init__(self, history: History, layout: Layout, choices: Choices, times: Times) -> None:
-        self._history, self._today = history, times
+        self._history = history
         self._times = None
         if history.has_first_release():
             told = [layout.column(name, "--time-column") for name in choices.time_column]
@@ -42,25 +41,33 @@ class FirstRelease:
         if self._times is None:
             return []
         found = list(today)
-        for at, text in enumerate(() if self._today.is_relative else self._columns.texts(cells)):
+        for at, text in enumerate(self._columns.texts(cells)):
             with suppress(ValueError):
                 former = self._times.read(text)
                 found[at] = found[at] and former
         return found
 
     def lacking(
-        self, heading: str, key: Key, times: Sequence[int | None], values: list[str | None]
+        self,
+        sensor: int,
+        words: Sequence[str],
+        times: Sequence[int | None],
+        values: list[str | None],
     ) -> list[str | None]:
-        """The values of one sensor, with None for those that were imported then."""
+        """A sensor's values, with None for those that were imported then.
+
+        `words` are the cells that name its rows, and last its column's heading.
+        """
+        *key, heading = words
         names = [*(f"{word} {heading}" for word in key if word), *filter(None, key), heading]
         # It took a UTF-8 file with one damaged line for Windows-1252.
         names += [name.encode().decode("cp1252", "replace") for name in names if not name.isascii()]
         pairs = zip(times, values, strict=True)
-        items = sorted((time, value) for time, value in pairs if value and time is not None)
-        held = self._history.held_as(names, items, surely=heading if not key else None)
-        left: list[str | None] = []
-        for time, value in zip(times, values, strict=True):
-            is_held = time is not None and value and held[time, value] > 0
-            left.append(None if is_held else value)
-            held.subtract([(time, value)] if is_held else [])  # type: ignore[list-item]
+        items = {at: (t, value) for at, (t, value) in enumerate(pairs) if value and t is not None}
+        held = self._history.held_as(sensor, names, sorted(items.values()))
+        left = list(values)
+        for at, item in items.items():
+            if held[item]:
+                held[item] -= 1
+                left[at] = None
         return left

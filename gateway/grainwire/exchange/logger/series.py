@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..choices import Choices
+from ..units import is_unit, name_and_unit, quantity_of
 from .layout import HOME_ASSISTANT, Layout
 from .numbers import spelling_of
-from .units import is_unit, name_and_unit, quantity_of
 
 Key = tuple[str, ...]  # a row's cells that name its sensors, and then those with their units
 
 _VALUE = re.compile(r"_?value|val|state|reading|wert|valeur|valor", re.IGNORECASE)
 _UNIT = re.compile(r"(?:(.*?)[ _.-]+)?(?:units?|unit.of.measure(?:ment)?|uom|einheit|unité)", re.I)
-_WHAT = "entity|statistic|sensor|metric|parameter|variable|measurement|field|topic|quantity"
+_QUANTITY = re.compile("_?field|metric|parameter|variable|measurement|quantity", re.IGNORECASE)
+_WHAT = f"{_QUANTITY.pattern}|entity|statistic|sensor|topic"
 _WHERE = "device|node|station|site|room|location|probe|channel|host|logger|serial|address|mac"
 _NAMING = re.compile(rf"(?:{_WHAT}|{_WHERE})(?:[ _.-]?(?:id|name|type|no|nr|number))?", re.I)
 _MAY_NAME = re.compile(rf"{_NAMING.pattern}|name|tags?|zone|place|ch|.*(?<![a-z])id", re.I)
@@ -58,6 +59,8 @@ class Series:
         others = [place for place in free if place not in (*units, *values, *as_text)]
         self._found = self._naming(values, others, texts)
         self.by = self._told + self._found
+        if self._found:  # the last word of a name is the sensor's type
+            self.by.sort(key=lambda place: bool(_QUANTITY.fullmatch(headings[place])))
         # A table of names and values, where a sensor's values may be texts.
         self.is_long = bool(self._found) or not set(others) - set(texts)
         numeric = [
@@ -106,8 +109,7 @@ class Series:
         if is_influx(layout):
             tags = [p for p in others if values or headings[p] in layout.tags or p in texts]
             tags = [place for place in tags if headings[place] not in INFLUX_OWN]
-            rank = {"_measurement": -1, "_field": 1}
-            return sorted(tags, key=lambda place: (rank.get(headings[place], 0), headings[place]))
+            return sorted(tags, key=lambda p: (headings[p] != "_measurement", headings[p]))
         named = [p for p in others if _NAMING.fullmatch(headings[p])]
         named = [p for p in named if p in texts or headings[p].lower().endswith("id")]
         if headings[:3] == HOME_ASSISTANT:

@@ -7,9 +7,11 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from ...oms.errors import GrainwireError, brief
+from ...store.readings.kinds import STATE
 from ...store.readings.sensor import number
 from ..choices import Choices, Notes
-from ..history import MAX_SENSORS, History
+from ..history import MAX_SENSORS, History, declaring
+from ..units import name_and_unit
 from .layout import Layout
 from .numbers import Column, code_of, is_missing, likely_codes
 from .order import Order
@@ -17,7 +19,6 @@ from .released import FirstRelease
 from .series import INFLUX_OWN, Key, Series, is_influx, is_value, may_name, plain
 from .time_columns import is_another_time, time_columns, zone_in
 from .times import Times
-from .units import name_and_unit
 
 _BATCH_CELLS = 100_000
 # Campbell's, ROS's, ThingSpeak's, pandas' and others' numbers for rows.
@@ -159,7 +160,8 @@ class Table:
                     sensor = self._sensors.get((column.place, key), -1)
                     found = self._readings(history, sensor, part, lines, _picked(cells, rows))
                     if all_former:
-                        found = earlier.lacking(part.heading, key, _picked(all_former, rows), found)
+                        words, former = (*key, part.heading), _picked(all_former, rows)
+                        found = earlier.lacking(sensor, words, former, found)
                     pairs = zip(times, found, strict=True)
                     history.add(
                         [(sensor, t, value) for t, value in pairs if value and t is not None]
@@ -184,7 +186,7 @@ class Table:
             if (name, unit) not in known:
                 fields = {"observer_id": name, "observer_type": quantity, "subject": name}
                 fields |= {"object": ""}
-                more = {"structural_tags": ["kind:state"]} if self._is_text(part) else {}
+                more = {"structural_tags": declaring(STATE, None)} if self._is_text(part) else {}
                 context = {"context": {"unit": unit}} if unit else {}
                 loosely = near[name_and_unit(name)[0].casefold()] == 1
                 known[name, unit] = history.sensor(None, fields | more | context, loosely=loosely)

@@ -112,6 +112,8 @@ def time_columns(layout: Layout, choices: Choices) -> TimeColumns:
         found = TimeColumns([p for p in told if p == told[0] or [p] not in parts.values()], {})
     else:
         _check(layout, whole, choices)
+    if not told:
+        _check_it_is_the_only(layout, whole[0], skipped)
     _add_finer(found, parts, layout, sure=len(told) > 1)
     return found if set(told) <= set(found.places) else TimeColumns(told, {})
 
@@ -171,6 +173,19 @@ def _check(layout: Layout, whole: list[int], choices: Choices) -> None:
             " serial dates add --time-format excel; for a count from some moment, --time-format s"
             " or ms, with --start TIME; for another column, --time-column"
         )
+
+
+def _check_it_is_the_only(layout: Layout, place: int, skipped: set[int]) -> None:
+    """In `time,a,time 2,b`, each sensor has times of its own."""
+    stems = [re.sub(r"[\W\d_]", "", heading) for heading in layout.headings]
+    for other in set(range(place + 2, len(stems) - 1)) - skipped:
+        differ = (cells[other] not in (cells[place], "") for cells in layout.sample)
+        if stems[other] == stems[place] and _mostly(layout, other, _is_time) and any(differ):
+            raise GrainwireError(
+                f"columns {place + 1} and {other + 1} hold different times: import once for"
+                " each, with its --time-column and a --skip for each column of the other"
+                " (--headings gives them different names)"
+            )
 
 
 def plain_time(layout: Layout) -> list[int]:

@@ -65,7 +65,7 @@ def name_and_unit(heading: str, others: Collection[str] = ()) -> tuple[str, str]
 
 def _is_measure(name: str, letter: str, heading: str, others: Collection[str]) -> bool:
     """Beside `temp_b`, `temp_c` is a third probe."""
-    lettered = any(other.lower() == heading[:-1].lower() + "b" for other in others)
+    lettered = any(heading[:-1] + second in others for second in "bB")
     return not lettered and bool(re.search(_MEASURES[letter], name, re.IGNORECASE))
 
 
