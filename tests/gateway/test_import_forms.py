@@ -152,6 +152,7 @@ RIGHT = {
         "",
         {"range": "0.5=1.5"},
     ),
+    "a zone apart": (table("time,tz,t", "@0,+01:00,1"), "", {"t": "-3600=1"}),
     "a timeval": (table("tv_sec,tv_usec,t", "1741075200,500000,1"), "", {"t": "0.5=1"}),
     "milliseconds apart": (
         table("Date,Time,ms,t", "2025-03-04,08:00:00,5,1", "2025-03-04,08:00:00,505,2"),
@@ -275,6 +276,8 @@ REFUSED = {
     "rooms in turn": (table("time,room,t", "@0,a,1", "@1,a,1", "@2,b,1"), "", "--by 'room'"),
     "numbered": (table("time,node,t", "@0,1,5", "@0,2,6", "@1,1,5", "@1,2,6"), "", "--by 'node'"),
     "half a --by": (RIGHT["two columns of names"][0] * 2, "--by room", "--by 'room' --by 'what'"),
+    "machines": (table("time,unit,t", "@0,AHU1,1", "@0,AHU2,2"), "", "--by 'unit'"),
+    "unnamed values": (table("time,was,value", "@0,t,1", "@1,h,2", "@2,t,3"), "", "--by 'was'"),
     "a time for each": (table("time,a,time,b", "@0,1,@1,2"), "", "columns 1 and 3"),
     "a restart": (RESTART, "--start 2025-03-04", "line 5: the time goes back"),
     "a count again": (

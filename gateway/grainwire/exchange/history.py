@@ -275,7 +275,8 @@ class History:
             )
             self._notes.count(
                 f"readings that share their time with a different one, as of {self._piled} (--by"
-                " names a column that tells sensors apart, and --time-column a finer time)",
+                " tells sensors apart, --time-column adds a finer time, and --timezone parts the"
+                " hour that clocks repeat)",
                 piled,
             )
         if items[-1][0] > (soon := latest_ms()):

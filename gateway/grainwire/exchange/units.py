@@ -20,6 +20,7 @@ _SPELLINGS = {
     "W": "watt watts",
     "m": "meter meters metre metres",
     "mm": "millimeters millimetres",
+    "inch": "inches",
     "L": "liter liters litre litres",
     "lx": "lux",
     "hPa": "mbar millibar",
@@ -56,7 +57,8 @@ def name_and_unit(heading: str, others: Collection[str] = ()) -> tuple[str, str]
     for start in _WORD_START.finditer(plain):
         name, word = plain[: start.start()], plain[start.end() :]
         key = _key(word)
-        if "," in start[0] and (is_unit(word) or "/" in word):
+        ratio = "/" in word and " " not in word and is_unit(word.partition("/")[0])
+        if "," in start[0] and (is_unit(word) or "/" in word) or ratio and " " in start[0]:
             return name + text[len(plain) :], word
         if key in _UNITS and (key not in _MEASURES or _is_measure(name, key, heading, others)):
             return name + text[len(plain) :], _UNITS[key]

@@ -16,6 +16,7 @@ _BACK, _SAME, _ON = -1, 0, 1
 _HOUR_MS = 3_600_000
 _UNSET_YEARS = (1970, 1980, 2000)  # where clocks start that nobody has set
 _RESET_MS = 730 * DAY_MS  # a step back to a New Year that is too long for files in the wrong order
+_SOME_NAMES = 10  # so many may be names, however few the rows
 
 Row = Sequence[str]
 
@@ -107,19 +108,21 @@ class Order:
     def _tells_apart(
         self, column: Column, changes: Mapping[int, int], against: int, unnamed: bool
     ) -> bool:
-        changed, steps = sum(changes.values()), sum(self._steps.values())
-        few = 2 * len(column.different) <= steps + 1
-        named = may_name(column.heading)
-        if not changed or not (few or named):
+        changed, rows = sum(changes.values()), sum(self._steps.values()) + 1
+        names, named = len(column.different), may_name(column.heading)
+        if not changed:
             return False
-        if len(column.different) <= steps and (not column.is_numeric and (named or unnamed)):
+        by_heading = (
+            column.heading.lower().endswith("id") if column.is_numeric else named or unnamed
+        )
+        if by_heading and names < rows:
             return True
-        if few and column.heading.lower().endswith("id"):
-            return True
+        if names > max(rows / 2, _SOME_NAMES):
+            return False
         # Sensors that report together, that stand one after another, or that take turns.
         together = 2 * changes[_SAME] >= max(changed, self._steps[_SAME])
         in_blocks = 2 * changes[against] >= changed and changes[against] == self._steps[against]
-        return together or in_blocks or 3 * len(column.different) <= steps + 1 <= 1.1 * changed + 1
+        return together or in_blocks or (2 if named else 3) * names <= rows <= 1.1 * changed + 1
 
     def _explain(self, count: int, line: int, last: int, time: int) -> None:
         turn = f"line {line}: the time turns from {format_time(last)} to {format_time(time)}"
@@ -131,6 +134,6 @@ class Order:
                 f"{turn}, as when clocks go back: add the logger's --timezone, or --timezone UTC"
             )
         self._notes.add(
-            f"{turn}, and {count:,} rows in all are out of order. Each kept its time; if they are"
+            f"{turn} (rows out of order: {count:,}). Each kept its time; if they are"
             " of several sensors, add --by, and if the clock was set, import each run by itself"
         )

@@ -16,9 +16,10 @@ _VALUE = re.compile(r"_?value|val|state|reading|wert|valeur|valor", re.IGNORECAS
 _UNIT = re.compile(r"(?:(.*?)[ _.-]+)?(?:units?|unit.of.measure(?:ment)?|uom|einheit|unité)", re.I)
 _QUANTITY = re.compile("_?field|metric|parameter|variable|measurement|quantity", re.IGNORECASE)
 _WHAT = f"{_QUANTITY.pattern}|entity|statistic|sensor|topic"
-_WHERE = "device|node|station|site|room|location|probe|channel|host|logger|serial|address|mac"
+_WHERE = "device|node|station|site|room|location|probe|channel|host|logger|serial|addr|address|mac"
 _NAMING = re.compile(rf"(?:{_WHAT}|{_WHERE})(?:[ _.-]?(?:id|name|type|no|nr|number))?", re.I)
-_MAY_NAME = re.compile(rf"{_NAMING.pattern}|name|tags?|zone|place|ch|.*(?<![a-z])id", re.I)
+_MAY_NAME = re.compile(rf"{_NAMING.pattern}|name|tags?|zone|place|unit|ch|.*(?<![a-z])id", re.I)
+_FIGURES = ("min", "max", "mean", "avg", "median", "sum")
 INFLUX_OWN = ("result", "table", "_start", "_stop")  # which say nothing of a reading
 
 
@@ -54,8 +55,8 @@ class Series:
         as_text = {layout.column(name, "--text") for name in choices.text}
         free = [place for place in free if place not in self._told]
         texts = [place for place in free if place not in as_text and not self._has_numbers(place)]
-        units = [place for place in texts if _UNIT.fullmatch(headings[place])]
         values = [place for place in free if is_value(headings[place])]
+        units = [p for p in texts if _UNIT.fullmatch(headings[p]) and self._has_units(p)]
         others = [place for place in free if place not in (*units, *values, *as_text)]
         self._found = self._naming(values, others, texts)
         self.by = self._told + self._found
@@ -66,8 +67,8 @@ class Series:
         numeric = [
             p for p in free if p not in (*self.by, *units) and (p in values or p not in texts)
         ]
-        self._units = {self._measured(place, numeric, values): place for place in units if numeric}
-        self.places = [*self.by, *self._units.values()]
+        self._units = {p: unit for unit in units for p in self._measured(unit, numeric)}
+        self.places = [*self.by, *dict.fromkeys(self._units.values())]
         self._names: dict[str, object] = {}
 
     def keys(self, cells: Sequence[Sequence[str]]) -> list[Key]:
@@ -116,13 +117,20 @@ class Series:
             return [place for place in named if place == 0]
         return named if values and set(others) <= {*named, *texts} else []
 
-    def _measured(self, unit: int, numeric: list[int], values: list[int]) -> int:
-        """The column that a column of units is for."""
+    def _measured(self, unit: int, numeric: list[int]) -> list[int]:
+        """The columns that a column of units is for."""
         headings = self._layout.headings
         stem = _UNIT.sub(r"\1", headings[unit]).lower()
         named = [place for place in numeric if headings[place].lower() == stem]
+        general = [p for p in numeric if is_value(headings[p]) or headings[p].lower() in _FIGURES]
+        is_alone = sum(map(bool, map(_UNIT.fullmatch, headings))) == 1
         before = [place for place in numeric if place < unit]
-        return (named or values * (len(values) == 1) or before[-1:] or numeric)[0]
+        return named or general * is_alone or before[-1:] or numeric[:1]
+
+    def _has_units(self, place: int) -> bool:
+        """A `unit` may be a machine, such as AHU1, too."""
+        cells = {cells[place].strip() for cells in self._layout.sample} - {""}
+        return not cells or any(is_unit(c) or not c[-1].isdigit() and len(c) > 1 for c in cells)
 
     def _has_numbers(self, place: int) -> bool:
         cells = [cell for cells in self._layout.sample[:50] if (cell := cells[place].strip())]

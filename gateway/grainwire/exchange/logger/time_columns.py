@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...oms.errors import GrainwireError, brief
 from ..choices import Choices
-from .dates import is_clock, is_date, moment_of, zone_named
+from .dates import is_clock, is_date, moment_of, offset_ms, zone_named
 from .layout import Layout, names_a_time
 from .numbers import spelling_of
 from .times import decimal_of, unix_ms
@@ -17,6 +17,7 @@ _HEADING_ZONE = re.compile(r"(?<![A-Za-z])(?:UTC|GMT)(?: ?[+-]\d\d?(?::?\d\d)?)?
 # Hours from UTC, of the names that only one zone has.
 _ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1}
 _ZONES |= {"CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+_ZONE_HEADING = re.compile(r"time.?zone|tz|(?:utc|gmt|tz).?offset", re.IGNORECASE)
 _BARE_CLOCK = re.compile(r"([01]\d|2[0-3])[0-5]\d[0-5]\d")
 _STAMP = re.compile(r"(?:^|header[./_])stamp(?:[./_]secs?)?$")  # of a ROS message
 _STAMP_PART = re.compile(r"header[./_]stamp(?:[./_](?:nano|n)?secs?)?$")
@@ -61,6 +62,8 @@ class TimeColumns(NamedTuple):
             columns.append([f"{t[:-2]}:{t[-2:]}" for t in (c.zfill(4) for c in parts["hhmm"])])
         elif "hour" in parts:
             columns.append([f"{cell.strip()}:00" for cell in parts["hour"]])
+        if "zone" in parts:
+            columns.append(parts["zone"])
         return list(map(" ".join, zip(*columns, strict=True)))
 
     def rest_ms(self, row: Sequence[str]) -> int:
@@ -115,6 +118,11 @@ def time_columns(layout: Layout, choices: Choices) -> TimeColumns:
     if not told:
         _check_it_is_the_only(layout, whole[0], skipped)
     _add_finer(found, parts, layout, sure=len(told) > 1)
+    first = [[cell] for cells in layout.sample[:1] for cell in cells]
+    for place, heading in enumerate(layout.headings):
+        is_zone = _ZONE_HEADING.fullmatch(heading) and place not in (*skipped, *found.places)
+        if is_zone and _mostly(layout, place, _is_offset) and _is_local(found.texts(first)[0]):
+            found.parts["zone"] = place
     return found if set(told) <= set(found.places) else TimeColumns(told, {})
 
 
@@ -143,8 +151,10 @@ def _add_finer(time: TimeColumns, parts: dict[str, list[int]], layout: Layout, s
     if sure and not any(clock % 60_000 for clock in clocks) and last != "second":
         add("second", 61)
     if not any(clock % 1000 for clock in clocks):
-        for name in ("nano", "micro", "milli") if sure else ("nano",):
-            if add(name, _FINE[name][0]):
+        for name in ("nano", "micro", "milli"):
+            # These short headings are as likely to be a delay, or the time since a board started.
+            named = {layout.headings[p].lower() for p in parts.get(name, ())} - {"ms", "millis"}
+            if (sure or named - {"us", "micros"}) and add(name, _FINE[name][0]):
                 break
 
 
@@ -158,6 +168,8 @@ def _part_named(heading: str) -> str | None:
 def _stamp(layout: Layout) -> list[int]:
     """When a ROS message was measured, where its first column says when it was received."""
     named = [place for place, heading in enumerate(layout.headings) if _STAMP.search(heading)]
+    if {"stamp", "secs"} <= set(layout.headings):  # as nested fields, with their last names only
+        named = [layout.headings.index("secs")]
     return named if len(named) == 1 and _mostly(layout, named[0], _is_unix) else []
 
 
@@ -211,7 +223,7 @@ def plain_time(layout: Layout) -> list[int]:
 def is_another_time(layout: Layout, place: int) -> bool:
     """Of a column beside the time's, such as when a row was received."""
     heading = layout.headings[place]
-    timed = re.search(r"(?i)(?<![a-z])(?:unix|epoch|time|timestamp)(?![a-z])", heading)
+    timed = re.search(r"(?i)timestamp|(?<![a-z])(?:unix|epoch|time)(?![a-z])", heading)
     return bool(_STAMP_PART.search(heading) or timed and _mostly(layout, place, _is_unix))
 
 
@@ -233,6 +245,14 @@ def _mostly(layout: Layout, place: int, test: Callable[[str], object]) -> bool:
 
 def _is_time(cell: str) -> bool:
     return is_date(cell) or _is_unix(cell)
+
+
+def _is_local(cell: str) -> bool:
+    return is_date(cell) and _has_clock(cell) and not _has_zone(cell)
+
+
+def _is_offset(cell: str) -> bool:
+    return offset_ms(cell) is not None
 
 
 def _is_unix(cell: str) -> bool:
