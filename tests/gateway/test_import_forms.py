@@ -1,5 +1,8 @@
 """Tables as loggers, databases and robots really write them."""
 
+import os
+import subprocess
+import sys
 from collections import defaultdict
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
@@ -460,3 +463,22 @@ def test_our_exports_come_back(site, store, ending):
         for data in (site.data, site.path / "b")
     )
     assert here == there and len(rows(site.path / "b")) == 9
+
+
+def test_history_and_exports_follow_a_move_a_calibration_and_a_new_name(site):
+    succeed(site.data, "device", "add", "pond", "--plain", "--place", "garden")
+    succeed(site.data, "device", "edit", "pond", "--place", "shed")
+    bring(site, table("time,t", "@0,20.5"), "--device pond")
+    assert [row.place for row in rows(site.data, device="pond")] == ["garden"]
+    succeed(site.data, "sensor", "calibrate", "pond/t", "--offset", "1", "--since", "2025-01-01")
+    succeed(site.data, "export", path := site.path / "all.lp")
+    assert "value=21.5" in path.read_text()
+    succeed(site.data, "device", "rename", "pond", "lake")
+    assert "imported 0 readings; 1 were" in succeed(site.data, "import", path)
+
+
+def test_a_report_that_the_terminal_cannot_show_is_no_failure(site):
+    (path := site.path / "log.csv").write_text(table("time,t (°C)", "@0,1"), "utf-8")
+    command = [sys.executable, "-m", "grainwire", "import", path, "--data", site.data]
+    only_ascii = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert b"imported 1" in subprocess.check_output(command, env=only_ascii)
