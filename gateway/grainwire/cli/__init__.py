@@ -1,5 +1,6 @@
 """The `grainwire` command."""
 
+import io
 import os
 import sys
 
@@ -9,6 +10,8 @@ from .parser import parse
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII locale has no °
     options = parse(arguments)
     try:
         if hasattr(options, "settings_file"):

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..exchange.text import decoded
 from ..oms.errors import GrainwireError, brief
 from ..oms.fields import standard_type
 from ..store.filter import BY_OWN_NAME, Filter
@@ -146,9 +147,7 @@ def asked_by() -> str:
 def secret(what: str, variable: str, file: Path | None = None) -> str:
     """From a file, the environment or the keyboard, but never the command line."""
     if file:
-        data = file.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        return text.strip("\r\n")
+        return decoded(file.read_bytes()).strip("\n")
     if variable in os.environ:
         return os.environ[variable]
     if not sys.stdin.isatty():

@@ -1,6 +1,5 @@
 """The program that a board runs: a ready one from `boards/`, or the user's own."""
 
-import codecs
 import hashlib
 import re
 import unicodedata
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from grainlet_trial import PROGRAM, STARTER
 
+from ..exchange.text import decoded
 from ..oms.errors import GrainwireError, brief
 from . import library
 from .target import Runtime, Target
@@ -57,13 +57,10 @@ def read_unchecked(path: Path) -> bytes:
     data = path.read_bytes()
     if not data.strip():
         raise GrainwireError(f"{path} is empty")
-    wide = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise GrainwireError(f"{path}, line {line}, is not UTF-8: save it as UTF-8") from None
-    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text)).encode()
+        return unicodedata.normalize("NFC", decoded(data)).encode()
+    except GrainwireError as error:
+        raise GrainwireError(f"{path}, {error}") from None
 
 
 class Program:
