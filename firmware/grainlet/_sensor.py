@@ -27,7 +27,7 @@ class Sensor:
         self._group = layout.group
         self._room = layout.room
         self._decimals = layout.decimals
-        self._scale = 10**layout.decimals
+        self._scale: int = 10**layout.decimals
         self._rounds = rounds
         self._width = len(layout.order) or 1
         self._header = len(ring.sensors) << 8 | 2 + self._width + (MIXED + 2 if layout.group else 0)

@@ -1,10 +1,12 @@
 """What Home Assistant is told of a real store, with a clock that the test moves."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from grainwire.ingest.foreign.source import Source
 from grainwire.serve.outlet import contacts, home_assistant
 from grainwire.serve.outlet.messages import identifier
 from grainwire.store.sqlite.folder import DataFolder
@@ -128,3 +130,13 @@ def test_a_device_keeps_its_entities_through_a_rename_and_a_move_until_it_is_rem
 def test_different_names_give_different_identifiers():
     names = [("a_b",), ("a", "b"), ("a.b",), ("a-b",), ("ä" * 99,), ("ä" * 100,)]
     assert len({identifier(*parts) for parts in names}) == len(names)
+
+
+def test_a_device_that_announced_itself_is_not_announced_again(home):
+    plug = Board(home.folder, "plug")
+    link = Source("topic", ("plug/#",), announced="plug-1").link
+    with home.folder.writing.transaction():
+        home.folder.devices.rewrite(replace(home.folder.devices.find("plug"), link=link))
+    plug.says("power", 5, unit="W")
+    home.shed.says("air", 20, unit="°C")
+    assert [config["device"]["name"] for config in home.configs()] == ["shed"]

@@ -94,3 +94,10 @@ def test_no_password_goes_into_a_unit_file(site):
     typed = ("--rule", "silent=1m webhook=http://me:secret@127.0.0.1/")
     assert "secret" not in refuse(site.data, "install-service", "--root", site.path, *typed)
     assert not (site.path / "etc").exists()
+
+
+def test_the_file_can_set_the_time_zone(site):
+    site.data.mkdir(exist_ok=True)
+    (site.data / "grainwire.toml").write_text('timezone = "europe/berlin"')
+    site.gateway()
+    assert succeed(site.data, "timezone") == "Europe/Berlin\n"

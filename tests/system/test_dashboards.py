@@ -8,6 +8,7 @@ from contextlib import closing
 import httpx
 import pytest
 
+from damage.commands import attempt
 from grainwire.serve.outlet.influx import InfluxOutlet, Points, write_target
 from grainwire.store.sqlite.folder import DataFolder
 from grainwire.times import now_ms, parse_time
@@ -240,10 +241,14 @@ def test_influxdb_2_gets_its_token_and_only_a_point_that_it_cannot_parse_is_give
         (("--influx", "http://me:hush@127.0.0.1:1?db=a"), "every user can read"),
         (("--alert", "silent=1m notify=ntfy://127.0.0.1:1/hush"), "every user can read"),
         (("--alert", "silent=1m webhook=http://127.0.0.1:1 'headers=A: hush'"), "every user"),
-        (("--alert", "silent=1m webhook=http://127.0.0.1:1/a?key=hush"), "every user can read"),
-        (("--alert", "silent=1m webhook=http://127.0.0.1:1/a/hush0123456789abcdef"), "every user"),
     ],
 )
 def test_no_token_reaches_a_unit_file_or_a_message(site, given, words):
     said = refuse(site.data, "install-service", "--root", site.path, *given)
     assert words in said and "hush" not in said and not (site.path / "etc").exists()
+
+
+def test_a_webhook_that_may_hold_a_token_is_installed_with_a_warning(site):
+    given = ("--rule", "silent=1m webhook=http://127.0.0.1:1/a?key=hush")
+    result = attempt(site.data, "install-service", "--root", site.path, *given)
+    assert result.code == 0 and "every user can read" in result.error

@@ -22,11 +22,9 @@ else:
 
 _VERSION = 1
 _MAX_BYTES = 1 << 20
-# A login, an alert's service or headers, or a webhook whose path or query looks like a token.
-_SECRET = re.compile(
-    r"://[^/@]*:[^@]*@|password=|(?:^|[ '])(?:notify|headers)="
-    r"|webhook=\w+://[^/?\s]*(?:\S*\?|/\S*[\w-]{16})"
-)
+# A login, or an alert's service or headers; and a webhook whose path or query looks like a token.
+_SECRET = re.compile(r"://[^/@]*:[^@]*@|password=|(?:^|[ '])(?:notify|headers)=")
+_LIKELY_SECRET = re.compile(r"webhook=\w+://[^/?\s]*(?:\S*\?|/\S*[\w-]{16})")
 
 
 def apply(options: Namespace, arguments: list[str] | None) -> None:
@@ -66,6 +64,12 @@ def as_arguments(options: Namespace) -> list[str]:
                     raise GrainwireError(
                         f"every user can read a unit file, and {flag} holds a password or a token:"
                         " put it in the settings file, or for a hub add ?passfile=/absolute/path"
+                    )
+                if _LIKELY_SECRET.search(str(one)):
+                    print(
+                        f"every user can read a unit file: if the webhook of {flag} holds a token,"
+                        " put it in the settings file instead",
+                        file=sys.stderr,
                     )
                 words.append(f"{flag}={one.absolute() if isinstance(one, Path) else one}")
     return words

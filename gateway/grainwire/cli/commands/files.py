@@ -14,7 +14,6 @@ from ...exchange import content, exporting, from_table, importing
 from ...exchange.choices import Choices, Notes
 from ...exchange.history import History
 from ...exchange.importing import TABLES, kind_of
-from ...exchange.logger.dates import zone_named
 from ...oms.did import Documents
 from ...oms.errors import GrainwireError, brief
 from ...store.damage import REPAIR
@@ -25,6 +24,7 @@ from ...store.sqlite import checkup
 from ...store.sqlite.folder import DataFolder
 from ...store.storage import Storage
 from ...store.undo import recording
+from ...times import parse_zone
 from ..options import (
     FILE,
     FILTERS,
@@ -104,7 +104,7 @@ def _choices(options: Namespace) -> Choices:
     if options.time_format not in (None, "s", "ms", "excel") and "%" not in options.time_format:
         raise GrainwireError("--time-format is s, ms, excel or a pattern such as '%d.%m.%Y %H:%M'")
     given["separator"] = separator
-    given["timezone"] = zone_named(options.timezone) if options.timezone else None
+    given["timezone"] = parse_zone(options.timezone) if options.timezone else None
     given["headings"] = options.headings.split(",") if options.headings else ()
     return Choices(**given)
 

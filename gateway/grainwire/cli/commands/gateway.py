@@ -10,6 +10,8 @@ from ...links.address import Endpoint, parse_broker, parse_endpoint
 from ...oms.errors import GrainwireError
 from ...service.backups import Schedule
 from ...service.gateway import Gateway, Link, Settings
+from ...store.sqlite.folder import DataFolder
+from ...times import parse_zone
 from ..options import BROKER_PASSWORD, age_option, broker_password, data_path, secret
 from ..parser import command, count, option, pairs, seconds, switch
 from .fleet import MEMBER, replicator
@@ -51,6 +53,7 @@ GATEWAY_OPTIONS = (
         action="append",
     ),
     option("--rule", SUPPRESS, type=pairs, action="append"),  # an alert's older name
+    option("--timezone ZONE", "set the zone of today and of daily figures, as `timezone` does"),
     option("--influx URL", "write each reading to http://HOST:8086?db=NAME, or ?org=O&bucket=B"),
     option(
         "--influx-token-file FILE",
@@ -124,6 +127,8 @@ def gateway_settings(options: Namespace, *, with_password: bool = True) -> Setti
     broker = None if options.broker is None else parse_broker(options.broker)
     if options.broker_ca and not (broker and broker.secure):
         raise GrainwireError("--broker-ca is for an mqtts:// broker")
+    if options.timezone is not None:
+        parse_zone(options.timezone)
     named = bool(broker or options.serial)
     # Naming one of the embedded broker's two listeners leaves the other one off.
     chosen = named or any(
@@ -150,6 +155,11 @@ def run(options: Namespace) -> None:
     settings = gateway_settings(options)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("grainwire").setLevel(logging.INFO)
+    if options.timezone is not None:
+        with DataFolder(settings.data) as folder:
+            if str(folder.settings.zone()) != str(parse_zone(options.timezone)):
+                with folder.writing.transaction():
+                    folder.settings.set_zone(options.timezone)
     companions = [
         *page_server(options),
         *outlets(options, settings),

@@ -3,12 +3,9 @@
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import date, datetime, timedelta, timezone, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-from ...oms.errors import GrainwireError, brief
 
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -114,17 +111,6 @@ def offset_ms(zone: str) -> int | None:
     if not offset or int(offset[2]) > 14 or int(offset[3] or 0) > 59:
         return None
     return int(offset[1] + "1") * (int(offset[2]) * 60 + int(offset[3] or 0)) * 60_000
-
-
-def zone_named(name: str) -> tzinfo:
-    if (offset := offset_ms(name)) is not None:
-        return timezone(timedelta(milliseconds=offset))
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise GrainwireError(
-            f"{brief(name)} is not a time zone: write one such as Europe/Berlin, UTC or UTC-05:00"
-        ) from None
 
 
 class WallClock:

@@ -7,8 +7,9 @@ from datetime import date, timedelta, tzinfo
 from typing import NamedTuple
 
 from ...oms.errors import GrainwireError, brief
+from ...times import parse_zone
 from ..choices import Choices
-from .dates import is_clock, is_date, moment_of, offset_ms, zone_named
+from .dates import is_clock, is_date, moment_of, offset_ms
 from .layout import Layout, names_a_time
 from .numbers import spelling_of
 from .times import decimal_of, unix_ms
@@ -228,14 +229,14 @@ def is_another_time(layout: Layout, place: int) -> bool:
 
 
 def offset_in(heading: str) -> tzinfo | None:
-    return zone_named(found[0]) if (found := _HEADING_ZONE.search(heading)) else None
+    return parse_zone(found[0]) if (found := _HEADING_ZONE.search(heading)) else None
 
 
 def zone_in(heading: str) -> tzinfo | None:
     """Of `Date Time, GMT+02:00` or `Date-Time (EDT)`, but not of `Date-Time (EST/EDT)`."""
     hours = [_ZONES[word] for word in re.findall("[A-Z]+", heading) if word in _ZONES]
     one = len(hours) == 1 and "T/" not in heading
-    return offset_in(heading) or (zone_named(f"UTC{hours[0]:+}") if one else None)
+    return offset_in(heading) or (parse_zone(f"UTC{hours[0]:+}") if one else None)
 
 
 def _mostly(layout: Layout, place: int, test: Callable[[str], object]) -> bool:

@@ -20,11 +20,11 @@ from .source import HTTP, LINES, TOPIC, Entity, Source
 MAX_BYTES = 65_536  # of a message; a plug's or a bridge's has a few hundred
 MAX_SENSORS = 200  # of a device, so that keys which keep changing cannot flood the store's lists
 MAX_NAME = 100  # bytes of a name or a unit, so that a grain keeps within its 512
-_STATES = {"on": "1", "true": "1", "off": "0", "false": "0"}
+_STATES = {"on": "1", "true": "1", "open": "1", "off": "0", "false": "0", "closed": "0"}
 _NO_VALUES = frozenset(("", "nan", "inf", "-inf", "ovf", "none", "null", "unknown", "unavailable"))
 _NUMBER = re.compile(rf"(?=.{{1,40}}$)(?!.*[eE][-+]?\d{{3}}){lines.NUMBER}")
 _POSTED_TIMES = ("time", "time_ms", "timestamp", "timestamp_ms", "ts")
-_OUR_OWN = re.compile(r'"content_address": "[0-9a-f]{64}"|^\{"rule": "[^\n]*"event": "')
+_OUR_OWN = re.compile(r'"content_address": "[0-9a-f]{64}"|^\{"(?:alert|rule)": "[^\n]*"event": "')
 _ZONELESS = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?")
 _QUARTER_MS, _SLACK_MS, _WIDEST_ZONE = 900_000, 10_000, 56  # zones are whole quarters of an hour
 

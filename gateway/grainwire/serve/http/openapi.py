@@ -182,10 +182,12 @@ _READINGS = {
         sensor=named("Sensor"),
         channels=_list(
             _object(
-                "Columns of equal length, with an entry for each bucket that has readings",
+                "Columns of equal length, with an entry for each bucket that has readings. A"
+                " counter or a total also has `increase`, and a state `states`, in seconds",
                 name=_TEXT,
                 **dict.fromkeys(("first_ms", "last_ms", "count"), _list(_COUNT)),
-                **dict.fromkeys(("min", "max", "mean"), _list(_NUMBER)),
+                **dict.fromkeys(("min", "max"), _list(_NUMBER)),
+                mean=_list(_or_null(_NUMBER)) | {"description": "Null for angles that cancel out"},
                 gaps=_list(_list(_TIME)) | {"description": "The times on each side of a gap"},
             )
         ),

@@ -11,6 +11,7 @@ from paho.mqtt.client import MQTTMessage
 
 from grainlet import __version__
 
+from ...ingest.foreign.source import source_of
 from ...links.guests import CONTROLS_ROOT as _ROOT
 from ...store.database import StoreError
 from ...store.devices import Device
@@ -84,9 +85,8 @@ class HomeAssistant:
 
     def step(self) -> None:
         contacts = self._contacts
-        if self._revision != (
-            revision := (contacts.revision, self._folder.lens())
-        ):  # as a kind does
+        revision = (contacts.revision, self._folder.lens())  # a new kind makes a new lens
+        if self._revision != revision:
             for reading in contacts.last_readings():
                 self._note(reading, is_recalled=True)
             self._revision = revision
@@ -152,6 +152,9 @@ class HomeAssistant:
         sensor = reading.sensor
         if (sign := self._contacts.sign_of(sensor.device)) in self._contacts.gone:
             return
+        device = self._contacts.enrolled.get(sign)
+        if device and (source := source_of(device)) and source.announced:
+            return  # it has told Home Assistant of itself
         if sign not in self._boards:
             self._boards[sign] = _Board(self._id(sign))
         board = self._boards[sign]
