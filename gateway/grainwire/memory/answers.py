@@ -5,7 +5,7 @@ from typing import Any
 
 from ..oms.errors import ArgumentError, brief
 from ..store.memory.entries import ENTITY, EPISODE, GIST, HIGHLIGHT, OBSERVATION, SEARCHED, Entry
-from ..store.memory.index import Area, Order, Wanted
+from ..store.memory.index import Area, Match, Order, Wanted
 from ..store.queries import typed_address
 from ..times import parse_seconds
 from ..tools import Answer
@@ -14,6 +14,7 @@ from .gists import JOINT
 from .nodes import detail_of, numbers_in
 from .placing import ALL
 from .reply import Line, Reply, head_of, when
+from .search import Search
 from .view import Look
 from .wording import ago, shown
 
@@ -91,10 +92,19 @@ def episode_named(look: Look, name: str) -> Entry | None:
 
 
 def semantic_search(look: Look, given: Arguments, reply: Reply) -> Answer:
-    matches = look.search(given["query"], wanted_by(look, given, *SEARCHED), given["n_results"])
-    for number, (entry, score, *_) in enumerate(matches, 1):
-        reply.add(entry, f"{number}. {head_of(entry)}", score=score)
+    search, count = Search(look, given["query"], given["latest"]), given["n_results"]
+    wanted = wanted_by(look, given, *SEARCHED)
+    matches = search.in_order(look.search(search.query, wanted, count), wanted, count)
+    _list_matches(search, matches, reply, "gist/")
     return reply.answer("No results found.")
+
+
+def _list_matches(search: Search, matches: list[Match], reply: Reply, gist_mark: str) -> None:
+    for number, match in enumerate(matches, 1):
+        entry, miss = match.entry, search.miss(match)
+        reply.add(entry, f"{number}. {head_of(entry, gist_mark)}", score=match.score, miss=miss)
+        if miss and number == 1:
+            search.look.notes.append(miss.in_words(entry.text))
 
 
 def spatial_query(look: Look, given: Arguments, reply: Reply) -> Answer:
@@ -184,20 +194,21 @@ def get_current_context(look: Look, given: Arguments, reply: Reply) -> Answer:
     return reply.answer("No context available.")
 
 
-def gists_matching(look: Look, text: str, wanted: Wanted, count: int) -> list[tuple[Entry, float]]:
+def gists_matching(search: Search, wanted: Wanted, count: int) -> list[Match]:
     """Each gist once. One that is found by a highlight takes its place, and leads with it."""
-    query = look.query(text)
-    found: dict[str, tuple[Entry, float]] = {}
+    look = search.look
+    found: dict[str, Match] = {}
     for asked in (4 * count, 32 * count):
-        matches = look.ranked(query, wanted, asked, echoes=True)
-        for entry, score, *_ in matches:
-            if entry.address not in found and len(found) < count:
-                found[entry.address] = (entry, score)
-            elif entry.kind == HIGHLIGHT and found.get(entry.address, (entry,))[0].kind == GIST:
-                found[entry.address] = (entry, found[entry.address][1])
+        matches = look.ranked(search.query, wanted, asked, echoes=True)
+        for match in search.in_order(matches, wanted, asked, echoes=True):
+            address, known = match.entry.address, found.get(match.entry.address)
+            if known is None and len(found) < count:
+                found[address] = match
+            elif known and known.entry.kind == GIST and match.entry.kind == HIGHLIGHT:
+                found[address] = known._replace(entry=match.entry)
         if len(found) == count or len(matches) < asked:
             break
-    return [(_led_by(look, entry), score) for entry, score in found.values()]
+    return [match._replace(entry=_led_by(look, match.entry)) for match in found.values()]
 
 
 def _led_by(look: Look, entry: Entry) -> Entry:
@@ -211,9 +222,8 @@ def _led_by(look: Look, entry: Entry) -> Entry:
 
 def search_gists(look: Look, given: Arguments, reply: Reply) -> Answer:
     wanted = wanted_by(look, given, GIST, HIGHLIGHT)
-    found = gists_matching(look, given["query"], wanted, given["n_results"])
-    for number, (gist, score) in enumerate(found, 1):
-        reply.add(gist, f"{number}. {head_of(gist, '')}", score=score)
+    search = Search(look, given["query"], given["latest"])
+    _list_matches(search, gists_matching(search, wanted, given["n_results"]), reply, "")
     return reply.answer("No gists found.")
 
 

@@ -151,7 +151,7 @@ class Boards:
         spreads: dict[str, Spread] | None = None,
     ) -> Entry:
         sensor, time = reading.sensor, reading.time_ms / 1000
-        place = placed.track.places([time], placed.point)[0] if placed.track else _fixed(placed)
+        place = placed.at(time)
         about = sensor.subject if sensor.subject != sensor.observer_id else ""
         where = f" in {placed.stay.place}" if placed.stay.place else ""
         values = ", ".join(f"{channel} {text}".strip() for channel, text in reading.texts.items())

@@ -8,7 +8,7 @@ from ..store.memory.entries import ENTITY, FARTHEST, OBSERVATION
 from ..store.memory.index import Point
 from ..store.stats import GROUPINGS
 from ..tools import IGNORED, Answer, Schema, Tool, parameter, schema
-from . import answers, extras, places
+from . import answers, extras, places, statistics
 from .config import SMALLEST_BUDGET
 from .reply import Reply, head_of
 from .view import Look, View
@@ -21,7 +21,7 @@ class _Entry(NamedTuple):
     answer: Callable[[Look, dict[str, Any], Reply], Answer]
     description: str
     parameters: Schema
-    also: Schema  # accepted always, and listed only beside our own tools
+    also: Schema  # accepted always, and never listed where the definitions are to be eMEM's
 
 
 def text(description: str, **more: Any) -> dict[str, Any]:
@@ -49,6 +49,8 @@ _TIMES = {
 _LAYER = {"layer": text("Only this layer, as shown in brackets in results. Omit it for all")}
 _MINUTES = {"last_n_minutes": _size("Only the last so many minutes")}
 FRAME = {"frame": text("The coordinate frame, where there are several maps. Usually omitted")}
+_LATEST = {"latest": parameter("boolean", "Put the last sighting first, and not the best match")}
+_LISTED_WITH_OURS = FRAME | _LATEST
 _SOURCES = {
     "source_type": text("Only this source type, such as 'sensor' or 'interoception'"),
     "exclude_source_type": text("Leave out this source type"),
@@ -81,7 +83,7 @@ def _ten(radius: float) -> list[_Entry]:
                 **_near(radius),
                 episode_id=text("Only this episode: its id or name"),
             ),
-            FRAME,
+            FRAME | _LATEST,
         ),
         _Entry(
             answers.spatial_query,
@@ -140,7 +142,7 @@ def _ten(radius: float) -> list[_Entry]:
             "Search only the long-term summaries. Use it for an overview, or for what happened"
             " long ago.",
             schema("query", query=query, n_results=_count(), **_TIMES),
-            FRAME,
+            FRAME | _LATEST,
         ),
         _Entry(
             answers.entity_query,
@@ -158,7 +160,8 @@ def _ten(radius: float) -> list[_Entry]:
         _Entry(
             places.locate,
             "Answer where something is, with coordinates to go to. If it is in several places they"
-            " come best first, and if it was never seen it says so.",
+            " come best first, each with when it was last seen there; ask for 'cup last seen' to"
+            " get the latest first. It says so if it saw no such thing, or only one like it.",
             schema(
                 "concept",
                 concept=text("The thing or place, such as 'charging dock'"),
@@ -166,7 +169,7 @@ def _ten(radius: float) -> list[_Entry]:
                 **_LAYER,
                 **_TIMES,
             ),
-            FRAME,
+            FRAME | _LATEST,
         ),
         _Entry(
             places.recall,
@@ -178,7 +181,7 @@ def _ten(radius: float) -> list[_Entry]:
                 n_results=_count("The most memories to locate it by"),
                 radius_multiplier=_size("Widens the area that is listed", 1.5),
             ),
-            FRAME,
+            FRAME | _LATEST,
         ),
         _Entry(
             answers.body_status,
@@ -198,10 +201,10 @@ def _ten(radius: float) -> list[_Entry]:
 
 _OURS = [
     _Entry(
-        extras.sensor_statistics,
-        "Give a sensor's count, mean, minimum, maximum and last value over a period, with the times"
-        " of the extremes; a meter's increase; or the time in each state. Use it for any question"
-        " about numbers over time.",
+        statistics.sensor_statistics,
+        "Give a sensor's count, mean, minimum, maximum and last value over a period, with when and"
+        " where each extreme was measured; a meter's increase; or the time in each state. Use it"
+        " for any question about numbers over time, such as where a force was highest.",
         schema(
             "sensor",
             sensor=text("Its id, its type such as 'temperature', or device/id"),
@@ -214,7 +217,7 @@ _OURS = [
             **_TIMES,
             **_MINUTES,
         ),
-        {},
+        FRAME,
     ),
     _Entry(
         extras.look_up,
@@ -252,8 +255,9 @@ def _tool(view: View, entry: _Entry, extra: bool) -> Tool:
         return entry.answer(look, given, Reply(look, given["max_chars"]))
 
     parameters = dict(entry.parameters)
-    if extra and "frame" in entry.also:
-        parameters["properties"] = parameters["properties"] | FRAME
+    if extra:
+        listed = {name: rule for name, rule in _LISTED_WITH_OURS.items() if name in entry.also}
+        parameters["properties"] = parameters["properties"] | listed
     unlisted = {**entry.also, **_BUDGET, IGNORED: {}}
     return Tool(entry.answer.__name__, entry.description, parameters, call, unlisted=unlisted)
 

@@ -17,6 +17,7 @@ from ..store.memory.index import Area, Wanted
 from ..store.memory.scoring import Vector
 from . import checks
 from .gists import merged
+from .misses import are_at_odds
 from .models.language import CutOffError, LLMClient
 from .nodes import EdgeType
 from .placing import ALL
@@ -191,6 +192,8 @@ class Entities:
             for name in (one, other)
         ]
         if all(numbers) and numbers[0] != numbers[1]:  # dock 1 is not dock 2
+            return False
+        if are_at_odds(one, other):
             return False
         vectors = [self._names[name] for name in (one, other) if name in self._names]
         threshold = self._view.config.entity_similarity_threshold

@@ -1,103 +1,21 @@
-"""The reading tools that eMEM does not have."""
+"""The tools that list the sensors, and show what an address stands for."""
 
 import json
-import math
 from typing import Any
 
-from ..oms.errors import ArgumentError, brief
+from ..oms.errors import ArgumentError
 from ..oms.grain import Grain, parents, read_trusted
-from ..store.filter import Filter
 from ..store.memory.entries import ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of, words_in
 from ..store.queries import typed_address
-from ..store.readings.sensor import Sensor, reading_of
-from ..store.stats import statistics
-from ..times import parse_time, parse_zone
+from ..store.readings.sensor import reading_of
 from ..tools import Answer
-from .answers import Arguments, wanted_by
-from .boards import READING, described, is_called, suited
-from .poses import milliseconds
+from .answers import Arguments
+from .boards import READING
 from .records import traces_in
 from .reply import CITED_DIGITS, Line, Reply, coordinates, head_of, one_line, when
 from .view import Look
-from .wording import shown
 
-_MAX_SENSORS = 12
-_MAX_ROWS = 400
-_MAX_NAMED = 40
 _SOURCES_SHOWN = 8
-
-
-def sensor_statistics(look: Look, given: Arguments, reply: Reply) -> Answer:
-    look.zone = parse_zone(given["timezone"]) if given["timezone"] else look.zone
-    wanted, storage = wanted_by(look, given), look.view.storage
-    span = milliseconds(
-        -math.inf if wanted.after is None else wanted.after,
-        math.inf if wanted.before is None else wanted.before,
-    )
-    with look.view.lock:
-        every = storage.series.sensors()
-        sensors = _sensors_called(every, given["sensor"], given["device"], bool(given["by"]))
-        if not any(given["channel"] in (None, *sensor.channels) for sensor in sensors):
-            known = ", ".join(dict.fromkeys(c for s in sensors for c in s.channels if c))
-            raise ArgumentError(f"there is no such channel. It has: {known or 'none'}")
-        asked = (Filter(since_ms=span[0], until_ms=span[1], place=given["place"]), given["every"])
-        rows = (
-            statistics(storage, *asked, given["by"], look.zone, among=sensors)
-            if span[0] < span[1]
-            else []
-        )
-        for row in [row for row in rows if given["channel"] in (None, row["channel"])][:_MAX_ROWS]:
-            own = [s for s in sensors if s[:3] == (row["device"], row["sensor"], row["unit"])]
-            is_whole = own and not (given["every"] or given["place"] or given["by"] == "place")
-            last = look.view.boards.read(own[0], span, True, 1) if is_whole else []
-            value = last[0].values.get(row["channel"]) if last else None
-            address = last[0].address if last else row["max_address"]
-            text = _in_words(row, given) + ("" if value is None else f", last {value:.10g}")
-            cited = f" #{address[:CITED_DIGITS]}" if address and look.config.cite_addresses else ""
-            reply.line(Line(one_line(text) + cited))
-            extremes = {"minimum": row["min"], "maximum": row["max"]}
-            times = {
-                f"{n}_ms": row[f"{n[:3]}_time"] and parse_time(row[f"{n[:3]}_time"])
-                for n in extremes
-            }
-            reply.data["results"].append(
-                row | extremes | times | {"last": value, "address": address}
-            )
-    if len(rows) > _MAX_ROWS:
-        reply.say(f"These are the first {_MAX_ROWS} of {len(rows)} rows: ask for longer spans.")
-    return reply.answer("No numeric readings in that time.")
-
-
-def _in_words(row: dict[str, Any], given: Arguments) -> str:
-    """With what suits the sensor's kind."""
-    sensor = "/".join(filter(None, (row["device"], row["sensor"])))
-    named = {"place": row["place"] or "no place", "type": "all"}
-    name = f"{named.get(given['by'], sensor or 'the host')} {row['channel']}".strip()
-    first, last = (shown((row[end] or 0) / 1000) for end in ("first_ms", "last_ms"))
-    span = f"from {row['start']}" if given["every"] else f"from {first} to {last}"
-    parts = [f"[{row['type']}] {name}: {row['count']} readings {span}", *suited(row)]
-    for end in ("min", "max") if row["min"] is not None else ():
-        time, place = shown(parse_time(row[f"{end}_time"]) / 1000), row[f"{end}_place"]
-        parts.append(f"{end} {row[end]:.10g} at {time}" + (f" in {place}" if place else ""))
-    return ", ".join(parts + [f"{row['faults']} faults"] * bool(row["faults"]))
-
-
-def _sensors_called(
-    sensors: list[Sensor], name: str, device: str | None, are_grouped: bool
-) -> list[Sensor]:
-    # On a hub, `boiler` means `boiler@north` and `boiler@south`.
-    here = [s for s in sensors if device in (None, s.device, (s.device or "").partition("@")[0])]
-    words = set(words_in(name))
-    found = (
-        [s for s in here if name in (s.observer_id, s.name)]
-        or [s for s in here if is_called(s, name)]
-        or [s for s in here if words and words <= set(words_in(described(s)))]
-    )
-    if not found or (len(found) > _MAX_SENSORS and not are_grouped):
-        known = [f"{s.name} ({s.observer_type})" for s in (found or sensors)[:_MAX_NAMED]]
-        trouble = f"{len(found)} sensors match" if found else "no sensor is called"
-        raise ArgumentError(f"{trouble} {brief(name)}. Choose from: {', '.join(known) or 'none'}")
-    return found
 
 
 def list_sensors(look: Look, given: Arguments, reply: Reply) -> Answer:
@@ -114,15 +32,8 @@ def reading_entry(look: Look, grain: Grain) -> Entry | None:
     with look.view.lock:
         stored = reading_of(grain)
         reading = stored and look.view.storage.lens().reading(stored)
-        for placed in look.placing.sensors if reading else ():
-            stay = placed.stay
-            assert reading
-            if (
-                stay.sensor.key == reading.sensor.key
-                and stay.first_ms <= grain.time_ms <= stay.last_ms
-            ):
-                return look.view.boards.entry(placed, reading)
-    return None
+        placed = reading and look.placing.of(reading)
+        return look.view.boards.entry(placed, reading) if reading and placed else None
 
 
 def look_up(look: Look, given: Arguments, reply: Reply) -> Answer:

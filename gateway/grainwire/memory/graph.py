@@ -29,6 +29,7 @@ from .extras import reading_entry
 from .nodes import Edge, EdgeType, EntityNode, EpisodeNode, GistNode, ObservationNode, Tier
 from .placing import ALL
 from .records import Records, traces_in
+from .search import Search
 from .view import Look, View
 
 Span = tuple[When | None, When | None] | None
@@ -176,9 +177,8 @@ class MemoryStore:
         wanted = _wanted(
             look, SEARCHED, layer, time_range, spatial_center, spatial_radius, episode_id
         )
-        return self._nodes(
-            [m.entry for m in look.search(checks.text("query", query), wanted, int(n_results))]
-        )
+        matches = look.search(look.query(checks.text("query", query)), wanted, int(n_results))
+        return self._nodes([match.entry for match in matches])
 
     def semantic_search_by_vector(
         self,
@@ -250,9 +250,8 @@ class MemoryStore:
     ) -> list[GistNode]:
         look = Look(self._view)
         wanted = _wanted(look, (GIST, HIGHLIGHT), None, time_range)
-        return self._nodes(
-            [gist for gist, _ in gists_matching(look, query, wanted, int(n_results))]
-        )
+        matches = gists_matching(Search(look, query, latest=False), wanted, int(n_results))
+        return self._nodes([match.entry for match in matches])
 
     def search_gists_by_area(
         self, center: Any, radius: float, n_results: int = 5, frame: str | None = None

@@ -4,9 +4,10 @@ import math
 from functools import cached_property
 from typing import NamedTuple
 
+from ..oms.grain import read_trusted
 from ..store.memory.entries import DEFAULT_FRAME, MOUNT, POSES, TRANSFORM, Entry, point_of
 from ..store.memory.index import MemoryIndex, Point, Wanted
-from ..store.readings.sensor import Stay
+from ..store.readings.sensor import Reading, Sensor, Stay, grain_placing
 from ..store.storage import Storage
 from .config import SpatioTemporalMemoryConfig
 from .frames import Frames
@@ -14,7 +15,7 @@ from .poses import SensorTrack, StoredTrack, Track
 
 ALL = 2**62  # as a count
 _BODY_TAG = "body"
-_ORIGIN = (0.0, 0.0, 0.0)
+ORIGIN = (0.0, 0.0, 0.0)
 
 
 class Placed(NamedTuple):
@@ -23,6 +24,11 @@ class Placed(NamedTuple):
     point: Point
     track: Track | None  # of `frame`, if that moves
     is_body: bool
+
+    def at(self, time: float) -> tuple[str, Point] | None:
+        if self.track:
+            return self.track.places([time], self.point)[0]
+        return (self.frame, self.point) if self.frame else None
 
 
 class Placing:
@@ -45,6 +51,20 @@ class Placing:
         mounts = self._index.entries(Wanted((MOUNT,)), "oldest", ALL) if stays else []
         by_name = {entry.text: entry for entry in mounts}
         return [self._placed(stay, by_name) for stay in stays]
+
+    def of(self, reading: Reading) -> Placed | None:
+        """Stays overlap where a sensor has come back to a place, so its grain decides."""
+        stays = self.during(reading.sensor, reading.time_ms)
+        own = grain_placing(read_trusted(reading.grain))[:3] if len(stays) > 1 else None
+        return next((p for p in stays if p.stay[1:4] == own), stays[0] if stays else None)
+
+    def during(self, sensor: Sensor, time_ms: int) -> list[Placed]:
+        return [
+            placed
+            for placed in self.sensors
+            if placed.stay.sensor.key == sensor.key
+            and placed.stay.first_ms <= time_ms <= placed.stay.last_ms
+        ]
 
     def track(self, body: str) -> Track | None:
         if body not in self._tracks:
@@ -84,7 +104,7 @@ class Placing:
 
     def _placed(self, stay: Stay, mounts: dict[str, Entry]) -> Placed:
         sensor, tagged = stay.sensor, _BODY_TAG in stay.tags
-        frame, point = sensor.frame_id, _ORIGIN
+        frame, point = sensor.frame_id, ORIGIN
         # On a hub, a host's sensor may be of the device "@north".
         device = None if (sensor.device or "").startswith("@") else sensor.device
         if stated := _point_in(stay.pose):

@@ -1,4 +1,4 @@
-"""The words that a question is searched by, in any script."""
+"""What a question asks for, and the words that it is searched by, in any script."""
 
 # ruff: noqa: RUF003 (letters of other scripts are meant)
 
@@ -6,6 +6,7 @@ import re
 import unicodedata
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from ..store.memory.entries import searched_text, words_in
 from ..store.words import HAN, HANGUL, HIRAGANA, KATAKANA, folded, is_unspaced, runs_in
@@ -36,6 +37,47 @@ _ASKING_UNSPACED = re.compile(
 _IS_LABEL = re.compile("[A-Z]+|[А-ЯΑ-Ω]")  # the WO of "WO 17", and the В of "стеллаж В"
 _IS_HAN = re.compile(f"[{HAN}]")
 _LETTER = re.compile(r".(?:[ﾞﾟ]|\W)*")  # with its marks
+
+_SEEING = "saw|seen?|spot(?:ted)?|(?:notice|observe)d?|detect(?:ed)?|find|found|put|leave"
+_POSITION = "(?:location|position|place|coordinates|sighting)s?"
+# Not the "last" of "the last rack" or "last week".
+_LATEST = re.compile(
+    rf"\b(?:(?:last|latest|most recent(?:ly)?) (?:{_SEEING}|time|(?:known )?{_POSITION})"
+    r"|latest|newest|most recent(?:ly)?|currently|(?:right )?now(?=\W*$)|(?<=\w )last(?=\W*$)"
+    r"|zuletzt|por última vez|(?:pour )?la dernière fois|(?:в )?последний раз)\b"
+    "|最[后後](?:一次|に)|上次|마지막으로",
+    re.IGNORECASE,
+)
+_FINDING = re.compile(
+    rf"^(?:please )?(?:find|locate|show)\b"
+    rf"|\b(?:(?:I|you|we) (?:{_SEEING})|located|{_POSITION} of)\b",
+    re.IGNORECASE,
+)
+_MEASURING = ("reading", "value", "measured", "recorded")
+_EXTREMES = {
+    "max": re.compile(r"\b(?:highest|greatest|strongest|peak|max|maximum)\b", re.IGNORECASE),
+    "min": re.compile(r"\b(?:lowest|weakest|min|minimum)\b", re.IGNORECASE),
+}
+
+
+class Question(NamedTuple):
+    subject: str  # without the words that only ask
+    wants_latest: bool
+
+
+def question_in(text: str) -> Question:
+    subject, marks = _LATEST.subn(" ", text)
+    subject = _FINDING.sub(" ", subject)
+    return Question(subject if uncommon_words(subject) else text, marks > 0)
+
+
+def extreme_in(text: str) -> tuple[str, tuple[str, ...]] | None:
+    """For "where was the force highest?", `max` and the words that may name a sensor."""
+    for end, pattern in _EXTREMES.items():
+        if pattern.search(text):
+            words = search_words(pattern.sub(" ", text))
+            return end, tuple(word for word in words if word not in _MEASURING)
+    return None
 
 
 def search_words(question: str) -> tuple[str, ...]:

@@ -161,7 +161,8 @@ def map_data(
         total = look.view.index.extent(wanted).size
     found: list[tuple[Entry, float | None]] = []
     if search and search.strip():
-        matches = look.search(search, replace(wanted, kinds=SEARCHED), min(limit, _MAX_FOUND))
+        searched = replace(wanted, kinds=SEARCHED)
+        matches = look.search(look.query(search), searched, min(limit, _MAX_FOUND))
         found += [(match.entry, match.score) for match in matches]
         total = len(found)
     else:

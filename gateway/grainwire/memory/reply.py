@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..store.memory.entries import ENTITY, EPISODE, GIST, HIGHLIGHT, Entry
 from ..tools import Answer
+from .misses import Miss
 from .view import Look
 from .wording import shown
 
@@ -52,7 +53,7 @@ def when(entry: Entry) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-def data_of(entry: Entry, score: float | None = None) -> dict[str, Any]:
+def data_of(entry: Entry, score: float | None = None, miss: Miss | None = None) -> dict[str, Any]:
     try:
         metadata = json.loads(entry.detail, parse_constant=lambda _: None) if entry.detail else {}
     except (ValueError, RecursionError):
@@ -74,6 +75,7 @@ def data_of(entry: Entry, score: float | None = None) -> dict[str, Any]:
         "confidence": entry.confidence,
         "metadata": {} if entry.kind == GIST else metadata,
         "score": score,
+        "near_miss": miss and miss.as_data(entry.text),
     }
 
 
@@ -100,17 +102,20 @@ class Reply:
         tail: str = "",
         group: str | None = None,
         score: float | None = None,
+        miss: Miss | None = None,
     ) -> None:
-        config = self._look.config
         if entry.kind == HIGHLIGHT:
             tail += f" [{when(entry)}]"
-        if entry.frame not in (None, config.frame):
-            tail += f" (frame {one_line(entry.frame or '')})"
-        if config.cite_addresses:
-            tail += f" #{entry.id[:CITED_DIGITS]}"
+        tail += self.frame_note(entry.frame) + self.citation(entry.id)
         text = one_line(entry.text if text is None else text)
         self.line(Line(head if head.isprintable() else one_line(head) + " ", text, tail, group))
-        self.data["results"].append(data_of(entry, score))
+        self.data["results"].append(data_of(entry, score, miss))
+
+    def frame_note(self, frame: str | None) -> str:
+        return f" (frame {one_line(frame)})" if frame and frame != self._look.config.frame else ""
+
+    def citation(self, address: str | None) -> str:
+        return f" #{address[:CITED_DIGITS]}" if address and self._look.config.cite_addresses else ""
 
     def line(self, line: Line) -> None:
         self._sections[-1].lines.append(line)

@@ -162,9 +162,13 @@ class Look:
                 if len(found) >= needed or len(every) < asked:
                     break
         if weight:
-            fading = weight / self.config.recency_halflife
-            found.sort(key=lambda m: fading * max(self.now - m.entry.until, 0) - m.score)
+            found.sort(key=self.standing, reverse=True)
         return [self._moved(match) for match in found[:count]]
+
+    def standing(self, match: Match) -> float:
+        """Its score, less what the settings take off for its age."""
+        fading = self.config.recency_weight / self.config.recency_halflife
+        return match.score - fading * max(self.now - match.entry.until, 0)
 
     def sensors_matching(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
         with self.view.lock:
@@ -172,9 +176,8 @@ class Look:
             found = search.matches(sensors, query.words, self._within(wanted), count)
         return list(map(self._moved, found))
 
-    def search(self, text: str, wanted: Wanted, count: int) -> list[Match]:
+    def search(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
         """A sensor comes before the texts that have fewer of the words."""
-        query = self.query(text)
         found = self.ranked(query, wanted, count)
         sensors = self.sensors_matching(query, wanted, _room_for_sensors(len(found), count))
         if count > 1:

@@ -57,6 +57,7 @@ class Query(NamedTuple):
     words: tuple[str, ...]  # any may match, by its stem
     vector: "NDArray[np.float32] | None" = None  # of length 1
     text_weight: float = 1.0  # the rest of a score is similarity
+    needs_every_word: bool = False
 
 
 class Match(NamedTuple):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Vector = NDArray[np.float32]  # one, or one a row
 _K1, _B = 0.9, 0.4  # BM25's, with each word counted once in a text
+EVERY_WORD = 0.999  # a coverage above this is whole, but for rounding
 UNEMBEDDED = 0.6  # the similarity credited to an entry that has all the words and no vector yet
 
 

@@ -66,6 +66,8 @@ class Ranking:
             score = f"{weight} * {wording} + (1 - {weight}) * {meaning}"
         vector = f"CASE WHEN {embedded} THEN embedding END" if embedded else "NULL"
         source = f"FROM memories WHERE {statement.where(wanted)} AND ({' OR '.join(found_by)})"
+        if query.needs_every_word:
+            source += f" AND {' AND '.join(tests) or 'false'}"
         columns = f"entry, id, {vector}, least({coverage}, 1)"
         return Ordered(columns, source, (score, "until", "id"), True, statement.values)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...memory.entries import is_in_no_index, searched_text, spellings
 from ...memory.index import Match, Query, Wanted
-from ...memory.scoring import UNEMBEDDED, Vector, brevity_terms, planes, word_weights
+from ...memory.scoring import EVERY_WORD, UNEMBEDDED, Vector, brevity_terms, planes, word_weights
 from ..connection import LocalDatabase
 from .columns import Columns, Mask, Rows
 from .vectors import LocalVectors
@@ -178,6 +178,8 @@ class Ranking:
         if not columns.size or count < 1:
             return []
         chosen, coverage = columns.chosen(wanted), self._words.coverage(query.words)
+        if query.needs_every_word:
+            chosen = chosen & (coverage > EVERY_WORD)
         wording = coverage * self._words.brevity()
         similarity: dict[int, float] = {}
         if vector is None:
