@@ -35,6 +35,8 @@ QUESTIONS = [
     ("entity_query", {"name": "fork"}),
     ("locate", {"concept": "oil spill"}),
     ("recall", {"query": "blue couch"}),
+    ("locate", {"concept": "where did I last see tidy pallets?"}),
+    ("locate", {"concept": "where was the temperature highest?"}),
     ("body_status", {}),
     ("list_sensors", {}),
     ("sensor_statistics", {"sensor": "temperature"}),
