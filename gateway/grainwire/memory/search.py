@@ -73,9 +73,8 @@ class Search:
             if len(found) == count:
                 wanted = replace(wanted, after=found[-1].entry.until + _MOMENT_S)
             matches = self.pool(wanted, asked, echoes)
-            if self.miss(
-                lead
-            ):  # asked for a mug, it found "cup": so any text with that word counts
+            # Asked for a mug, it found "cup": so any text with that word counts.
+            if self.miss(lead):
                 same = Query(search_words(lead.entry.text), needs_every_word=True)
                 others = self.look.ranked(same, wanted, asked, echoes)
                 matches += [lead._replace(entry=other.entry) for other in others]
