@@ -30,6 +30,11 @@ def write(file: IO[bytes], rows: Iterable[Row]) -> None:
     writer.finish()
 
 
+def check_room(topics: int) -> None:
+    if topics == _MAX_TOPICS:
+        raise GrainwireError(f"MCAP holds {_MAX_TOPICS:,} topics: export fewer sensors")
+
+
 class _Topics:
     def __init__(self, writer: Any) -> None:
         self._writer = writer
@@ -40,8 +45,7 @@ class _Topics:
     def id_of(self, row: Row, channels: Iterable[str]) -> int:
         path = (row.device, row.observer_id) if row.observer_id else ("grains", row.type)
         if (key := (*path, *channels)) not in self._ids:
-            if len(self._ids) == _MAX_TOPICS:
-                raise GrainwireError(f"MCAP holds {_MAX_TOPICS:,} topics: export fewer sensors")
+            check_room(len(self._ids))
             about = {"device": row.device, "observer_id": row.observer_id}
             schema = self._schema(tuple(channels))
             self._ids[key] = self._writer.register_channel(self._name(path), "json", schema, about)

@@ -62,6 +62,7 @@ def export(
     tell: Callable[[str], None] = lambda _text: None,
     with_content: bool = False,
     raw: bool = False,
+    ros: bool = False,
 ) -> int:
     """The file appears whole or not at all. Returns how many signed grains it cannot hold.
 
@@ -72,6 +73,8 @@ def export(
         raise GrainwireError(f"the file's name says its format: end it in {', '.join(endings)}")
     everything = replace(wanted, superseded=True)
     left_out, omitted = 0, Counter[str]()
+    if ros and ending != ".mcap":
+        raise GrainwireError("--ros writes MCAP: end the file's name in .mcap")
 
     def noted(grain: bytes) -> bytes:
         as_rows = ending in _WRITERS
@@ -105,7 +108,11 @@ def export(
                 yield blob
 
     with storage.database.snapshot(), replacing(path) as partial, partial.open("r+b") as file:
-        if ending in _WRITERS:
+        if ros:
+            from .ros.as_bag import BagWriter  # it loads numpy, which no other export needs
+
+            BagWriter(storage, wanted, omitted, tell).write(file, noted_rows())
+        elif ending in _WRITERS:
             _WRITERS[ending].write(file, noted_rows())
         elif ending in _JSON_ENDINGS:
             json_grains.write(file, grains(), storage.lens().remark)

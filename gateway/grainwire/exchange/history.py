@@ -32,13 +32,17 @@ from .units import name_and_unit, same_unit
 
 DEFAULT_DEVICE = "imported"
 TAG = "imported"
-_CLOCK = "estimated"
+CLOCK = "estimated"
 MAX_SENSORS = 10_000
 _READINGS_A_COMMIT = 8192
 _PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 _SAMPLE_MS = 1_577_836_800_000
 _DESCRIPTION = ("observer_id", "observer_type", "subject", "namespace", "frame_id")
 _AHEAD_MS = 600_000  # a logger's clock may be this fast, and no zone is nearer to UTC
+_IF_PILED = (
+    "--by tells sensors apart, --time-column adds a finer time, and --timezone parts the hour that"
+    " clocks repeat"
+)
 _FIRST_RELEASE = "imported_by_0.1"  # a setting: the ids of the devices that had files then
 
 
@@ -52,7 +56,9 @@ def declaring(kind: str, valid: Valid | None) -> list[str]:
 
 
 class History:
-    def __init__(self, folder: DataFolder, device: str | None, notes: Notes) -> None:
+    def __init__(
+        self, folder: DataFolder, device: str | None, notes: Notes, if_piled: str = _IF_PILED
+    ) -> None:
         """A `device` takes the place of any that the file names."""
         self.size = self.added = self.known = 0
         self._folder, self._device, self._notes = folder, device, notes
@@ -66,6 +72,7 @@ class History:
         self._of_the_host: set[int] = set()  # sensors that our export gave no device
         self._known: dict[str, dict[Sensor, tuple[str, str]]] = {}
         self._joined: dict[Sensor, str] = {}  # each one's unit in the file
+        self._if_piled = if_piled
         self._piled = ""  # the first sensor and time with different values
         self._room: list[int] = []  # in bytes, for each sensor's values
         self._ids: dict[tuple[object, ...], int] = {}
@@ -274,9 +281,8 @@ class History:
                 if one[0] == other[0] and one != other
             )
             self._notes.count(
-                f"readings that share their time with a different one, as of {self._piled} (--by"
-                " tells sensors apart, --time-column adds a finer time, and --timezone parts the"
-                " hour that clocks repeat)",
+                f"readings that share their time with a different one, as of {self._piled}"
+                f" ({self._if_piled})",
                 piled,
             )
         if items[-1][0] > (soon := latest_ms()):
@@ -295,13 +301,13 @@ class History:
             if shape.width != 1:
                 columns = [list(column) for column in zip(*map(json.loads, texts), strict=True)]
             facts = placing._replace(tags=tuple(dict.fromkeys((*placing.tags, TAG))))
-            stamp = Stamp(folder.keys.gateway_did, name, boot.label, _CLOCK, *facts)
+            stamp = Stamp(folder.keys.gateway_did, name, boot.label, CLOCK, *facts)
             numbers = list(range(boot.next_seq, boot.next_seq + len(times)))
             segment = Segment(numbers, times, list(times), columns)
             folder.segments.append(boot, shape, stamp, segment)
             boot.next_seq += len(times)
         boot.stored += len(items)
-        boot.last_ms, boot.clock = max(boot.last_ms or 0, items[-1][0]), _CLOCK
+        boot.last_ms, boot.clock = max(boot.last_ms or 0, items[-1][0]), CLOCK
         folder.boots.save(boot)
 
     def _begin(self, name: str) -> tuple[int, Device]:

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain, islice
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from ..oms.did import Documents
@@ -28,12 +29,15 @@ _BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _JSON = re.compile(
     r"(?:\s|//.*\n|#.*\n|```.*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:\{|\[\s*(?:[{\[\]\"/]|\Z))"
 )
+BAG_ENDINGS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+BAG_METADATA = "metadata.yaml"
 _OTHERS = {
     b"PK\x03\x04": "a spreadsheet or a zip archive: save the sheet as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
-    b"\x89MCAP": "MCAP, which is only exported: import CSV or JSON Lines",
-    b"SQLite format": "a database: `grainwire restore` takes a backup",
+    b"\x89MCAP": "MCAP: a ROS 2 bag is imported from a file whose name ends in .mcap",
+    b"#ROSBAG": "a ROS 1 bag: `rosbags-convert` makes a ROS 2 bag of it",
+    b"SQLite format": "a database: `grainwire restore` takes a backup, and a bag ends in .db3",
 }
 _RECORDS_A_COMMIT = 1000
 _PAUSE_S = 0.03  # for another writer to take its turn
@@ -53,6 +57,11 @@ class Kind(Enum):
 
 
 TABLES = (Kind.TABLE, Kind.LINE_PROTOCOL, Kind.PARQUET)  # which hold readings, and no grains
+
+
+def is_bag(path: Path) -> bool:
+    """A ROS 2 bag may be a folder, so it alone is told by its name."""
+    return path.is_dir() or path.name == BAG_METADATA or path.name.lower().endswith(BAG_ENDINGS)
 
 
 def kind_of(file: IO[bytes]) -> Kind:

@@ -13,7 +13,7 @@ from typing import IO
 from ...exchange import content, exporting, from_table, importing
 from ...exchange.choices import Choices, Notes
 from ...exchange.history import History
-from ...exchange.importing import TABLES, kind_of
+from ...exchange.importing import TABLES, is_bag, kind_of
 from ...oms.did import Documents
 from ...oms.errors import GrainwireError, brief
 from ...store.damage import REPAIR
@@ -40,7 +40,7 @@ from ..output import Progress, printable
 from ..parser import MANY, command, count, option, switch
 
 _TABLE = (
-    option("--device NAME", "whose readings a table holds (default: imported)"),
+    option("--device NAME", "whose readings a table or a bag holds (default: imported)"),
     option("--timezone --tz ZONE", "of times with none, such as Europe/Berlin"),
     option("--date-order", "for dates such as 01/02/2026", choices=["dmy", "mdy", "ymd"]),
     option("--decimal", "the mark in numbers such as 1,234", choices=["point", "comma"]),
@@ -56,7 +56,7 @@ _TABLE = (
     option("--by COLUMN", "names the sensor or place of each row; may be repeated", **MANY),
     option("--missing CODE", "stands for no value, as -9999 may; may be repeated", **MANY),
     option("--text COLUMN", "import it as a sensor of texts; may be repeated", **MANY),
-    option("--skip COLUMN", "leave it out; may be repeated", **MANY),
+    option("--skip COLUMN", "leave it out, or a bag's topic; may be repeated", **MANY),
 )
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -69,10 +69,16 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         if not file.seekable():  # a pipe, and a file is read more than once
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
-        try:
+        with _naming(path):
             yield file
-        except GrainwireError as error:
-            raise GrainwireError(f"{path}: {printable(error)}") from None
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except GrainwireError as error:
+        raise GrainwireError(f"{path}: {printable(error)}") from None
 
 
 def _tell(text: str) -> None:
@@ -115,7 +121,7 @@ def _choices(options: Namespace) -> Choices:
     option("files FILE", type=Path, nargs="+"),
     option("--did", "import only what this DID has signed"),
     switch("--dry-run", "read and report, but store nothing"),
-    switch("--skip-bad", "leave out and name bad rows, cells and grains"),
+    switch("--skip-bad", "leave out and name bad rows, cells, grains and messages"),
     *_TABLE,
 )
 def import_files(options: Namespace) -> None:
@@ -127,12 +133,16 @@ def import_files(options: Namespace) -> None:
     ):
         for path in options.files:
             notes = Notes(choices.skip_bad)
-            with _opened(path) as file, recording(storage, path.name):
-                if kind_of(file) in TABLES:
-                    result = _import_table(storage, file, options, choices, notes)
-                else:
-                    result, refusals = _import_grains(storage, path, file, options, notes)
-                    refused += refusals
+            if is_bag(path):
+                with _naming(path), recording(storage, path.absolute().name):
+                    result = _import_bag(storage, path, options, choices, notes)
+            else:
+                with _opened(path) as file, recording(storage, path.name):
+                    if kind_of(file) in TABLES:
+                        result = _import_table(storage, file, options, choices, notes)
+                    else:
+                        result, refusals = _import_grains(storage, path, file, options, notes)
+                        refused += refusals
             print(f"{path}: {result}", flush=True)
             for note in notes.all():
                 print(f"  {printable(note)}", flush=True)
@@ -140,12 +150,30 @@ def import_files(options: Namespace) -> None:
         raise GrainwireError(f"this store's policies refused {refused} changes; the rest were made")
 
 
+def _folder_for(what: str, storage: Storage, options: Namespace) -> DataFolder:
+    """Readings that are no grains yet have no signer, and only a gateway can file them."""
+    if options.did is not None:
+        raise GrainwireError(f"it is signed by nobody, not by {options.did}")
+    return own_folder(storage, f"import {what} on a gateway, which then sends it to the hub")
+
+
+def _import_bag(
+    storage: Storage, path: Path, options: Namespace, choices: Choices, notes: Notes
+) -> str:
+    from ...exchange.ros.from_bag import BagImport  # it loads numpy, which no other import needs
+
+    with closing(BagImport(_folder_for("a bag", storage, options), path, choices, notes)) as bag:
+        with Progress("read", "messages") as progress:
+            bag.read(progress.add)
+        with Progress("imported", "readings") as progress:
+            bag.file(progress.add, pretend=options.dry_run)
+        return f"{'would import' if options.dry_run else 'imported'} {bag.outcome()}"
+
+
 def _import_table(
     storage: Storage, file: IO[bytes], options: Namespace, choices: Choices, notes: Notes
 ) -> str:
-    if options.did is not None:
-        raise GrainwireError(f"it is signed by nobody, not by {options.did}")
-    own = own_folder(storage, "import a table on a gateway, which then sends it to the hub")
+    own = _folder_for("a table", storage, options)
     with closing(History(own, choices.device, notes)) as history:
         with Progress("read", total=2 * file.seek(0, 2)) as progress:
             from_table.read(file, kind_of(file), history, choices, notes, progress.add)
@@ -183,6 +211,7 @@ def _import_grains(
     *FILTERS,
     option("--limit N", "the oldest so many", type=count),
     RAW,
+    switch("--ros", "write FILE.mcap as a ROS 2 bag, with standard messages in SI units"),
     switch("--uncompressed", "for random access by the file's index"),
     switch("--overwrite", "replace FILE"),
     switch(
@@ -205,8 +234,9 @@ def export(options: Namespace) -> None:
         progress = stack.enter_context(Progress("exported", "grains", total))
         told: list[str] = []
         choice = (wanted, options.limit, not options.uncompressed)
+        flags = (options.content, options.raw, options.ros)
         left_out = exporting.export(
-            storage, options.file, *choice, progress.add, told.append, options.content, options.raw
+            storage, options.file, *choice, progress.add, told.append, *flags
         )
         note = f", signed by {storage.keys.gateway_did}" if ending == ".mg" else ""
         carried = content.send(storage, options.file) if options.content else None
