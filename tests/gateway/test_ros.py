@@ -38,7 +38,7 @@ def offsets(data, sensor):
     return [row.time - START_MS for row in rows(data, observer=sensor)]
 
 
-def hottest_near(data, x, y):
+def seen_near(data, x, y):
     with SpatioTemporalMemory(str(data)) as memory:
         return memory.spatial_query(x, y, radius=0.04)
 
@@ -236,7 +236,7 @@ def test_the_memory_places_readings_through_a_chain_of_frames(data, tmp_path):
     bag = write(tmp_path / "bag", [*patrol(), ("/odom", 11, odometry)])
     said = succeed(data, "import", bag)
     assert "poses of base_link: 101 in map" in said and "/odom, since /tf says" in said
-    assert "cabin_air: 30 °C" in hottest_near(data, 100, 4.5)
+    assert "cabin_air: 30 °C" in seen_near(data, 100, 4.5)
     assert "imported 0 readings; 216 were here already" in succeed(data, "import", bag)
 
     succeed(data, "export", tmp_path / "out.mcap", "--ros")
@@ -244,7 +244,11 @@ def test_the_memory_places_readings_through_a_chain_of_frames(data, tmp_path):
     assert len(out["/tf"]) == 112 and out["/tf_static"][0].transforms[0].child_frame_id == "probe"
     assert "imported 0 readings; 216 were" in succeed(data, "import", tmp_path / "out.mcap")
     succeed(tmp_path / "other", "import", tmp_path / "out.mcap")
-    assert "cabin_air: 30 °C" in hottest_near(tmp_path / "other", 100, 4.5)
+    assert "cabin_air: 30 °C" in seen_near(tmp_path / "other", 100, 4.5)
+    chosen = ("--observer", "cabin_air", "--until", "2025-06-15T15:06:45.05Z")
+    succeed(data, "export", tmp_path / "part.mcap", "--ros", *chosen)
+    part = read(tmp_path / "part.mcap")
+    assert (len(part["/imported/cabin_air"]), len(part["/tf"])) == (51, 71)
 
 
 def test_a_chain_is_interpolated_and_ends_where_it_is_unknown(data, tmp_path):
@@ -276,7 +280,7 @@ def test_odometry_alone_places_the_robot(data, tmp_path):
     goal = make("PoseStamped", header=head(0, "odom"), pose={"orientation": turn(1)})
     messages = [("/odom", 0, odometry), ("/goal", 0, goal), *air(1, frame="base_link")]
     assert "poses of goal_pose: 1" in succeed(data, "import", write(tmp_path / "bag", messages))
-    assert "imported/air" in hottest_near(data, 3, 0)
+    assert "imported/air" in seen_near(data, 3, 0)
 
 
 def test_images_and_clouds_are_content_and_undo_takes_all_back(data, tmp_path):
@@ -308,7 +312,7 @@ def test_images_and_clouds_are_content_and_undo_takes_all_back(data, tmp_path):
     assert (files["float"], references["jpeg"]["mime_type"]) == (bytes(range(8)), "image/jpeg")
     assert files["cloud"].startswith(b"VERSION 0.7\nFIELDS x y\nSIZE 4 4\nTYPE F F\n")
     assert files["cloud"].endswith(b"POINTS 2\nDATA binary\n" + struct.pack("<4f", 1, 2, 3, 4))
-    assert "rover/rgb: image 2x1" in hottest_near(data, 100, 4.5)
+    assert "rover/rgb: image 2x1" in seen_near(data, 100, 4.5)
     succeed(data, "verify")
 
     (line,) = (line for line in succeed(data, "undo").splitlines() if "import" in line)
@@ -377,4 +381,4 @@ def test_an_export_has_corrected_values_in_si_units_and_says_what_it_lacks(data,
         "ppm": ["415"],
         "km/h": ["36"],
     }
-    assert "shed/" in hottest_near(tmp_path / "other", 4, 5)
+    assert "shed/" in seen_near(tmp_path / "other", 4, 5)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from itertools import groupby
 from typing import IO, Any
 
-from ...memory.frames import LEVEL, quaternion
+from ...memory.frames import LEVEL, Frames, quaternion
 from ...memory.nodes import numbers_in
 from ...store.filter import Filter
 from ...store.memory.entries import DEFAULT_FRAME, MOUNT, NAMESPACE, TRANSFORM
@@ -20,11 +20,12 @@ from . import messages
 from .messages import MILLISECOND_NS, SECOND_NS, TF
 from .quantities import BATTERY, IMU, JOINT_UNITS, ORIGIN_KEY, RANGE
 from .topics import Topic, Topics, token
-from .transforms import fixed_entries
+from .transforms import fixed_entries, stored_poses
 
 _BODY = "base_link"
 _END_MS = 2**31 * 1000  # a stamp's seconds are a signed 32-bit number
 _LARGEST_FLOAT32 = 3.4e38
+_MARGIN_NS = 2 * SECOND_NS  # of poses before and after the readings, to interpolate between
 _NEVER = {"sec": 0, "nsec": 0}
 # Reliable and transient local, or a listener that starts late would never get /tf_static.
 _LATCHED = {"history": 1, "depth": 1, "reliability": 1, "durability": 1, "liveliness": 1}
@@ -43,17 +44,19 @@ class BagWriter:
     def __init__(
         self, storage: Storage, wanted: Filter, omitted: Counter[str], tell: Callable[[str], None]
     ) -> None:
-        self._omitted, self._tell = omitted, tell
+        self._storage, self._omitted, self._tell = storage, omitted, tell
         self._topics = Topics(storage.series.sensors(wanted.device, wanted.observer_id))
         self._mounts = {entry.text: entry for entry in fixed_entries(storage, MOUNT)}
+        self._transforms = fixed_entries(storage, TRANSFORM)
         # Each is a frame, its parent, and its pose there.
         self._fixed: list[tuple[str, str, Sequence[float]]] = [
             (entry.layer, entry.frame, (*entry.point, *turn))
-            for entry in fixed_entries(storage, TRANSFORM)
+            for entry in self._transforms
             if entry.layer and entry.frame and (turn := numbers_in(entry, "orientation", 4))
         ]
         self._placings: dict[tuple[object, ...], str] = {}
-        self._moving: set[str] = set()
+        self._moving: dict[str, int] = {}  # the time of each body's latest pose
+        self._spans: dict[str, tuple[int, int]] = {}  # of the readings in each frame
         self._channels: dict[tuple[str, str], int] = {}
         self._schemas: dict[str, int] = {}
         self._remarks: dict[str, None] = {}
@@ -76,6 +79,7 @@ class BagWriter:
                         due.setdefault(key, {})[path] = value
             for (topic, frame, _), values in due.items():
                 self._send_readings(topic, frame, time_ms * MILLISECOND_NS, values)
+        self._send_missing_poses()
         self._send_fixed()
         self._writer.finish()
         for remark in self._remarks:
@@ -90,8 +94,7 @@ class BagWriter:
         if row.time >= _END_MS:
             self._omitted["what is dated after January 2038, where ROS's stamps end"] += 1
         elif row.namespace == NAMESPACE and row.observer_type == "pose" and row.type == "fact":
-            time_ns = round(Fraction(details["gw:time"]) * SECOND_NS)
-            self._send_pose(time_ns, row.observer_id, row.pose_frame, [*row.coordinates().values()])
+            self._send_stored_pose(details["gw:time"], row)
         elif not sensor or row.namespace == NAMESPACE or "content_refs" in details:
             if details.get("gw:kind") not in (TRANSFORM, MOUNT):
                 self._omitted["grains that are neither readings nor poses, which .mg keeps"] += 1
@@ -120,11 +123,11 @@ class BagWriter:
             slot = self._topics.slot(sensor, channel, number is None)
             if slot.remark:
                 self._remarks[f"{sensor.name} {slot.remark}"] = None
-            value = text if number is None else slot.conversion.applied(number)
-            if number and slot.topic.message in (RANGE, BATTERY) and abs(value) > _LARGEST_FLOAT32:
+            value = slot.conversion.applied(number or 0.0)
+            if slot.topic.message in (RANGE, BATTERY) and abs(value) > _LARGEST_FLOAT32:
                 self._omitted["values that are too large for their message"] += 1
             else:
-                yield slot.topic, slot.path, value
+                yield slot.topic, slot.path, text if number is None else value
 
     def _frame(self, row: Row) -> str:
         """A device that has a pose gets a frame of its name, and a further one for each move."""
@@ -160,14 +163,31 @@ class BagWriter:
         if (topic.name, frame) not in self._channels:
             about = {ORIGIN_KEY: json.dumps(topic.origins(frame))}
             self._register(topic.name, frame, topic.message, about)
+        self._spans[frame] = self._spans.get(frame, (time_ns,))[0], time_ns
         data = messages.encoded(topic.message, values | messages.header(time_ns, frame))
         self._send(self._channels[topic.name, frame], time_ns, data)
 
     def _send_pose(self, time_ns: int, body: str, frame: str, pose: Sequence[float]) -> None:
         if not self._moving:
             self._register("/tf", "", TF, {})
-        self._moving.add(body)
+        self._moving[body] = max(time_ns, self._moving.get(body, 0))
         self._send(self._channels["/tf", ""], time_ns, _tf(time_ns, [(body, frame, pose)]))
+
+    def _send_stored_pose(self, time: float, row: Row) -> None:
+        time_ns = round(Fraction(time) * SECOND_NS)
+        if row.time < _END_MS and time_ns != self._moving.get(row.observer_id):
+            self._send_pose(time_ns, row.observer_id, row.pose_frame, [*row.coordinates().values()])
+
+    def _send_missing_poses(self) -> None:
+        """Those that place the readings, where a filter such as --device has passed them over."""
+        frames = Frames(self._transforms)
+        parents = {frame: parent for frame, parent, _ in self._fixed}
+        for frame, (first_ns, last_ns) in self._spans.items():
+            for body in {**frames.related(frame), **frames.related(parents.get(frame, frame))}:
+                first = max(first_ns - _MARGIN_NS, self._moving.get(body, 0)) / SECOND_NS
+                last = (last_ns + _MARGIN_NS) / SECOND_NS
+                for time, row in stored_poses(self._storage, body, first, last):
+                    self._send_stored_pose(time, row)
 
     def _send_fixed(self) -> None:
         """All in one message, at the time of the first, since a player latches only the last."""

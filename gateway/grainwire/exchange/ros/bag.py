@@ -75,7 +75,7 @@ class Bag:
                 elif start:
                     bad(f"{path.name} is neither MCAP nor SQLite")
                 else:
-                    self._notes.add(f"{path.name} is empty")
+                    self._notes.add(f"{path.name} is empty, or cut short before its first message")
 
     def _files_in(self, folder: Path) -> list[Path]:
         """Playing a compressed bag leaves its unpacked files beside it, and one of each will do."""

@@ -88,7 +88,8 @@ class Readings:
             self._store(*waiting)
 
     def _origins_of(self, source: Source, message: Any) -> list[Origin]:
-        frame, layout = "", None
+        frame = ""
+        layout: object = None  # what else decides its sensors
         if hasattr(message, "header"):
             frame = frame_of(getattr(message, "child_frame_id", message.header.frame_id))
         if source.type == JOINTS:
@@ -104,7 +105,7 @@ class Readings:
         return self._origins[key]
 
     def _texts(self, source: Source, message: Any, origin: Origin) -> dict[str, str]:
-        texts = {}
+        texts: dict[str, str] = {}
         for channel, (path, conversion) in origin.slots.items():
             part = path.partition(".")[0]
             try:
@@ -119,7 +120,7 @@ class Readings:
                 texts |= {channel: value} if value else {}
             elif not isinstance(value, float | np.floating):
                 texts[channel] = str(int(value))
-            elif math.isfinite(value):
+            elif math.isfinite(conversion.undone(float(value))):
                 # A float32's 0.1 would otherwise be 0.10000000149011612.
                 short = np.float32(value) if source.type in _OF_FLOAT32 else value
                 texts[channel] = repr(conversion.undone(float(str(short)))).removesuffix(".0")
@@ -139,7 +140,9 @@ class Readings:
         self._waiting[key] = origin, time_ms, texts
 
     def _store(self, origin: Origin, time_ms: int, texts: dict[str, str]) -> None:
-        fields = origin.fields | ({"object": texts.pop("")} if "" in texts else {})
+        fields = dict(origin.fields)
+        if "" in texts:
+            fields["object"] = texts.pop("")
         if texts:
             fields["context"] = fields.get("context", {}) | texts
         try:

@@ -35,7 +35,7 @@ from ...store.memory.entries import (
 from ...store.sqlite.sorter import Sorter
 from ...store.storage import Storage
 from ..choices import Notes
-from ..rows import library
+from ..rows import Row, library, rows_of
 from .messages import SECOND_NS
 
 _POSE = struct.Struct("<8d")  # the time, x, y, z, and a quaternion's x, y, z, w
@@ -57,6 +57,18 @@ def fixed_entries(storage: Storage, kind: str) -> list[Entry]:
     entries = [entry for row in rows for entry in entries_of(row.grain)]
     entries.sort(key=lambda entry: (entry.revision, entry.address))
     return list({entry.key: entry for entry in entries}.values())
+
+
+def stored_poses(
+    storage: Storage, body: str, first: float, last: float
+) -> Iterator[tuple[float, Row]]:
+    """Each with its time in seconds. A grain of poses is dated by the last that it has."""
+    since, until = int(first - 1) * 1000, int(last + POSES_SPAN + 2) * 1000
+    wanted = Filter(since_ms=since, until_ms=until, relation=f"gw:{POSES}", object=body)
+    for found in storage.queries.rows(wanted, "oldest"):
+        for row in rows_of(found.grain):
+            if first <= (time := (row.details or {}).get("gw:time", math.nan)) <= last:
+                yield time, row
 
 
 class Transforms:
@@ -192,7 +204,8 @@ class Transforms:
     def _file_poses(self, body: str, poses: Array, parents: Any, pretend: bool) -> None:
         storage = self._storage
         with storage.database.snapshot() if pretend else storage.writing.transaction():
-            stored = np.array(sorted([-math.inf, *self._stored_times(body, poses), math.inf]))
+            found = stored_poses(storage, body, poses[0, 0] - _SAME_S, poses[-1, 0] + _SAME_S)
+            stored = np.array(sorted([math.inf, *(time for time, _ in found)]))
             is_new = stored[np.searchsorted(stored, poses[:, 0] - _SAME_S)] > poses[:, 0] + _SAME_S
             self.added["poses"] += int(is_new.sum())
             self.known += int((~is_new).sum())
@@ -203,15 +216,6 @@ class Transforms:
                     for entry, packed in stretches(body, parent, poses[start:end]):
                         storage.writing.add_new(self._records.grain(entry, poses=packed))
                 start = end
-
-    def _stored_times(self, body: str, poses: Array) -> Iterator[float]:
-        """A grain of poses is dated by its last."""
-        since, until = int(poses[0, 0] - 1) * 1000, int(poses[-1, 0] + POSES_SPAN + 2) * 1000
-        wanted = Filter(None, None, None, since, until, relation=f"gw:{POSES}", object=body)
-        for row in self._storage.queries.rows(wanted, "oldest"):
-            packed = row.grain.fields.get("context", {}).get("gw:poses")
-            if isinstance(packed, bytes) and not len(packed) % _POSE.size:
-                yield from map(itemgetter(0), _POSE.iter_unpack(packed))
 
 
 def _rotations(quaternions: Array) -> Any:
@@ -240,5 +244,5 @@ def _interpolated(stream: Array, times: Array) -> tuple[Any, Array, Any]:
 
 
 def _is_same(old: Entry, new: Entry) -> bool:
-    ways = [Frames([e]).related(new.frame or "").get(new.layer or "") for e in (old, new)]
-    return all(ways) and all(map(np.allclose, *ways))
+    one, other = (Frames([e]).related(new.frame or "").get(new.layer or "") for e in (old, new))
+    return bool(one and other and all(map(np.allclose, one, other)))
