@@ -337,7 +337,8 @@ def test_images_and_clouds_are_content_and_undo_takes_all_back(data, tmp_path):
 def test_units_convert_and_convert_back(value, unit, target, expected):
     conversion = between(unit, target)
     assert conversion.applied(value) == pytest.approx(expected, rel=1e-12)
-    assert conversion.undone(conversion.applied(value)) == value
+    for one in (value, *(n / 10 for n in range(-999, 999))):
+        assert conversion.undone(conversion.applied(one)) == one
 
 
 def test_an_export_has_corrected_values_in_si_units_and_says_what_it_lacks(data, tmp_path):
@@ -360,7 +361,7 @@ def test_an_export_has_corrected_values_in_si_units_and_says_what_it_lacks(data,
     assert (air.temperature, air.header.stamp.sec, air.header.frame_id) == (20, START, "shed")
     assert out["/baro"][0].fluid_pressure == 101320
     assert out["/humidity"][0].relative_humidity == 0.455
-    assert (out["/co2"][0].data, out["/wind"][0].data, out["/imu/gx"][0].data) == (415, 10, 5)
+    assert [out[topic][0].data[0] for topic in ("/co2", "/wind", "/imu/gx")] == [415, 10, 5]
     assert out["/imu"][0].linear_acceleration.z == 9.80665
     assert out["/gyro"][0].angular_velocity.x == pytest.approx(math.pi / 2)
     whole = read(tmp_path / "out.mcap")

@@ -18,7 +18,7 @@ from ..as_mcap import check_room
 from ..rows import Row, as_text, library, number_of
 from . import messages
 from .messages import MILLISECOND_NS, SECOND_NS, TF
-from .quantities import BATTERY, IMU, JOINT_UNITS, ORIGIN_KEY, RANGE
+from .quantities import BATTERY, IMU, JOINT_UNITS, NUMBER, ORIGIN_KEY, RANGE
 from .topics import Topic, Topics, token
 from .transforms import fixed_entries, stored_poses
 
@@ -156,6 +156,8 @@ class BagWriter:
                 if not any(path.startswith(part) for path in values):  # -1 is ROS's mark for that
                     values |= {f"{part}.{axis}": float(axis == "w") for axis in "xyzw"}
                     values[f"{part}_covariance"] = [-1] + [0] * 8
+        if topic.message == NUMBER:
+            values["data"] = [values["data.0"]]
         for part in JOINT_UNITS if topic.joints else ():
             found = [values.get(f"{part}.{at}", math.nan) for at in range(len(topic.joints))]
             values[part] = [] if all(map(math.isnan, found)) else found

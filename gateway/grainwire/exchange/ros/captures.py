@@ -8,6 +8,7 @@ import numpy as np
 
 from ...oms.grain import encode, read_trusted
 from ...store.content import SCHEME
+from ...store.devices import IMPORTED
 from ...store.filter import Filter
 from ...store.storage import Storage
 from ..history import CLOCK, TAG
@@ -29,6 +30,7 @@ _LAYOUTS = {
     "bgra8": ("RGBA", "BGRA", 4),
 }
 _POINT_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))
+_BOOT = IMPORTED.hex()  # by which it is known as history, and not taken for news
 _MESSAGE = "gw:message"  # in the context: a hash, by which a second import knows it
 
 
@@ -58,7 +60,7 @@ def observation(device: str, name: str, kind: str, message: Any, time_ms: int) -
         "created_at": time_ms,
         "frame_id": frame_of(message.header.frame_id) or None,
         "structural_tags": [TAG],
-        "context": {"gw:device": device, "gw:clock": CLOCK, _MESSAGE: digest},
+        "context": {"gw:device": device, "gw:boot": _BOOT, "gw:clock": CLOCK, _MESSAGE: digest},
     }
 
 

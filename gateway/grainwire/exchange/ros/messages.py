@@ -50,7 +50,7 @@ def made(name: str, values: dict[str, Any], prefix: str = "") -> Any:
             fields[field] = made(detail, values, f"{path}.")
         elif node.name == "BASE":
             fields[field] = values.get(path, _blank(field, detail[0]))
-        elif (item := detail[0][1][0]).startswith("float"):
+        elif (item := detail[0][1][0]) in ("float32", "float64"):
             fields[field] = np.array(values.get(path, [0] * detail[1]), item)
         else:
             fields[field] = values.get(path, [])

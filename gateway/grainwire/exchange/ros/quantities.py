@@ -12,7 +12,8 @@ HUMIDITY = "sensor_msgs/msg/RelativeHumidity"
 WRENCH, TWIST, VECTOR = (
     f"geometry_msgs/msg/{name}Stamped" for name in ("Wrench", "Twist", "Vector3")
 )
-NUMBER, TEXT = "std_msgs/msg/Float64", "std_msgs/msg/String"
+# Rerun plots an array of one number unasked, and a Float64 not.
+NUMBER, TEXT = "std_msgs/msg/Float64MultiArray", "std_msgs/msg/String"
 JOINT = "joint"  # the type of a joint's sensor
 JOINT_UNITS = {"position": ("rad", "m"), "velocity": ("rad/s", "m/s"), "effort": ("N·m", "N")}
 ORIGIN_KEY = "grainwire.sensors.v1"  # in an exported topic's metadata: its `Origin`s, as JSON

@@ -38,7 +38,8 @@ _MULTIPLES: dict[str, dict[str, float]] = {
     "W/m²": {},
 }
 _OFFSETS = {"°F": -160 / 9, "K": -273.15}
-_DIGITS = 14  # a float's last ones are only the rounding of the conversion
+# A float's last digits are only the rounding of the conversion, and the way back adds to that.
+_DIGITS, _DIGITS_BACK = 15, 13
 
 
 class Conversion(NamedTuple):
@@ -46,13 +47,15 @@ class Conversion(NamedTuple):
     offset: float = 0.0
 
     def applied(self, value: float) -> float:
-        return self._tidy(value * self.scale + self.offset) if self != SAME else value
+        return self._tidy(value * self.scale + self.offset, _DIGITS) if self != SAME else value
 
     def undone(self, value: float) -> float:
-        return self._tidy((value - self.offset) / self.scale) if self != SAME else value
+        return (
+            self._tidy((value - self.offset) / self.scale, _DIGITS_BACK) if self != SAME else value
+        )
 
-    def _tidy(self, value: float) -> float:
-        return float(f"{round(value, _DIGITS - 2) if self.offset else value:.{_DIGITS}g}")
+    def _tidy(self, value: float, digits: int) -> float:
+        return float(f"{round(value, digits - 2) if self.offset else value:.{digits}g}")
 
 
 SAME = Conversion()

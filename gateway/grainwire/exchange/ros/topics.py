@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ...store.readings.kinds import guessed
 from ...store.readings.sensor import Sensor
 from ..history import declaring
-from .quantities import JOINT, JOINT_UNITS, JOINTS, NUMBER, QUANTITIES, TEXT, VECTOR, Origin
+from .quantities import JOINT, JOINT_UNITS, JOINTS, NUMBER, QUANTITIES, TEXT, Origin
 from .si import GRAVITY, SAME, Conversion, between, in_si
 
 _SHORT = {"lat": "latitude", "lon": "longitude", "lng": "longitude"}
@@ -104,7 +104,7 @@ def _own_name(sensor: Sensor, channel: str) -> str:
 def _field(sensor: Sensor, channel: str) -> _Field:
     words = set(re.findall("[a-z]+", f"{sensor.observer_id} {sensor.observer_type}".lower()))
     unit, name = sensor.unit, _SHORT.get(channel.lower(), channel.lower())
-    alone = _Field(NUMBER, _own_name(sensor, channel), "data")
+    alone = _Field(NUMBER, _own_name(sensor, channel), "data.0")
     as_it_is = f"is not converted from {unit}" if unit else ""
     if unit in ("g", "mg") and any(map(_ACCELERATION.fullmatch, (*words, name))):
         unit = unit.replace("g", GRAVITY)
@@ -120,8 +120,6 @@ def _field(sensor: Sensor, channel: str) -> _Field:
     # Such as a gyroscope's channel, in a sensor whose one unit is its accelerometer's.
     if len(name) > 1 and any(name in quantity.paths for quantity in QUANTITIES):
         return alone._replace(remark=f"{as_it_is}, which does not suit {channel}")
-    if name in ("x", "y", "z"):
-        alone = _Field(VECTOR, token(sensor.observer_id), f"vector.{name}")
     if known := in_si(unit):
         return alone._replace(conversion=known[1])
     return alone._replace(remark=as_it_is)
