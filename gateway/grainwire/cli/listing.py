@@ -27,7 +27,7 @@ HEADINGS = {
     "Files and other programs": {
         "import": (
             "files",
-            "store a logger's CSV, JSON grains, .mg files, streams, bundles or single grains",
+            "store a logger's CSV, a ROS 2 bag, JSON grains, .mg files, streams or bundles",
         ),
         "export": (
             "files",

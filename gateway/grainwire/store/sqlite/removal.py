@@ -101,7 +101,9 @@ def remove_readings(folder: DataFolder, held: Holdings) -> None:
 def withdraw(folder: DataFolder, row: Row) -> None:
     """With the board's grain that it hides. Another gateway's copy stays that gateway's."""
     sources = filter(None, map(folder.grains.find, parents(row.grain.fields)[:1]))
-    folder.grains.remove(row.id, WITHDRAWAL)
+    # Shredding is slower, but takes the content files that no other grain names.
+    remove = folder.erasure.remove if "content_refs" in row.grain.fields else folder.grains.remove
+    remove(row.id, WITHDRAWAL)
     for source in sources:
         if source.state.is_source and not folder.grains.is_cited(source.grain.address):
             folder.grains.remove(source.id, WITHDRAWAL)
