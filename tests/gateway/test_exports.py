@@ -16,6 +16,7 @@ from damage.commands import attempt
 from grainwire import SigningKey, SpatioTemporalMemory, Store, encode
 from grainwire.exchange import as_csv, as_line_protocol, as_mcap, as_parquet, exporting, json_grains
 from grainwire.exchange.as_arrow import to_arrow, to_pandas
+from grainwire.store.sqlite.folder import DataFolder
 from processes import free_port, listens
 from support import needs
 from support.commands import refuse, rows, succeed
@@ -191,7 +192,7 @@ def test_influxdb_takes_every_line_and_loses_no_point(site, export, placed):
 
 
 @pytest.mark.parametrize("form", [as_csv, json_grains, as_parquet, as_line_protocol, as_mcap])
-def test_an_export_is_written_as_it_is_read(form, monkeypatch):
+def test_an_export_is_written_as_it_is_read(form, monkeypatch, tmp_path):
     monkeypatch.setattr(as_parquet, "_BATCH_ROWS", 10)
     file, sizes = io.BytesIO(), set()
 
@@ -200,7 +201,11 @@ def test_an_export_is_written_as_it_is_read(form, monkeypatch):
             yield fact(object="x" * 100_000)
             sizes.add(file.tell())
 
-    form.write(file, grains() if form is json_grains else exporting.rows(grains()))
+    if form is json_grains:
+        form.write(file, grains(), lambda _grain: {})
+    else:
+        with DataFolder(tmp_path) as folder:
+            form.write(file, exporting.rows(grains(), folder.lens()))
     assert len(sizes) > 3
 
 
