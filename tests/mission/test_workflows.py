@@ -92,10 +92,10 @@ def test_what_could_not_finish_is_refused_before_anything_moves(robots):
         parent.run()
 
     @robot.step
-    async def c():
-        pass
+    def c():
+        yield
 
-    with pytest.raises(GrainwireError, match="plain function"):
+    with pytest.raises(GrainwireError, match="not yield"):
         robot.run("undo")
     assert steps.done == []
 

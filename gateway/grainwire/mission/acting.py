@@ -1,19 +1,24 @@
 """A robot has a board run a command, unless one of its safety rules forbids that."""
 
 import json
+import socket
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from ..downlink import settings
 from ..downlink.declarations import NOTHING, arguments_in_words
-from ..downlink.records import COMMAND, REFUSED, Outcome, call_fields, result_fields
+from ..downlink.records import COMMAND, REFUSED, UNKNOWN, Outcome, call_fields, result_fields
 from ..oms.errors import brief
 from ..service import ordering
+from ..store.filter import Filter
 from ..store.opening import own_folder
 from ..store.sqlite.boards import Order
+from ..times import now_ms
 from ..tools import Answer, Tool, parameter, schema
+from .interruption import Cause, current
 from .logbook import Logbook, plain
-from .records import provenance
+from .records import context_of, grains, provenance
 from .rules import limits_on
 
 _ON_A_HUB = "a board takes commands from its own gateway, not from a hub"
@@ -46,7 +51,28 @@ def call(
                 because = {"provenance_chain": provenance("observed", rule.address)}
                 refusal = log.write(result_fields(device, order, ending) | because)
             return ending._replace(address=refusal.address)
-    return ordering.call(folder.path, device, command, given, timeout, asked_by)
+    since = Filter(type="tool", since_ms=now_ms())
+    ending = ordering.call(folder.path, device, command, given, timeout, asked_by, _hanging_up)
+    if ending.outcome == UNKNOWN and not ending.address and (cause := current().cause):
+        with log.reading() as storage:  # the gateway has recorded the call, and will its outcome
+            calls = [
+                grain.address
+                for grain in grains(storage, since)
+                if context_of(grain.fields).get("gw:asked_by") == asked_by
+                and grain.fields.get("tool_name") == f"{device}.{command}"
+            ]
+        return Outcome(UNKNOWN, reason=cause.reason, address=calls[-1] if calls else None)
+    return ending
+
+
+def _hanging_up(connection: socket.socket) -> AbstractContextManager[None]:
+    """The gateway drops a command that it has not sent yet, when its caller hangs up."""
+
+    def hang_up(_: Cause) -> None:
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
+    return current().listening(hang_up)
 
 
 def command_tools(log: Logbook) -> list[Tool]:

@@ -1,28 +1,37 @@
 """Setting goals. A program that starts again finds the goals that it set before."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, TypedDict
 
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
-from ..store.goals import OPEN, addresses_in
+from ..store.filter import Filter
+from ..store.goals import KEY, OPEN, addresses_in
 from ..times import When, age_ms
 from .criteria import Written, criteria_of
 from .delegation import checked_did
-from .goal_graph import WAITING, StoredGoal, goal_named, stored_goals
+from .goal_graph import WAITING, StoredGoal, goal_at, goal_named, stored_goals
+from .interruption import current
 from .judging import several
+from .ledger import Ledger
 from .logbook import Logbook, checked_text, checked_time
-from .records import provenance, related
+from .records import grains, provenance, related
 from .run_log import rollbacks_due
+from .transitions import revise
 from .workflows import workflow_named
 
 _SAME = ("description", "subject", "criteria_structured", "context", "evidence_required")
+_MAX_KEY = 200  # characters, which leaves room for any order number or path
+
+_logger = logging.getLogger(__name__)
 
 
 class Terms(TypedDict, total=False):
     """Where several things may be given, so may one."""
 
+    key: str | int | None
     until: Written | Iterable[Written] | None
     device: str | None
     priority: int | None
@@ -70,6 +79,7 @@ def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:
         "state_reason": WAITING if waits else None,
         "source_type": "agent_inferred" if parents else "system",
         "priority": priority,
+        "structural_tags": _key_tags(terms.get("key")),
         "criteria": list(map(str, criteria)) or None,
         "criteria_structured": [one.fields() for one in criteria] or None,
         "context": None if device is None else {"device": checked_text("a device", device)},
@@ -81,6 +91,15 @@ def fields_of(log: Logbook, description: str, terms: Terms) -> dict[str, Any]:
         "deadline": checked_time("a deadline", deadline),
         "evidence_required": terms.get("evidence_required"),
     } | ({} if receiver is None else delegating(log, receiver, parents))
+
+
+def _key_tags(key: object) -> list[str] | None:
+    if key is None:
+        return None
+    text = checked_text("a goal's key", str(key) if type(key) is int else key).strip()
+    if len(text) > _MAX_KEY:
+        raise GrainwireError(f"a goal's key has at most {_MAX_KEY} characters, not {len(text)}")
+    return [KEY + text]
 
 
 def delegating(log: Logbook, receiver: str, goals: list[StoredGoal]) -> dict[str, Any]:
@@ -97,25 +116,73 @@ def delegating(log: Logbook, receiver: str, goals: list[StoredGoal]) -> dict[str
 
 
 def declare(
-    log: Logbook, description: str, terms: Terms, taken: set[str] | None, source: str | None = None
+    log: Logbook, description: str, terms: Terms, ledger: Ledger | None, source: str | None = None
 ) -> str:
-    """With `taken`, the like goals of a mission under way are handed out first, each once."""
+    """A key gives the goal that has it. A program is handed its like goals first, each once."""
     with log.writing() as storage:
         fields = fields_of(log, description, terms)
         if source:  # an operator's or a model's, for whichever robot it names
             fields |= {"source_type": source, "subject": log.name if log.is_named else None}
         new = log.sign(fields)
         parents = [goal_named(storage, parent) for parent in fields["parent_goals"] or ()]
-        if taken is not None:
-            for goal in parents[0].linking("parent_goals") if parents else _under_way(log):
-                if goal.address not in taken and goal.state != "withdrawn" and _is_alike(goal, new):
-                    return goal.address
-        if ended := next((parent for parent in parents if parent.state not in OPEN), None):
-            raise GrainwireError(f"{ended} is {ended.state}, and takes no more sub-goals")
-        while storage.grains.find(new.address):  # the same goal twice in one millisecond
-            new = log.sign(fields | {"created_at": new.time_ms + 1})
-        storage.writing.put(new)
-        return new.address
+        if fields["structural_tags"]:
+            if goal := _with_key(log, fields["structural_tags"][0]):
+                _set_again(log, goal, new, parents)
+                return goal.address
+            ledger = None
+        # A sub-goal is found by its parent, and what a step sets is part of that step.
+        is_top = not (parents or current().is_in_a_step)
+        address = _set_before(log, ledger, new, parents, is_top) if ledger else None
+        if address is None:
+            if ended := next((parent for parent in parents if parent.state not in OPEN), None):
+                raise GrainwireError(f"{ended} is {ended.state}, and takes no more sub-goals")
+            while storage.grains.find(new.address):  # the same goal twice in one millisecond
+                new = log.sign(fields | {"created_at": new.time_ms + 1})
+            storage.writing.put(new)
+            address = new.address
+        if ledger and is_top:
+            ledger.note(new.fields["description"], address)
+        elif ledger:
+            ledger.taken.add(address)
+        return address
+
+
+def _with_key(log: Logbook, tag: str) -> StoredGoal | None:
+    """Each robot has keys of its own, and shares those of the goals that name no robot."""
+    for grain in list(grains(log.storage, Filter(type="goal", tags=(tag,), superseded=True))):
+        is_for_it = not log.is_named or grain.fields.get("subject") in (None, log.name, log.did)
+        if is_for_it and grain.fields.get("delegate_from", log.did) == log.did:
+            return goal_at(log.storage, grain.address)
+    return None
+
+
+def _set_again(log: Logbook, goal: StoredGoal, new: Grain, parents: list[StoredGoal]) -> None:
+    """It keeps its terms, but comes to serve new parents too."""
+    if any(goal.terms.get(name) != new.fields.get(name) for name in ("description", "criteria")):
+        _logger.warning("the key %r belongs to %s, which keeps its terms", goal.key, goal)
+    known = [parent.address for parent in goal.linked("parent_goals")]
+    added = [parent for parent in parents if parent.address not in known and parent.state in OPEN]
+    if any(above.address == goal.address for parent in added for above in parent.ancestry()):
+        raise GrainwireError(f"the key {goal.key!r} belongs to {goal}, which cannot serve itself")
+    if added and goal.state != "withdrawn":
+        links = addresses_in(goal.terms.get("parent_goals")) + [one.address for one in added]
+        kept = {name: goal.terms.get(name) for name in ("state_reason", "satisfaction_evidence")}
+        revise(log, goal, "goal_decomposition", kept | {"parent_goals": links})
+
+
+def _set_before(
+    log: Logbook, ledger: Ledger, new: Grain, parents: list[StoredGoal], is_top: bool
+) -> str | None:
+    """By an interrupted program, or as part of a mission under way."""
+
+    def fits(goal: StoredGoal | None) -> bool:
+        return bool(goal and goal.state != "withdrawn" and not goal.key and _is_alike(goal, new))
+
+    name = new.fields["description"]
+    if is_top and (found := ledger.claim(name, lambda one: fits(goal_at(log.storage, one)))):
+        return found
+    known = parents[0].linking("parent_goals") if parents else _under_way(log)
+    return next((g.address for g in known if g.address not in ledger.taken and fits(g)), None)
 
 
 def _under_way(log: Logbook) -> list[StoredGoal]:

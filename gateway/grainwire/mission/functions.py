@@ -15,6 +15,10 @@ Named = dict[str, Callable[..., Any]]
 _Listing = tuple[str | None, ...]
 
 
+class MissingStepError(GrainwireError):
+    """This program has no function for a step. Another may have."""
+
+
 def by_name(things: Iterable[object]) -> Named:
     """The functions among them."""
     found: Named = {}
@@ -44,10 +48,7 @@ def _wants_the_step(function: Callable[..., Any]) -> bool:
 
 
 def call(function: Callable[..., Any], step: object) -> Any:
-    value = function(step) if _wants_the_step(function) else function()
-    if inspect.isawaitable(value):
-        raise GrainwireError("it returned something to await, which is never done")
-    return value
+    return function(step) if _wants_the_step(function) else function()
 
 
 def function_name(storage: Storage, workflow: Workflow, step: str) -> str:
@@ -94,11 +95,9 @@ class Functions:
             name = function_name(storage, workflow, step)
             function = known.get(name) or known.get(step)
             if function is None:
-                raise GrainwireError(f"{workflow} needs a function for its step {brief(name)}")
-            if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-                raise GrainwireError(
-                    f"the step {brief(name)} must be a plain function, that returns"
-                )
+                raise MissingStepError(f"{workflow} needs a function for its step {brief(name)}")
+            if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
+                raise GrainwireError(f"the step {brief(name)} must return, and not yield")
             if not (_takes(function, 0) or _takes(function, 1)):
                 raise GrainwireError(f"the step {brief(name)} must take one `Step`, or nothing")
             found[step] = function

@@ -1,13 +1,15 @@
 """`Goal`: what a robot's program holds. It always shows the goal as the store has it now."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..oms.errors import GrainwireError
 from ..store.goals import OPEN
 from . import transitions
+from .awaiting import in_thread, is_in_a_loop
 from .declaring import Terms, delegating
 from .delegation import check_may_act
 from .goal_graph import StoredGoal
@@ -24,11 +26,15 @@ class Driver(Protocol):
     log: Logbook
     devices: Devices
 
+    def running(self) -> AbstractContextManager[None]: ...
+
     def goal(self, address: str) -> StoredGoal: ...
 
     def children(self, address: str) -> list[StoredGoal]: ...
 
     def run(self, address: str, timeout: float) -> bool: ...
+
+    def run_in_turn(self, address: str, timeout: float) -> bool: ...
 
     def roll_back_if_able(self, address: str) -> None: ...
 
@@ -50,6 +56,13 @@ class Goal:
 
     def __repr__(self) -> str:
         return f"<Goal {self.description!r}: {self.state}>"
+
+    def __await__(self) -> Generator[Any, None, bool]:
+        return self.run_async().__await__()
+
+    @property
+    def key(self) -> str | None:
+        return self._driver.goal(self.address).key
 
     @property
     def description(self) -> str:
@@ -106,11 +119,38 @@ class Goal:
 
     def wait(self, timeout: float = 10) -> Verdict:
         """Satisfy it as soon as its criteria are met, with those readings as the evidence."""
-        return transitions.satisfy_when_met(self._log, self.address, self._driver.devices, timeout)
+        with self._driver.running():
+            return transitions.satisfy_when_met(
+                self._log, self.address, self._driver.devices, timeout
+            )
+
+    async def wait_async(self, timeout: float = 10) -> Verdict:
+        return await in_thread(lambda: self.wait(timeout))
 
     def run(self, timeout: float = 10) -> bool:
         """Do or resume all that it takes. `timeout` is for each goal's criteria to be met."""
-        return self._driver.run(self.address, timeout)
+        with self._driver.running():
+            return self._driver.run(self.address, timeout)
+
+    async def run_async(self, timeout: float = 10) -> bool:
+        """What `await goal` does. If another is running the goal, it waits for that."""
+
+        def run() -> bool:
+            with self._driver.running():
+                return self._driver.run_in_turn(self.address, timeout)
+
+        return await in_thread(run)
+
+    def cancel(self, reason: str | None = None) -> bool:
+        """Fail it as cancelled, unless it is over. An event loop is not held up by its rollback."""
+        is_cancelled = transitions.cancel(self._log, self.address, reason)
+        if is_cancelled and not is_in_a_loop():
+            self._roll_back()
+        return is_cancelled
+
+    def _roll_back(self) -> None:
+        with self._driver.running():
+            self._driver.roll_back_if_able(self.address)
 
     def satisfy(self, *evidence: object, reason: str | None = None) -> None:
         transitions.satisfy(
@@ -121,7 +161,7 @@ class Goal:
         """Its rollback runs now if this robot has the steps, and is due until one does."""
         why = checked_text("a reason", reason)
         transitions.fail(self._log, self.address, why, several(*evidence), self._driver.devices)
-        self._driver.roll_back_if_able(self.address)
+        self._roll_back()
 
     def suspend(self, reason: str | None = None) -> None:
         transitions.change(self._log, self.address, "suspended", reason)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..oms.errors import GrainwireError, NotFoundError
-from ..store.filter import Filter
-from ..store.goals import OPEN, addresses_in, is_goal, signer_of, state_of, terms_of, waits_for
+from ..store.filter import Filter, tags
+from ..store.goals import KEY, OPEN, addresses_in, is_goal, signer_of, state_of, terms_of, waits_for
 from ..store.grains import Row
 from ..store.readings.corrections import ALWAYS
 from ..store.storage import Storage
@@ -19,6 +19,7 @@ from .records import SHORT, citing, context_of, grains, list_in, load, resolve, 
 STATES = ("active", "suspended", "satisfied", "failed", "withdrawn")
 WAITING = "waiting for the goals that it depends on"  # the reason of one that starts by itself
 USUAL_PRIORITY = 3
+LATE = "its deadline has passed"
 
 
 class StoredGoal:
@@ -41,6 +42,39 @@ class StoredGoal:
     @property
     def is_waiting(self) -> bool:
         return self.state == "suspended" and self.reason == WAITING
+
+    @property
+    def key(self) -> str | None:
+        keys = (tag for tag in tags(self.versions[0].grain.fields) if tag.startswith(KEY))
+        return min((tag.removeprefix(KEY) for tag in keys), default=None)
+
+    @property
+    def is_late(self) -> bool:
+        deadline = self.terms.get("deadline")
+        return type(deadline) is int and now_ms() >= deadline
+
+    def why_given_up(self) -> str | None:
+        """Why work on it must end for good: by itself, or by a goal on every way up from it."""
+        rising, seen, reasons = [self], {self.address}, []
+        for goal in rising:
+            whose = "its goal" if goal is self else str(goal)
+            if goal.state == "failed":
+                is_plain = goal is self and goal.reason
+                reasons.append(
+                    goal.reason
+                    if is_plain
+                    else f"{whose} failed: {goal.reason or 'no reason was given'}"
+                )
+            elif goal.state == "withdrawn":
+                reasons.append(f"{whose} was withdrawn")
+            elif goal.state in OPEN and goal.is_late:
+                reasons.append(LATE if goal is self else f"the deadline of {goal} has passed")
+            elif parents := goal.linked("parent_goals"):
+                rising += [parent for parent in parents if parent.address not in seen]
+                seen.update(parent.address for parent in parents)
+            else:
+                return None
+        return next(iter(reasons), None)
 
     def linked(self, name: str) -> list["StoredGoal"]:
         """Its `parent_goals` or its `depends_on`, as far as they are here."""
@@ -128,6 +162,7 @@ class StoredGoal:
         return {
             "address": self.address,
             "current": self.current,
+            "key": self.key,
             "description": self.description,
             "state": self.state,
             "reason": self.reason,

@@ -9,6 +9,7 @@ from ..oms.errors import GrainwireError, brief
 from ..store.storage import Storage
 from ..times import now_ms
 from .criteria import Criterion, is_within_arc
+from .interruption import POLL_S, current
 from .logbook import Logbook
 from .metrics import AHEAD_MS, Metric, Start, UnknownError, find_metric, readings, sensor_groups
 from .observations import Observation, measured_ms
@@ -16,7 +17,6 @@ from .observations import Observation, measured_ms
 Devices = str | Mapping[str, str] | None  # one for every metric, or one for each
 
 WINDOW_MS = 60_000  # a reading older than this is stale, unless its criterion has a window
-_POLL_S = 0.05
 
 
 class Finding(NamedTuple):
@@ -185,16 +185,20 @@ class Judge:
         return Finding(one, met, f"it is {value} {reading.unit}".strip(), reading)
 
 
+def check_seconds(what: str, seconds: object) -> None:
+    if not (isinstance(seconds, int | float) and seconds >= 0):
+        raise GrainwireError(f"{what} is a number of seconds from 0, not {brief(seconds)}")
+
+
 def wait(
     log: Logbook, judge: Judge, timeout_s: float, goes_on: Callable[[], bool] = lambda: True
 ) -> Verdict:
     """Judges the latest readings and each later one, so a peak between two looks counts."""
-    if not (isinstance(timeout_s, int | float) and timeout_s >= 0):
-        raise GrainwireError(f"a timeout is a number of seconds from 0, not {brief(timeout_s)}")
+    check_seconds("a timeout", timeout_s)
     first_ms, deadline = now_ms() + 1, time.monotonic() + timeout_s
     while True:
         with log.reading():
             verdict = judge.since(first_ms)
         if verdict or time.monotonic() >= deadline or not goes_on():
             return verdict
-        time.sleep(_POLL_S)
+        current().sleep(POLL_S)

@@ -1,6 +1,7 @@
 """`Robot`: one robot's goals, workflows, checkpoints and rules, beside a running gateway."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +15,7 @@ from ..store.sqlite.folder import DataFolder
 from ..times import When
 from . import acting, checkpoints, observations, rules, workflows
 from .attachments import Attachments
+from .awaiting import in_thread
 from .checkpoints import Checkpoint
 from .criteria import Written
 from .declaring import Terms, declare
@@ -22,6 +24,8 @@ from .functions import by_name
 from .goal import Goal
 from .goal_graph import StoredGoal, goal_named, stored_goals
 from .judging import Devices, several
+from .ledger import Ledger
+from .lifetime import Lifetime
 from .logbook import NAMESPACE, Logbook, checked_text, checked_time
 from .observations import Observation
 from .rules import Rule
@@ -41,7 +45,8 @@ class Robot:
     """All that it writes is signed, and on the disk when the call returns. Threads may share one.
 
     It signs with its store's own key unless given another. `device` names the board whose readings
-    count where a goal names none: one for all metrics, or a mapping with one for each.
+    count where a goal names none: one for all metrics, or a mapping with one for each. With
+    `afresh`, what an interrupted program had finished is done anew.
     """
 
     def __init__(
@@ -53,34 +58,36 @@ class Robot:
         device: Devices = None,
         steps: object = None,
         namespace: str = NAMESPACE,
+        afresh: bool = False,
     ) -> None:
         if "://" in str(path):
             raise GrainwireError("a robot works on a data folder of its own, not on a hub")
         folder = DataFolder(Path(path).expanduser())
         self._log = Logbook(folder, name, key, namespace)
-        self._launcher = Launcher(self._log, device, folder.own_folder("runs"), self.find)
+        runs = folder.own_folder("runs")
+        self._ledger = Ledger(self._log, runs, afresh)
+        self._lifetime = Lifetime(self._log, self._ledger)
+        self._launcher = Launcher(self._log, device, runs, self._ledger, self.find)
         self._functions = self._launcher.functions
-        self._scheduler = Scheduler(self._log, device, self._launcher)
-        self._declared: set[str] = set()
+        self._scheduler = Scheduler(self._log, device, self._launcher, self._lifetime)
         self.name, self.did = self._log.name, self._log.did
         self.content = Attachments(self._log)
         if steps is not None:
             self._functions.add_steps(steps)
 
     def close(self) -> None:
-        with self._log.alone() as folder:
-            folder.close()
+        """This stops its runs. In a `finally`, it sees the error that is ending the program."""
+        self._lifetime.close(sys.exc_info()[1])
 
     def __enter__(self) -> "Robot":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._lifetime.close(error)
 
     def goal(self, description: str, **terms: "Unpack[Terms]") -> Goal:
-        """Set a goal. After a restart, the same call gives the one of the mission under way."""
-        with self._log.writing():
-            self._declared.add(address := declare(self._log, description, terms, self._declared))
+        """Set a goal. After a restart, the same call gives the one that it gave before."""
+        address = declare(self._log, description, terms, self._ledger)
         for workflow in several(terms.get("workflow"), terms.get("rollback")):
             self._functions.add_listed(workflow, address)
         return Goal(self.goal, self._scheduler, address)
@@ -105,7 +112,11 @@ class Robot:
 
     def work(self, timeout: float = 10) -> None:
         """Finish what was cut off, then run this robot's goals until none can get further."""
-        self._scheduler.work(timeout)
+        with self._lifetime.running():
+            self._scheduler.work(timeout)
+
+    async def work_async(self, timeout: float = 10) -> None:
+        await in_thread(lambda: self.work(timeout))
 
     def step(self, function: Function) -> Function:
         """A decorator: the function does the step of its name."""
@@ -146,7 +157,11 @@ class Robot:
     def run(self, workflow: object, /, **state: Any) -> Run:
         """Run or resume a workflow, by its trigger, that serves no goal."""
         self._functions.add_listed(workflow)
-        return self._launcher.run_alone(workflow, state)
+        with self._lifetime.running():
+            return self._launcher.run_alone(workflow, state)
+
+    async def run_async(self, workflow: object, /, **state: Any) -> Run:
+        return await in_thread(lambda: self.run(workflow, **state))
 
     def checkpoint(
         self,
@@ -256,7 +271,7 @@ class Robot:
 
     def trace(self, address: object) -> dict[str, Any]:
         """Why did this happen? A tree of plain data, as `grainwire trace` prints it."""
-        with self._log.reading() as folder:
+        with self._log.alone() as folder:
             return trace(folder, address)
 
     def _handles(self, goals: list[StoredGoal]) -> list[Goal]:

@@ -1,11 +1,12 @@
 """The record of a workflow's run, from which it resumes.
 
 An Event starts the run, and another supersedes it at the end. Each try of a step is a Tool grain
-for the call, on the disk before the step begins, and one for its result.
+for the call, on the disk before the step begins, and one for its result. Another Event says why a
+run was interrupted, where its program lived to write that.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ from .workflows import Workflow
 WORK, ROLLBACK = "work", "rollback"
 PLACE = "gw:step"  # of a checkpoint: the try, its interruptions, and whether it is over
 _ENDED = "gw:ran"
+INTERRUPTED = "gw:interrupted"
 _VERSION = 1
 
 
@@ -137,6 +139,22 @@ def finish(log: Logbook, run: StoredRun, error: str | None, last: str | None) ->
     }
     run.end = log.write(fields, supersedes=run.address).address
     run.is_over, run.ok, run.error = True, error is None, error
+
+
+def note_interruption(
+    log: Logbook, run: StoredRun, where: str, reason: str, cited: Iterable[str]
+) -> None:
+    fields = {
+        "type": "event",
+        "subject": log.name,
+        "relation": INTERRUPTED,
+        "object": run.name,
+        "content": f"{where}: {reason}",
+        "provenance_chain": provenance("observed", *dict.fromkeys(cited)) or None,
+        "run_id": run.address,
+        "parent_task_id": run.goal,
+    }
+    log.write(fields)
 
 
 def rollbacks_due(goal: StoredGoal) -> bool:

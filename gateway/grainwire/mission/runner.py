@@ -4,6 +4,7 @@ import copy
 import hashlib
 import logging
 import time
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,14 +14,18 @@ from filelock import FileLock, Timeout
 
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
+from ..store.database import StoreError
 from ..store.goals import addresses_in
 from ..times import now_ms
 from . import checkpoints, run_log
+from .awaiting import cause_of
 from .criteria import criteria_of
-from .functions import Functions, call, function_name
+from .functions import Functions, function_name
 from .goal import Goal
 from .goal_graph import StoredGoal, goal_at, goal_named
+from .interruption import Cause, Effect, Interruption, current
 from .judging import Devices, Verdict
+from .ledger import Ledger
 from .logbook import Logbook
 from .metrics import Start
 from .records import context_of, kind, list_in, load, provenance, related
@@ -63,11 +68,40 @@ class Runner:
         with self._log.reading() as storage:
             for grain in self._run.records(storage):
                 self._replay(grain)
+        if self._run.is_over:
+            return
         while (due := self._route.due) is not None and self._error is None:
-            if not may_go_on():
-                return
-            self._try(due)
+            with Interruption(self._given_up).entered() as interruption:
+                interruption.is_in_a_step = True
+                with self._log.writing():  # so no step begins after a cancel is committed
+                    cause = interruption.poll()
+                    begun = self._begin(due) if not cause and may_go_on() else None
+                if begun:
+                    self._try(due, begun, interruption)
+                elif cause is None:
+                    return
+                elif cause.effect == Effect.PAUSE:
+                    self._pause(f"before {self._route.steps[due]}", cause, [])
+                    interruption.check()
+                else:
+                    self._error = cause.reason
         run_log.finish(self._log, self._run, self._error, self._last)
+
+    def _given_up(self) -> Cause | None:
+        """A rollback goes on, whatever becomes of its goal."""
+        if self._run.goal is None or self._run.purpose == ROLLBACK:
+            return None
+        with self._log.reading() as storage:
+            goal = goal_at(storage, self._run.goal)
+            reason = goal.why_given_up() if goal else "its goal was deleted"
+        return Cause(reason, Effect.GIVE_UP) if reason else None
+
+    def _pause(self, where: str, cause: Cause, cited: list[str]) -> None:
+        with self._log.writing():
+            run_log.note_interruption(self._log, self._run, where, cause.reason, cited)
+            # One that a step began ends with that step, or `work` would take it up again.
+            if self._run.goal is None and (last := current().given_up()):
+                run_log.finish(self._log, self._run, last.reason, self._last)
 
     def _replay(self, grain: Grain) -> None:
         fields, due = grain.fields, self._route.due
@@ -83,15 +117,16 @@ class Runner:
             if not failed:
                 self._run.results[name] = None if fields["content"] == "" else fields["content"]
                 self._route.advance(due, list_in(context_of(fields), "edges", int))
-            elif self._failures > self._route.retries(due):
+            elif self._failures > self._route.retries(due) or context_of(fields).get("stopped"):
                 self._error = f"{name}: {fields.get('error')}"
 
-    def _try(self, due: int) -> None:
+    def _fields(self, due: int) -> dict[str, Any]:
+        """Those that a try's call and result share."""
         name, number = self._route.steps[due], len(self._history) + 1
         link = {"hash": self._workflow.address, "relation_type": f"mg:step_action:{name}"}
         context = {"number": number, "attempt": self._failures + 1}
         context["interruptions"] = self._interruptions
-        both = {
+        return {
             "type": "tool",
             "subject": self._log.name,
             "tool_name": name,
@@ -100,17 +135,37 @@ class Runner:
             "related_to": [link],
             "context": context,
         }
-        begun = self._log.write(both | {"tool_phase": "call", "input": {}})
+
+    def _begin(self, due: int) -> Grain:
+        return self._log.write(self._fields(due) | {"tool_phase": "call", "input": {}})
+
+    def _try(self, due: int, begun: Grain, interruption: Interruption) -> None:
+        name, both = self._route.steps[due], self._fields(due)
         witness = Witness(self._log, self._devices, self._run.goal)
-        step = self._step(name, begun.fields["tool_call_id"], witness)
+        step = self._step(name, begun.fields["tool_call_id"], witness, interruption)
         began = time.monotonic()
-        outcome, edges = self._outcome(due, step, witness)
+        try:
+            with interruption.watched():
+                outcome, edges = self._outcome(due, step, witness)
+            if interruption.was_told:
+                interruption.check()
+        except (CancelledError, KeyboardInterrupt, SystemExit) as error:
+            interruption.interrupt(cause_of(error))
+            cause, interruption.was_told = interruption.poll() or cause_of(error), True
+            if cause.effect == Effect.PAUSE or not isinstance(error, CancelledError):
+                self._pause(f"in {name}", cause, [*witness.cited, *cause.evidence])
+                raise
+        stop = interruption.cause
+        if stop and (stop.effect == Effect.FAULT or interruption.was_told):
+            outcome, edges = self._failure(step, stop.reason, CancelledError), []
+            both["context"]["stopped"] = True
+            witness.cited += stop.evidence
         outcome |= {
             "tool_phase": "result",
             "derived_from": [begun.address],
             "duration_ms": round((time.monotonic() - began) * 1000),
             "provenance_chain": provenance("observed", *dict.fromkeys(witness.cited)) or None,
-            "context": context | {"edges": edges},
+            "context": both["context"] | {"edges": edges},
         }
         failed = outcome["is_error"]
         plan = self._route.ahead() if failed else self._route.ahead(due, edges)
@@ -119,7 +174,7 @@ class Runner:
             self._save(step, plan, [{"step": name, "ok": not failed}])
         self._replay(result)
 
-    def _step(self, name: str, key: str, witness: Witness) -> Step:
+    def _step(self, name: str, key: str, witness: Witness, interruption: Interruption) -> Step:
         return Step(
             name=name,
             state=copy.deepcopy(self._run.state),
@@ -129,12 +184,13 @@ class Runner:
             key=key,
             goal=self._goal,
             _witness=witness,
+            _interruption=interruption,
             _save=lambda step: self._save(step, self._route.ahead(), []),
         )
 
     def _outcome(self, due: int, step: Step, witness: Witness) -> tuple[dict[str, Any], list[int]]:
         try:
-            value = call(self._steps[step.name], step)
+            value = step._perform(self._steps[step.name])
             value = bool(value) if isinstance(value, Verdict | Run) else value
             conditions = self._route.conditions(due)
             true = [one for one in conditions if self._holds(one, value, step, witness)]
@@ -144,22 +200,24 @@ class Runner:
             self._as_stored(step.state)
             return {"content": value, "is_error": False}, self._route.choose(due, true)
         except Exception as error:
-            try:
-                self._as_stored(step.state)
-            except GrainwireError:
-                step.state = self._run.state
             if not isinstance(error, GrainwireError):
                 _logger.warning("the step %s failed", step.name, exc_info=error)
             said = str(error) if isinstance(error, GrainwireError) else repr(error)
-            text = said[:_MAX_TEXT].encode(errors="replace").decode()
-            failure = {"error": text, "error_type": type(error).__name__}
-            return failure | {"content": "", "is_error": True}, []
+            return self._failure(step, said, type(error)), []
+
+    def _failure(self, step: Step, said: str, error: type[BaseException]) -> dict[str, Any]:
+        try:
+            self._as_stored(step.state)
+        except GrainwireError:
+            step.state = self._run.state
+        text = said[:_MAX_TEXT].encode(errors="replace").decode()
+        return {"error": text, "error_type": error.__name__, "content": "", "is_error": True}
 
     def _holds(self, condition: str, value: Any, step: Step, witness: Witness) -> bool:
         """By the function of that name, by what the step returned, or by the latest readings."""
         if condition in self._conditions:
             step.results[step.name] = value
-            return bool(call(self._conditions[condition], step))
+            return bool(step._perform(self._conditions[condition]))
         if isinstance(value, Mapping) and condition in value:
             return bool(value[condition])
         said = value if isinstance(value, list | tuple | set | frozenset) else [value]
@@ -211,11 +269,17 @@ class Launcher:
     """Starts and resumes the runs of a goal's workflows, and of workflows that serve none."""
 
     def __init__(
-        self, log: Logbook, devices: Devices, locks: Path, handle: Callable[[str], Goal]
+        self,
+        log: Logbook,
+        devices: Devices,
+        locks: Path,
+        ledger: Ledger,
+        handle: Callable[[str], Goal],
     ) -> None:
         self._log = log
         self._devices = devices
         self._locks = locks
+        self._ledger = ledger
         self._handle = handle
         self.functions = Functions()
 
@@ -262,31 +326,61 @@ class Launcher:
         """One rollback that fails does not keep the next from being tried."""
         with self._log.writing() as storage:
             goal = goal_named(storage, address)
-            for run in runs_of(goal) if goal.state == "failed" else ():
+            for run in runs_of(goal) if goal.state in ("failed", "withdrawn") else ():
                 if run.purpose == WORK and not run.is_over:
-                    run_log.finish(self._log, run, "its goal failed", None)
+                    run_log.finish(self._log, run, goal.why_given_up(), None)
             if not rollbacks_due(goal):
                 return
             self.checked(goal)
         named = addresses_in(goal.terms.get("rollback_on_failure"))
         list(self.runs(address, named, ROLLBACK, lambda: True))
 
-    def run_alone(self, named: object, state: Mapping[str, Any]) -> Run:
-        """One that was cut off goes on, in the version and with the state that it had."""
+    def run_alone(self, named: object, state: Mapping[str, Any] | None) -> Run:
+        """One that was cut off goes on, in the version and with the state that it had.
+
+        With no `state`, the program has not asked for it, and the ledger is not asked either.
+        """
         with self._log.reading() as storage:
             workflow = workflow_named(storage, named, self._log.name)
             lineage = storage.guard.lineage(storage.writing.row(workflow.address))
         versions = [row.grain.address for row in lineage]
         with self.alone(f"{self._log.name} {versions[0]}"):
             with self._log.writing():
-                run = next(
-                    (r for r in run_log.unfinished(self._log) if r.workflow in versions), None
-                )
-                if run is None:
+                # What a step runs is part of that step, and is done again with it.
+                is_own = state is not None and not current().is_in_a_step
+                run = self._run_before(versions[0], state or {}) if is_own else None
+                cut_off = (r for r in run_log.unfinished(self._log) if r.workflow in versions)
+                if (run := run or next(cut_off, None)) is None:
                     self.functions.steps_of(storage, workflow, None)
-                    run = run_log.start(self._log, workflow, None, WORK, state)
-            self._go(run, lambda: True)
+                    run = run_log.start(self._log, workflow, None, WORK, state or {})
+                if is_own:
+                    self._ledger.note(versions[0], run.address)
+            with self.noting_cuts(run.address):
+                self._go(run, lambda: True)
         return Run(run.address, run.ok, run.error, run.results, run.state)
+
+    def _run_before(self, workflow: str, state: Mapping[str, Any]) -> StoredRun | None:
+        """An interrupted program's, that began with the same state."""
+        storage = self._log.storage
+        stored = context_of(self._log.sign({"type": "state", "context": {"state": state}}).fields)
+
+        def is_alike(address: str) -> bool:
+            row = storage.grains.find(address)
+            return bool(row and StoredRun(storage, row).state == stored.get("state", {}))
+
+        address = self._ledger.claim(workflow, is_alike)
+        return StoredRun(storage, storage.writing.row(address)) if address else None
+
+    @contextmanager
+    def noting_cuts(self, address: str) -> Iterator[None]:
+        """A program that catches what cut its run off has still been interrupted."""
+        try:
+            yield
+        except BaseException as error:
+            if isinstance(error, StoreError) or not isinstance(error, GrainwireError):
+                with self._log.alone():
+                    self._ledger.cut_off(address)
+            raise
 
     def _go(self, run: StoredRun, may_go_on: Callable[[], bool]) -> StoredRun:
         with self._log.reading() as storage:

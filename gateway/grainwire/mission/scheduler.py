@@ -6,11 +6,13 @@ from contextlib import contextmanager, suppress
 from ..oms.errors import GrainError, GrainwireError
 from ..store.database import StoreError
 from ..store.goals import OPEN
-from ..times import now_ms
 from . import run_log, transitions
 from .delegation import check_may_act, is_own
+from .functions import MissingStepError
 from .goal_graph import StoredGoal, goal_named, stored_goals
+from .interruption import POLL_S, current
 from .judging import Devices
+from .lifetime import Lifetime
 from .logbook import Logbook
 from .run_log import rollbacks_due
 from .runner import BusyError, Launcher
@@ -28,9 +30,22 @@ def is_held_up(goal: StoredGoal) -> bool:
     return True
 
 
-def _is_late(goal: StoredGoal) -> bool:
-    deadline = goal.terms.get("deadline")
-    return type(deadline) is int and now_ms() >= deadline
+def _is_midway(goal: StoredGoal) -> bool:
+    """Is a run of it not over or a rollback due, or is that so below it?"""
+    below, seen = [goal], {goal.address}
+    for one in below:
+        if rollbacks_due(one) or not all(run.is_over for run in run_log.runs_of(one)):
+            return True
+        new = [child for child in _to_wind_up(one) if child.address not in seen]
+        seen.update(child.address for child in new)
+        below += new
+    return False
+
+
+def _to_wind_up(goal: StoredGoal) -> list[StoredGoal]:
+    """The sub-goals that it has taken with it, if it was given up. A suspended one stays so."""
+    children = (one for one in goal.linking("parent_goals") if one.state in ("active", "failed"))
+    return [child for child in children if child.why_given_up()] if goal.why_given_up() else []
 
 
 @contextmanager
@@ -47,7 +62,10 @@ def _noting(refusals: list[GrainwireError]) -> Iterator[None]:
 
 
 class Scheduler:
-    def __init__(self, log: Logbook, devices: Devices, launcher: Launcher) -> None:
+    def __init__(
+        self, log: Logbook, devices: Devices, launcher: Launcher, lifetime: Lifetime
+    ) -> None:
+        self.running = lifetime.running
         self.log = log
         self.devices = devices
         self._launcher = launcher
@@ -73,7 +91,7 @@ class Scheduler:
 
     def work(self, timeout: float) -> None:
         with self.log.reading() as storage:
-            failed = filter(rollbacks_due, stored_goals(storage, "failed"))
+            failed = filter(_is_midway, stored_goals(storage, "failed"))
             due = [goal.address for goal in failed if is_own(self.log, goal)]
             cut_off = run_log.unfinished(self.log)
         refusals: list[GrainwireError] = []
@@ -82,7 +100,7 @@ class Scheduler:
                 self._pursue(address, timeout)
         for run in cut_off:
             with _noting(refusals):
-                self._launcher.run_alone(run.workflow, {})
+                self._launcher.run_alone(run.workflow, None)
         tried: set[str] = set()
         while untried := [address for address in self._tops() if address not in tried]:
             before = self.log.goal_changes
@@ -102,7 +120,24 @@ class Scheduler:
                     new = [g for g in self.children(goal.address) if g.address not in seen]
                     seen.update(child.address for child in new)
                     below += new
-        return self._pursue(address, timeout)
+        was_open = below[0].state in OPEN
+        if self._pursue(address, timeout):
+            return True
+        with self.log.reading():  # a rollback above it has waited for its step to end
+            above = [goal for goal in self.goal(address).ancestry() if rollbacks_due(goal)]
+        for goal in above if was_open else ():
+            self.roll_back_if_able(goal.address)
+        return False
+
+    def run_in_turn(self, address: str, timeout: float) -> bool:
+        """If another is running it, wait for that. A step could be waiting for itself."""
+        while True:
+            try:
+                return self.run(address, timeout)
+            except BusyError:
+                if current().is_in_a_step:
+                    raise
+            current().sleep(POLL_S)
 
     def _is_local(self, goal: StoredGoal) -> bool:
         return "delegate_to" not in goal.terms or is_own(self.log, goal)
@@ -110,10 +145,10 @@ class Scheduler:
     def _pursue(self, address: str, timeout: float) -> bool:
         with self.log.reading():
             goal = self.goal(address)
-            is_midway = rollbacks_due(goal) or not all(r.is_over for r in run_log.runs_of(goal))
-            if goal.state not in OPEN and not (is_midway and self._is_local(goal)):
+            if goal.state not in OPEN and not (_is_midway(goal) and self._is_local(goal)):
                 return goal.state == "satisfied"
-        with self._launcher.alone(address) as lock:
+            has_begun = not goal.why_given_up() or _is_midway(goal)
+        with self._launcher.alone(address) as lock, self._launcher.noting_cuts(address):
             with self.log.writing():
                 goal = self.goal(address)
                 check_may_act(self.log, goal, does_the_work=True)
@@ -122,8 +157,14 @@ class Scheduler:
                 transitions.wake(self.log, goal)
             if self.goal(address).state in ("active", "satisfied"):
                 self._attempt(address, timeout)
-            if _is_late(self.goal(address)):
-                self._fail(address, "its deadline has passed")
+            with self.log.reading():
+                goal = self.goal(address)
+                reason, below = goal.why_given_up(), _to_wind_up(goal)
+                below = [child for child in below if self._is_local(child) and _is_midway(child)]
+            if reason and (has_begun or goal.is_late):
+                self._fail(address, reason)
+            for child in below:  # the innermost is rolled back first
+                self._pursue(child.address, timeout)
             self._launcher.roll_back(address)
             if self.goal(address).state not in OPEN:  # nothing is left for a lock to guard
                 with suppress(OSError):
@@ -138,7 +179,7 @@ class Scheduler:
                 self._launcher.checked(self.goal(address))
             except GrainwireError:
                 return
-        with suppress(BusyError):
+        with suppress(BusyError, MissingStepError):
             self._pursue(address, 0)
 
     def _tops(self) -> list[str]:
@@ -150,6 +191,8 @@ class Scheduler:
     def _attempt(self, address: str, timeout: float) -> None:
         with self.log.reading():
             goal = self.goal(address)
+            if goal.state == "active" and goal.why_given_up():
+                return
             criteria, workflows = goal.criteria(), self._launcher.checked(goal)
         if not self._children_are_done(address, timeout):
             return
@@ -166,8 +209,14 @@ class Scheduler:
             return
         try:
             if criteria:
-                verdict = transitions.satisfy_when_met(self.log, address, self.devices, timeout)
-                if verdict.state == "unmet" and done:
+                verdict = transitions.satisfy_when_met(
+                    self.log,
+                    address,
+                    self.devices,
+                    timeout,
+                    goes_on=lambda: self._is_wanted(address),
+                )
+                if verdict.state == "unmet" and done and self._is_wanted(address):
                     self._fail(address, str(verdict), *verdict.evidence, *done)
             elif evidence := [child.current for child in self.children(address)] + done:
                 transitions.satisfy(self.log, address, evidence, self.devices)
@@ -214,7 +263,11 @@ class Scheduler:
         """A goal that a step satisfied early still runs its workflow to the end."""
         with self.log.reading():
             goal = self.goal(address)
-            return goal.state == "satisfied" or not (_is_late(goal) or is_held_up(goal))
+            return goal.state == "satisfied" or not (goal.why_given_up() or is_held_up(goal))
+
+    def _is_wanted(self, address: str) -> bool:
+        with self.log.reading():
+            return not self.goal(address).why_given_up()
 
     def _fail(self, address: str, reason: str, *evidence: str | None) -> None:
         with self.log.writing():

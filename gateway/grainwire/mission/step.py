@@ -1,17 +1,24 @@
 """What a step's function is given."""
 
+import inspect
+import threading
+from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..downlink.records import UNKNOWN
 from ..oms.errors import GrainwireError
 from ..service.ordering import DEFAULT_TIMEOUT_S
 from ..times import now_ms
 from . import acting
+from .awaiting import Pending, in_thread, is_in_a_loop, on_loop
 from .criteria import Criterion, Written, criteria_of
+from .functions import call
 from .goal import Goal
 from .goal_graph import goal_named
-from .judging import Devices, Judge, Verdict, on_devices, several, wait
+from .interruption import Interruption, current
+from .judging import Devices, Judge, Verdict, check_seconds, on_devices, several, wait
 from .logbook import Logbook
 from .metrics import Start
 from .records import resolve
@@ -32,6 +39,8 @@ class Witness:
     def call(self, device: str, command: str, arguments: Mapping[str, Any], timeout: float) -> Any:
         ending = acting.call(self._log, device, command, arguments, timeout)
         self.cited += filter(None, [ending.address])
+        if ending.outcome == UNKNOWN:
+            current().check()
         return ending.unwrap()
 
     def judge(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
@@ -51,6 +60,8 @@ class Step:
     `state` belongs to the run, and is saved after each try. `results` has what the earlier steps
     returned. `attempt` counts from 1. `interrupted` says that this same try began before and was
     cut off, so any part of it may have happened; `key` is the same then, and only then.
+
+    In an `async def`, await `call`, `check`, `wait`, `require` and `sleep`.
     """
 
     name: str
@@ -62,6 +73,16 @@ class Step:
     goal: Goal | None
     _witness: Witness = field(repr=False)
     _save: Callable[["Step"], None] = field(repr=False)
+    _interruption: Interruption = field(repr=False)
+    _pending: list[Pending] | None = field(default=None, repr=False)  # while it is awaited
+
+    @property
+    def cancelled(self) -> str | None:
+        """Why it should stop now. A step that has read a reason here does not count as done."""
+        if (cause := self._interruption.cause) is None:
+            return None
+        self._interruption.was_told = True
+        return cause.reason
 
     def checkpoint(self, **changes: Any) -> None:
         """Change `state` and save it now, for a step that is cut off later to find."""
@@ -83,17 +104,63 @@ class Step:
         **more: Any,
     ) -> Any:
         """As `Robot.call`, and the call and its outcome become part of this step's trace."""
-        return self._witness.call(device, command, {**(arguments or {}), **more}, timeout)
+        given = {**(arguments or {}), **more}
+        return self._do("call", lambda: self._witness.call(device, command, given, timeout))
 
-    def check(self, criteria: Written | Iterable[Written]) -> Verdict:
-        """Judge the latest readings since this step began, and cite them."""
-        return self.wait(criteria, 0)
+    def check(self, criteria: Written | Iterable[Written]) -> Any:
+        """The verdict on the latest readings since this step began, which are cited."""
+        return self._do("check", lambda: self._judge(criteria, 0))
 
-    def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Verdict:
+    def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Any:
         """The same, but for up to `timeout` seconds until they are met."""
+        return self._do("wait", lambda: self._judge(criteria, timeout))
+
+    def require(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Any:
+        """Wait, and fail the step unless they are met."""
+
+        def insist() -> None:
+            if not (verdict := self._judge(criteria, timeout)):
+                raise GrainwireError(str(verdict))
+
+        return self._do("require", insist)
+
+    def sleep(self, seconds: float) -> Any:
+        """A pause that a cancel cuts short."""
+        check_seconds("a sleep", seconds)
+        return self._do("sleep", lambda: current().sleep(min(seconds, threading.TIMEOUT_MAX)))
+
+    def _judge(self, criteria: Written | Iterable[Written], timeout: float) -> Verdict:
         return self._witness.judge(criteria_of(criteria), self._witness.start, timeout)
 
-    def require(self, criteria: Written | Iterable[Written], timeout: float = 10) -> None:
-        """Wait, and fail the step unless they are met."""
-        if not (verdict := self.wait(criteria, timeout)):
-            raise GrainwireError(str(verdict))
+    def _do(self, name: str, work: Callable[[], Any]) -> Any:
+        """Nothing begins once the step is cancelled, until the step knows of that."""
+        own, is_cleaning_up = self._interruption, self._interruption.was_told
+        if self._pending is None or not is_in_a_loop():
+            with Interruption(outer=own).entered() as interruption:
+                interruption.check()
+                return work()
+
+        def unless_cancelled() -> Any:
+            if not is_cleaning_up and (cause := own.poll()):
+                raise CancelledError(cause.reason)
+            return work()
+
+        self._pending[:] = [one for one in self._pending if not one.has_begun]
+        self._pending.append(pending := Pending(name, in_thread(unless_cancelled)))
+        return pending
+
+    def _perform(self, function: Callable[..., Any]) -> Any:
+        """Call a step's or a condition's function, and await what that returns."""
+        value = call(function, self)
+        if isinstance(value, Goal) or not inspect.isawaitable(value):
+            return value
+        self._pending = []
+        try:
+            value = on_loop(value, self._interruption)
+        finally:
+            forgotten, self._pending = [p for p in self._pending if not p.has_begun], None
+            for pending in forgotten:
+                pending.close()
+        if forgotten:
+            raise forgotten[0].mistake
+        return value

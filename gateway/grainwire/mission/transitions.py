@@ -1,17 +1,17 @@
 """A goal's changes of state. Each is a signed grain that supersedes the one before."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..oms.errors import GrainError
 from ..oms.protection import TRANSITION_FIELDS
-from ..store.goals import TRANSITIONS
+from ..store.goals import OPEN, TRANSITIONS
 from ..store.guard import refusal
 from ..times import now_ms
 from .delegation import check_may_act, is_own
 from .goal_graph import StoredGoal, goal_named
 from .judging import Devices, Verdict, wait
-from .logbook import Logbook
+from .logbook import Logbook, checked_text
 from .observations import Observation
 from .records import kind, load, provenance, resolve
 
@@ -54,6 +54,15 @@ def fail(
         change(
             log, address, "failed", reason, list(evidence) or ([] if verdict else verdict.evidence)
         )
+
+
+def cancel(log: Logbook, address: str, reason: str | None) -> bool:
+    """OMS has no such state, so the goal fails. False if it was over already."""
+    why = "cancelled" if reason is None else f"cancelled: {checked_text('a reason', reason)}"
+    with log.writing() as storage:
+        if is_open := goal_named(storage, address).state in OPEN:
+            change(log, address, "failed", why)
+    return is_open
 
 
 def wake(log: Logbook, goal: StoredGoal) -> None:
@@ -101,6 +110,7 @@ def satisfy_when_met(
     timeout: float,
     reason: str | None = None,
     evidence: Iterable[object] = (),
+    goes_on: Callable[[], bool] = lambda: True,
 ) -> Verdict:
     def state() -> str:
         with log.reading() as storage:
@@ -115,7 +125,7 @@ def satisfy_when_met(
             return goal.verdict(devices, log.opened_ms)
         check_may_act(log, goal, does_the_work=True)
         judge, cited = goal.judge(devices, log.opened_ms), [_evidence(goal, e) for e in evidence]
-    verdict = wait(log, judge, timeout, lambda: state() == "active")
+    verdict = wait(log, judge, timeout, lambda: state() == "active" and goes_on())
     with log.writing():
         if (now := state()) not in ("active", "satisfied"):
             return Verdict((), f"it is {now}")

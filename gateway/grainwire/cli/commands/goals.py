@@ -73,6 +73,7 @@ def _devices(given: list[str]) -> Devices:
     "goal add",
     "Fasten --until torque==5",
     option("description TEXT"),
+    option("--goal-key TEXT", "the same key always gives the same goal"),
     option("--until CRITERION", "such as '4.8 <= torque <= 5.2'", **MANY),
     option("--window SECONDS", "how old a reading may be (default: 60)", type=seconds),
     option("--namespace", "that the readings must be in"),
@@ -91,6 +92,7 @@ def goal_add(options: Namespace) -> None:
     window = options.window and max(1, round(options.window * 1000))
     more = {"window_ms": window, "measurement_ns": options.namespace}
     terms: Terms = {
+        "key": options.goal_key,
         "until": [one.fields() | more for one in criteria_of(options.until)],
         "device": options.device,
         "priority": options.priority,
@@ -137,6 +139,7 @@ def _tree(goals: list[dict[str, Any]]) -> Iterator[tuple[object, ...]]:
             note = f"delegated to {goal['delegate_to']} {note}" if goal["delegate_to"] else note
             state = goal["state"] + " (blocked)" * (goal["blocked"] and goal["state"] == "active")
             name = "  " * depth + goal["description"]
+            name += f" (key {goal['key']})" if goal["key"] else ""
             yield goal["address"][:SHORT], state, goal["priority"], name, note
         if goal["address"] not in seen:
             seen.add(goal["address"])
@@ -186,6 +189,18 @@ def goal_satisfy(options: Namespace) -> None:
 def goal_fail(options: Namespace) -> None:
     """Give a goal up."""
     _change(options, "failed")
+
+
+@command("goal cancel", "3f9a1c22 --reason shift", _GOAL, _REASON, SIGNED)
+def goal_cancel(options: Namespace) -> None:
+    """Stop a goal's running step, and fail it as cancelled."""
+    existing_folder(options).close()
+    with logbook(options) as log:
+        is_cancelled = transitions.cancel(log, options.goal, options.reason)
+        goal = goal_named(log.storage, options.goal)
+    if not is_cancelled:
+        raise GrainwireError(f"{goal} is {goal.state} already")
+    print(goal.current)
 
 
 @command("goal suspend", "3f9a1c22 --reason shift", _GOAL, _REASON, SIGNED)
