@@ -53,7 +53,7 @@ def test_a_trace_goes_from_a_failed_goal_to_the_boards_bytes(failed, run, store)
     text, graph = run("trace", failed.address), run("trace", failed.address, "--format", "dot")
     assert "turn: failed (unmet: torque < 5.2 (it is 9.0))" in text
     assert board["bytes"][:64] in text and "\x1b" not in text + graph
-    assert graph.count(" -> ") == len(nodes) - 1 and r"Assemble \"X\"" in graph
+    assert graph.count(" -> ") == len(nodes) and r"Assemble \"X\"" in graph
     for node in nodes:
         assert run("trace", node["address"][:12])
     assert "... and 2 more" in run("trace", failed.address, "--depth", 0)

@@ -4,6 +4,8 @@ import json
 from typing import Any
 
 from ..oms.errors import ArgumentError, brief
+from ..store.filter import Filter
+from ..store.goals import state_of, terms_of
 from ..store.memory.entries import EPISODE, GIST, Entry
 from ..store.memory.index import Wanted
 from .nodes import EpisodeStatus, detail_of
@@ -13,6 +15,36 @@ from .view import Look, View
 
 _ACTIVE = EpisodeStatus.ACTIVE.value
 _LOOKED_BACK = 200  # episodes, for the one that a new one follows
+_NAMED = 5  # failed goals in a summary
+_MAX_TEXT = 200  # of a goal's description, and of its reason
+
+
+def summary_of(view: View, episode: Entry) -> str:
+    """For one that is active, the goals that have failed so far."""
+    if episode.label != _ACTIVE:
+        return str(detail_of(episode).get("gist") or "")
+    with view.lock:
+        return _failed_goals(view, episode)
+
+
+def _failed_goals(view: View, episode: Entry) -> str:
+    """Since it began, by the store's order and clock: the memory's clock may be a simulator's."""
+    storage, failed = view.storage, []
+    with storage.database.snapshot():
+        if (start := storage.grains.find(episode.id)) is None:
+            return ""
+        since = Filter(type="goal", since_ms=start.stored_ms)
+        for row in list(storage.grains.matching(since, "arrival")):
+            versions = storage.guard.lineage(row) if state_of(row) == "failed" else []
+            failing = (one for one in versions if one.grain.fields.get("goal_state") == "failed")
+            if next(failing, start).id > start.id:
+                terms = terms_of(versions)
+                name, why = (
+                    str(terms.get(n, ""))[:_MAX_TEXT] for n in ("description", "state_reason")
+                )
+                failed.append(f'The goal "{name}" failed{": " * bool(why)}{why}.')
+    more = [f"{len(failed) - _NAMED} more goals failed."] if len(failed) > _NAMED else []
+    return " ".join(failed[:_NAMED] + more)
 
 
 class Episodes:
@@ -53,6 +85,8 @@ class Episodes:
 
     def end(self, episode: Entry, status: EpisodeStatus, gist: str, time: float) -> None:
         with self._view.lock:
+            # Failures come first, since an answer cuts a long summary at its end.
+            gist = "\n".join(filter(None, (_failed_goals(self._view, episode), gist)))
             ending = {"end": time, "gist": gist, "extent": self._extent(episode.id)}
             detail = json.dumps(detail_of(episode) | ending)
             self._store(

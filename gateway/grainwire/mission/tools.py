@@ -11,7 +11,7 @@ from .goal_graph import STATES, goal_named, list_goals
 from .logbook import Logbook
 from .records import SHORT
 from .rules import list_rules, with_limits
-from .traces import as_text, one_line, trace
+from .traces import around_lines, one_line, trace, tree_lines
 
 _BUDGET = 6000  # characters in one answer
 _GOAL = parameter("string", "The goal's address, or its first 8 or more digits.")
@@ -21,6 +21,7 @@ _OF_TEXTS = {"items": {"type": "string"}}
 
 def goal_line(goal: dict[str, Any]) -> str:
     notes = [f"priority {goal['priority']}"]
+    notes += [f"key {goal['key']}"] if goal["key"] else []
     notes += [goal["reason"]] if goal["reason"] else ["blocked"] * goal["blocked"]
     notes += [f"until {' and '.join(goal['criteria'])}"] if goal["criteria"] else []
     notes += [f"part of {address[:SHORT]}" for address in goal["parents"]]
@@ -30,8 +31,8 @@ def goal_line(goal: dict[str, Any]) -> str:
     return one_line(f"{start} ({'; '.join(notes)})")[:1000]
 
 
-def _fitted(lines: list[str], total: int, advice: str) -> str:
-    kept, room = [], _BUDGET
+def _fitted(lines: list[str], total: int, advice: str, room: int = _BUDGET) -> str:
+    kept = []
     for line in lines:
         if (room := room - len(line) - 1) < 0:
             break
@@ -76,12 +77,14 @@ class _Answers:
 
     def trace(self, asked: dict[str, Any]) -> Answer:
         tree = trace(self._storage, asked["address"], asked["depth"], asked["limit"])
-        lines = list(as_text(tree, with_bytes=False))
-        return Answer(_fitted(lines, len(lines), "Trace one of these addresses."), {"trace": tree})
+        lines, near = list(tree_lines(tree, with_bytes=False)), list(around_lines(tree))
+        around = _fitted(near, len(near), "Trace one failure's address.", _BUDGET // 2)
+        text = _fitted(lines, len(lines), "Trace one of these addresses.", _BUDGET - len(around))
+        return Answer(f"{text}\n{around}".rstrip(), {"trace": tree})
 
     def add(self, asked: dict[str, Any]) -> Answer:
         terms: Terms = {"until": asked["criteria"], "priority": asked["priority"]}
-        terms |= {"parents": asked["parents"], "after": asked["depends_on"]}
+        terms |= {"parents": asked["parents"], "after": asked["depends_on"], "key": asked["key"]}
         log = Logbook(self._storage, asked["robot"])
         return self._shown(declare(log, asked["description"], terms, None, "llm_generated"))
 
@@ -126,7 +129,8 @@ def tools(storage: Storage) -> list[Tool]:
         ),
         Tool(
             "trace",
-            "Explain why something happened: the goals, steps, checkpoints and readings behind it.",
+            "Explain why and when something happened: the goals, steps and readings behind it,"
+            " and where the robot was and what it saw around a failure.",
             schema("address", address=address, depth=depth, limit=limit | {"default": 80}),
             answers.trace,
         ),
@@ -142,6 +146,9 @@ def tools(storage: Storage) -> list[Tool]:
                 priority=parameter("integer", "1 is the most urgent.", minimum=1, maximum=5),
                 parents=parameter("array", "Addresses of the goals that it serves.", **_OF_TEXTS),
                 depends_on=parameter("array", "Addresses of goals to satisfy first.", **_OF_TEXTS),
+                key=parameter(
+                    "string", "Such as an order's number. The same key gives the same goal."
+                ),
                 robot=parameter("string", "The name of the robot that is to do it."),
             ),
             answers.add,
@@ -149,7 +156,8 @@ def tools(storage: Storage) -> list[Tool]:
         ),
         Tool(
             "update_goal",
-            "Change a goal's state. To be satisfied it needs its criteria met, or evidence.",
+            "Change a goal's state. To be satisfied it needs its criteria met, or evidence."
+            " To cancel it and stop its running step, fail it.",
             schema(
                 *("goal", "state"),
                 goal=_GOAL,

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from ..oms.grain import Grain, parents
 from ..store.content import SCHEME, digests_in
 from ..store.goals import addresses_in, signer_of
-from ..store.grains import strings
+from ..store.grains import DERIVES, strings
 from ..store.storage import Storage
+from ..times import format_time
+from . import surroundings
 from .checkpoints import task_of
 from .goal_graph import StoredGoal, goal_at
 from .observations import Observation
@@ -26,7 +28,7 @@ from .records import (
     resolve,
     text_in,
 )
-from .run_log import ROLLBACK, StoredRun, is_start, runs_of
+from .run_log import INTERRUPTED, ROLLBACK, StoredRun, is_start, runs_of
 from .workflows import Workflow
 
 _MAX_SUMMARY = 240
@@ -36,6 +38,8 @@ Node = dict[str, Any]
 MAX_DEPTH = 100
 MAX_NODES = 2000
 _BYTES_A_LINE = 32
+_MAX_FAILURES = 3  # whose surroundings are shown
+_SAME_FAILURE_MS = 1000  # as it passes from a step up to its goals
 
 
 class Cause(NamedTuple):
@@ -60,7 +64,8 @@ def causes(storage: Storage, grain: Grain) -> Iterator[Cause]:
         yield Cause("call" if is_call else "board" if is_upgraded else "source", address)
     for address in _sources(grain):
         if address not in parents(fields):
-            yield Cause(_role_of_source(storage, grain, address), address)
+            role = _role_of_source(storage, grain, address)
+            yield Cause(role, _outcome_of(storage, address) if role == "command" else address)
     for address in addresses_in(strings(context_of(fields))) if kind(grain) == "state" else ():
         yield Cause("names", address, goal_at(storage, address) is None)
     for address in addresses_in(fields.get("premises")):
@@ -70,12 +75,18 @@ def causes(storage: Storage, grain: Grain) -> Iterator[Cause]:
 
 
 def _role_of_source(storage: Storage, grain: Grain, address: str) -> str:
-    if kind(grain) != "tool":
+    if kind(grain) != "tool" and grain.fields.get("relation") != INTERRUPTED:
         return "source"
     if _is_order(grain):
         return "rule"
     source = load(storage, address)
     return "command" if source and _is_order(source) else "observed"
+
+
+def _outcome_of(storage: Storage, order: str) -> str:
+    """A step that was cancelled did not wait for it, and cites the call."""
+    results = [r.grain for r in storage.grains.linking_to(order, DERIVES) if _is_order(r.grain)]
+    return results[-1].address if results else order
 
 
 def _is_order(grain: Grain) -> bool:
@@ -125,9 +136,13 @@ def _of_run(storage: Storage, run: StoredRun) -> Iterator[Cause]:
     yield Cause("workflow", run.workflow, False)
     records = run.records(storage)
     answered = {call for grain in records for call in parents(grain.fields)}
-    for grain in records:
-        if grain.address not in answered:
-            yield Cause("checkpoint" if kind(grain) == "state" else "step", grain.address)
+    notes = [row.grain for row in citing(storage, run.address)]
+    notes = [grain for grain in notes if grain.fields.get("relation") == INTERRUPTED]
+    for grain in (one for one in records if one.address not in answered):
+        while notes and notes[0].time_ms < grain.time_ms:
+            yield Cause("interrupted", notes.pop(0).address)
+        yield Cause("checkpoint" if kind(grain) == "state" else "step", grain.address)
+    yield from (Cause("interrupted", note.address) for note in notes)
 
 
 def summary(grain: Grain) -> str:
@@ -173,6 +188,8 @@ def _of_step(grain: Grain) -> str:
     name += ", resumed" if context.get("interruptions") else ""
     if fields.get("tool_phase") == "call":
         return f"{name}: began, and has no result"
+    if context.get("stopped"):
+        return f"{name}: stopped ({fields.get('error')})"
     if fields.get("is_error"):
         return f"{name}: failed ({fields.get('error', fields.get('content'))})"
     return f"{name}: done" + (f" ({fields['content']})" if fields.get("content", "") != "" else "")
@@ -182,6 +199,7 @@ def trace(storage: Storage, named: object, depth: int = MAX_DEPTH, limit: int = 
     """Plain data. A goal is shown as it is now, and a grain that comes up again is `repeated`.
 
     Where `depth` or `limit` cuts the tree short, `more` counts the causes that were left out.
+    The root's `around` has the surroundings of the latest failures. Hold no snapshot for this.
     """
     with storage.database.snapshot():
         tracer = _Tracer(storage, limit)
@@ -193,7 +211,39 @@ def trace(storage: Storage, named: object, depth: int = MAX_DEPTH, limit: int = 
             for child in tracer.expand(node, node is root, level < min(depth, MAX_DEPTH)):
                 aside = is_aside or tracer.is_satisfied(child)
                 heapq.heappush(queue, (aside, level + 1, next(order), child))
+    root["around"] = _around_failures(storage, root)
     return root
+
+
+def _around_failures(storage: Storage, root: Node) -> list[Node]:
+    """One failure shows at every level above it, and its deepest node is closest to the cause."""
+    nodes = [node for _, node in sorted(walk(root), key=lambda pair: -pair[0])]
+    chosen: list[Node] = []
+    for node in (one for one in nodes if one.get("failed")):
+        if all(abs(node["time_ms"] - other["time_ms"]) > _SAME_FAILURE_MS for other in chosen):
+            chosen.append(node)
+    if not chosen:
+        return []
+    (index := storage.memory_index()).refresh()
+    devices = {node["device"] for node in nodes if "device" in node}
+    with storage.database.snapshot():
+        return [
+            {"address": node["address"]}
+            | surroundings.around(storage, index, node["time_ms"], devices)
+            for node in sorted(chosen, key=lambda node: node["time_ms"])[-_MAX_FAILURES:]
+        ]
+
+
+def _particulars(grain: Grain) -> Node:
+    fields = grain.fields
+    found: Node = {"time_ms": grain.time_ms, "time": format_time(grain.time_ms)}
+    if type(fields.get("duration_ms")) is int:
+        found["duration_ms"] = fields["duration_ms"]
+    if device := text_in(context_of(fields), "gw:device"):
+        found["device"] = device
+    if fields.get("is_error") or fields.get("goal_state") == "failed":
+        found["failed"] = True
+    return found
 
 
 class _Tracer:
@@ -209,9 +259,11 @@ class _Tracer:
         address = goal.current if goal else cause.address
         node: Node = {"address": address, "role": cause.role, "children": []}
         if (grain := load(self._storage, address)) is None:
-            unknown = {"type": None, "time_ms": None, "signer": None, "missing": True}
+            unknown = {"type": None, "time_ms": None, "time": None, "signer": None, "missing": True}
             return node | unknown | {"summary": "not in this store"}
-        node |= {"type": kind(grain), "summary": summary(grain), "time_ms": grain.time_ms}
+        node |= {"type": kind(grain), "summary": summary(grain), **_particulars(grain)}
+        if cause.role != "board" and (now := self._corrected(grain)):
+            node["corrected"] = now
         node["signer"] = signer_of(self._storage.guard, grain)
         if cause.role == "board":
             node["bytes"] = grain.data.hex()
@@ -223,6 +275,15 @@ class _Tracer:
             self._grains[address] = grain
             self._followed.add(id(node))
         return node
+
+    def _corrected(self, grain: Grain) -> str | None:
+        """What a reading counts as now, if a correction has changed that."""
+        if kind(grain) != "observation":
+            return None
+        stored, seen = Observation.of(grain), Observation.seen(self._storage, grain)
+        if seen.texts() == stored.texts():
+            return None
+        return str(seen)[:_MAX_SUMMARY] if seen.texts() else "discarded or out of range"
 
     def expand(self, node: Node, is_root: bool, may_deepen: bool) -> list[Node]:
         if id(node) not in self._followed:
@@ -297,12 +358,30 @@ def one_line(value: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def as_text(root: Node, *, with_bytes: bool = True) -> Iterator[str]:
+def as_text(root: Node) -> Iterator[str]:
+    yield from tree_lines(root, with_bytes=True)
+    yield from around_lines(root)
+
+
+def around_lines(root: Node) -> Iterator[str]:
+    for found in root["around"]:
+        yield from map(one_line, surroundings.lines_of(found))
+
+
+def _when(node: Node) -> str:
+    took = f", took {node['duration_ms'] / 1000:.3f} s" if "duration_ms" in node else ""
+    return f"{node['time']}{took}" if node["time"] else ""
+
+
+def tree_lines(root: Node, *, with_bytes: bool) -> Iterator[str]:
     for depth, node in walk(root):
         indent = "  " * depth
         again = " (shown elsewhere)" if node.get("repeated") else ""
         label = one_line(f"{node['role'] or node['type']}: {node['summary']}")
-        yield f"{indent}{label}{again} [{node['address'][:SHORT]}]"
+        when = f" at {_when(node)}" if node["time"] else ""
+        yield f"{indent}{label}{again}{when} [{node['address'][:SHORT]}]"
+        if "corrected" in node:
+            yield f"{indent}  corrected: {one_line(node['corrected'])}"
         for uri in node.get("content", ()):
             yield f"{indent}  content: {uri}"
         data = bytes.fromhex(node.get("bytes", "")) if with_bytes and not again else b""
@@ -318,7 +397,7 @@ def as_dot(root: Node) -> Iterator[str]:
     for _, node in walk(root):
         if (address := node["address"]) not in drawn:
             drawn.add(address)
-            lines = [f"{node['type'] or 'missing'} {address[:SHORT]}"]
+            lines = [f"{node['type'] or 'missing'} {address[:SHORT]}", _when(node)]
             lines += textwrap.wrap(one_line(node["summary"]), 48)
             lines += textwrap.wrap(node.get("bytes", ""), 48)
             label = "\\n".join(_escaped(one_line(line)) for line in lines)
@@ -328,6 +407,10 @@ def as_dot(root: Node) -> Iterator[str]:
             if edge not in edges:
                 edges.add(edge)
                 yield edge
+    for found in root["around"]:
+        label = "".join(f"{_escaped(one_line(line))}\\l" for line in surroundings.lines_of(found))
+        yield f'  "around {found["address"]}" [shape=note, label="{label}"];'
+        yield f'  "{found["address"]}" -> "around {found["address"]}" [style=dashed];'
     yield "}"
 
 

@@ -113,7 +113,7 @@ def operations(place: str) -> tuple[Operation, ...]:
         Operation(
             "traceGrain",
             f"{API}/traces/{{address}}",
-            "The tree of a grain's causes, down to the boards' own bytes",
+            "The tree of a grain's causes, down to the boards' bytes, and a failure's surroundings",
             _trace,
             "Trace",
             (ADDRESS,),
