@@ -217,7 +217,7 @@ def trace(storage: Storage, named: object, depth: int = MAX_DEPTH, limit: int = 
 
 def _around_failures(storage: Storage, root: Node) -> list[Node]:
     """One failure shows at every level above it, and its deepest node is closest to the cause."""
-    nodes = [node for _, node in sorted(walk(root), key=lambda pair: -pair[0])]
+    nodes = [node for _, node in sorted(walk(root), key=lambda pair: pair[0])][::-1]
     chosen: list[Node] = []
     for node in (one for one in nodes if one.get("failed")):
         if all(abs(node["time_ms"] - other["time_ms"]) > _SAME_FAILURE_MS for other in chosen):
