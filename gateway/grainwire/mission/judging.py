@@ -201,4 +201,5 @@ def wait(
             verdict = judge.since(first_ms)
         if verdict or time.monotonic() >= deadline or not goes_on():
             return verdict
-        current().sleep(POLL_S)
+        time.sleep(POLL_S)
+        current().check()

@@ -5,7 +5,7 @@ import threading
 from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from ..downlink.records import UNKNOWN
 from ..oms.errors import GrainwireError
@@ -107,13 +107,13 @@ class Step:
         given = {**(arguments or {}), **more}
         return self._do("call", lambda: self._witness.call(device, command, given, timeout))
 
-    def check(self, criteria: Written | Iterable[Written]) -> Any:
+    def check(self, criteria: Written | Iterable[Written]) -> Verdict:
         """The verdict on the latest readings since this step began, which are cited."""
-        return self._do("check", lambda: self._judge(criteria, 0))
+        return cast(Verdict, self._do("check", lambda: self._judge(criteria, 0)))
 
-    def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Any:
+    def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Verdict:
         """The same, but for up to `timeout` seconds until they are met."""
-        return self._do("wait", lambda: self._judge(criteria, timeout))
+        return cast(Verdict, self._do("wait", lambda: self._judge(criteria, timeout)))
 
     def require(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Any:
         """Wait, and fail the step unless they are met."""
