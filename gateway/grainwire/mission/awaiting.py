@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
@@ -63,6 +63,7 @@ def on_loop(awaitable: Awaitable[_T], interruption: Interruption) -> _T:
     loop = interruption.loop or _own_loop()
     outcome: Future[_T] = Future()
     tasks: list[asyncio.Task[None]] = []
+    is_over = threading.Event()
 
     async def do() -> None:
         try:
@@ -75,13 +76,17 @@ def on_loop(awaitable: Awaitable[_T], interruption: Interruption) -> _T:
             if inspect.iscoroutine(awaitable):
                 awaitable.close()
             outcome.set_exception(asyncio.CancelledError())
+        is_over.set()
 
     def begin() -> None:
-        tasks.append(loop.create_task(do()))
-        tasks[0].add_done_callback(end)
+        if not is_over.is_set():
+            tasks.append(loop.create_task(do()))
+            tasks[0].add_done_callback(end)
 
     def cancel(cause: Cause) -> None:
-        if not interruption.was_told and tasks[0].cancel(cause.reason):
+        if not tasks:
+            end(None)
+        elif not interruption.was_told and tasks[0].cancel(cause.reason):
             interruption.was_told = True
 
     def soon(*call: Any) -> None:
@@ -89,13 +94,13 @@ def on_loop(awaitable: Awaitable[_T], interruption: Interruption) -> _T:
             loop.call_soon_threadsafe(*call)
 
     def until_it_ends() -> None:
-        while not wait([outcome], POLL_S).done:
-            if loop.is_closed() or not threading.main_thread().is_alive() and not loop.is_running():
+        while not is_over.wait(POLL_S):
+            if loop.is_closed() or not (loop.is_running() or threading.main_thread().is_alive()):
                 raise asyncio.CancelledError
 
-    soon(begin)
     with interruption.listening(lambda cause: soon(cancel, cause)):
         try:
+            soon(begin)
             until_it_ends()
         except (KeyboardInterrupt, SystemExit) as error:
             interruption.interrupt(cause_of(error))
