@@ -10,8 +10,9 @@ from ..store.queries import typed_address
 from ..times import parse_seconds
 from ..tools import Answer
 from .boards import is_called
+from .episodes import summary_of
 from .gists import JOINT
-from .nodes import detail_of, numbers_in
+from .nodes import numbers_in
 from .placing import ALL
 from .reply import Line, Reply, head_of, when
 from .search import Search
@@ -159,7 +160,7 @@ def episode_summary(look: Look, given: Arguments, reply: Reply) -> Answer:
         wanted = Wanted((EPISODE,), containing=given["task_name"])
         episodes = look.entries(wanted, "newest", given["last_n"])
     for episode in episodes:
-        gist = str(detail_of(episode).get("gist") or "(no summary)").replace("\n", JOINT)
+        gist = (summary_of(look.view, episode) or "(no summary)").replace("\n", JOINT)
         reply.add(episode, f"[{episode.text}] ({episode.label}) ", gist)
         with look.view.lock:
             ended = numbers_in(episode, "extent", 3)

@@ -13,7 +13,7 @@ import socket
 import socketserver
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..oms.errors import GrainwireError
 from ..store.files import read_versioned, write_versioned
 
 Answer = dict[str, Any]
+Waiting = Callable[[socket.socket], AbstractContextManager[object]]  # it may hang up meanwhile
 HasHungUp = Callable[[], bool]
 _FILE = "gateway.json"
 _TIMEOUT_S = 5
@@ -90,7 +91,9 @@ class ControlServer:
 
 
 @contextmanager
-def requesting(folder: Path, request: Answer, patience_s: float = 0) -> Iterator[Answer]:
+def requesting(
+    folder: Path, request: Answer, patience_s: float = 0, waiting: Waiting = nullcontext
+) -> Iterator[Answer]:
     """The gateway's answer. It goes on with the request for as long as the block lasts."""
     was_asked = False
     with socket.socket() as connection:
@@ -101,7 +104,7 @@ def requesting(folder: Path, request: Answer, patience_s: float = 0) -> Iterator
             line = json.dumps({"token": control["token"], **request}).encode() + b"\n"
             was_asked = True
             connection.sendall(line)
-            with connection.makefile("rb") as lines:
+            with waiting(connection), connection.makefile("rb") as lines:
                 answer = json.loads(lines.readline())
         except (GrainwireError, OSError, TypeError, ValueError):
             answer = None

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ..downlink.declarations import check_names
 from ..downlink.records import UNKNOWN, Outcome
 from ..downlink.updates import Parcel
 from ..oms.errors import GrainwireError, brief
-from .control import Answer, NoGatewayError, requesting
+from .control import Answer, NoGatewayError, Waiting, requesting
 
 DEFAULT_TIMEOUT_S = 10
 MAX_TIMEOUT_S = 86_400
@@ -26,12 +26,13 @@ def call(
     arguments: Mapping[str, Any],
     timeout_s: float,
     asked_by: str,
+    waiting: Waiting = nullcontext,
 ) -> Outcome:
     """A call that is refused here or by the gateway raises, and has left no record."""
     check_call(command, arguments, timeout_s)
     given = [name, command, arguments, _as_ms(timeout_s), asked_by]
     try:
-        with _ordering(folder, "call", given, timeout_s + GRACE_MS / 1000) as answer:
+        with _ordering(folder, "call", given, timeout_s + GRACE_MS / 1000, waiting) as answer:
             return Outcome(*answer["answer"])
     except NoGatewayError as error:
         if not error.was_asked:
@@ -63,8 +64,10 @@ def delivering(
 
 
 @contextmanager
-def _ordering(folder: Path, order: str, given: list[Any], patience_s: float) -> Iterator[Answer]:
-    with requesting(folder, {"order": order, "given": given}, patience_s) as answer:
+def _ordering(
+    folder: Path, order: str, given: list[Any], patience_s: float, waiting: Waiting = nullcontext
+) -> Iterator[Answer]:
+    with requesting(folder, {"order": order, "given": given}, patience_s, waiting) as answer:
         if "answer" not in answer:
             raise GrainwireError(answer.get("error", "the running gateway is too old: restart it"))
         yield answer

@@ -11,6 +11,7 @@ from .guard import Guard, denied, refusal
 
 OPEN = ("active", "suspended")
 TRANSITIONS = {"active": ("satisfied", "failed", "suspended"), "suspended": ("active", "failed")}
+KEY = "gw:key:"  # starts the tag that holds a goal's key
 RUNS = "gw:runs"  # the relation of the event that starts a run; its end supersedes it
 
 

@@ -8,8 +8,8 @@ from ..oms.errors import GrainError, GrainwireError
 from ..oms.fields import standard_type
 from ..oms.protection import Attempt
 from .database import DamagedError
-from .filter import Filter
-from .goals import OPEN, RUNS, addresses_in, is_goal, state_at, state_of
+from .filter import Filter, tags
+from .goals import KEY, OPEN, RUNS, addresses_in, is_goal, state_at, state_of
 from .grains import CITES, Row
 from .jumps import Jumps
 from .readings.corrections import MARK as CORRECTS
@@ -192,7 +192,8 @@ def is_needed(folder: DataFolder, row: Row) -> bool:
     if fields.get("relation") == CORRECTS:  # it may be older than the readings that it corrects
         return not row.state.system_valid_to
     if kind == "goal":
-        return state_of(row) in OPEN or _serves_an_open_goal(folder, row)
+        has_key = any(tag.startswith(KEY) for tag in tags(fields))  # it is the same goal for good
+        return has_key or state_of(row) in OPEN or _serves_an_open_goal(folder, row)
     if kind == "state":
         return _is_latest(folder, row)
     if kind == "tool":
