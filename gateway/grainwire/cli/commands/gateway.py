@@ -3,7 +3,7 @@
 import logging
 import os
 import signal
-from argparse import SUPPRESS, Namespace
+from argparse import Namespace
 from pathlib import Path
 
 from ...links.address import Endpoint, parse_broker, parse_endpoint
@@ -52,7 +52,7 @@ GATEWAY_OPTIONS = (
         type=pairs,
         action="append",
     ),
-    option("--rule", SUPPRESS, type=pairs, action="append"),  # an alert's older name
+    option("--rule 'KEY=VALUE ...'", "the older name of --alert", type=pairs, action="append"),
     option("--timezone ZONE", "set the zone of today and of daily figures, as `timezone` does"),
     option("--influx URL", "write each reading to http://HOST:8086?db=NAME, or ?org=O&bucket=B"),
     option(
