@@ -18,15 +18,20 @@ TAG = const(32)
 READINGS = const(1)
 SHAPE = const(2)
 REPLY = const(3)
+ANSWER = const(4)  # to a prompt
 ORDER = const(0x82)
 _PROTOCOL = const(1)
 _ACK = const(0x81)
 # A frame's flags, besides the one that asks for a commit.
 HAS_LOG = const(2)
 TRYING_LINK = const(4)
+TAKES_PROMPTS = const(8)
+LIVE = const(16)
 # An ack's.
 RESEND = const(1)
 HAS_ORDERS = const(2)
+PROMPT = const(4)
+SEND_NOW = const(8)
 
 # Where the fields start. Up to the sync, every message has them, in either direction.
 _KIND_AT = const(1)
@@ -89,8 +94,8 @@ class Frames:
             free = system.free_heap()
         pack_into(">I", self.buffer, _HEAP_AT, min(free, 0x3FFFFFFF))
 
-    def put_header(self, kind: int, urgent: bool, sync: bytes) -> None:
-        pack_into(">BB", self.buffer, _KIND_AT, kind, self.flags | urgent)
+    def put_header(self, kind: int, flags: int, sync: bytes) -> None:
+        pack_into(">BB", self.buffer, _KIND_AT, kind, self.flags | flags)
         pack_into("17s", self.buffer, _SYNC_AT, sync)
 
     def put_health(self, reconnects: int) -> None:

@@ -7,7 +7,7 @@ from ._outbox import Outbox
 from ._pack import MAX_GRAIN
 from ._ring import MIXED, WHOLE_GRAIN, Ring
 from ._runtime import BRIEF, IDLE, MOVED, TICKS, borrow, const, give_back, load, system
-from ._sensor import Sensor
+from ._sensor import LiveSensor, Sensor
 from ._session import Session
 from ._sha256 import engine_name, use_engine
 
@@ -29,6 +29,7 @@ _RARE_POLL_MS = const(200)
 _SLOW_POLL_MS = const(250)
 _LONGEST_SHARE_MS = const(1000)
 _SPOOL_RETRY_MS = const(1000)
+_LIVE_PERIOD_S = 0.001  # of `run`, since a live reading waits for the next poll
 
 _ticks_ms = system.ticks_ms
 
@@ -76,13 +77,22 @@ class Node:
         self._orders = orders = self._orders or load("_orders").Orders(self)
         return orders
 
-    def sensor(self, observer_id: str, observer_type: str, **keywords: "Any") -> Sensor:
-        """A sensor to record with. Takes the keywords of `Observation`."""
+    def sensor(
+        self, observer_id: str, observer_type: str, *, live: bool = False, **keywords: "Any"
+    ) -> Sensor:
+        """A sensor to record with. Takes the keywords of `Observation`.
+
+        Readings are gathered for up to half a second, but the next `poll` sends a `live` one's.
+        """
         layout = borrow("_layout").Layout(observer_id, observer_type, **keywords)
         sensors = self._ring.sensors
-        made = Sensor(self._ring, layout, keywords.get("decimals") is not None)
+        rounds = keywords.get("decimals") is not None
+        made = (LiveSensor if live else Sensor)(self._ring, layout, rounds)
+        if isinstance(made, LiveSensor):
+            made.session = self._session
         for known in sensors:
             same_inputs = (known._order, known._rounds) == (made._order, made._rounds)
+            same_inputs = same_inputs and type(known) is type(made)
             if known._id == made._id and known._group is made._group and same_inputs:
                 return known
         if len(sensors) == WHOLE_GRAIN:
@@ -250,7 +260,10 @@ class Node:
         period = period_ms / 1000
         while True:
             self.poll(5)
-            await asyncio.sleep(period)
+            is_live = False
+            for sensor in self._ring.sensors:
+                is_live = is_live or type(sensor) is LiveSensor
+            await asyncio.sleep(min(period, _LIVE_PERIOD_S) if is_live else period)
 
     def _spill_if_due(self) -> bool:
         ring = self._ring

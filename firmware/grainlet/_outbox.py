@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._spool import Spool
 
 _WINDOW = const(24)  # frames in flight
+_JOINED = const(64)  # so many live readings count as one of those, however many frames they took
 
 
 class Outbox:
@@ -26,6 +27,7 @@ class Outbox:
         # For each run in flight: the number after its last reading, its count, and where the next
         # begins in the ring or the spool. They are consecutive, and from one boot and one source.
         self.flight: list[tuple[int, int, int]] = []
+        self.is_live = False  # said of the run that is being filled
         self.end = 0  # of the body that `filling` wrote, or 0 if it found nothing to send
         self._buffer = buffer
         self._flight_boot = b""
@@ -37,9 +39,13 @@ class Outbox:
     def pending(self) -> int:
         return self.ring.count() + (self.spool.pending() if self.spool else 0)
 
+    def is_held_up(self) -> bool:
+        """Must the next run wait for an ack?"""
+        return self._blocked or len(self.flight) >= _WINDOW
+
     def unsent(self) -> int:
         """How many readings could be sent now; from the spool, 1 stands for any number."""
-        if self._blocked or (self.flight and len(self.flight) >= _WINDOW):
+        if self.is_held_up():
             return 0
         if self.backlog():
             return 1
@@ -85,7 +91,8 @@ class Outbox:
         yield WORKED
 
     def _launch(self, boot: bytes, first: int, count: int, after: int) -> None:
-        self.flight.append((first + count, count, after))
+        joins = self.is_live and self.flight and self.flight[-1][1] < _JOINED
+        self.flight.append((first + count, count + (self.flight.pop()[1] if joins else 0), after))
         self._flight_boot = boot
         # A boot's first run goes alone: if the boot id has been used before, the gateway must
         # find that out before it acks anything later.
@@ -99,7 +106,7 @@ class Outbox:
             news = True
         ring = self.ring
         if boot == ring.boot and 0 < until - ring.first <= ring.count() and not self.backlog():
-            ring.release(until, ring.place_of(until))  # sent before a rewind
+            ring.release(until, ring.place_of(until))  # sent before a rewind, or joined since
             news = True
         if not self.flight:
             self._blocked = False

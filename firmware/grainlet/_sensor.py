@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from ._layout import Layout
     from ._ring import Ring
+    from ._session import Session
 
 _LARGEST = const(0x3FFFFFFF)  # of the integers that a 32-bit board does not allocate
 _ONE_A_CHANNEL = "this sensor takes one value a channel"
@@ -117,3 +118,15 @@ class Sensor:
             return self._ring.fault("a reading was too long for a grain of 512 bytes")
         values = texts if self._order else texts[0]
         return self._ring.push_several(self, self._header + length // 4 | MIXED, values)
+
+
+class LiveSensor(Sensor):
+    """The next `poll` sends each of its readings, with whatever was recorded before."""
+
+    session: "Session"
+
+    def record_scaled(self, value: "Any") -> bool:
+        is_kept = Sensor.record_scaled(self, value)
+        self.session.pressing = True
+        self.session.calm_below = 0
+        return is_kept

@@ -5,7 +5,24 @@ most. A program that polls once a minute has not been kept waiting for a minute.
 count that the board itself takes over a frame or a handshake.
 """
 
-from ._frames import BODY, HAS_ORDERS, ORDER, PUNCTUAL_MS, READINGS, REPLY, RESEND, SHAPE, TAG
+from struct import pack_into
+
+from ._frames import (
+    ANSWER,
+    BODY,
+    HAS_ORDERS,
+    LIVE,
+    ORDER,
+    PROMPT,
+    PUNCTUAL_MS,
+    READINGS,
+    REPLY,
+    RESEND,
+    SEND_NOW,
+    SHAPE,
+    TAG,
+    TAKES_PROMPTS,
+)
 from ._ring import NO_SYNC
 from ._runtime import IDLE, TICKS, WORKED, const
 
@@ -83,6 +100,8 @@ _FULL_FRAME = const(160)  # readings, roughly
 _LONG_FLIGHT = const(16)  # frames, at which the board asks for a commit
 _CALM_MS = const(100)  # the longest that a poll with nothing to send leaves the link unread
 _CALM_SLOTS = const(48)  # 16 readings
+_ALERT_MS = const(250)  # after a prompt every poll reads the link, since they come in rounds
+_ANSWER_END = const(91)
 
 
 class Session:
@@ -94,6 +113,9 @@ class Session:
         self._state = _PAUSED
         self.sync = sync
         self.hurry = False
+        self.pressing = False  # what is unsent should go at once, and asks for no commit
+        self._prompt = b""  # the token of one that is still to be answered
+        self._unread_ms = 0  # for how long it may have lain in the link
         self.reconnects = self.bad_acks = 0
         self.heartbeat_ms = _HEARTBEAT_MS
         self.order = self.reply = b""  # one that is authentic, and the body of a frame to send
@@ -106,13 +128,15 @@ class Session:
         self._ack = self._wanted = b""
         self._kind = READINGS
         self._end = 0  # of the body of the frame being made
-        self._urgent = self._occupied = False
+        self._urgent = self._has_urged = self._occupied = False
         self._pause_ms = self._backoff_ms = 0
         self._jitter = ring.boot[0] << 8 | ring.boot[1]
         # Moments in real time: this poll, the last frame, when the time was last given or asked
         # for, when it was last given, the last walk of the heap, and the start of the pause.
         self._now = self._framed = self._timed = self._given = self._paused = ring.now()
         self._walked = self._now - _HEAP_MS
+        self._looked = self._now  # when the link last had nothing
+        self._prompted = self._now - _ALERT_MS
         # Moments in attended time: this poll, the last frame, hello and ack, a question with no
         # answer yet, the last progress or rewind, and the last progress with readings still held.
         self._clock = self._sent = self._hailed = self._received = self._moved = 0
@@ -247,6 +271,7 @@ class Session:
             self._occupied = self._state == _CONNECTING
             return link.worked
         else:
+            self._looked = self._now
             self._check_deadline()
             if link.ready():
                 self._choose_frame()
@@ -287,6 +312,8 @@ class Session:
             self._kind = SHAPE
             self._after(self._outbox.filling_shape(self._wanted[:8]), Session._seal_filled)
             self._wanted = self._wanted[8:]
+        elif self._state >= _CONNECTED and self._prompt and self.news_at <= self._frames.uptime:
+            self._answer_prompt()
         elif self._state >= _CONNECTED:
             if self._outbox.flight and (self._clock - self._moved) & TICKS >= _RESEND_MS:
                 self._link.lost()
@@ -299,6 +326,13 @@ class Session:
                 self._frames.buffer[BODY:end] = self.reply
                 self.reply = b""
                 self._seal(REPLY, end, False)
+
+    def _answer_prompt(self) -> None:
+        ring = self._ring
+        count = ring.first + ring.count()
+        pack_into(">8sQB", self._frames.buffer, BODY, self._prompt, count, self._unread_ms)
+        self._prompt = b""
+        self._seal(ANSWER, _ANSWER_END, self._urgent)
 
     def _rest(self) -> None:
         pass
@@ -314,7 +348,8 @@ class Session:
         urgent = urgent or len(outbox.flight) >= _LONG_FLIGHT
         wait_ms = _LONG_LINGER_MS if outbox.flight and not urgent else _LINGER_MS
         wait_ms -= (self._now - self._framed) & TICKS
-        unsent = outbox.unsent()
+        unsent = self._unsent(outbox)
+        eager = eager or outbox.is_live
         eager = eager or (urgent and not (outbox.flight and self._urgent))  # no commit is asked for
         if (self._end > BODY or self._given == self._timed) and self._is_long_since(self._timed):
             self._seal(READINGS, BODY, urgent)  # runs' acks have come too late, or nobody polled
@@ -342,6 +377,16 @@ class Session:
         else:
             self._calm(_CALM_MS, _CALM_SLOTS if unsent or outbox.flight else 1)
 
+    def _unsent(self, outbox: "Outbox") -> int:
+        """An interrupt may record at any point of this."""
+        pressing = self.pressing
+        self.pressing = False
+        unsent = outbox.unsent()
+        outbox.is_live = pressing and not outbox.backlog()
+        if pressing and (unsent or outbox.is_held_up()):
+            self.pressing = True
+        return unsent
+
     def _is_long_since(self, moment: int) -> bool:
         since_ms = (self._now - moment) & TICKS
         return since_ms >= self.heartbeat_ms or (since_ms >= _ASK_TIME_MS and not self.sync[0])
@@ -349,6 +394,8 @@ class Session:
     def _calm(self, duration_ms: int, slots: int) -> None:
         self.calm_ms = duration_ms if duration_ms < _CALM_MS else _CALM_MS
         self.calm_below = min(self._ring.used + slots, self._ring.capacity // 2)
+        if self.pressing or (self._now - self._prompted) & TICKS < _ALERT_MS:
+            self.calm_below = 0
 
     def _seal_filled(self) -> None:
         if self._outbox.end:
@@ -358,7 +405,15 @@ class Session:
         self._kind = kind
         self._end = end
         self._urgent = urgent
-        self._frames.put_header(kind, urgent and kind == READINGS, self.sync)
+        flags = 0
+        if kind == READINGS and end > BODY and self._outbox.is_live:
+            flags = (
+                LIVE | TAKES_PROMPTS | (urgent and not self._has_urged)
+            )  # or each would cost a commit
+            self._has_urged = urgent
+        elif kind == READINGS:
+            flags = TAKES_PROMPTS | urgent
+        self._frames.put_header(kind, flags, self.sync)
         self._frames.put_health(self.reconnects)
         self._after(self._frames.sealing(end), Session._transmit)
 
@@ -405,12 +460,16 @@ class Session:
         if self._ack[1] == ORDER:
             self.order = self._ack
             return
+        if ack.says & PROMPT:
+            self._take_prompt(ack)
+            return
         news = self._outbox.acked(ack.run_boot, ack.until)
         fresh = ack.echo > self._answered_at
         if news or fresh:
             self._take_back_time()
         if news:
             self._moved = self._waiting = self._clock
+            self._has_urged = False
         if fresh:
             self._answered_at = self.heard_at = ack.echo
             self._greet()
@@ -427,6 +486,14 @@ class Session:
         if ack.says & RESEND and self._outbox.flight and unheeded:
             self._wanted = ack.wanted
             self._rewind()
+
+    def _take_prompt(self, ack: "Frames") -> None:
+        """It may be an old one, played again. So it is no sign of life, and changes nothing."""
+        self._prompt = ack.run_boot
+        self._prompted = self._now
+        self._unread_ms = min((self._now - self._looked) & TICKS, 255)
+        if ack.says & SEND_NOW:
+            self.pressing = True
 
     def _take_back_time(self) -> None:
         """Where checking an ack takes several polls, a true one costs no attended time."""

@@ -51,8 +51,9 @@ def check_the_golden_conversation():
             for _ in range(4):
                 if not wire.sent:
                     node.poll(0)
-            # Health has since grown by four bytes, as the format allows.
+            # Health has since grown by four bytes, and it takes prompts, as the format allows.
             was = unhexlify(step["frame"])
+            was = was[:2] + bytes((was[2] | 8 * (was[1] == 1),)) + was[3:]
             frame = was[:44] + b"\x1d" + was[45:70] + bytes(4) + was[70:-32]
             tag = derive(derive(KEY, b"grainlet frame"), frame)
             assert wire.sent.pop() == frame + tag, step["name"]

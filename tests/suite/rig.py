@@ -249,9 +249,10 @@ class _Links:
 
 class Frame:
     def __init__(self, data):
-        self.kind, self.urgent, self.boot, self.uptime = struct.unpack_from(">BB", data, 1) + (
+        self.kind, self.flags, self.boot, self.uptime = struct.unpack_from(">BB", data, 1) + (
             struct.unpack_from(">8sQ", data, 11)
         )
+        self.urgent = self.flags & 1
         self.run = self.kind == 1 and len(data) > 106
         if self.run:
             self.oldest, self.run_boot, self.first, self.count, uptime, self.sync = (

@@ -1,5 +1,6 @@
 """The simulated gateway: ingest and downlink on a real database, on a host whose clock may lie."""
 
+import math
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -71,7 +72,7 @@ class Gateway:
         self.removes = False  # it has a rule of retention
         self.reception: Reception | None = None
         self._booted_ms = -3_600_000
-        self._host_boots = 0
+        self._host_boots = self._prompt_turn = 0
         self._backup = sqlite3.connect(":memory:")
         self._random = Random(0)
         self._patches = ExitStack()
@@ -125,6 +126,18 @@ class Gateway:
         if self.reception:
             self.reception.receive(frame, reply)
             self.tick()
+            if self.reception and self.reception.prompts_changed.is_set():
+                self.reception.prompts_changed.clear()
+                self._prompt()
+
+    def _prompt(self) -> None:
+        """As the gateway's thread does: at the moment that is due, and not at the boards' polls."""
+        self._prompt_turn += 1
+        turn = self._prompt_turn
+        if self.reception and (wait_ms := self.reception.prompt()) < math.inf:
+            self._world.after(
+                math.ceil(wait_ms), lambda: turn == self._prompt_turn and self._prompt()
+            )
 
     def tick(self) -> None:
         if self.reception:

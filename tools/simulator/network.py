@@ -39,6 +39,9 @@ class Link:
         self.refusing = False  # with an error
         self.drops_acks = False
         self.congested = False  # frames are seconds late, acks are not
+        self.delay_ms = 2  # each way
+        self.jitter_ms = 0  # the most that is added to it. The order is kept, as by TCP
+        self._arrives_ms: dict[object, int] = {}
         self.frames: list[bytes] = []  # all that was ever sent, each way
         self.acks: list[bytes] = []
 
@@ -93,8 +96,13 @@ class Link:
         if strikes("corruption"):
             at = random.randrange(len(message))
             message = message[:at] + random.randbytes(random.randrange(3)) + message[at + 1 :]
+        delay_ms = self.delay_ms
+        if self.jitter_ms:
+            due_ms = world.now_ms + delay_ms + random.randint(0, self.jitter_ms)
+            self._arrives_ms[deliver] = max(due_ms, self._arrives_ms.get(deliver, 0))
+            delay_ms = self._arrives_ms[deliver] - world.now_ms
         world.after(
-            random.randrange(5, 3000) if strikes("reorder") else 2, partial(deliver, message)
+            random.randrange(5, 3000) if strikes("reorder") else delay_ms, partial(deliver, message)
         )
         if strikes("repeat"):
             world.after(random.randrange(2, 50), partial(deliver, message))

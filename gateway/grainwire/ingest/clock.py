@@ -17,6 +17,7 @@ class Moment(NamedTuple):
     wall_ms: int
     mono_ms: int  # since the host booted
     synchronised: bool | None  # None where the host cannot say
+    fraction_ms: float = 0  # what `mono_ms` leaves out
 
 
 class Clock:
@@ -37,6 +38,7 @@ class Clock:
         self._trust = trust
         self._last_run_ms = last_run_ms or 0
         self.mono_ms = self.settled_ms = now.mono_ms
+        self.exact_ms = now.mono_ms + now.fraction_ms
         self.offset_ms = now.wall_ms - now.mono_ms
         self.doubt: str | None = None
         self._deadline_ms = 0
@@ -70,7 +72,9 @@ class Clock:
             if self.sure:
                 self._sure_offset_ms = self.offset_ms
             self._doubt(_STEPPED, now.mono_ms + _STEP_WAIT_MS)
-        self.mono_ms, self.offset_ms = now.mono_ms, offset
+        self.mono_ms, self.exact_ms = now.mono_ms, now.mono_ms + now.fraction_ms
+        if abs(offset - self.offset_ms) > 1:  # two clocks in whole milliseconds waver by one
+            self.offset_ms = offset
         if self.sure:
             return
         before = self._sure_offset_ms

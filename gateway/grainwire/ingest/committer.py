@@ -110,7 +110,7 @@ class Committer:
             has_waiting = self._has_waiting or ledger.has_waiting
             if has_waiting and dating:
                 has_waiting = self._waiting.resolve(ledger, batch.clock)
-        self._reception.settle(batch, reborn)
+        self._reception.settle(batch, reborn, ledger.boots())
         self._acknowledge(receipts)
         for arrival in batch.arrivals:
             if not isinstance(arrival, Arrival) and arrival.confirm:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import msgpack
 
 MAX_FRAME = 4096
-READINGS, SHAPE, REPLY = 1, 2, 3
+READINGS, SHAPE, REPLY, ANSWER = 1, 2, 3, 4
 WHOLE_GRAIN = 127
 MAX_WANTED = 4
 _ACK = 0x81
-_URGENT, _HAS_LOG, _TRYING_LINK = 1, 2, 4  # a frame's flags
-_RESEND, _HAS_ORDERS = 1, 2  # an ack's
+_FLAGS = _URGENT, _HAS_LOG, _TRYING_LINK, _TAKES_PROMPTS, _LIVE = 1, 2, 4, 8, 16  # a frame's
+_RESEND, _HAS_ORDERS, _PROMPT, _SEND_NOW = 1, 2, 4, 8  # an ack's
 _TAG = 32
 _HEAD = struct.Struct(">BBB8s8sQ17sB")
 _RUN = struct.Struct(">Q8sQHQ17sB")
@@ -23,6 +23,7 @@ _SHAPE_ENTRY = struct.Struct(">8sB")
 _SYNC = struct.Struct(">BQq")
 _HEALTH = struct.Struct(">IIIIHHBB3s")
 _ACK_HEAD = struct.Struct(">BBB8s8sQ17s8sQ")
+_ANSWER = struct.Struct(">8sQB")
 _MAX_UPTIME = 2**41  # 69 years, so that an uptime alone always makes a valid `created_at`
 _FEW_READINGS = 32
 _MAX_SEQUENCE = 2**48
@@ -89,6 +90,14 @@ class Frame(NamedTuple):
     body: bytes
     has_log: bool = False
     is_trying_link: bool = False  # it may yet go back to its old link and key
+    takes_prompts: bool = False
+    is_live: bool = False  # one of many small ones, which should not hasten the commit
+
+
+class PromptAnswer(NamedTuple):
+    token: bytes
+    taken: int  # how many readings the boot had taken by then
+    unread_ms: int  # for how long the prompt may have waited for a poll; 255 stands for longer
 
 
 def claimed_device(data: bytes) -> bytes:
@@ -111,11 +120,17 @@ def parse_frame(data: bytes) -> Frame:
     start = _HEAD.size + health_size
     if start > len(data) - _TAG or uptime >= _MAX_UPTIME:
         raise FrameError("malformed frame")
-    if kind not in (READINGS, SHAPE, REPLY):
+    if kind not in (READINGS, SHAPE, REPLY, ANSWER):
         raise FrameError("frame of an unknown type")
     health, body = data[_HEAD.size : start], data[start:-_TAG]
-    urgent, *says = (bool(flags & flag) for flag in (_URGENT, _HAS_LOG, _TRYING_LINK))
+    urgent, *says = (bool(flags & flag) for flag in _FLAGS)
     return Frame(kind, urgent, device, boot, uptime, parse_sync(sync), health, body, *says)
+
+
+def parse_answer(body: bytes) -> PromptAnswer:
+    if len(body) < _ANSWER.size:
+        raise FrameError("malformed frame")
+    return PromptAnswer(*_ANSWER.unpack_from(body))
 
 
 def declared_state(health: bytes) -> int | None:
@@ -138,7 +153,7 @@ def parse_health(data: bytes | None) -> dict[str, Any]:
 
 def readings_sent(frame: Frame) -> int | None:
     """How many of the board's backlog it has sent, up to the end of this run, if there is one."""
-    if frame.kind in (SHAPE, REPLY) or len(frame.body) < _RUN.size:
+    if frame.kind != READINGS or len(frame.body) < _RUN.size:
         return None
     oldest, _, first, count, *_ = _RUN.unpack_from(frame.body)
     return int(max(0, first + count - oldest))
@@ -251,3 +266,9 @@ def build_ack(
     )
     ack += b"".join(wanted[:MAX_WANTED])
     return ack + hmac.digest(key, ack, "sha256")
+
+
+def build_prompt(frame: Frame, key: bytes, token: bytes, *, send_now: bool) -> bytes:
+    flags = _PROMPT | _SEND_NOW * send_now
+    prompt = _ACK_HEAD.pack(1, _ACK, flags, frame.device, frame.boot, 0, b"", token, 0)
+    return prompt + hmac.digest(key, prompt, "sha256")

@@ -52,10 +52,8 @@ class Ledger:
         times = dated.times if dated else uptimes
         for verdict in verdicts:
             if isinstance(verdict, Accepted):
-                numbers = [first + place for place in verdict.places]
-                own_times = [times[place] for place in verdict.places]
-                segment = Segment(numbers, verdict.created, own_times, verdict.columns)
-                boot.stored += len(numbers)
+                segment = segment_of(verdict, first, times)
+                boot.stored += len(segment)
                 self.add(device, boot, verdict.shape, segment, dated.clock if dated else None)
             else:
                 place, error, grain = verdict
@@ -70,8 +68,10 @@ class Ledger:
         self, device: Device, boot: Boot, shape: Shape, segment: Segment, clock: str | None
     ) -> None:
         """The segment is the ledger's from now on. With no `clock`, it waits for its time."""
-        for placing, part in _by_placing(device, segment) if clock else [(device.placing, segment)]:
-            stamp = self._stamp(device, boot, clock, placing) if clock else None
+        did = self.folder.keys.gateway_did
+        for stamp, part in (
+            stamped(did, device, boot, segment, clock) if clock else [(None, segment)]
+        ):
             held = self._segments.setdefault((boot.row, shape, stamp), part)
             if held is not part:
                 held.extend(part)
@@ -90,17 +90,33 @@ class Ledger:
                 self.folder.boots.save(boot)
                 self._saved[row] = vars(boot).copy()
 
-    def _stamp(self, device: Device, boot: Boot, clock: str, placing: Placing) -> Stamp:
-        bounds = None
-        if clock == "unknown" and boot.not_before_ms is not None and boot.not_after_ms is not None:
-            bounds = (boot.not_before_ms, boot.not_after_ms)
-        return Stamp(self.folder.keys.gateway_did, device.name, boot.label, clock, *placing, bounds)
+    def boots(self) -> list[Boot]:
+        return list(self._boots.values())
 
     def _track(self, boot: Boot) -> Boot:
         if boot.row not in self._boots:
             self._boots[boot.row] = boot
             self._saved[boot.row] = vars(boot).copy()
         return self._boots[boot.row]
+
+
+def segment_of(verdict: Accepted, first: int, times: list[int]) -> Segment:
+    """`first` is its run's first number, and `times` are those of the whole run."""
+    numbers = [first + place for place in verdict.places]
+    own_times = [times[place] for place in verdict.places]
+    return Segment(numbers, verdict.created, own_times, verdict.columns)
+
+
+def stamped(
+    did: str, device: Device, boot: Boot, segment: Segment, clock: str
+) -> list[tuple[Stamp, Segment]]:
+    bounds = None
+    if clock == "unknown" and boot.not_before_ms is not None and boot.not_after_ms is not None:
+        bounds = (boot.not_before_ms, boot.not_after_ms)
+    return [
+        (Stamp(did, device.name, boot.label, clock, *placing, bounds), part)
+        for placing, part in _by_placing(device, segment)
+    ]
 
 
 def _by_placing(device: Device, segment: Segment) -> list[tuple[Placing, Segment]]:

@@ -1,12 +1,14 @@
 """What the frames of one boot say of it: that it is alive, its health, and its offset in time."""
 
+import math
 from collections import deque
 
+from .alignment import Alignment
 from .clock import Clock
-from .frames import Frame, Sync, readings_sent, with_backlog_less
+from .frames import Frame, PromptAnswer, Sync, readings_sent, with_backlog_less
+from .prompts import LISTENING_MS, Prompts
 
-_WINDOW_MS = 10_000
-_TOLERANCE_MS = 20
+_TOLERANCE_MS = 0.6  # a little over the half that rounding costs
 _SYNC_AGE_MS = 60_000
 _CLOSE_MS = 2_000
 _TWIN_RETURNS = 3
@@ -40,8 +42,9 @@ class Presence:
         self.seen_mono_ms = 0
         self.first_sync: Sync | None = None
         self.unsaved = False
-        # A frame can only be late, so the least of (arrival - uptime) is nearest the truth.
-        self._samples: deque[tuple[int, int]] = deque()
+        self.prompts: Prompts | None = None  # for a board that takes them
+        self._alignment = Alignment()
+        self._unconfirmed_ms: float | None = None  # when a sync first left, until it comes back
         self.host_offset_ms = 0
         self._handed: Sync | None = None
         self._sent = 0
@@ -55,7 +58,7 @@ class Presence:
             self.unsaved |= self.frame is None
             self._keep(frame)
             self.seen_mono_ms = clock.mono_ms
-            self._sample(clock.mono_ms, offset)
+            self._align(frame, clock)
             if frame.sync and not self.first_sync:
                 self.first_sync = frame.sync
                 self.unsaved = True
@@ -67,31 +70,65 @@ class Presence:
         assert self.frame
         return None if clock.doubt else self._hand_out(self.frame.uptime_ms, clock)
 
+    def hear_answer(self, frame: Frame, answer: PromptAnswer, clock: Clock) -> float | None:
+        """After `hear`. Returns when its prompt left, by the host's monotonic clock."""
+        if self.prompts is None or (asked_ms := self.prompts.asked_ms(answer.token)) is None:
+            return None
+        was_listening = answer.unread_ms <= LISTENING_MS
+        self._alignment.note_answer(frame.uptime_ms, asked_ms, was_listening)
+        _, lowest_ms, highest_ms, _ = self._alignment.estimate(frame.uptime_ms)
+        self.prompts.note_answer(
+            answer.token, clock.exact_ms, was_listening, highest_ms - lowest_ms
+        )
+        return asked_ms
+
+    def earliest_ms(self, uptime_ms: int) -> float:
+        """The earliest that this uptime can have been, by the host's monotonic clock."""
+        assert self.frame
+        return uptime_ms + self._alignment.estimate(self.frame.uptime_ms).lowest_ms
+
+    def accuracy(self, clock: Clock) -> tuple[float | None, float | None]:
+        """How far from the gateway's clock a reading taken now can be dated; the drift in ppm."""
+        assert self.frame
+        uptime_ms = self.frame.uptime_ms + clock.mono_ms - self.seen_mono_ms
+        _, lowest_ms, highest_ms, drift = self._alignment.estimate(uptime_ms)
+        drift_ppm = None if drift is None else round(-1e6 * drift / (1 + drift), 1) + 0.0
+        if self.frame.sync is None or lowest_ms == -math.inf:
+            return None, drift_ppm
+        # It may have taken a newer sync since it last spoke.
+        offsets = [
+            sync.offset_ms - clock.offset_ms for sync in (self.frame.sync, self._handed) if sync
+        ]
+        # An uptime is rounded down to a whole millisecond.
+        bound_ms = max(highest_ms + 1 - min(offsets), max(offsets) - lowest_ms)
+        return math.ceil(10 * bound_ms) / 10, drift_ppm
+
+    def _align(self, frame: Frame, clock: Clock) -> None:
+        self._alignment.note_arrival(frame.uptime_ms, clock.exact_ms)
+        if self._unconfirmed_ms is not None and frame.sync == self._handed:
+            self._alignment.note_answer(frame.uptime_ms, self._unconfirmed_ms, False)
+            self._unconfirmed_ms = None
+        self.host_offset_ms = math.floor(self._alignment.offset_ms(frame.uptime_ms) + 0.5)
+        if frame.takes_prompts and frame.sync and self.prompts is None:
+            self.prompts = Prompts(frame.boot, clock.exact_ms)
+
     def _keep(self, frame: Frame) -> None:
         """A board counts what it has sent as backlog until the ack, and may then say no more."""
         self._sent = readings_sent(frame) or self._sent
         self.frame = frame._replace(body=b"", health=with_backlog_less(frame.health, self._sent))
 
-    def _sample(self, mono_ms: int, offset_ms: int) -> None:
-        samples = self._samples
-        while samples and samples[-1][1] >= offset_ms:
-            samples.pop()
-        while samples and samples[0][0] < mono_ms - _WINDOW_MS:
-            samples.popleft()
-        if not samples or samples[-1][0] < mono_ms - 100:
-            samples.append((mono_ms, offset_ms))
-        self.host_offset_ms = samples[0][1]
-
     def _hand_out(self, uptime_ms: int, clock: Clock) -> Sync:
-        """The same sync for as long as it is good, so that a board's times do not jitter."""
-        fresh = Sync(uptime_ms, self.host_offset_ms + clock.offset_ms, clock.sure)
+        """The same sync for as long as it is the nearest, so that a board's times do not jitter."""
+        offset_ms = self._alignment.offset_ms(uptime_ms) + clock.offset_ms
         handed = self._handed
         if (
             handed is None
-            or handed.sure != fresh.sure
-            or abs(handed.offset_ms - fresh.offset_ms) > _TOLERANCE_MS
+            or handed.sure != clock.sure
+            or abs(handed.offset_ms - offset_ms) > _TOLERANCE_MS
         ):
-            self._handed = handed = fresh
+            handed = Sync(uptime_ms, math.floor(offset_ms + 0.5), clock.sure)
         elif uptime_ms - handed.uptime_ms > _SYNC_AGE_MS:
-            self._handed = handed = handed._replace(uptime_ms=uptime_ms)
+            handed = handed._replace(uptime_ms=uptime_ms)
+        if handed != self._handed:
+            self._handed, self._unconfirmed_ms = handed, clock.exact_ms
         return handed

@@ -8,19 +8,21 @@ import math
 import threading
 import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, Protocol, TypeVar
 
 from ..oms.errors import GrainError
-from ..store.devices import Device
+from ..store.devices import Boot, Device
 from ..store.keys import DeviceKey
 from ..store.sqlite.devices import KEPT_BYTES
 from . import frames
 from .clock import Clock, Moment
+from .completeness import Completeness
 from .foreign.discovery import Announcements
 from .foreign.messages import Message, Value, values_in
 from .foreign.source import Source, is_board, source_of
@@ -33,11 +35,17 @@ Reply = Callable[[bytes], None]
 Confirm = Callable[[], object]
 
 MAX_QUEUED_FRAMES = 64  # a device; a board resends what was dropped
+_FRAME_READINGS = 160  # live frames count by their readings, of which so many make one
+_LEAST_READINGS = 4  # that any of them counts for
 MAX_QUEUED_GRAINS = 20_000  # a plain device, which cannot
 FOREIGN_READINGS_A_MINUTE = 60_000  # a device; as many as a sketch can print at 115200 baud
 _BATCH_READINGS = 16_384
 _MAX_SHAPES = 512  # a device
 _MAX_BOOTS = 4
+_SILENT_MS = 45_000  # a board that polls speaks every 20 s
+_HASTE_MS = (
+    300  # for so long after its readings are asked for, a board's frames are committed at once
+)
 
 _log = logging.getLogger(__name__)
 _K = TypeVar("_K")
@@ -101,6 +109,17 @@ class ForeignArrival:
 AnyArrival = Arrival | PlainArrival | ForeignArrival
 
 
+class Previewer(Protocol):
+    """`preview.Preview`."""
+
+    def join(self, reader: Reply, queued: Iterable[AnyArrival]) -> None: ...
+    def leave(self, reader: Reply) -> None: ...
+    def offer(self, arrival: AnyArrival) -> None: ...
+    def note_commit(
+        self, boots: Iterable[Boot], queued: Callable[[bytes], Iterable[AnyArrival]]
+    ) -> None: ...
+
+
 class Batch(NamedTuple):
     """What one commit takes on."""
 
@@ -140,17 +159,31 @@ def _cost(arrival: AnyArrival) -> int:
     return 8 if isinstance(arrival, PlainArrival) else 4 * arrival.size
 
 
+def _weight(arrival: AnyArrival) -> int:
+    """What it counts for in its queue, where any frame but a live one is a full one."""
+    if not isinstance(arrival, Arrival):
+        return 0
+    count = max(len(arrival.run.uptimes), _LEAST_READINGS)
+    return min(count, _FRAME_READINGS) if arrival.frame.is_live else _FRAME_READINGS
+
+
 class Reception:
     def __init__(self, roster: Roster, clock: Clock, read_host: Callable[[], Moment]) -> None:
         self.roster = roster
         self.stirred = threading.Event()  # there may be something to commit
         self.urgent = False
         self.listener: Listener | None = None
+        self.preview: Previewer | None = None
+        self.prompts_changed = threading.Event()
         self.announcements = Announcements()
         self._clock = clock
         self._read_host = read_host
         self._lock = threading.Lock()
         self._queues: dict[bytes, deque[AnyArrival]] = {}
+        self._weights: Counter[bytes] = Counter()
+        self._ways: dict[bytes, tuple[Contact, Presence]] = {}  # to each board that takes prompts
+        self._completeness: dict[bytes, Completeness] = defaultdict(Completeness)
+        self._hasten_until_ms: dict[bytes, int] = {}
         self._rates: dict[bytes, tuple[int, int]] = {}  # when its minute began, and the count
         self._shapes: dict[bytes, dict[bytes, Definition]] = defaultdict(dict)
         self._presences: dict[bytes, dict[bytes, Presence]] = defaultdict(dict)
@@ -178,6 +211,7 @@ class Reception:
                 if key is not member.keys[-1] and not frame.is_trying_link:
                     self._newest_keys[device.id] = key.number
                 contact = Contact(frame, key, self._hear(frame), reply)
+                self._note_way(contact)
                 ack = self._admit(device, contact)
         except FrameError as error:
             self.reject(str(error), name)
@@ -272,6 +306,60 @@ class Reception:
             heard_ms = self._turns[device].twin_heard_ms((clock := self._now()).mono_ms)
             return None if heard_ms is None else heard_ms + clock.offset_ms
 
+    def accuracies(self) -> dict[bytes, tuple[float | None, float | None]]:
+        """`Presence.accuracy`, for each board."""
+        with self._lock:
+            clock = self._now()
+            latest = ((device, self._latest(device)) for device in self._presences)
+            return {device: one.accuracy(clock) for device, one in latest if one}
+
+    def prompt(self) -> float:
+        """Send the prompts that are due. Returns the milliseconds until the next one is."""
+        with self._lock:
+            now_ms = self._now().exact_ms
+            due = {
+                device: one.prompts.due_ms for device, (_, one) in self._ways.items() if one.prompts
+            }
+        for device in (device for device, due_ms in due.items() if due_ms <= now_ms):
+            self._send_prompt(device, send_now=False)
+        return max(0, min(due.values(), default=math.inf) - now_ms)
+
+    def ask_for_readings(self, device: bytes) -> None:
+        """Have a board send what it holds, if it takes prompts, and commit what comes."""
+        with self._lock:
+            self._hasten_until_ms[device] = self._now().mono_ms + _HASTE_MS
+            member = self.roster.get(device)
+            if member and not is_board(member.device):
+                self._completeness[device].note_queue(
+                    self._clock.exact_ms, len(self._queues.get(device, ()))
+                )
+            takes_prompts = device in self._ways
+            self.urgent |= device in self._queues and not takes_prompts
+            self.stirred.set()
+        self._send_prompt(device, send_now=True)
+
+    def is_complete(self, device: bytes, mono_ms: float) -> bool:
+        """Is every reading committed that it took before then?"""
+        with self._lock:
+            return self._completeness[device].until_ms >= mono_ms
+
+    def complete_until_ms(self, device: bytes) -> int | None:
+        with self._lock:
+            until_ms = self._completeness[device].until_ms
+            return None if until_ms == -math.inf else math.floor(until_ms) + self._now().offset_ms
+
+    @contextmanager
+    def previewing(self, reader: Reply) -> Iterator[None]:
+        """`reader` gets readings before their commit. It is called with the reception locked."""
+        assert self.preview
+        with self._lock:
+            self.preview.join(reader, chain(*self._queues.values()))
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.preview.leave(reader)
+
     def has_readings(self) -> bool:
         return bool(self._queues)
 
@@ -302,14 +390,18 @@ class Reception:
                 copy(self._clock),
             )
 
-    def settle(self, batch: Batch, reborn: list[tuple[bytes, bytes]]) -> None:
+    def settle(self, batch: Batch, reborn: list[tuple[bytes, bytes]], boots: list[Boot]) -> None:
         """The batch is on the disk. `reborn` are boots whose ids turned out to be used again."""
         with self._lock:
             for device, count in Counter(arrival.device.id for arrival in batch.arrivals).items():
                 queue = self._queues[device]
                 for _ in range(count):
-                    queue.popleft()
-                self.urgent |= len(queue) > MAX_QUEUED_FRAMES // 2
+                    self._weights[device] -= _weight(queue.popleft())
+                self._completeness[device].note_settled(count)
+                is_board_queue = queue and isinstance(queue[0], Arrival)
+                self.urgent |= (
+                    self._frames_queued(device) if is_board_queue else len(queue)
+                ) > MAX_QUEUED_FRAMES // 2
                 if not queue:
                     del self._queues[device]
             for key, saved in batch.presences.items():
@@ -320,15 +412,75 @@ class Reception:
             for device in batch.newest_keys:
                 self._newest_keys.pop(device, None)
             self._rejections -= batch.rejections
+            for boot in boots:
+                self._completeness[boot.device].note_commit(boot.id, boot.next_seq)
+            if self.preview:
+                self.preview.note_commit(boots, lambda device: self._queues.get(device, ()))
 
     def _now(self) -> Clock:
         self._clock.observe(self._read_host())
         return self._clock
 
+    def _frames_queued(self, device: bytes) -> float:
+        return self._weights[device] / _FRAME_READINGS
+
+    def _latest(self, device: bytes) -> Presence | None:
+        return max(self._presences[device].values(), key=lambda one: one.seen_mono_ms, default=None)
+
+    def _note_way(self, contact: Contact) -> None:
+        frame = contact.frame
+        presence = self._presences[frame.device][frame.boot]
+        if presence.frame and presence.frame.uptime_ms == frame.uptime_ms:
+            known = self._ways.pop(frame.device, None)
+            if presence.prompts:
+                self._ways[frame.device] = contact, presence
+                if known is None or known[1] is not presence:
+                    self.prompts_changed.set()
+
+    def _send_prompt(self, device: bytes, *, send_now: bool) -> None:
+        with self._lock:
+            if device not in self._ways:
+                return
+            (frame, key, _, reply), presence = self._ways[device]
+            now_ms, prompts = self._now().exact_ms, presence.prompts
+            if now_ms - presence.seen_mono_ms > _SILENT_MS or not self.roster.get(device):
+                del self._ways[device]
+                return
+            assert prompts
+            token = prompts.token(now_ms) if send_now else prompts.next_in_round(now_ms)
+        if token:
+            reply(frames.build_prompt(frame, key.ack, token, send_now=send_now))
+
+    def _take_answer(self, contact: Contact) -> bytes | None:
+        frame, key, sync, _ = contact
+        presence, answer = (
+            self._presences[frame.device][frame.boot],
+            frames.parse_answer(frame.body),
+        )
+        if (asked_ms := presence.hear_answer(frame, answer, self._clock)) is None:
+            return None
+        self.prompts_changed.set()
+        is_behind = self._completeness[frame.device].note_held(frame, answer.taken, asked_ms)
+        self._hasten(frame.device, is_behind and self._is_queued(frame, answer.taken))
+        if sync and sync != frame.sync:  # an idle board would else keep its time until a heartbeat
+            return frames.build_ack(frame, key.ack, sync, has_orders=self.has_orders(frame))
+        return None
+
+    def _is_queued(self, frame: Frame, until: int) -> bool:
+        last = self._queues[frame.device][-1] if frame.device in self._queues else None
+        return isinstance(last, Arrival) and last.run.boot == frame.boot and last.run.end >= until
+
+    def _hasten(self, device: bytes, is_of_use: bool) -> None:
+        if is_of_use and self._clock.mono_ms < self._hasten_until_ms.get(device, 0):
+            self.urgent = True
+            self.stirred.set()
+
     def _admit(self, device: Device, contact: Contact) -> bytes | None:
         frame, key, answer, reply = contact
         if frame.kind == frames.REPLY:
             return None
+        if frame.kind == frames.ANSWER:
+            return self._take_answer(contact)
         shapes = self._shapes[device.id]
         if frame.kind == frames.SHAPE:
             shape_id, data = frame.body[:8], frame.body[8:]
@@ -340,6 +492,7 @@ class Reception:
         if not frame.body:
             self.urgent |= frame.urgent and device.id in self._queues
             self.stirred.set()
+            self._note_progress(frame, None)
             return frames.build_ack(frame, key.ack, answer, has_orders=self.has_orders(frame))
         run = frames.parse_run(frame.body)
         ids = [entry.shape_id for entry in run.entries]
@@ -357,9 +510,37 @@ class Reception:
             if used in shapes and not shapes[used].sample:
                 del shapes[used]  # lost for this run; the board may have it again for the next
         arrival = Arrival(device, key, frame._replace(body=b""), run, definitions, answer, reply)
-        self._enqueue(arrival, MAX_QUEUED_FRAMES)
-        self.urgent |= frame.urgent or len(self._queues[device.id]) > MAX_QUEUED_FRAMES // 2
+        # Live readers should not wait for the commit to notice that a frame was lost.
+        follows_hole = (
+            frame.is_live and device.id in self._queues and not self._is_queued(frame, run.first)
+        )
+        if self._frames_queued(device.id) < MAX_QUEUED_FRAMES:
+            self._enqueue(arrival, math.inf)
+            self._note_progress(frame, run)
+        is_first = frame.is_live and not run.first  # the board sends no more until it is acked
+        self.urgent |= (
+            frame.urgent or is_first or self._frames_queued(device.id) > MAX_QUEUED_FRAMES // 2
+        )
+        if self.urgent:
+            self.stirred.set()
+        if follows_hole:
+            return frames.build_ack(
+                frame, key.ack, answer, resend=True, has_orders=self.has_orders(frame)
+            )
         return None
+
+    def _note_progress(self, frame: Frame, run: Run | None) -> None:
+        """Only while someone waits, since it takes an estimate for each frame."""
+        if self._clock.mono_ms >= self._hasten_until_ms.get(frame.device, 0):
+            return
+        completeness, presence = (
+            self._completeness[frame.device],
+            self._presences[frame.device][frame.boot],
+        )
+        if presence.prompts:
+            self._hasten(frame.device, bool(run and completeness.is_awaited(run)))
+        else:
+            self._hasten(frame.device, completeness.note_frame(frame, run, presence.earliest_ms))
 
     def _read_foreign(
         self, device: Device, source: Source, message: Message, confirm: Confirm | None
@@ -405,5 +586,10 @@ class Reception:
         room = len(queue) < limit
         if room:
             queue.append(arrival)
-        self.stirred.set()
+            self._weights[arrival.device.id] += _weight(arrival)
+            if self.preview:
+                self.preview.offer(arrival)
+        # The loop looks ten times a second anyway, and to wake it would delay live readers.
+        if not (isinstance(arrival, Arrival) and arrival.frame.is_live):
+            self.stirred.set()
         return room

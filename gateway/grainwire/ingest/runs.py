@@ -10,6 +10,7 @@ from .reception import Arrival
 from .verification import Accepted, Refused, verify
 
 _NOTES_MS = 60_000
+_WAVER_MS = 20  # a sync that has moved no further can wait for the minute's note
 
 
 def note_presence(boot: Boot, presence: Presence, clock: Clock, host_boot: bytes) -> None:
@@ -34,19 +35,19 @@ def note_presence(boot: Boot, presence: Presence, clock: Clock, host_boot: bytes
 def _nothing_new(boot: Boot, frame: Frame) -> bool:
     """Writing what wavers from frame to frame would add half to the wear on the disk."""
     known = parse_sync(boot.last_sync)
-    same_time = bool(known and frame.sync and known[1:] == frame.sync[1:])
+    same_time = bool(
+        known
+        and frame.sync
+        and known.sure == frame.sync.sure
+        and abs(known.offset_ms - frame.sync.offset_ms) <= _WAVER_MS
+    )
     return same_time and about_as_healthy(boot.health or b"", frame.health)
 
 
 def enter_run(ledger: Ledger, arrival: Arrival) -> bool:
     """False if the run came too early: something before it is missing, and must be resent."""
     device, run = arrival.device, arrival.run
-    created = dating.board_times(run.uptimes, run.sync)
-    verdicts = [
-        verdict
-        for entry, definition in zip(run.entries, arrival.definitions, strict=True)
-        for verdict in verify(entry, definition, created)
-    ]
+    verdicts = verdicts_of(arrival)
     boot = _life_of(ledger, arrival, verdicts)
     if boot.rank is None:
         boot.rank = ledger.folder.boots.next_rank()
@@ -59,16 +60,26 @@ def enter_run(ledger: Ledger, arrival: Arrival) -> bool:
         return True
     if arrival.frame.boot != run.boot and arrival.frame.sync and boot.not_after_ms is None:
         boot.not_after_ms = arrival.frame.sync.offset_ms  # when the sender's own boot began
-    dated = _date(boot, arrival, run.uptimes[known:])
+    dated = date_run(boot, arrival, run.uptimes[known:])
     if dated:
         boot.last_ms, boot.clock = dated.times[-1], dated.clock
         dated = dated._replace(times=[0] * known + dated.times)
-    ledger.enter(device, boot, run.first, _from(known, verdicts), run.uptimes, dated)
+    ledger.enter(device, boot, run.first, from_place(known, verdicts), run.uptimes, dated)
     boot.next_seq = run.end
     return True
 
 
-def _date(boot: Boot, arrival: Arrival, uptimes: list[int]) -> dating.Dated | None:
+def verdicts_of(arrival: Arrival) -> list[Accepted | Refused]:
+    run = arrival.run
+    created = dating.board_times(run.uptimes, run.sync)
+    return [
+        verdict
+        for entry, definition in zip(run.entries, arrival.definitions, strict=True)
+        for verdict in verify(entry, definition, created)
+    ]
+
+
+def date_run(boot: Boot, arrival: Arrival, uptimes: list[int]) -> dating.Dated | None:
     run, frame = arrival.run, arrival.frame
     latest = (frame.sync if frame.boot == run.boot else None) or parse_sync(boot.last_sync)
     if run.sync:
@@ -112,7 +123,7 @@ def _same_as_stored(
     return all(agreements) if agreements else None
 
 
-def _from(start: int, verdicts: list[Accepted | Refused]) -> list[Accepted | Refused]:
+def from_place(start: int, verdicts: list[Accepted | Refused]) -> list[Accepted | Refused]:
     if not start:
         return verdicts
     rest: list[Accepted | Refused] = []

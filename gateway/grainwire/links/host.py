@@ -23,7 +23,8 @@ def now() -> Moment:
         mono_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     else:
         mono_ns = time.monotonic_ns()
-    return Moment(now_ms(), mono_ns // 1_000_000, _synchronised())
+    mono_ms, rest_ns = divmod(mono_ns, 1_000_000)
+    return Moment(now_ms(), mono_ms, _synchronised(), rest_ns / 1e6)
 
 
 def boot_id() -> bytes:

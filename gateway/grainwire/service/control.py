@@ -1,8 +1,8 @@
 """How a command reaches the running gateway: a line of JSON each way, on loopback.
 
 It carries what the gateway does not write to disk, such as who is online. It lends serial ports,
-and takes orders for boards. The port and a token are in `gateway.json` in the data folder, which
-only its owner can read.
+takes orders for boards, and serves live readers. The port and a token are in `gateway.json` in the
+data folder, which only its owner can read.
 """
 
 import hmac
@@ -14,35 +14,35 @@ import socketserver
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..oms.errors import GrainwireError
-from ..store.files import read_versioned, write_versioned
+from ..store.files import write_versioned
+from ..store.gateway_line import CONTROL_FILE, TIMEOUT_S, calling
+from ..store.gateway_line import Answer as Answer
+from ..store.gateway_line import NoGatewayError as NoGatewayError
+from ..store.gateway_line import Waiting as Waiting
 
-Answer = dict[str, Any]
-Waiting = Callable[[socket.socket], AbstractContextManager[object]]  # it may hang up meanwhile
 HasHungUp = Callable[[], bool]
-_FILE = "gateway.json"
-_TIMEOUT_S = 5
 _MAX_STRANGERS = 64
 _MAX_REQUEST = 4 << 20  # an update is in it
 
 
-class NoGatewayError(GrainwireError):
-    """None runs, or it stopped before it had answered."""
-
-    def __init__(self, folder: Path, was_asked: bool) -> None:
-        why = "stopped before it answered" if was_asked else "is not running: use `grainwire run`"
-        super().__init__(f"the gateway of {folder} {why}")
-        self.was_asked = was_asked
+def has_hung_up(connection: socket.socket) -> bool:
+    watch = select.poll()
+    watch.register(connection, select.POLLIN)  # it sends nothing after its request
+    return bool(watch.poll(0))
 
 
 class ControlServer:
     def __init__(
-        self, folder: Path, answer: Callable[[Answer, HasHungUp], AbstractContextManager[Answer]]
+        self,
+        folder: Path,
+        answer: Callable[[Answer, HasHungUp], AbstractContextManager[Answer]],
+        stream: Callable[[socket.socket], None],
     ) -> None:
-        """`answer`'s block lasts until the command hangs up."""
+        """`answer`'s block lasts until the command hangs up. `stream` serves a live reader."""
         token = os.urandom(16).hex()
 
         strangers: dict[socket.socket, None] = {}  # that have yet to show the token, oldest first
@@ -60,24 +60,20 @@ class ControlServer:
                 return True
 
         class Handler(socketserver.StreamRequestHandler):
-            timeout = _TIMEOUT_S
+            timeout = TIMEOUT_S
 
             def handle(self) -> None:
                 with suppress(OSError, ValueError, TypeError, KeyError):
                     request = json.loads(self.rfile.readline(_MAX_REQUEST))
                     if hmac.compare_digest(request["token"], token):
                         strangers.pop(self.connection, None)
-                        with answer(request, self._has_hung_up) as reply:
+                        with answer(request, partial(has_hung_up, self.connection)) as reply:
                             self.wfile.write(json.dumps(reply).encode() + b"\n")
                             self.connection.settimeout(None)
-                            self.rfile.read(1)
+                            if self.rfile.read(1) and reply.get("follows"):
+                                stream(self.connection)
 
-            def _has_hung_up(self) -> bool:
-                watch = select.poll()
-                watch.register(self.connection, select.POLLIN)  # it sends nothing after its line
-                return bool(watch.poll(0))
-
-        self._path = folder / _FILE
+        self._path = folder / CONTROL_FILE
         self._server = Server(("127.0.0.1", 0), Handler)
         threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
         with suppress(OSError):  # on a full disk the gateway must still start
@@ -95,22 +91,7 @@ def requesting(
     folder: Path, request: Answer, patience_s: float = 0, waiting: Waiting = nullcontext
 ) -> Iterator[Answer]:
     """The gateway's answer. It goes on with the request for as long as the block lasts."""
-    was_asked = False
-    with socket.socket() as connection:
-        try:
-            control = read_versioned(folder / _FILE, "control")
-            connection.settimeout(_TIMEOUT_S + patience_s)
-            connection.connect(("127.0.0.1", control["port"]))
-            line = json.dumps({"token": control["token"], **request}).encode() + b"\n"
-            was_asked = True
-            connection.sendall(line)
-            with waiting(connection), connection.makefile("rb") as lines:
-                answer = json.loads(lines.readline())
-        except (GrainwireError, OSError, TypeError, ValueError):
-            answer = None
-        # After a kill, the port in the file may have gone to another program.
-        if not (isinstance(answer, dict) and "pid" in answer):
-            raise NoGatewayError(folder, was_asked)
+    with calling(folder, request, patience_s, waiting) as (answer, _):
         yield answer
 
 

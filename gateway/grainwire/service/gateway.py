@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from ..ingest.clock import Clock
 from ..ingest.committer import Committer
 from ..ingest.frames import parse_health
+from ..ingest.preview import Preview
 from ..ingest.reception import Reception
 from ..ingest.roster import Roster
 from ..links import host, topics
@@ -28,6 +29,7 @@ from ..store.sqlite.folder import GATEWAY_LOCK, DataFolder
 from .adoption import LONGEST_S
 from .backups import Backups, Schedule
 from .control import Answer, ControlServer, HasHungUp
+from .live import LiveReaders, Prompter, wait_until_current
 from .patrol import Patrol
 from .posted import commit_posted
 from .switchboard import Switchboard
@@ -129,6 +131,7 @@ class Gateway:
         clock = Clock(host.now(), last_run_ms, trusted, trust=settings.trust_clock)
         roster = Roster(roster_folder.devices, roster_folder.keys)
         self._reception = reception = Reception(roster, clock, host.now)
+        reception.preview = Preview(self._did)
         self._committer = Committer(folder, reception, host.boot_id())
         self._upkeep = Upkeep(folder, jumps, host.boot_id(), reception.clock())
         self._patrol = Patrol(settings.data)
@@ -158,7 +161,9 @@ class Gateway:
         for link in self._links:
             stack.callback(link.stop)
             link.start()
-        stack.callback(ControlServer(settings.data, self._answer).stop)
+        stack.callback(Prompter(reception).stop)
+        stack.callback((readers := LiveReaders(reception)).stop)
+        stack.callback(ControlServer(settings.data, self._answer, readers.serve).stop)
 
     @contextmanager
     def _answer(self, request: Answer, has_hung_up: HasHungUp) -> Iterator[Answer]:
@@ -173,6 +178,10 @@ class Gateway:
                     "pid": os.getpid(),
                     **commit_posted(self._reception, self._committer, *posted),
                 }
+            elif "follow" in request:
+                yield {"pid": os.getpid(), "follows": True}
+            elif "up_to_date" in request:
+                yield {"pid": os.getpid(), "answer": wait_until_current(self._reception, request)}
             elif "announced" in request:
                 yield {"pid": os.getpid(), **self._announced(request["announced"])}
             else:
@@ -214,6 +223,7 @@ class Gateway:
     def _state(self) -> Answer:
         clock = self._reception.clock()
         paths = self._ports.paths() if self._ports else {}
+        accuracies = self._reception.accuracies()
         return {
             "pid": os.getpid(),
             "links": self._described(),
@@ -235,9 +245,11 @@ class Gateway:
                     "health": parse_health(presence.frame.health),
                     "port": paths.get(device),
                     "twin_ms": self._reception.twin_heard_ms(device),
+                    "clock_bound_ms": accuracies[device][0],
+                    "clock_drift_ppm": accuracies[device][1],
                 }
                 for device, presence in self._reception.presences().items()
-                if presence.frame
+                if presence.frame and device in accuracies
             },
         }
 

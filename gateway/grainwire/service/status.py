@@ -109,6 +109,8 @@ def _device(
         "health": parse_health(boot.health if boot else None),
         "port": None,
         "twin_ms": None,
+        "clock_bound_ms": None,
+        "clock_drift_ppm": None,
     }
     revoked = device.revoked_ms is not None and not device.imported  # a file has no key
     recent = heard is not None and now_ms() - heard["seen_ms"] < _ONLINE_MS

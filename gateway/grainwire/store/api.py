@@ -4,25 +4,29 @@ import logging
 import os
 import threading
 import unicodedata
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import timedelta, tzinfo
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..oms.errors import GrainError, NotFoundError, brief
+from ..oms.errors import GrainError, GrainwireError, NotFoundError, brief
 from ..oms.fields import standard_type
 from ..oms.grain import Grain, parents, parse_address, read_trusted
 from ..times import When, as_time_ms, parse_zone
 from . import stats
 from .filter import EXACT, Filter
 from .grains import STATUSES, State
-from .opening import open_storage
+from .opening import Place, open_storage
 from .queries import typed_address
 from .readings.lens import Lens
 from .storage import Storage
+
+if TYPE_CHECKING:
+    from .following import Follower
 
 Fields = dict[str, Any]
 
@@ -46,17 +50,23 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._storage = open_storage(path)
+        self._begin(open_storage(path), path)
+
+    def _begin(self, storage: Storage, place: Place | None) -> None:
+        self._storage, self._place = storage, place
         self._lock = threading.RLock()
+        self._followers: weakref.WeakSet[Follower] = weakref.WeakSet()
 
     @classmethod
     def over(cls, folder: Storage) -> "Store":
         """A store on a folder that is open already. Closing it closes the folder."""
         store = cls.__new__(cls)
-        store._storage, store._lock = folder, threading.RLock()
+        store._begin(folder, None)
         return store
 
     def close(self) -> None:
+        for follower in list(self._followers):
+            follower.close()
         with self._lock:
             self._storage.close()
 
@@ -189,6 +199,27 @@ class Store:
         wanted = self._filter(filters, 0)
         with self._reading() as storage, closing(storage.queries.query(wanted)) as found:
             yield from (one.grain for one in found)
+
+    def follow(self, *, live: bool = False, **filters: Any) -> "Follower":
+        """The readings from now on, each once, after their commit. For `for` and `async for`.
+
+        With `live` they come as soon as the gateway has verified them, and a reader that falls
+        5,000 behind skips the oldest. It takes `query`'s filters, but for those of time.
+        """
+        from .following import Follower
+
+        for name in filters.keys() & {*_TIMES, "superseded"}:
+            raise TypeError(f"follow takes no {name}: it begins now, and `query` has the past")
+        if filters.get("type") and not standard_type(filters["type"]):
+            filters["observer_type"] = filters.pop("type")
+        with self._reading() as storage:
+            place = storage.path or self._place
+        if live and storage.path is None:
+            raise GrainwireError("a hub has readings only after their commit: leave out `live`")
+        if place is None:
+            raise GrainwireError("to follow a hub, open a Store with its URL")
+        self._followers.add(follower := Follower(place, self._filter(filters, 0), live=live))
+        return follower
 
     def search(
         self, text: str, *, limit: int = 100, cursor: str | None = None, **filters: Any

@@ -11,7 +11,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from ...store.readings.sensor import Sensor
+from ...store.filter import Filter
+from ...store.following import Follower
+from ...store.opening import is_hub_url
+from ...store.readings.sensor import Reading, Sensor
 from ...store.readings.series import Feed
 from ...store.storage import Storage
 from .operation import API, DEVICE, OBSERVER, Json, Operation, Refusal, Workers, choice, json_text
@@ -29,6 +32,10 @@ _log = logging.getLogger(__name__)
 Event = tuple[Sensor, bytes]
 
 
+def _events(readings: list[Reading]) -> list[Event]:
+    return [(one.sensor, f"data: {json_text(record(one))}\n\n".encode()) for one in readings]
+
+
 class _Reader:
     def __init__(self, given: Json) -> None:
         self._device, self._observer = given["device"], given["observer"]
@@ -38,7 +45,8 @@ class _Reader:
         self._stirred = asyncio.Event()
         self._ended = False
 
-    def offer(self, events: list[Event]) -> None:
+    def offer(self, events: list[Event], skipped: int = 0) -> None:
+        self._skipped += skipped
         for sensor, text in events:
             if self._device in (None, sensor.device or "") and self._observer in (None, sensor[1]):
                 self._skipped += len(self._waiting) == _BEHIND
@@ -95,10 +103,7 @@ class _Broadcast:
 
     async def _poll(self, feed: Feed) -> None:
         def fresh(_storage: Storage) -> list[Event]:
-            return [
-                (reading.sensor, f"data: {json_text(record(reading))}\n\n".encode())
-                for reading in feed.poll(_BATCH, last_only=latest_only)
-            ]
+            return _events(feed.poll(_BATCH, last_only=latest_only))
 
         try:
             while self._readers:
@@ -114,8 +119,50 @@ class _Broadcast:
                 reader.end()
 
 
+class _LiveBroadcast:
+    """The same before the commit, with one follower for every reader."""
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+        self._readers: set[_Reader] = set()
+        self._following: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
+
+    async def join(self, reader: _Reader) -> None:
+        if is_hub_url(self._place):
+            raise Refusal(400, "a hub has readings only after their commit: leave out live")
+        async with self._turn:
+            if len(self._readers) >= _READERS:
+                raise Refusal(503, f"the live stream has its {_READERS} readers already")
+            if self._following is None or self._following.done():
+                follower = await asyncio.to_thread(Follower, self._place, Filter(), live=True)
+                self._following = asyncio.create_task(self._follow(follower))
+            self._readers.add(reader)
+
+    def leave(self, reader: _Reader) -> None:
+        self._readers.discard(reader)
+        if self._following and not self._readers:
+            self._following.cancel()
+            self._following = None
+
+    async def _follow(self, follower: Follower) -> None:
+        try:
+            async with follower:
+                while True:
+                    await follower.arrival()
+                    skipped, readings = follower.take(0, _BATCH)
+                    events = _events(readings)
+                    for reader in self._readers:
+                        reader.offer(events, skipped)
+                    await asyncio.sleep(0)
+        except Exception as error:
+            _log.error("the live stream ended: %s", error)
+            for reader in self._readers:
+                reader.end()
+
+
 class _Stream(StreamingResponse):
-    def __init__(self, broadcast: _Broadcast, reader: _Reader) -> None:
+    def __init__(self, broadcast: _Broadcast | _LiveBroadcast, reader: _Reader) -> None:
         headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
         super().__init__(reader.events(), 200, headers, _EVENTS)
         self._broadcast, self._reader = broadcast, reader
@@ -128,15 +175,17 @@ class _Stream(StreamingResponse):
 
 
 def operation(place: str) -> Operation:
-    broadcast = _Broadcast(place)
+    committed, live = _Broadcast(place), _LiveBroadcast(place)
 
     async def stream(request: Request, given: Json) -> Response:
         if request.method == "HEAD":
             return Response(media_type=_EVENTS)
+        broadcast = live if given["live"] in ("true", "1") else committed
         await broadcast.join(reader := _Reader(given))
         return _Stream(broadcast, reader)
 
     which = "Every one, or each sensor's latest twice a second"
+    sooner = "Whether readings come as soon as they are verified, before their commit"
     return Operation(
         "streamReadings",
         f"{API}/stream",
@@ -144,6 +193,11 @@ def operation(place: str) -> Operation:
         " An event named skipped counts those that a slow reader missed",
         None,
         _EVENTS,
-        (DEVICE, OBSERVER, choice("readings", which, "all", "latest")),
+        (
+            DEVICE,
+            OBSERVER,
+            choice("readings", which, "all", "latest"),
+            choice("live", sooner, "false", "true", "0", "1"),
+        ),
         streams=stream,
     )

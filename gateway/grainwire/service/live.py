@@ -1,0 +1,113 @@
+"""The gateway's side of live readers, of prompts, and of bringing readings up to date."""
+
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..ingest.reception import Reception
+from ..oms.errors import GrainwireError
+from .control import Answer, has_hung_up, requesting
+
+_MAX_BACKLOG = 4096  # messages for one reader. It gets from the store what is dropped here
+_IDLE_S = 0.5
+_PROMPT_AGAIN_S = 0.25  # a prompt or its answer may be lost
+_LOOK_S = 0.002
+
+
+class Completeness(NamedTuple):
+    is_current: bool  # all that the board took before the call is committed
+    until_ms: int | None  # its readings are complete up to this time, if that is known
+    reason: str | None = None  # why it is not current
+
+
+def bring_up_to_date(
+    folder: Path, devices: Iterable[bytes], timeout_s: float
+) -> dict[bytes, Completeness]:
+    """For any process. It returns once all are current, or at the timeout."""
+    ids = list(devices)
+    request = {"up_to_date": [one.hex() for one in ids], "timeout_s": timeout_s}
+    try:
+        with requesting(folder, request, timeout_s) as answer:
+            if "answer" not in answer:
+                raise GrainwireError("the running gateway is too old: restart it")
+    except GrainwireError as error:
+        return dict.fromkeys(ids, Completeness(False, None, str(error)))
+    return {one: Completeness(*found) for one, found in zip(ids, answer["answer"], strict=True)}
+
+
+def wait_until_current(reception: Reception, request: Answer) -> list[Completeness]:
+    devices = [bytes.fromhex(one) for one in request["up_to_date"]]
+    called = reception.clock()
+    deadline, prompt_at = time.monotonic() + request["timeout_s"], 0.0
+    while True:
+        behind = [one for one in devices if not reception.is_complete(one, called.exact_ms)]
+        if not behind or time.monotonic() >= deadline:
+            break
+        if time.monotonic() >= prompt_at:
+            prompt_at = time.monotonic() + _PROMPT_AGAIN_S
+            for device in behind:
+                reception.ask_for_readings(device)
+        time.sleep(_LOOK_S)
+    late = "its readings up to this moment have not come in time"
+    return [
+        Completeness(
+            one not in behind, reception.complete_until_ms(one), late if one in behind else None
+        )
+        for one in devices
+    ]
+
+
+class LiveReaders:
+    def __init__(self, reception: Reception) -> None:
+        self._reception = reception
+        self._connections: set[socket.socket] = set()
+        self._stopping = False
+
+    def stop(self) -> None:
+        self._stopping = True
+        for connection in list(self._connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def serve(self, connection: socket.socket) -> None:
+        """Until it hangs up. Only the thread that calls this ever waits for it."""
+        backlog: deque[bytes] = deque(maxlen=_MAX_BACKLOG)
+        stirred = threading.Event()
+
+        def offer(message: bytes) -> None:
+            backlog.append(message)
+            stirred.set()
+
+        self._connections.add(connection)
+        with self._reception.previewing(offer), suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while not self._stopping and (stirred.wait(_IDLE_S) or not has_hung_up(connection)):
+                stirred.clear()
+                connection.sendall(b"".join([backlog.popleft() for _ in range(len(backlog))]))
+        self._connections.discard(connection)
+
+
+class Prompter:
+    """The thread that times round trips, so that no commit delays one."""
+
+    def __init__(self, reception: Reception) -> None:
+        self._reception = reception
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="prompts", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._reception.prompts_changed.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        changed = self._reception.prompts_changed
+        while not self._stopping:
+            changed.wait(min(self._reception.prompt() / 1000, _IDLE_S))
+            changed.clear()
