@@ -111,6 +111,25 @@ def check_a_kind_or_a_range_that_is_none_is_refused():
         raises(ValueError, declare, next(iter(keywords)) + " must be")
 
 
+def check_a_live_sensor_sends_at_each_poll_and_asks_for_no_commit():
+    board = Board()
+    node, sent = board.node, board.wire.sent
+    force = node.sensor("force", "force", live=True)
+    force.record_scaled(0)
+    board.drain()
+    board.drain()
+    for value in range(1, 101):
+        advance(5)
+        assert without_heap(lambda value=value: force.record_scaled(value)) is True
+        for _ in range(4):  # a chip may take several steps
+            node.poll(0)
+        frame = Frame(sent[-1])
+        assert (len(sent), frame.first, frame.count) == (value, value, 1)
+        assert frame.flags & 16 and not frame.urgent
+    board.drain()
+    assert board.has_taken(range(101))
+
+
 def check_an_idle_poll_allocates_nothing():
     board = Board()
     board.drain()

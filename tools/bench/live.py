@@ -1,4 +1,4 @@
-"""The time from `record` on a live sensor at 200 Hz until `Store.follow` gives it, in another process.
+"""The time from `record` on a live sensor at 200 Hz until `follow` gives it in another process.
 
 It also counts what the gateway writes meanwhile, beside the same board with no `live`.
 """

@@ -128,16 +128,15 @@ class Gateway:
             self.tick()
             if self.reception and self.reception.prompts_changed.is_set():
                 self.reception.prompts_changed.clear()
-                self._prompt()
+                self._prompt_turn += 1
+                self._prompt(self._prompt_turn)
 
-    def _prompt(self) -> None:
+    def _prompt(self, turn: int) -> None:
         """As the gateway's thread does: at the moment that is due, and not at the boards' polls."""
-        self._prompt_turn += 1
-        turn = self._prompt_turn
-        if self.reception and (wait_ms := self.reception.prompt()) < math.inf:
-            self._world.after(
-                math.ceil(wait_ms), lambda: turn == self._prompt_turn and self._prompt()
-            )
+        if turn != self._prompt_turn or self.reception is None:
+            return
+        if (wait_ms := self.reception.prompt()) < math.inf:
+            self._world.after(math.ceil(wait_ms), partial(self._prompt, turn))
 
     def tick(self) -> None:
         if self.reception:

@@ -7,16 +7,23 @@ from collections.abc import Callable
 from .frames import Frame, Run, parse_health
 
 _KEPT = 64
+_ASKED_MS = 300  # for so long after someone has asked, what is of use is committed at once
 _SLOW_TAG_MS = 5000  # a board that hashes in bytecode counts its backlog so long before its uptime
 
 
 class Completeness:
     def __init__(self) -> None:
-        self.until_ms = -math.inf
+        self.until_ms = self._asked_ms = -math.inf
         # It is complete up to a time, once a boot's readings below some number are committed.
         self._awaited: deque[tuple[bytes, int, float]] = deque(maxlen=_KEPT)
         self._committed = (b"", 0)  # the last boot, and its next number
         self._queued: tuple[int, float] | None = None  # or once so many arrivals are
+
+    def ask(self, now_ms: float) -> None:
+        self._asked_ms = now_ms
+
+    def is_asked(self, now_ms: float) -> bool:
+        return now_ms - self._asked_ms < _ASKED_MS
 
     def note_held(self, frame: Frame, taken: int, asked_ms: float) -> bool:
         """A board has answered a prompt. True if that leaves readings to be committed."""

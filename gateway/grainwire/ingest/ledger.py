@@ -90,6 +90,10 @@ class Ledger:
                 self.folder.boots.save(boot)
                 self._saved[row] = vars(boot).copy()
 
+    def dated(self) -> list[tuple[Shape, Stamp, Segment]]:
+        """What is gathered and not yet written, if it has its time."""
+        return [(shape, stamp, one) for (_, shape, stamp), one in self._segments.items() if stamp]
+
     def boots(self) -> list[Boot]:
         return list(self._boots.values())
 

@@ -6,7 +6,7 @@ from collections import deque
 from .alignment import Alignment
 from .clock import Clock
 from .frames import Frame, PromptAnswer, Sync, readings_sent, with_backlog_less
-from .prompts import LISTENING_MS, Prompts
+from .rounds import LISTENING_MS, Rounds
 
 _TOLERANCE_MS = 0.6  # a little over the half that rounding costs
 _SYNC_AGE_MS = 60_000
@@ -42,7 +42,7 @@ class Presence:
         self.seen_mono_ms = 0
         self.first_sync: Sync | None = None
         self.unsaved = False
-        self.prompts: Prompts | None = None  # for a board that takes them
+        self.rounds: Rounds | None = None  # for a board that takes them
         self._alignment = Alignment()
         self._unconfirmed_ms: float | None = None  # when a sync first left, until it comes back
         self.host_offset_ms = 0
@@ -72,14 +72,12 @@ class Presence:
 
     def hear_answer(self, frame: Frame, answer: PromptAnswer, clock: Clock) -> float | None:
         """After `hear`. Returns when its prompt left, by the host's monotonic clock."""
-        if self.prompts is None or (asked_ms := self.prompts.asked_ms(answer.token)) is None:
+        if self.rounds is None or (asked_ms := self.rounds.asked_ms(answer.token)) is None:
             return None
         was_listening = answer.unread_ms <= LISTENING_MS
         self._alignment.note_answer(frame.uptime_ms, asked_ms, was_listening)
         _, lowest_ms, highest_ms, _ = self._alignment.estimate(frame.uptime_ms)
-        self.prompts.note_answer(
-            answer.token, clock.exact_ms, was_listening, highest_ms - lowest_ms
-        )
+        self.rounds.note_answer(answer.token, clock.exact_ms, was_listening, highest_ms - lowest_ms)
         return asked_ms
 
     def earliest_ms(self, uptime_ms: int) -> float:
@@ -109,8 +107,8 @@ class Presence:
             self._alignment.note_answer(frame.uptime_ms, self._unconfirmed_ms, False)
             self._unconfirmed_ms = None
         self.host_offset_ms = math.floor(self._alignment.offset_ms(frame.uptime_ms) + 0.5)
-        if frame.takes_prompts and frame.sync and self.prompts is None:
-            self.prompts = Prompts(frame.boot, clock.exact_ms)
+        if frame.takes_prompts and frame.sync and self.rounds is None:
+            self.rounds = Rounds(frame.boot, clock.exact_ms)
 
     def _keep(self, frame: Frame) -> None:
         """A board counts what it has sent as backlog until the ack, and may then say no more."""

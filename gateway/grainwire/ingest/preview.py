@@ -5,26 +5,37 @@ This only makes readings come sooner. A reader gets from the store whatever is l
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import copy
 
+from ..oms.errors import GrainwireError
 from ..store.devices import Boot
 from ..store.following import Early, pack_early
-from .ledger import segment_of, stamped
-from .reception import AnyArrival, Arrival
+from ..store.sqlite.folder import DataFolder
+from .foreign_readings import enter_foreign
+from .ledger import Ledger, segment_of, stamped
+from .plain import enter_plain
+from .reception import AnyArrival, Arrival, ForeignArrival, PlainArrival, Reception
 from .runs import date_run, from_place, verdicts_of
 from .verification import Accepted
 
 Reader = Callable[[bytes], None]
 
 _BOOTS = 4  # a device
+_REHEARSED = 32  # messages of a device between two commits. Each costs as much as all before it
+
+
+class _Rehearsed(Exception):
+    pass
 
 
 class Preview:
-    """The reception calls it, under its lock."""
+    """But for `rehearse`, the reception calls it, under its lock."""
 
     def __init__(self, gateway_did: str) -> None:
         self._did = gateway_did
         self._readers: list[Reader] = []
+        self._unrehearsed: set[bytes] = set()  # devices
         # By device and boot id: as the last commit left it, and as the next one will.
         self._stored: dict[bytes, dict[bytes, Boot]] = defaultdict(dict)
         self._ahead: dict[bytes, dict[bytes, Boot]] = defaultdict(dict)
@@ -60,10 +71,31 @@ class Preview:
 
     def offer(self, arrival: AnyArrival) -> None:
         """Each arrival that is queued, in that order."""
-        if self._readers and isinstance(arrival, Arrival) and (early := self._early(arrival)):
-            message = pack_early(early)
-            for reader in self._readers:
-                reader(message)
+        if self._readers and not isinstance(arrival, Arrival):
+            self._unrehearsed.add(arrival.device.id)
+        elif self._readers and isinstance(arrival, Arrival) and (early := self._early(arrival)):
+            self._send(early)
+
+    def rehearse(self, folder: DataFolder, reception: Reception, host_boot: bytes) -> None:
+        """For the committer's thread. Only the store can number what comes with no frame, and tell
+        a repeat. So that is entered in a transaction which is undone, and writes nothing."""
+        devices = [self._unrehearsed.pop() for _ in range(len(self._unrehearsed))]
+        if not (devices and (arrivals := reception.queued(devices, _REHEARSED))):
+            return
+        ledger, clock = Ledger(folder), reception.clock()
+        with suppress(_Rehearsed, GrainwireError, OSError), folder.database.transaction():
+            plain = [one for one in arrivals if isinstance(one, PlainArrival)]
+            enter_plain(ledger, plain, clock, host_boot)
+            foreign = [copy(one) for one in arrivals if isinstance(one, ForeignArrival)]
+            enter_foreign(ledger, foreign, clock, host_boot)
+            if not ledger.rows and (parts := ledger.dated()):  # else some are no longer at hand
+                self._send(Early("", None, parts))
+            raise _Rehearsed
+
+    def _send(self, early: Early) -> None:
+        message = pack_early(early)
+        for reader in tuple(self._readers):
+            reader(message)
 
     def _early(self, arrival: Arrival) -> Early | None:
         device, run = arrival.device, arrival.run
@@ -90,4 +122,4 @@ class Preview:
                 self._did, device, boot, segment_of(verdict, run.first, times), dated.clock
             )
         ]
-        return Early(boot.label, first, run.end, parts)
+        return Early(boot.label, (first, run.end), parts)

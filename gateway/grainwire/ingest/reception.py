@@ -8,7 +8,7 @@ import math
 import threading
 import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ from .foreign.messages import Message, Value, values_in
 from .foreign.source import Source, is_board, source_of
 from .frames import Frame, FrameError, Run, Sync
 from .presence import Presence, Turns
+from .prompting import Prompting
 from .roster import Roster
 from .verification import Definition, define
 
@@ -35,17 +36,13 @@ Reply = Callable[[bytes], None]
 Confirm = Callable[[], object]
 
 MAX_QUEUED_FRAMES = 64  # a device; a board resends what was dropped
-_FRAME_READINGS = 160  # live frames count by their readings, of which so many make one
-_LEAST_READINGS = 4  # that any of them counts for
+_LEAST_WEIGHT, _FULL_WEIGHT = 4, 160  # of a frame, in readings
+_MAX_WEIGHT = MAX_QUEUED_FRAMES * _FULL_WEIGHT
 MAX_QUEUED_GRAINS = 20_000  # a plain device, which cannot
 FOREIGN_READINGS_A_MINUTE = 60_000  # a device; as many as a sketch can print at 115200 baud
 _BATCH_READINGS = 16_384
 _MAX_SHAPES = 512  # a device
 _MAX_BOOTS = 4
-_SILENT_MS = 45_000  # a board that polls speaks every 20 s
-_HASTE_MS = (
-    300  # for so long after its readings are asked for, a board's frames are committed at once
-)
 
 _log = logging.getLogger(__name__)
 _K = TypeVar("_K")
@@ -160,11 +157,10 @@ def _cost(arrival: AnyArrival) -> int:
 
 
 def _weight(arrival: AnyArrival) -> int:
-    """What it counts for in its queue, where any frame but a live one is a full one."""
-    if not isinstance(arrival, Arrival):
-        return 0
-    count = max(len(arrival.run.uptimes), _LEAST_READINGS)
-    return min(count, _FRAME_READINGS) if arrival.frame.is_live else _FRAME_READINGS
+    """What it counts for in its queue: a live frame its readings, and all else a full frame."""
+    if isinstance(arrival, Arrival) and arrival.frame.is_live:
+        return min(max(len(arrival.run.uptimes), _LEAST_WEIGHT), _FULL_WEIGHT)
+    return _FULL_WEIGHT
 
 
 class Reception:
@@ -181,9 +177,8 @@ class Reception:
         self._lock = threading.Lock()
         self._queues: dict[bytes, deque[AnyArrival]] = {}
         self._weights: Counter[bytes] = Counter()
-        self._ways: dict[bytes, tuple[Contact, Presence]] = {}  # to each board that takes prompts
+        self._prompting = Prompting(self.prompts_changed.set)
         self._completeness: dict[bytes, Completeness] = defaultdict(Completeness)
-        self._hasten_until_ms: dict[bytes, int] = {}
         self._rates: dict[bytes, tuple[int, int]] = {}  # when its minute began, and the count
         self._shapes: dict[bytes, dict[bytes, Definition]] = defaultdict(dict)
         self._presences: dict[bytes, dict[bytes, Presence]] = defaultdict(dict)
@@ -211,7 +206,7 @@ class Reception:
                 if key is not member.keys[-1] and not frame.is_trying_link:
                     self._newest_keys[device.id] = key.number
                 contact = Contact(frame, key, self._hear(frame), reply)
-                self._note_way(contact)
+                self._prompting.note(frame, key.ack, reply, self._presences[device.id][frame.boot])
                 ack = self._admit(device, contact)
         except FrameError as error:
             self.reject(str(error), name)
@@ -294,11 +289,7 @@ class Reception:
     def presences(self) -> dict[bytes, Presence]:
         """For each device, the boot that was heard from last."""
         with self._lock:
-            return {
-                device: copy(max(boots.values(), key=lambda presence: presence.seen_mono_ms))
-                for device, boots in self._presences.items()
-                if boots
-            }
+            return {device: copy(presence) for device, presence in self._latest().items()}
 
     def twin_heard_ms(self, device: bytes) -> int | None:
         """When a second board last spoke with this one's key, if one has lately."""
@@ -307,46 +298,35 @@ class Reception:
             return None if heard_ms is None else heard_ms + clock.offset_ms
 
     def accuracies(self) -> dict[bytes, tuple[float | None, float | None]]:
-        """`Presence.accuracy`, for each board."""
+        """`Presence.accuracy`, for the same boots."""
         with self._lock:
             clock = self._now()
-            latest = ((device, self._latest(device)) for device in self._presences)
-            return {device: one.accuracy(clock) for device, one in latest if one}
+            return {device: presence.accuracy(clock) for device, presence in self._latest().items()}
 
     def prompt(self) -> float:
         """Send the prompts that are due. Returns the milliseconds until the next one is."""
         with self._lock:
-            now_ms = self._now().exact_ms
-            due = {
-                device: one.prompts.due_ms for device, (_, one) in self._ways.items() if one.prompts
-            }
-        for device in (device for device, due_ms in due.items() if due_ms <= now_ms):
-            self._send_prompt(device, send_now=False)
-        return max(0, min(due.values(), default=math.inf) - now_ms)
+            sendings, wait_ms = self._prompting.due(self._now().exact_ms)
+        for send in sendings:
+            send()
+        return wait_ms
 
-    def ask_for_readings(self, device: bytes) -> None:
-        """Have a board send what it holds, if it takes prompts, and commit what comes."""
+    def ask_for_readings(self, device: Device) -> None:
+        """Have it send what it holds, if it takes prompts, and commit what comes."""
         with self._lock:
-            self._hasten_until_ms[device] = self._now().mono_ms + _HASTE_MS
-            member = self.roster.get(device)
-            if member and not is_board(member.device):
-                self._completeness[device].note_queue(
-                    self._clock.exact_ms, len(self._queues.get(device, ()))
-                )
-            takes_prompts = device in self._ways
-            self.urgent |= device in self._queues and not takes_prompts
-            self.stirred.set()
-        self._send_prompt(device, send_now=True)
+            now_ms, queued = self._now().exact_ms, len(self._queues.get(device.id, ()))
+            if not is_board(device):
+                self._completeness[device.id].note_queue(now_ms, queued)
+            self._completeness[device.id].ask(now_ms)
+            send = self._prompting.asking_for_readings(device.id, now_ms)
+            self._hasten(bool(queued and not send))
+        if send:
+            send()
 
-    def is_complete(self, device: bytes, mono_ms: float) -> bool:
-        """Is every reading committed that it took before then?"""
+    def complete_until_ms(self, device: bytes) -> float:
+        """By the monotonic clock: every reading that it took before then is committed."""
         with self._lock:
-            return self._completeness[device].until_ms >= mono_ms
-
-    def complete_until_ms(self, device: bytes) -> int | None:
-        with self._lock:
-            until_ms = self._completeness[device].until_ms
-            return None if until_ms == -math.inf else math.floor(until_ms) + self._now().offset_ms
+            return self._completeness[device].until_ms
 
     @contextmanager
     def previewing(self, reader: Reply) -> Iterator[None]:
@@ -359,6 +339,12 @@ class Reception:
         finally:
             with self._lock:
                 self.preview.leave(reader)
+
+    def queued(self, devices: list[bytes], most: int) -> list[AnyArrival]:
+        """Of those that have no more than so many."""
+        with self._lock:
+            queues = (self._queues.get(device, ()) for device in devices)
+            return [arrival for queue in queues if len(queue) <= most for arrival in queue]
 
     def has_readings(self) -> bool:
         return bool(self._queues)
@@ -398,10 +384,7 @@ class Reception:
                 for _ in range(count):
                     self._weights[device] -= _weight(queue.popleft())
                 self._completeness[device].note_settled(count)
-                is_board_queue = queue and isinstance(queue[0], Arrival)
-                self.urgent |= (
-                    self._frames_queued(device) if is_board_queue else len(queue)
-                ) > MAX_QUEUED_FRAMES // 2
+                self.urgent |= self._is_crowded(device)
                 if not queue:
                     del self._queues[device]
             for key, saved in batch.presences.items():
@@ -412,8 +395,8 @@ class Reception:
             for device in batch.newest_keys:
                 self._newest_keys.pop(device, None)
             self._rejections -= batch.rejections
-            for boot in boots:
-                self._completeness[boot.device].note_commit(boot.id, boot.next_seq)
+            for one in boots:
+                self._completeness[one.device].note_commit(one.id, one.next_seq)
             if self.preview:
                 self.preview.note_commit(boots, lambda device: self._queues.get(device, ()))
 
@@ -421,59 +404,48 @@ class Reception:
         self._clock.observe(self._read_host())
         return self._clock
 
-    def _frames_queued(self, device: bytes) -> float:
-        return self._weights[device] / _FRAME_READINGS
+    def _latest(self) -> dict[bytes, Presence]:
+        return {
+            device: max(boots.values(), key=lambda presence: presence.seen_mono_ms)
+            for device, boots in self._presences.items()
+            if boots
+        }
 
-    def _latest(self, device: bytes) -> Presence | None:
-        return max(self._presences[device].values(), key=lambda one: one.seen_mono_ms, default=None)
+    def _hasten(self, is_of_use: bool) -> None:
+        if is_of_use:
+            self.urgent = True
+            self.stirred.set()
 
-    def _note_way(self, contact: Contact) -> None:
-        frame = contact.frame
-        presence = self._presences[frame.device][frame.boot]
-        if presence.frame and presence.frame.uptime_ms == frame.uptime_ms:
-            known = self._ways.pop(frame.device, None)
-            if presence.prompts:
-                self._ways[frame.device] = contact, presence
-                if known is None or known[1] is not presence:
-                    self.prompts_changed.set()
-
-    def _send_prompt(self, device: bytes, *, send_now: bool) -> None:
-        with self._lock:
-            if device not in self._ways:
-                return
-            (frame, key, _, reply), presence = self._ways[device]
-            now_ms, prompts = self._now().exact_ms, presence.prompts
-            if now_ms - presence.seen_mono_ms > _SILENT_MS or not self.roster.get(device):
-                del self._ways[device]
-                return
-            assert prompts
-            token = prompts.token(now_ms) if send_now else prompts.next_in_round(now_ms)
-        if token:
-            reply(frames.build_prompt(frame, key.ack, token, send_now=send_now))
-
-    def _take_answer(self, contact: Contact) -> bytes | None:
-        frame, key, sync, _ = contact
-        presence, answer = (
-            self._presences[frame.device][frame.boot],
-            frames.parse_answer(frame.body),
-        )
-        if (asked_ms := presence.hear_answer(frame, answer, self._clock)) is None:
-            return None
-        self.prompts_changed.set()
-        is_behind = self._completeness[frame.device].note_held(frame, answer.taken, asked_ms)
-        self._hasten(frame.device, is_behind and self._is_queued(frame, answer.taken))
-        if sync and sync != frame.sync:  # an idle board would else keep its time until a heartbeat
-            return frames.build_ack(frame, key.ack, sync, has_orders=self.has_orders(frame))
-        return None
+    def _is_crowded(self, device: bytes) -> bool:
+        return self._weights[device] > _MAX_WEIGHT // 2
 
     def _is_queued(self, frame: Frame, until: int) -> bool:
+        """Does the last run in the queue reach this number?"""
         last = self._queues[frame.device][-1] if frame.device in self._queues else None
         return isinstance(last, Arrival) and last.run.boot == frame.boot and last.run.end >= until
 
-    def _hasten(self, device: bytes, is_of_use: bool) -> None:
-        if is_of_use and self._clock.mono_ms < self._hasten_until_ms.get(device, 0):
-            self.urgent = True
-            self.stirred.set()
+    def _ack(
+        self, contact: Contact, *, resend: bool = False, wanted: Sequence[bytes] = ()
+    ) -> bytes:
+        """One that settles nothing."""
+        frame, key, answer, _ = contact
+        has_orders = self.has_orders(frame)
+        return frames.build_ack(
+            frame, key.ack, answer, resend=resend, wanted=wanted, has_orders=has_orders
+        )
+
+    def _take_answer(self, contact: Contact) -> bytes | None:
+        frame, answer = contact.frame, frames.parse_answer(contact.frame.body)
+        presence = self._presences[frame.device][frame.boot]
+        if (asked_ms := presence.hear_answer(frame, answer, self._clock)) is None:
+            return None
+        self.prompts_changed.set()
+        completeness = self._completeness[frame.device]
+        is_behind = completeness.note_held(frame, answer.taken, asked_ms)
+        if completeness.is_asked(self._clock.exact_ms):
+            self._hasten(is_behind and self._is_queued(frame, answer.taken))
+        # An idle board would else keep the time that it has until its next heartbeat.
+        return self._ack(contact) if contact.answer not in (None, frame.sync) else None
 
     def _admit(self, device: Device, contact: Contact) -> bytes | None:
         frame, key, answer, reply = contact
@@ -493,54 +465,34 @@ class Reception:
             self.urgent |= frame.urgent and device.id in self._queues
             self.stirred.set()
             self._note_progress(frame, None)
-            return frames.build_ack(frame, key.ack, answer, has_orders=self.has_orders(frame))
+            return self._ack(contact)
         run = frames.parse_run(frame.body)
         ids = [entry.shape_id for entry in run.entries]
         if wanted := [shape_id for shape_id in ids if shape_id and shape_id not in shapes]:
-            return frames.build_ack(
-                frame,
-                key.ack,
-                answer,
-                resend=True,
-                wanted=wanted,
-                has_orders=self.has_orders(frame),
-            )
+            return self._ack(contact, resend=True, wanted=wanted)
         definitions = [shapes[shape_id] if shape_id else None for shape_id in ids]
         for used in filter(None, ids):
             if used in shapes and not shapes[used].sample:
                 del shapes[used]  # lost for this run; the board may have it again for the next
         arrival = Arrival(device, key, frame._replace(body=b""), run, definitions, answer, reply)
-        # Live readers should not wait for the commit to notice that a frame was lost.
-        follows_hole = (
-            frame.is_live and device.id in self._queues and not self._is_queued(frame, run.first)
-        )
-        if self._frames_queued(device.id) < MAX_QUEUED_FRAMES:
+        follows_hole = False
+        if self._weights[device.id] < _MAX_WEIGHT:
+            follows_hole = device.id in self._queues and not self._is_queued(frame, run.first)
             self._enqueue(arrival, math.inf)
             self._note_progress(frame, run)
         is_first = frame.is_live and not run.first  # the board sends no more until it is acked
-        self.urgent |= (
-            frame.urgent or is_first or self._frames_queued(device.id) > MAX_QUEUED_FRAMES // 2
-        )
-        if self.urgent:
-            self.stirred.set()
-        if follows_hole:
-            return frames.build_ack(
-                frame, key.ack, answer, resend=True, has_orders=self.has_orders(frame)
-            )
-        return None
+        self._hasten(frame.urgent or is_first or self._is_crowded(device.id))
+        # Live readers should not have to wait for the commit to notice that a frame was lost.
+        return self._ack(contact, resend=True) if frame.is_live and follows_hole else None
 
     def _note_progress(self, frame: Frame, run: Run | None) -> None:
-        """Only while someone waits, since it takes an estimate for each frame."""
-        if self._clock.mono_ms >= self._hasten_until_ms.get(frame.device, 0):
-            return
-        completeness, presence = (
-            self._completeness[frame.device],
-            self._presences[frame.device][frame.boot],
-        )
-        if presence.prompts:
-            self._hasten(frame.device, bool(run and completeness.is_awaited(run)))
-        else:
-            self._hasten(frame.device, completeness.note_frame(frame, run, presence.earliest_ms))
+        completeness = self._completeness[frame.device]
+        if completeness.is_asked(self._clock.exact_ms):
+            presence = self._presences[frame.device][frame.boot]
+            if presence.rounds:
+                self._hasten(bool(run and completeness.is_awaited(run)))
+            else:
+                self._hasten(completeness.note_frame(frame, run, presence.earliest_ms))
 
     def _read_foreign(
         self, device: Device, source: Source, message: Message, confirm: Confirm | None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -103,6 +104,8 @@ class Gateway:
                     reception.stirred.wait(_TICK_S)
                 reception.stirred.clear()
                 committer.tick()
+                if not committer.trouble:
+                    self._rehearse()
                 self._upkeep.step(reception.clock())
                 if committer.has_met_damage:
                     committer.has_met_damage = False
@@ -131,7 +134,8 @@ class Gateway:
         clock = Clock(host.now(), last_run_ms, trusted, trust=settings.trust_clock)
         roster = Roster(roster_folder.devices, roster_folder.keys)
         self._reception = reception = Reception(roster, clock, host.now)
-        reception.preview = Preview(self._did)
+        reception.preview = preview = Preview(self._did)
+        self._rehearse = partial(preview.rehearse, folder, reception, host.boot_id())
         self._committer = Committer(folder, reception, host.boot_id())
         self._upkeep = Upkeep(folder, jumps, host.boot_id(), reception.clock())
         self._patrol = Patrol(settings.data)

@@ -1,5 +1,6 @@
 """The gateway's side of live readers, of prompts, and of bringing readings up to date."""
 
+import math
 import socket
 import threading
 import time
@@ -41,25 +42,30 @@ def bring_up_to_date(
 
 
 def wait_until_current(reception: Reception, request: Answer) -> list[Completeness]:
-    devices = [bytes.fromhex(one) for one in request["up_to_date"]]
+    ids = [bytes.fromhex(one) for one in request["up_to_date"]]
+    devices = [member.device for one in ids if (member := reception.roster.get(one))]
     called = reception.clock()
     deadline, prompt_at = time.monotonic() + request["timeout_s"], 0.0
-    while True:
-        behind = [one for one in devices if not reception.is_complete(one, called.exact_ms)]
-        if not behind or time.monotonic() >= deadline:
+    while time.monotonic() < deadline:
+        behind = [one for one in devices if reception.complete_until_ms(one.id) < called.exact_ms]
+        if not behind:
             break
         if time.monotonic() >= prompt_at:
             prompt_at = time.monotonic() + _PROMPT_AGAIN_S
             for device in behind:
                 reception.ask_for_readings(device)
         time.sleep(_LOOK_S)
-    late = "its readings up to this moment have not come in time"
-    return [
-        Completeness(
-            one not in behind, reception.complete_until_ms(one), late if one in behind else None
-        )
-        for one in devices
-    ]
+
+    def found(device: bytes) -> Completeness:
+        if reception.roster.get(device) is None:
+            return Completeness(False, None, "it is revoked, has no key, or is not this gateway's")
+        mono_ms = reception.complete_until_ms(device)
+        until_ms = math.floor(mono_ms) + called.offset_ms if math.isfinite(mono_ms) else None
+        if mono_ms >= called.exact_ms:
+            return Completeness(True, until_ms)
+        return Completeness(False, until_ms, "its readings up to this moment have not come in time")
+
+    return list(map(found, ids))
 
 
 class LiveReaders:

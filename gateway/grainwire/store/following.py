@@ -16,7 +16,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import itemgetter
 from typing import NamedTuple
 
 import msgpack
@@ -27,6 +26,7 @@ from ..oms.upgrade import Stamp, parse_stamp, stamp_text
 from .filter import Filter
 from .gateway_line import NoGatewayError, calling
 from .opening import Place, open_storage
+from .readings.lens import Lens
 from .readings.segment import Segment
 from .readings.sensor import Reading, number, readings_in
 
@@ -47,6 +47,7 @@ class Followed:
     observer_type: str
     unit: str
     value: float | str | dict[str, float | str]
+    channels: dict[str, float | str]
     time_ms: int
     clock: str | None
     skipped: int  # how many this reader has missed, just before this one
@@ -55,11 +56,6 @@ class Followed:
     @property
     def sensor(self) -> str:
         return self.observer_id
-
-    @property
-    def channels(self) -> dict[str, float | str]:
-        """Empty for a sensor that has one value."""
-        return self.value if isinstance(self.value, dict) else {}
 
     @property
     def address(self) -> str:
@@ -71,17 +67,20 @@ def _followed(reading: Reading, skipped: int) -> Followed:
         channel: text if (value := number(text)) is None else value
         for channel, text in reading.texts.items()
     }
-    one, value = reading.sensor, values.get("", values)
+    one, whole = reading.sensor, values.pop("", None)
     named = (one.device, one.observer_id, one.observer_type, one.unit)
-    return Followed(*named, value, reading.time_ms, reading.clock, skipped, reading.grain)
+    taken = (values if whole is None else whole, values, reading.time_ms, reading.clock)
+    return Followed(*named, *taken, skipped, reading.grain)
 
 
 class Early(NamedTuple):
-    """All that is valid of a boot's readings from `first` up to `end`, before their commit."""
+    """Readings before their commit: all that is valid in a span of a boot's numbers.
+
+    There is no span where the gateway gives the numbers, since a crash would free them for others.
+    """
 
     boot: str
-    first: int
-    end: int
+    span: tuple[int, int] | None
     parts: list[tuple[Shape, Stamp, Segment]]
 
 
@@ -90,7 +89,7 @@ def pack_early(early: Early) -> bytes:
         (shape.sample, stamp_text(stamp), one.sequences, one.created, one.times, one.columns)
         for shape, stamp, one in early.parts
     ]
-    packed: bytes = msgpack.packb((*early[:3], parts))
+    packed: bytes = msgpack.packb((early.boot, early.span, parts))
     return packed
 
 
@@ -113,6 +112,8 @@ class Intake:
         self._by_sensor = wanted == Filter(wanted.device, wanted.observer_id, wanted.observer_type)
         self._turn = threading.RLock()  # for the store, and all below
         self._spans: dict[str, list[list[int]]] = defaultdict(list)  # by boot: what came live
+        self._grains: dict[bytes, None] = {}  # what came live with no span
+        self._lens: Lens | None = None  # until the next look at the store
         self._fed: dict[tuple[str, str, str], int] = {}  # by boot and sensor: the last committed
         self._line = ExitStack()
         self._socket: socket.socket | None = None
@@ -183,53 +184,56 @@ class Intake:
             self._line.close()
             self._socket = None
         self._unpacker.feed(data)
-        for boot, first, end, packed in self._unpacker:
+        for boot, span, packed in self._unpacker:
             parts = [(shape_of(a), parse_stamp(b), Segment(*rest)) for a, b, *rest in packed]
             with self._turn:
-                self._take_early(Early(boot, first, end, parts))
+                self._take_early(Early(boot, span, parts))
 
     def _take_early(self, early: Early) -> None:
         spans = self._spans[early.boot]
-        is_next = bool(spans) and spans[-1][0] <= early.first <= spans[-1][1]
+        is_next = bool(early.span and spans and spans[-1][0] <= early.span[0] <= spans[-1][1])
         if not is_next:
             self.read_commits()  # what lies between goes first
-        numbered = [
-            (sequence, reading)
+        readings = [
+            reading
             for shape, stamp, segment in early.parts
             if self._wanted.observer_id in (None, shape.observer_id)
-            for sequence, reading in zip(
-                segment.sequences, readings_in(shape, stamp, segment), strict=True
-            )
-            if sequence > self._fed.get(_stream(reading), -1) and not _is_in(spans, sequence)
+            for reading in readings_in(shape, stamp, segment)
+            if _number(reading) > self._fed.get(_stream(reading), -1)
+            and not self._came_early(reading)
         ]
-        if is_next:
-            spans[-1][1] = max(spans[-1][1], early.end)
+        if early.span is None:
+            self._grains |= dict.fromkeys(reading.grain for reading in readings)
+            while len(self._grains) > MAX_WAITING:
+                del self._grains[next(iter(self._grains))]
+        elif is_next:
+            spans[-1][1] = max(spans[-1][1], early.span[1])
         else:
-            spans[:] = [*spans[1 - _SPANS :], [early.first, early.end]]
-        self._give([reading for _, reading in sorted(numbered, key=itemgetter(0))])
+            spans[:] = [*spans[1 - _SPANS :], list(early.span)]
+        self._give(sorted(readings, key=_number))
 
     def _read_feed(self) -> bool:
         """True if there may be more."""
         with self._turn:
             if self.is_closed or self.failure:
                 return False
-            found = self._feed.poll(_FEED_READINGS)
-            named = (r for r in found if self._wanted.observer_id in (None, r.sensor.observer_id))
+            found, self._lens = self._feed.poll(_FEED_READINGS), None
+            named = [r for r in found if self._wanted.observer_id in (None, r.sensor.observer_id)]
+            for reading in named if self._live else ():
+                key = _stream(reading)
+                self._fed[key] = max(_number(reading), self._fed.get(key, -1))
             self._give([reading for reading in named if not self._came_early(reading)])
             return len(found) >= _FEED_READINGS
 
-    def _came_early(self, committed: Reading) -> bool:
-        if not (self._live and committed.boot):
-            return False
-        sequence = int(read_trusted(committed.grain).fields["context"].get("gw:seq", -1))
-        key = _stream(committed)
-        self._fed[key] = max(sequence, self._fed.get(key, -1))
-        return _is_in(self._spans.get(committed.boot, []), sequence)
+    def _came_early(self, reading: Reading) -> bool:
+        spans = self._spans.get(reading.boot, ())
+        return any(a <= _number(reading) < b for a, b in spans) or reading.grain in self._grains
 
     def _give(self, stored: list[Reading]) -> None:
         if not stored:
             return
-        corrected = filter(None, map(self._storage.lens().reading, stored))
+        self._lens = self._lens or self._storage.lens()
+        corrected = filter(None, map(self._lens.reading, stored))
         readings = list(filter(self._is_wanted, corrected))
         with self.changed:
             if readings and not self.is_closed:
@@ -259,8 +263,8 @@ def _stream(reading: Reading) -> tuple[str, str, str]:
     return reading.boot, reading.sensor.observer_id, reading.sensor.unit
 
 
-def _is_in(spans: list[list[int]], sequence: int) -> bool:
-    return any(first <= sequence < end for first, end in spans)
+def _number(reading: Reading) -> int:
+    return int(reading.sequence) if reading.sequence.isdecimal() else -1
 
 
 class Follower:

@@ -254,4 +254,4 @@ def _row(device: dict[str, Any], counts: tuple[str, ...]) -> tuple[object, ...]:
 
 def _clock(device: dict[str, Any]) -> str | None:
     label, bound_ms = device["clock"], device.get("clock_bound_ms")
-    return label if bound_ms is None else f"{label or 'synced'} ±{bound_ms:,.1f} ms"
+    return label if bound_ms is None else f"{label or ''} ±{bound_ms:,.1f} ms".lstrip()

@@ -1,4 +1,4 @@
-"""When to prompt a board. Its answer times a round trip, and says how far its readings go."""
+"""When to prompt a board, so as to time round trips: in rounds, often at first and then seldom."""
 
 from random import Random
 
@@ -14,7 +14,7 @@ _KEPT = 16
 LISTENING_MS = 50  # a board that had read its link so lately was listening
 
 
-class Prompts:
+class Rounds:
     """Of one boot. Times are the host's monotonic ones."""
 
     def __init__(self, boot: bytes, now_ms: float) -> None:
@@ -34,7 +34,7 @@ class Prompts:
             del self._asked[next(iter(self._asked))]
         return token
 
-    def next_in_round(self, now_ms: float) -> bytes | None:
+    def next_token(self, now_ms: float) -> bytes | None:
         """Once `due_ms` has come. None if the last went unanswered, which ends the round."""
         if self._awaited:
             self._rest(now_ms, _SLOWING if self._count else _SLOWING_IF_TIGHT)
