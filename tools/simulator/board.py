@@ -64,7 +64,7 @@ class Board:
     def _run_program(self) -> None:
         self.node = node = firmware.grainlet.Node("grainlet.json")
         self._sensors = (
-            node.sensor("count", "counter", decimals=2),
+            node.sensor("count", "counter", decimals=2, live=self.world.has_live_sensor),
             node.sensor("pair", "counter", channels=("value", "minus")),
             node.sensor("words", "counter"),
         )

@@ -69,6 +69,7 @@ class Gateway:
         self.clock_error_ms = 0
         self.synchronised = True
         self.misled = False  # it believed a wrong clock, having no reason not to
+        self.prompts = True  # else it is as if the boards took none
         self.removes = False  # it has a rule of retention
         self.reception: Reception | None = None
         self._booted_ms = -3_600_000
@@ -126,7 +127,7 @@ class Gateway:
         if self.reception:
             self.reception.receive(frame, reply)
             self.tick()
-            if self.reception and self.reception.prompts_changed.is_set():
+            if self.prompts and self.reception and self.reception.prompts_changed.is_set():
                 self.reception.prompts_changed.clear()
                 self._prompt_turn += 1
                 self._prompt(self._prompt_turn)

@@ -212,4 +212,6 @@ _FAULTS = (
 
 def play(seed: int) -> Outcome:
     with closing(World(seed)) as world:
+        world.gateway.prompts = seed % 6 in (0, 4, 5)
+        world.has_live_sensor = seed % 6 == 4
         return Scenario(world, gives_orders=seed % 3 == 2, removes=seed % 6 == 1).play()

@@ -27,6 +27,7 @@ class World:
     def __init__(self, seed: int = 0) -> None:
         self.random = Random(seed)
         self.now_ms = 0
+        self.has_live_sensor = False
         self.faults: Counter[str] = Counter()
         self.boards: list[Board] = []
         self._events: list[tuple[int, int, Callable[[], object]]] = []
