@@ -9,7 +9,7 @@ from support.needs import ROOT
 
 # Where the search starts for those that few seeds show.
 CAUGHT_FROM = {"try-before-switching": 56, "count-jumps-as-age": 37}
-CAUGHT_FROM |= {"ack-before-commit": 21, "expire-by-the-earliest-time": 313}
+CAUGHT_FROM |= {"ack-before-commit": 21, "expire-by-the-earliest-time": 31}
 
 
 @pytest.mark.parametrize("first", range(0, 80, 20))

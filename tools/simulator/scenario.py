@@ -16,7 +16,14 @@ _DAY_MS = 86_400_000
 
 
 class Scenario:
-    def __init__(self, world: World, gives_orders: bool = False, removes: bool = False) -> None:
+    def __init__(
+        self,
+        world: World,
+        gives_orders: bool = False,
+        removes: bool = False,
+        starts_unheard: bool = False,
+    ) -> None:
+        self._starts_unheard = starts_unheard
         self._gives_orders = gives_orders
         self._expiry = Expiry(world) if removes else None
         self.world = world
@@ -30,7 +37,9 @@ class Scenario:
         world, random = self.world, self.random
         boards = [self._make_board() for _ in range(random.choice((1, 1, 2)))]
         world.gateway.start()
-        if random.random() < 0.3:
+        if self._starts_unheard:
+            self._boot_unheard(boards[0])
+        elif random.random() < 0.3:
             self.refusal(boards[0])
         faults = [*_FAULTS, *random.choices(_FAULTS, k=10)]  # each seed has its favourites
         callers = [Caller(board) for board in boards if isinstance(board, ListeningBoard)]
@@ -83,6 +92,16 @@ class Scenario:
         self.bad_weather(board)
         board.start()
         return board
+
+    def _boot_unheard(self, board: Board) -> None:
+        """A late boot that never reaches the gateway: its readings are younger than they look."""
+        board.cut_power()
+        self.world.pass_time(60_000)
+        board.start()
+        board.record(5)
+        board.call(lambda node: node.close())
+        board.cut_power()
+        board.start()
 
     def _later(self, longest_ms: int, repair: Callable[[], object]) -> None:
         delay = self.random.randrange(100, longest_ms)
@@ -214,4 +233,6 @@ def play(seed: int) -> Outcome:
     with closing(World(seed)) as world:
         world.gateway.prompts = seed % 6 in (0, 4, 5)
         world.has_live_sensor = seed % 6 == 4
-        return Scenario(world, gives_orders=seed % 3 == 2, removes=seed % 6 == 1).play()
+        return Scenario(
+            world, seed % 3 == 2, removes=seed % 6 == 1, starts_unheard=seed % 12 == 7
+        ).play()
