@@ -86,6 +86,8 @@ _DEVICES = {
         gaps=_list(_object(boot=_TEXT, first_seq=_COUNT, size=_COUNT)),
         restarts=_COUNT,
         clock=_CLOCK,
+        clock_bound_ms={"type": ["number", "null"], "description": "From the gateway's clock"},
+        clock_drift_ppm={"type": ["number", "null"], "description": "Above 0 if it runs fast"},
         seen_ms=_or_null(_TIME),
         uptime_ms=_or_null(_COUNT),
         health=_map(_VALUE) | {"description": "The board's own report: backlog, faults and more"},

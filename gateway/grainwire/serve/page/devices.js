@@ -88,6 +88,7 @@ function card(device, sensors, imported) {
         ["Lost in gaps", count("gaps", device.lost)],
         ["Restarts", count("restarts", device.restarts)],
         ["Clock", flagged("clock", device.clock ?? "–", CLOCKS[device.clock])],
+        ["Time within", device.clock_bound_ms == null ? "–" : `±${device.clock_bound_ms} ms`],
         ["Sensor faults", count("faults", device.health.faults)],
         [
           "Quarantined",

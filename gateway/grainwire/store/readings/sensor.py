@@ -59,6 +59,7 @@ class Reading(NamedTuple):
     clock: str | None  # None where no gateway dated it
     grain: bytes
     boot: str = ""  # its label
+    sequence: str = ""  # its number in that boot
 
     @property
     def address(self) -> str:
@@ -168,7 +169,8 @@ def readings_in(shape: Shape, stamp: Stamp, segment: Segment) -> Iterator[Readin
     sensor, columns = sensor_of(stamp.device, shape), slots(shape).items()
     for index, grain in enumerate(segment.upgraded(shape, stamp)):
         texts = {channel: segment.columns[slot][index] for channel, slot in columns}
-        yield Reading(sensor, segment.times[index], texts, stamp.clock, grain, stamp.boot)
+        name = (stamp.boot, str(segment.sequences[index]))
+        yield Reading(sensor, segment.times[index], texts, stamp.clock, grain, *name)
 
 
 def reading_of(grain: Grain) -> Reading | None:
@@ -200,7 +202,7 @@ def reading_of(grain: Grain) -> Reading | None:
         *declared(tags(fields)),
     )
     clock, boot = _text(context, "gw:clock") or None, _text(context, "gw:boot")
-    return Reading(sensor, grain.time_ms, texts, clock, grain.data, boot)
+    return Reading(sensor, grain.time_ms, texts, clock, grain.data, boot, _text(context, "gw:seq"))
 
 
 def _is_channel(name: str) -> bool:
