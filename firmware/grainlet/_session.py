@@ -407,9 +407,8 @@ class Session:
         self._urgent = urgent
         flags = 0
         if kind == READINGS and end > BODY and self._outbox.is_live:
-            flags = (
-                LIVE | TAKES_PROMPTS | (urgent and not self._has_urged)
-            )  # or each would cost a commit
+            # Only one of them urges, or each would cost a commit.
+            flags = LIVE | TAKES_PROMPTS | (urgent and not self._has_urged)
             self._has_urged = urgent
         elif kind == READINGS:
             flags = TAKES_PROMPTS | urgent
