@@ -8,12 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from browser import chromium, find_chromium
-from support import needs
 from support.served import GAP, MARKUP, SECONDS, SPIKE_AT, START_MS, furnished, serving
 from support.site import Site, counting
 
-expect.set_options(timeout=30_000)
 PAST = f"#/charts?device=cellar&span={SECONDS * 1000}&end={START_MS + SECONDS * 1000}"
 # For each column of the canvas, the highest row that has the line's colour, or null.
 INK = """(canvas) => {
@@ -26,30 +23,9 @@ INK = """(canvas) => {
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        needs.absent("chromium is not on PATH")
-    with chromium("--host-resolver-rules=MAP other.test 127.0.0.1", "--no-proxy-server") as made:
-        yield made
-
-
-@pytest.fixture(scope="module")
 def url(tmp_path_factory):
     with closing(Site(tmp_path_factory.mktemp("page"))) as site:
         yield furnished(site) + "/"
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test on a script's error, a breach of the CSP, or a request to elsewhere."""
-    troubles = []
-    with closing(browser.new_page(timezone_id="UTC")) as made:
-        made.on("pageerror", troubles.append)
-        made.on("dialog", troubles.append)
-        made.on("console", lambda line: "Policy" in line.text and troubles.append(line.text))
-        made.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))
-        yield made
-    assert troubles == []
 
 
 def test_from_an_empty_gateway_to_a_live_chart_and_a_lost_connection(site, page):
@@ -66,7 +42,7 @@ def test_from_an_empty_gateway_to_a_live_chart_and_a_lost_connection(site, page)
     site.board(config, counting(2, first=7)).finish()
     expect(page.locator(".readout")).to_contain_text("5 readings · 0 to 8")
     gateway.stop()
-    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    expect(page.locator("#stale")).to_contain_text("does not answer")
 
 
 def test_a_device_shows_its_trouble_and_what_to_do(page, url):

@@ -4,6 +4,7 @@ import { queryText } from "./route.js";
 
 const KEY = "grainwire-token";
 
+/** Raises "locked" when reading needs the token, and "changed" when views should load again. */
 export const events = new EventTarget();
 
 let token = null;
@@ -25,39 +26,55 @@ export function useToken(given) {
   }
 }
 
-export async function ask(path, settings = {}, signal = null) {
-  const sent = token;
-  const headers = sent ? { Authorization: `Bearer ${sent}` } : {};
-  let response;
-  try {
-    response = await fetch(`api/v1/${path}${queryText(settings)}`, { headers, signal });
-  } catch (error) {
-    throw error.name === "AbortError" ? error : new Error("The server does not answer.");
-  }
-  if (response.ok) return response;
-  if (response.status === 401) {
-    if (!sent) events.dispatchEvent(new Event("locked"));
-    else {
-      // It may be another store's, on a server that needs none.
-      if (token === sent) useToken(null);
-      return ask(path, settings, signal);
-    }
-  }
-  const { error } = await response.json().catch(() => ({ error: response.statusText }));
-  throw new Error(`${error.charAt(0).toUpperCase()}${error.slice(1)}.`);
+export const tokenAdvice = () =>
+  "Run `grainwire token` on the gateway, and paste what it prints. This browser will remember it.";
+
+/** `status` is HTTP's, or 0 for no answer. A passing failure is worth another try. */
+const failed = (message, status) =>
+  Object.assign(new Error(message), { status, isPassing: !status || status >= 500 });
+
+function unanswered(error) {
+  throw error.name === "AbortError" ? error : failed("The server does not answer.", 0);
 }
 
-export const get = async (...request) => (await ask(...request)).json();
+async function request(path, settings, options) {
+  const sent = token;
+  const headers = { ...options.headers, ...(sent && { Authorization: `Bearer ${sent}` }) };
+  const address = `api/v1/${path}${queryText(settings)}`;
+  const response = await fetch(address, { ...options, headers }).catch(unanswered);
+  if (response.ok) return response;
+  if (response.status === 401 && token === sent) useToken(null);
+  const { error } = await response.json().catch(() => ({ error: `error ${response.status}` }));
+  throw failed(`${error.charAt(0).toUpperCase()}${error.slice(1)}.`, response.status);
+}
+
+export async function ask(path, settings = {}, signal = null) {
+  const hadToken = hasToken();
+  try {
+    return await request(path, settings, { signal });
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    // It may have been another store's token, on a server that needs none.
+    if (hadToken || hasToken()) return ask(path, settings, signal);
+    events.dispatchEvent(new Event("locked"));
+    throw error;
+  }
+}
+
+/** For `act`, which views use. */
+export async function send(method, path, settings = {}, body = undefined) {
+  const headers = { "Content-Type": "application/json" };
+  const response = await request(path, settings, { method, headers, body: JSON.stringify(body) });
+  return response.json().catch(unanswered);
+}
+
+/** Saves an answer as a file. A plain link cannot carry the token. */
+export async function download(name, path, settings) {
+  const href = URL.createObjectURL(await (await ask(path, settings)).blob().catch(unanswered));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10000);
+}
+
+export const get = async (...asked) => (await ask(...asked)).json().catch(unanswered);
 
 export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-
-/** Runs `work` now, and again after each pause while the page is in view, until `signal` ends it. */
-export async function repeat(pauseMs, signal, work) {
-  await work();
-  for (;;) {
-    await sleep(pauseMs);
-    if (signal.aborted) return;
-    // The header says so when the server is away, and the view keeps what it last had.
-    if (!document.hidden) await work().catch(() => {});
-  }
-}

@@ -2,13 +2,25 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
+const listeners = new WeakMap(); // by element, so that `refresh` can hand on the newest
+
+function relay(event) {
+  return listeners.get(event.currentTarget)[event.type]?.(event);
+}
+
+function listen(element, byType) {
+  listeners.set(element, byType);
+  for (const type in byType) element.addEventListener(type, relay);
+}
+
 function fill(element, classes, parts) {
   if (classes.length) element.setAttribute("class", classes.join(" "));
   const attributes = parts[0]?.constructor === Object ? parts.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null)
-      element.setAttribute(name, value === true ? "" : value);
+    if (value === false || value == null) continue;
+    if (name.startsWith("on"))
+      listen(element, { ...listeners.get(element), [name.slice(2)]: value });
+    else element.setAttribute(name === "key" ? "data-key" : name, value === true ? "" : value);
   }
   for (const part of nodes(parts)) element.append(part);
   return element;
@@ -36,21 +48,49 @@ export function replace(parent, ...parts) {
   parent.replaceChildren(...nodes(parts));
 }
 
-/** As `replace`, but touches only what differs, so that focus and selection survive a refresh. */
+/**
+ * As `replace`, but touches only what differs, so that focus, typed text and open details survive.
+ * Give each record's element a `key`, and they stay with that record when the order changes.
+ */
 export function refresh(parent, ...parts) {
-  const fresh = nodes(parts);
-  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
-  fresh.forEach((node, index) => {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(node);
-    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
-    else if (node instanceof Text) old.data === node.data || (old.data = node.data);
-    else if (!old.isEqualNode(node)) {
-      for (const { name } of [...old.attributes]) {
-        if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
-      }
-      for (const { name, value } of node.attributes) old.setAttribute(name, value);
-      refresh(old, [...node.childNodes]);
-    }
+  const focused = document.activeElement;
+  mergeChildren(parent, nodes(parts));
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // it was moved
+}
+
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+
+function mergeChildren(parent, fresh) {
+  const spare = new Map();
+  for (const old of [...parent.childNodes].reverse()) {
+    if (fresh.includes(old)) continue;
+    if (!spare.has(identity(old))) spare.set(identity(old), []);
+    spare.get(identity(old)).push(old);
+  }
+  const wanted = fresh.map((node) => {
+    const old = node.parentNode !== parent && spare.get(identity(node))?.pop();
+    return old ? merge(old, node) : node;
   });
+  for (const old of [...spare.values()].flat()) old.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+function merge(old, node) {
+  if (node instanceof Text) {
+    if (old.data !== node.data) old.data = node.data;
+    return old;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
+    const value = node.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  listen(old, listeners.get(node) ?? {});
+  mergeChildren(old, [...node.childNodes]);
+  return old;
 }

@@ -1,8 +1,9 @@
 // The robot's goals as a tree, the rules in force, and the trace of any one grain.
 
-import { get, repeat } from "./api.js";
+import { get } from "./api.js";
 import { el, refresh } from "./dom.js";
 import { moment } from "./format.js";
+import { load } from "./load.js";
 import { grainLink, heading, nothing, pill, prose } from "./parts.js";
 import { href } from "./route.js";
 
@@ -73,32 +74,37 @@ function showGoals(view, signal) {
     ),
     body,
   );
-  return repeat(3000, signal, async () => {
-    const { goals, rules } = await get("goals", {}, signal);
-    const known = new Map(goals.map((goal) => [goal.address, goal]));
-    const roots = goals
-      .filter((goal) => !goal.parents.some((parent) => known.has(parent)))
-      .sort((a, b) => b.time_ms - a.time_ms);
-    const seen = new Set();
-    refresh(
-      body,
-      !goals.length &&
-        nothing(
-          "No goals yet",
-          "A robot's program sets them. `grainwire demo mission` runs a worked example.",
-        ),
-      roots
-        .slice(0, TREES_SHOWN)
-        .map((goal) => el("section.card", el("ul.tree", goalCard(goal, known, seen)))),
-      roots.length > TREES_SHOWN &&
-        el(
-          "p",
-          `These are the newest ${TREES_SHOWN}. `,
-          el("a", { href: href("grains", { type: "goal" }) }, "Find the others"),
-        ),
-      rules.length > 0 && rulesCard(rules),
-    );
-  });
+  return load(
+    body,
+    signal,
+    async (signal) => {
+      const { goals, rules } = await get("goals", {}, signal);
+      const known = new Map(goals.map((goal) => [goal.address, goal]));
+      const roots = goals
+        .filter((goal) => !goal.parents.some((parent) => known.has(parent)))
+        .sort((a, b) => b.time_ms - a.time_ms);
+      const seen = new Set();
+      refresh(
+        body,
+        !goals.length &&
+          nothing(
+            "No goals yet",
+            "A robot's program sets them. `grainwire demo mission` runs a worked example.",
+          ),
+        roots
+          .slice(0, TREES_SHOWN)
+          .map((goal) => el("section.card", el("ul.tree", goalCard(goal, known, seen)))),
+        roots.length > TREES_SHOWN &&
+          el(
+            "p",
+            `These are the newest ${TREES_SHOWN}. `,
+            el("a", { href: href("grains", { type: "goal" }) }, "Find the others"),
+          ),
+        rules.length > 0 && rulesCard(rules),
+      );
+    },
+    3000,
+  ).first;
 }
 
 function cause(node, depth) {

@@ -27,6 +27,7 @@ const PAGE = 50;
 function line({ content_address, grain }) {
   const source = [grain.context?.["gw:device"], grain.observer_id].filter(Boolean).join(" / ");
   return row(
+    content_address,
     moment(grain.created_at, 23),
     clipped(source || grain.type, 60),
     grainLink(content_address, clipped(gist(grain), 120)),

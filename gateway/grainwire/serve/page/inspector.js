@@ -1,6 +1,7 @@
 // One grain, from the board's own bytes to the signature that covers it.
 
-import { ask, get } from "./api.js";
+import { say } from "./actions.js";
+import { download, get } from "./api.js";
 import { dissection, fields, hashCheck } from "./dissection.js";
 import { el } from "./dom.js";
 import { clipped, gist, moment, plural } from "./format.js";
@@ -8,17 +9,15 @@ import { live } from "./live.js";
 import { facts, grainLink, heading, notice, pill, prose } from "./parts.js";
 import { href } from "./route.js";
 
-async function download(address) {
-  const url = URL.createObjectURL(await (await ask(`grains/${address}/raw`)).blob());
-  el("a", { href: url, download: `${address}.grain` }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 10000);
-}
-
 const step = (title, badge, ...content) =>
   el("section.card.step", el("div.title", el("h2", title), badge), ...content);
 
 async function bytesStep(title, about, held, before) {
-  const save = el("button.link", { onclick: () => download(held.content_address) }, "Save");
+  const onclick = () =>
+    download(`${held.content_address}.grain`, `grains/${held.content_address}/raw`).catch((error) =>
+      say(error.message, "problem"),
+    );
+  const save = el("button.link", { onclick }, "Save");
   const address = el(
     "p",
     el("span.mono", held.content_address),

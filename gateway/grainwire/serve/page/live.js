@@ -1,6 +1,7 @@
 // What every view may watch: the status, and each sensor's latest reading.
 
-import { ask, get, sleep } from "./api.js";
+import { ask, events, get, sleep } from "./api.js";
+import { useStore } from "./command.js";
 
 const STATUS_MS = 2000;
 const SILENCE_MS = 15000;
@@ -26,15 +27,18 @@ export function watch(names, signal, listener) {
 }
 
 async function readStatus() {
+  const wasAway = live.error;
   try {
     live.status = await get("status", {}, AbortSignal.timeout(SILENCE_MS));
     live.error = null;
+    useStore(live.status.gateway.data);
     const offset = live.status.now_ms - Date.now();
     if (Math.abs(offset - skew) > 1000) skew = offset;
   } catch (error) {
     live.error = error;
   }
   live.dispatchEvent(new Event("status"));
+  if (wasAway && !live.error) events.dispatchEvent(new Event("changed"));
 }
 
 export async function readSensors() {
@@ -98,7 +102,9 @@ async function keepAsking(signal) {
 }
 
 export async function start(signal) {
-  await Promise.all([readStatus(), readSensors().catch(() => {})]);
+  const readBoth = () => Promise.all([readStatus(), readSensors().catch(() => {})]);
+  await readBoth();
+  events.addEventListener("changed", readBoth, { signal });
   keepAsking(signal);
   keepFollowing(signal);
 }

@@ -1,6 +1,7 @@
 // The frame of the page: which view shows, the state of the connection, and the token.
 
-import { events, hasToken, useToken } from "./api.js";
+import { tokenInput } from "./actions.js";
+import { events, hasToken, tokenAdvice, useToken } from "./api.js";
 import * as charts from "./charts.js";
 import * as devices from "./devices.js";
 import { el, refresh, replace } from "./dom.js";
@@ -8,12 +9,20 @@ import { moment } from "./format.js";
 import * as goals from "./goals.js";
 import * as grains from "./grains.js";
 import { live, start } from "./live.js";
+import { load } from "./load.js";
 import * as map from "./map.js";
 import { failure, field, nothing } from "./parts.js";
 import * as quarantine from "./quarantine.js";
-import { current } from "./route.js";
+import { current, href } from "./route.js";
 
+// A view is a module with `show(element, route, signal)`. Its name here is its route, and it has a
+// tab unless it exports `under`, the name of the view whose tab it shares.
 const VIEWS = new Map(Object.entries({ devices, charts, grains, map, goals, quarantine }));
+const tabs = new Map(
+  [...VIEWS.keys()]
+    .filter((name) => !VIEWS.get(name).under)
+    .map((name) => [name, el("a", { href: href(name) }, name[0].toUpperCase() + name.slice(1))]),
+);
 const main = document.querySelector("main");
 const [connection, stale, version, links] = ["connection", "stale", "version", "links"].map((id) =>
   document.getElementById(id),
@@ -29,17 +38,24 @@ async function show() {
   const { signal } = (showing = new AbortController());
   const route = current();
   const name = VIEWS.has(route.view) ? route.view : "devices";
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
-    if (link.ariaCurrent) document.title = `${link.textContent} · Grainwire`;
-  }
-  const view = el(`div.view.${name}`);
-  replace(main, view);
-  try {
-    await VIEWS.get(name).show(view, route, signal);
-  } catch (error) {
-    if (!signal.aborted) view.append(failure(error));
-  }
+  const tab = tabs.get(VIEWS.get(name).under ?? name);
+  for (const link of tabs.values()) link.ariaCurrent = link === tab ? "page" : null;
+  document.title = `${tab.textContent} · Grainwire`;
+  const place = el("div");
+  replace(main, place);
+  let isShown = false;
+  // A view whose `show` fails is started afresh.
+  await load(place, signal, async (turn) => {
+    if (isShown) return;
+    const attempt = new AbortController();
+    const end = () => attempt.abort();
+    signal.addEventListener("abort", end);
+    turn.addEventListener("abort", () => isShown || end());
+    const view = el(`div.view.${name}`);
+    replace(place, view);
+    await VIEWS.get(name).show(view, route, attempt.signal);
+    isShown ||= !turn.aborted;
+  }).first;
 }
 
 function connectionState({ status, error }) {
@@ -68,12 +84,7 @@ function askForToken() {
   session.abort();
   showing.abort();
   showConnection();
-  const input = el("input", {
-    type: "password",
-    required: true,
-    pattern: "\\s*[!-~]+\\s*",
-    autocomplete: "current-password",
-  });
+  const input = tokenInput();
   const onsubmit = (event) => {
     event.preventDefault();
     useToken(input.value.trim());
@@ -86,10 +97,8 @@ function askForToken() {
     field("Token", input),
     el("button.primary", "Open"),
   );
-  const about =
-    "Run `grainwire token` on the gateway, and paste what it prints. This browser will remember it.";
   const wrong = triedToken && failure(new Error("That token is not the right one."));
-  replace(main, nothing("This page needs its token", about, form, wrong));
+  replace(main, nothing("This page needs its token", tokenAdvice(), form, wrong));
   input.focus();
 }
 
@@ -99,6 +108,7 @@ async function begin() {
   show();
 }
 
+replace(document.querySelector("nav"), [...tabs.values()]);
 live.addEventListener("status", showConnection);
 events.addEventListener("locked", askForToken);
 addEventListener("hashchange", async () => {

@@ -1,10 +1,11 @@
 // What the robot remembers, where it saw it: by frame, time and words.
 
-import { get, repeat } from "./api.js";
+import { get } from "./api.js";
 import { el, refresh, replace } from "./dom.js";
 import { clipped, iso, moment, number, plural, whole } from "./format.js";
 import { Ground, KINDS } from "./ground.js";
 import { now } from "./live.js";
+import { load } from "./load.js";
 import { failure, field, grainLink, heading, nothing, select } from "./parts.js";
 import { remember } from "./route.js";
 
@@ -86,7 +87,7 @@ export function show(view, { settings }, signal) {
     ground.light(things[picked]);
   }
 
-  async function load(refit) {
+  async function draw(refit) {
     const mine = ++turn;
     const found = await get("map", asked, signal);
     if (mine !== turn) return;
@@ -122,7 +123,7 @@ export function show(view, { settings }, signal) {
       more,
     );
     remember("map", asked);
-    load("frame" in more).catch((error) => signal.aborted || replace(trouble, failure(error)));
+    draw("frame" in more).catch((error) => signal.aborted || replace(trouble, failure(error)));
   }
 
   const recent = RECENT.map(([name, length]) => {
@@ -151,5 +152,5 @@ export function show(view, { settings }, signal) {
     trouble,
     body,
   );
-  return repeat(10000, signal, () => load(false));
+  return load(body, signal, () => draw(false), 10000).first;
 }

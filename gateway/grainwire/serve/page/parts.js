@@ -1,11 +1,17 @@
 // Small pieces that several views show.
 
+import { command } from "./command.js";
 import { el } from "./dom.js";
 import { href } from "./route.js";
 
-/** Our own sentences, with `code` set apart. */
-export const prose = (text) =>
-  text.split("`").map((part, at) => (at % 2 ? el("code", part) : part));
+const code = (text) =>
+  el(
+    "code",
+    text.replace(/^grainwire (.+)/s, (_, words) => command(words)),
+  );
+
+/** Our own sentences, with `code` set apart. A `grainwire` command in them acts on this store. */
+export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? code(part) : part));
 
 export const pill = (text, tone) => el(tone ? `span.pill.${tone}` : "span.pill", text);
 
@@ -26,7 +32,7 @@ export const notice = ({ level, text, action }) =>
   el(`div.notice.${level}`, el("p", prose(text)), action && el("p.muted", prose(action)));
 
 export const failure = (error) =>
-  el("div.notice.problem", { role: "alert" }, el("p", error.message));
+  el("div.notice.problem", { role: "alert" }, el("p", prose(error.message)));
 
 /** Pairs of a name and a value. Those with no value are left out. */
 export const facts = (pairs) =>
@@ -56,8 +62,10 @@ export function table(headings, rows) {
   return el("table", head, el("tbody", rows));
 }
 
-export const row = (...cells) =>
+/** `key` is the record's identity, for `refresh`. */
+export const row = (key, ...cells) =>
   el(
     "tr",
+    { key },
     cells.map((cell) => el("td", cell)),
   );

@@ -1,9 +1,10 @@
 // Readings that were authentic but invalid, and why.
 
-import { get, repeat } from "./api.js";
+import { get } from "./api.js";
 import { el, refresh } from "./dom.js";
 import { moment, plural, whole } from "./format.js";
 import { live } from "./live.js";
+import { load } from "./load.js";
 import { heading, nothing, pill, prose, row, table } from "./parts.js";
 import { href } from "./route.js";
 
@@ -38,7 +39,13 @@ function entry({ time_ms, device, seq, reason, bytes }) {
     el("p.hex", pairs.join(" ")),
     el("p.hex.muted", letters),
   );
-  return row(time_ms ? moment(time_ms) : "undated", `${device} #${seq}`, reason, held);
+  return row(
+    `${device} ${time_ms} ${seq}`,
+    time_ms ? moment(time_ms) : "undated",
+    `${device} #${seq}`,
+    reason,
+    held,
+  );
 }
 
 export function show(view, { settings: { device } }, signal) {
@@ -59,21 +66,29 @@ export function show(view, { settings: { device } }, signal) {
         "Refused readings may be personal, so only their counts reach the hub. A gateway's own page has the reasons.",
       ),
     );
-  return repeat(5000, signal, async () => {
-    const { total, reasons, entries } = await get("quarantine", { device }, signal);
-    if (!total)
-      return refresh(body, nothing("The quarantine is empty", "No refused reading is being kept."));
-    refresh(
-      body,
-      reasons.map(reasonCard),
-      el(
-        "h2",
-        total > entries.length
-          ? `The newest ${entries.length} of ${whole(total)}`
-          : plural(total, "reading"),
-      ),
-      el("div.card.listing", table(["Time", "Device", "Reason", "Bytes"], entries.map(entry))),
-      el("p.muted", prose(KEPT)),
-    );
-  });
+  return load(
+    body,
+    signal,
+    async (signal) => {
+      const { total, reasons, entries } = await get("quarantine", { device }, signal);
+      if (!total)
+        return refresh(
+          body,
+          nothing("The quarantine is empty", "No refused reading is being kept."),
+        );
+      refresh(
+        body,
+        reasons.map(reasonCard),
+        el(
+          "h2",
+          total > entries.length
+            ? `The newest ${entries.length} of ${whole(total)}`
+            : plural(total, "reading"),
+        ),
+        el("div.card.listing", table(["Time", "Device", "Reason", "Bytes"], entries.map(entry))),
+        el("p.muted", prose(KEPT)),
+      );
+    },
+    5000,
+  ).first;
 }

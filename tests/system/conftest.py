@@ -1,0 +1,1 @@
+from support.pages import browser, page  # noqa: F401
