@@ -19,7 +19,7 @@ from grainwire.links.topics import disjoint, overlap
 from grainwire.oms.errors import GrainError
 from grainwire.oms.grain import Grain
 from grainwire.provision.enrol import with_options
-from grainwire.service.advice import for_refusal
+from grainwire.service.refusals import cause_of
 from support.commands import refuse, succeed
 from support.desk import OFFSET, Desk
 
@@ -144,7 +144,8 @@ def test_labels_are_taken_only_before_the_first_values():
 def test_what_cannot_be_read_has_a_true_reason_and_advice(payload, options, reason):
     with pytest.raises(GrainError, match=reason) as caught:
         read(payload, "a/b", **options)
-    assert "valid grain" not in for_refusal(caught.value.code, caught.value.reason)
+    wanted = "time" if "time" in options else "fields" if reason.startswith("no ") else "unreadable"
+    assert cause_of(caught.value, foreign=True) == wanted
 
 
 def test_options_choose_name_and_date_the_fields():

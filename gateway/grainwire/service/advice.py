@@ -46,25 +46,6 @@ _COUNTERS = {
         "Free some of the board's flash, or lower `spool_kb` in grainlet.json.",
     ),
 }
-_NEW_OPTIONS = " with `grainwire device options`, and then run `grainwire quarantine replay`."
-# By how the reason starts, since the rest may quote the device.
-_FOREIGN_REFUSALS = {
-    ("this is JSON", "this is text"): "Have it publish on a topic of its own, and add it with"
-    " `grainwire device add NAME --topic FILTER`.",
-    ("its time",): f"Set its clock, or correct --time or --timezone{_NEW_OPTIONS}",
-    ("it has no", "a device has at most"): f"Choose its fields by --field{_NEW_OPTIONS}",
-    ("it is not", "this is not", "it has two", "its JSON", "a comma", "a name or", "it is too"): (
-        "Correct what it sends. If its readings come too, this was only a greeting or a log."
-    ),
-}
-_REFUSALS = {
-    "NFC": "Type the board's texts in composed form (NFC). `grainwire flash` does that for you.",
-    "may": "Take that field out of the board's program: a device may only describe a reading.",
-    "reserved": "Give the sensor another namespace.",
-    "only": "Have the board send plain observations, and store other grains from a host.",
-    "ERR_VERSION": "The board is newer than the gateway: upgrade it, and then run"
-    " `grainwire quarantine replay`.",
-}
 
 
 class Advice(NamedTuple):
@@ -159,14 +140,6 @@ def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice
         yield Advice("warning", "crash", text, action)
     if device["clock"] in _CLOCKS:
         yield Advice("warning", "clock", *_CLOCKS[device["clock"]])
-
-
-def for_refusal(code: str, reason: str) -> str:
-    for starts, action in _FOREIGN_REFUSALS.items():
-        if reason.startswith(starts):
-            return action
-    fallback = "The bytes are not a valid grain: correct the program that builds them."
-    return next((action for sign, action in _REFUSALS.items() if sign in code + reason), fallback)
 
 
 def _counted(count: int, noun: str = "reading") -> str:

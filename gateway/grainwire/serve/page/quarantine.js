@@ -1,6 +1,8 @@
 // Readings that were authentic but invalid, and why.
 
+import { act } from "./actions.js";
 import { get } from "./api.js";
+import { quoted } from "./command.js";
 import { el, refresh } from "./dom.js";
 import { moment, plural, whole } from "./format.js";
 import { live } from "./live.js";
@@ -8,26 +10,34 @@ import { load } from "./load.js";
 import { heading, nothing, pill, prose, row, table } from "./parts.js";
 import { href } from "./route.js";
 
+const REFRESH_MS = 5000;
 const ABOUT =
   "Readings that came from one of your devices, but were not valid. They hold up nothing.";
 const KEPT =
-  "Each device's newest 1,000 are kept. `grainwire quarantine replay` checks them again, as after an upgrade.";
+  "Each device's newest 1,000 are kept. Check again stores those that have become valid, as `grainwire quarantine replay` does.";
+const ON_A_HUB =
+  "Refused readings may be personal, so only their counts reach the hub. A gateway's own page has the reasons.";
 
-function reasonCard({ device, code, reason, count, action }) {
-  const title = el(
-    "div.title",
-    el("h2", reason.charAt(0).toUpperCase() + reason.slice(1)),
-    pill(code, "warning"),
-  );
+const source = ({ device, sensor }) => (sensor ? `${device} / ${sensor}` : device);
+
+function reasonCard(refusal) {
+  const { device, code, cause, reason, count, time_ms, action } = refusal;
+  const last = time_ms && `${count > 1 ? ", the last" : ""} at ${moment(time_ms)}`;
   return el(
     "article.card",
-    title,
-    el("p.muted", `${plural(count, "reading")} from ${device}`),
-    el("p", prose(action)),
+    { key: `${source(refusal)} ${cause} ${code}` },
+    el(
+      "div.title",
+      el("h2", reason.charAt(0).toUpperCase() + reason.slice(1)),
+      pill(code, "warning"),
+    ),
+    el("p.muted", `${plural(count, "reading")} from `, el("b", source(refusal)), last),
+    el("p", prose(action.replace("options NAME", () => `options ${quoted(device)}`))),
   );
 }
 
-function entry({ time_ms, device, seq, reason, bytes }) {
+function entry(refusal) {
+  const { id, time_ms, seq, reason, bytes } = refusal;
   const pairs = bytes.match(/../g) ?? [];
   const letters = pairs
     .map((pair) => String.fromCharCode(parseInt(pair, 16)))
@@ -39,56 +49,40 @@ function entry({ time_ms, device, seq, reason, bytes }) {
     el("p.hex", pairs.join(" ")),
     el("p.hex.muted", letters),
   );
-  return row(
-    `${device} ${time_ms} ${seq}`,
-    time_ms ? moment(time_ms) : "undated",
-    `${device} #${seq}`,
-    reason,
-    held,
-  );
+  const time = time_ms ? moment(time_ms) : "undated";
+  return row(id, time, `${source(refusal)} #${seq}`, [el("p", reason), held]);
+}
+
+const checkAgain = () =>
+  act("quarantine/replay", {
+    done: ({ stored, refused }) =>
+      `Stored ${plural(stored, "reading")}. Still invalid, of all devices: ${whole(refused)}.`,
+  });
+
+function listing({ total, reasons, entries }) {
+  if (!total) return nothing("The quarantine is empty", "No refused reading is being kept.");
+  const count =
+    total > entries.length
+      ? `The newest ${entries.length} of ${whole(total)}`
+      : plural(total, "reading");
+  return [
+    reasons.map(reasonCard),
+    el("div.title", el("h2", count), el("button", { onclick: checkAgain }, "Check again")),
+    el("div.card.listing", table(["Time", "From", "Reason"], entries.map(entry))),
+    el("p.muted", prose(KEPT)),
+  ];
 }
 
 export function show(view, { settings: { device } }, signal) {
   const body = el("div.stack");
-  view.append(
-    heading(
-      "Quarantine",
-      ABOUT,
-      device && el("p", `Only ${device} · `, el("a", { href: href("quarantine") }, "Show all")),
-    ),
-    body,
-  );
-  if (live.status?.gateway.is_hub)
-    return refresh(
-      body,
-      nothing(
-        "Each gateway keeps its own",
-        "Refused readings may be personal, so only their counts reach the hub. A gateway's own page has the reasons.",
-      ),
-    );
-  return load(
-    body,
-    signal,
-    async (signal) => {
-      const { total, reasons, entries } = await get("quarantine", { device }, signal);
-      if (!total)
-        return refresh(
-          body,
-          nothing("The quarantine is empty", "No refused reading is being kept."),
-        );
-      refresh(
-        body,
-        reasons.map(reasonCard),
-        el(
-          "h2",
-          total > entries.length
-            ? `The newest ${entries.length} of ${whole(total)}`
-            : plural(total, "reading"),
-        ),
-        el("div.card.listing", table(["Time", "Device", "Reason", "Bytes"], entries.map(entry))),
-        el("p.muted", prose(KEPT)),
-      );
-    },
-    5000,
-  ).first;
+  const only =
+    device && el("p", `Only ${device} · `, el("a", { href: href("quarantine") }, "Show all"));
+  view.append(heading("Quarantine", ABOUT, only), body);
+
+  async function draw(turn) {
+    const found = await get("quarantine", { device }, turn);
+    const isHub = live.status?.gateway.is_hub;
+    refresh(body, isHub ? nothing("Each gateway keeps its own", ON_A_HUB) : listing(found));
+  }
+  return load(body, signal, draw, REFRESH_MS).first;
 }
