@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import shlex
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.util import find_spec
@@ -94,7 +95,8 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
         exception_handlers={HTTPException: _no_route},
     )
     app.router.redirect_slashes = False
-    return Gate(app, near, partial(accepts, None if is_hub_url(place) else Path(place)))
+    data = None if is_hub_url(place) else Path(place).absolute()
+    return Gate(app, near, partial(accepts, data), data and shlex.quote(str(data)))
 
 
 async def _by_method(ways: dict[str, Endpoint], request: Request) -> Response:

@@ -28,12 +28,18 @@ NEEDS_TOKEN = "send the token from `grainwire token` as `Authorization: Bearer T
 
 
 class Gate:
-    """Leaves `authorised` in the request's state, for the operations that write."""
+    """Leaves `authorised` in the request's state, for the operations that write.
 
-    def __init__(self, app: ASGIApp, near: bool, accepts: Callable[[str], bool]) -> None:
+    `data` is what `grainwire token` needs after `--data`, which is told to whoever lacks the token.
+    """
+
+    def __init__(
+        self, app: ASGIApp, near: bool, accepts: Callable[[str], bool], data: str | None = None
+    ) -> None:
         self._app = app
         self._near = near
         self._accepts = accepts
+        self._data = data
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def guarded(message: Message) -> None:
@@ -66,7 +72,7 @@ class Gate:
                 raise Refusal(401, f"that token is wrong: {NEEDS_TOKEN}")
             return True
         if not (near or path == "/" or path.startswith("/page/")):  # these hold no data
-            raise Refusal(401, f"beyond loopback, {NEEDS_TOKEN}")
+            raise Refusal(401, f"beyond loopback, {NEEDS_TOKEN}", data=self._data)
         return False
 
 

@@ -44,8 +44,8 @@ def inspect(call: Call, blob: bytes) -> Json:
     """A board's grain is shown with its upgrade, whichever of the two was asked for."""
     storage, store = call.storage, call.store
     with storage.database.snapshot():
-        seal = storage.seal_of(call.given["address"])
-        grain = read_trusted(storage.readings.upgraded(call.given["address"]) or blob)
+        seal = storage.seal_of(whole := address(blob))
+        grain = read_trusted(storage.readings.upgraded(whole) or blob)
         context = grain.fields.get("context")
         is_a_boards = isinstance(context, dict) and "gw:device" in context
         is_reading = is_a_boards and grain.fields["type"] != "tool"

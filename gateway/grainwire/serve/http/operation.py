@@ -32,13 +32,14 @@ _WAITING = 64
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+    def __init__(self, status: int, message: str, code: str | None = None, **more: object) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
+        self.more = more
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
-        answer = as_json({"error": str(self), "code": self.code}, self.status)
+        answer = as_json({"error": str(self), "code": self.code, **self.more}, self.status)
         answer.headers.update(headers or {})
         if self.status == 401:
             answer.headers["www-authenticate"] = "Bearer"

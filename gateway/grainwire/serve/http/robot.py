@@ -64,9 +64,10 @@ class _Memory:
 
 def _goals(call: Call) -> Json:
     from ...mission.goal_graph import list_goals
-    from ...mission.rules import list_rules
+    from ...mission.rules import list_rules, with_limits
 
-    return {"goals": list_goals(call.storage), "rules": list_rules(call.storage)}
+    rules = [rule | {"summary": with_limits(rule)} for rule in list_rules(call.storage)]
+    return {"goals": list_goals(call.storage), "rules": rules}
 
 
 def _trace(call: Call) -> Json:
@@ -81,7 +82,7 @@ def operations(place: str) -> tuple[Operation, ...]:
         Operation(
             "getMap",
             f"{API}/map",
-            "What the memory has in one frame, thinned evenly to the limit; or what a search finds",
+            "What the memory has in one frame, thinned to the limit; or what a search finds",
             memory.map,
             "Map",
             (

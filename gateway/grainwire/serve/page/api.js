@@ -1,5 +1,6 @@
 // Asking the server. The token travels in a header, never in a cookie or an address.
 
+import { useStore } from "./command.js";
 import { queryText } from "./route.js";
 
 const KEY = "grainwire-token";
@@ -27,7 +28,7 @@ export function useToken(given) {
 }
 
 export const tokenAdvice = () =>
-  "Run `grainwire token` on the gateway, and paste what it prints. This browser will remember it.";
+  "Run `grainwire token` on the gateway, and paste what it prints. On a hub, or wherever the server was given `GRAINWIRE_HTTP_TOKEN`, paste that. This browser will remember it.";
 
 /** `status` is HTTP's, or 0 for no answer. A passing failure is worth another try. */
 const failed = (message, status) =>
@@ -44,7 +45,10 @@ async function request(path, settings, options) {
   const response = await fetch(address, { ...options, headers }).catch(unanswered);
   if (response.ok) return response;
   if (response.status === 401 && token === sent) useToken(null);
-  const { error } = await response.json().catch(() => ({ error: `error ${response.status}` }));
+  const { error, data } = await response
+    .json()
+    .catch(() => ({ error: `error ${response.status}` }));
+  if (data) useStore({ data });
   throw failed(`${error.charAt(0).toUpperCase()}${error.slice(1)}.`, response.status);
 }
 

@@ -1,9 +1,11 @@
 // The one place that writes a command for the reader to paste, so that it acts on this store.
 
-let store = null;
+const ON_A_HUB = /^(get|query|stats|trace|verify)\b/; // the rest are run on a gateway
 
-/** What follows `--data`, quoted by the server. */
-export const useStore = (data) => (store = data);
+let gateway = {};
+
+/** `data` is the folder, quoted by the server. A hub's URL is a secret, so it is never shown. */
+export const useStore = ({ data, is_hub }) => (gateway = { data, is_hub });
 
 /** A name as one word of a shell's. */
 export const quoted = (word) =>
@@ -11,6 +13,7 @@ export const quoted = (word) =>
 
 /** command("device log pump"). The demo makes a store of its own. */
 export function command(words) {
-  const isPlaced = !store || /^demo\b| --data /.test(words);
+  const store = gateway.is_hub ? ON_A_HUB.test(words) && "HUB_URL" : gateway.data;
+  const isPlaced = !store || words.startsWith("demo") || words.includes(" --data ");
   return `grainwire ${words}${isPlaced ? "" : ` --data ${store}`}`;
 }

@@ -1,150 +1,134 @@
-// The robot's goals as a tree, the rules in force, and the trace of any one grain.
+// The rules in force, and the robots' goals as trees, the most pressing first.
 
 import { get } from "./api.js";
 import { el, refresh } from "./dom.js";
-import { moment } from "./format.js";
+import { clipped, moment, plural } from "./format.js";
+import { now } from "./live.js";
 import { load } from "./load.js";
-import { grainLink, heading, nothing, pill, prose } from "./parts.js";
-import { href } from "./route.js";
+import { field, grainLink, heading, nothing, pill, select } from "./parts.js";
+import { go, href } from "./route.js";
+import { showTrace, statePill } from "./trace.js";
 
-const TONES = new Map([
-  ["satisfied", "good"],
-  ["failed", "problem"],
-  ["suspended", "warning"],
-  ["active", "busy"],
-]);
-const OPEN_DEPTH = 4;
-const TREES_SHOWN = 100;
+const REFRESH_MS = 3000;
+const AT_ONCE = 100;
+const EVERY_ROBOT = "*";
+const ABOUT = "What the robots set out to do. Choose a goal to trace why it ended as it did.";
+const EMPTY = "A robot's program sets them. `grainwire demo mission` runs a worked example.";
 
-function goalCard(goal, known, seen) {
-  const again = seen.has(goal.address);
-  seen.add(goal.address);
-  const title = el("a", { href: href(`goals/${goal.current}`) }, goal.description);
-  const waits = goal.depends_on.map(
-    (address) => known.get(address)?.description ?? address.slice(0, 12),
-  );
-  const about = [
+const isOpen = (goal) => ["active", "suspended"].includes(goal.state);
+
+/** A robot with no name goes by its DID. */
+const robotName = (subject) => (subject.startsWith("did:") ? clipped(subject, 24) : subject);
+
+/** Open goals by priority and then by deadline, and after them the rest. Newest first among equals. */
+function byUrgency(a, b) {
+  const due = (goal) => goal.deadline_ms ?? Number.MAX_SAFE_INTEGER;
+  const urgency = isOpen(a) && (a.priority - b.priority || due(a) - due(b));
+  return isOpen(b) - isOpen(a) || urgency || b.time_ms - a.time_ms;
+}
+
+function about(goal, known) {
+  const isMet = (address) => known.get(address)?.state === "satisfied";
+  const named = (words, addresses) => {
+    const names = addresses.map((one) => known.get(one)?.description ?? one.slice(0, 12));
+    return names.length > 0 && `${words} “${names.join("”, “")}”`;
+  };
+  const awaited = goal.blocked ? goal.depends_on.filter((one) => !isMet(one)) : [];
+  const parts = [
+    goal.subject && robotName(goal.subject),
     `priority ${goal.priority}`,
     goal.progress > 0 && goal.progress < 1 && `${Math.round(goal.progress * 100)}% done`,
-    waits.length && `${goal.blocked ? "waits for" : "after"} “${waits.join("”, “")}”`,
-    goal.delegate_to && `delegated to ${goal.delegate_to}`,
-    moment(goal.time_ms),
-  ];
-  const children = again ? [] : goal.children.flatMap((address) => known.get(address) ?? []);
-  return el(
-    "li",
-    el("div.title", el("b", title), pill(goal.state, TONES.get(goal.state))),
-    el("p.muted", again ? "Shown above, under another parent." : about.filter(Boolean).join(" · ")),
-    !again && [
-      goal.criteria.length > 0 &&
-        goal.state !== "satisfied" &&
-        el("p", el("span.muted", "Met when "), goal.criteria.join("; ")),
-      goal.reason && el("p", goal.reason),
-      goal.evidence.length > 0 &&
-        el(
-          "p",
-          el("span.muted", "Evidence "),
-          goal.evidence.map((one) => [grainLink(one), " "]),
-        ),
-    ],
-    children.length > 0 &&
-      el(
-        "ul",
-        children.map((child) => goalCard(child, known, seen)),
-      ),
-  );
-}
-
-function rulesCard(rules) {
-  const rule = (one) =>
-    el(
-      "li",
-      el("div.title", el("span", grainLink(one.address, one.text)), pill(one.mode)),
-      one.reason && el("p.muted", one.reason),
-    );
-  return el("section.card", el("h2", "Safety rules in force"), el("ul.tree", rules.map(rule)));
-}
-
-function showGoals(view, signal) {
-  const body = el("div.stack");
-  view.append(
-    heading(
-      "Goals",
-      "What the robot set out to do. Choose a goal to trace why it ended as it did.",
+    named("waits for", awaited),
+    named(
+      "after",
+      goal.depends_on.filter((one) => !awaited.includes(one)),
     ),
-    body,
-  );
-  return load(
-    body,
-    signal,
-    async (signal) => {
-      const { goals, rules } = await get("goals", {}, signal);
-      const known = new Map(goals.map((goal) => [goal.address, goal]));
-      const roots = goals
-        .filter((goal) => !goal.parents.some((parent) => known.has(parent)))
-        .sort((a, b) => b.time_ms - a.time_ms);
-      const seen = new Set();
-      refresh(
-        body,
-        !goals.length &&
-          nothing(
-            "No goals yet",
-            "A robot's program sets them. `grainwire demo mission` runs a worked example.",
-          ),
-        roots
-          .slice(0, TREES_SHOWN)
-          .map((goal) => el("section.card", el("ul.tree", goalCard(goal, known, seen)))),
-        roots.length > TREES_SHOWN &&
-          el(
-            "p",
-            `These are the newest ${TREES_SHOWN}. `,
-            el("a", { href: href("grains", { type: "goal" }) }, "Find the others"),
-          ),
-        rules.length > 0 && rulesCard(rules),
-      );
-    },
-    3000,
-  ).first;
+    goal.delegate_to && `delegated to ${robotName(goal.delegate_to)}`,
+    `${isOpen(goal) ? "since" : "as of"} ${moment(goal.time_ms)}`,
+  ];
+  return parts.filter(Boolean).join(" · ");
 }
 
-function cause(node, depth) {
+function deadline(goal) {
+  const isLate = isOpen(goal) && goal.deadline_ms <= now();
+  const time = moment(goal.deadline_ms);
+  return el("p", el("span.muted", "Deadline "), time, isLate && [" ", pill("overdue", "warning")]);
+}
+
+function goalItem(goal, known, seen) {
+  const link = el("a", { href: href(`goals/${goal.current}`) }, goal.description);
+  const item = (...more) =>
+    el("li", { key: goal.address }, el("div.title", el("b", link), statePill(goal.state)), more);
+  if (seen.has(goal.address)) return item(el("p.muted", "Shown above, under another parent."));
+  seen.add(goal.address);
+  const line = (name, content) => el("p", el("span.muted", `${name} `), content);
+  const evidence = goal.evidence.map((one) => [grainLink(one), " "]);
+  const children = goal.children.map((child) => goalItem(known.get(child), known, seen));
+  return item(
+    el("p.muted", about(goal, known)),
+    goal.deadline_ms != null && deadline(goal),
+    goal.criteria.length > 0 &&
+      goal.state !== "satisfied" &&
+      line("Met when", goal.criteria.join("; ")),
+    goal.reason && el("p", goal.reason),
+    evidence.length > 0 && line("Evidence", evidence),
+    children.length > 0 && el("ul", children),
+  );
+}
+
+function ruleItem({ address, summary, subject, limits, mode, reason }) {
   const notes = [
-    node.missing && "not in this store",
-    node.repeated && "shown above",
-    node.more > 0 && `${node.more} more causes`,
-    node.signer && "signed",
+    `For ${subject === EVERY_ROBOT ? "every robot" : robotName(subject)}`,
+    !limits.length && "words only, with no limit to check",
+    reason,
   ];
-  const line = [pill(node.role || node.type), " ", node.summary];
-  const when = node.time_ms != null && `${moment(node.time_ms, 23)} · `;
-  const about = el(
-    "p.muted",
-    when,
-    grainLink(node.address),
-    notes.map((note) => note && ` · ${note}`),
-  );
-  const bytes = node.bytes && el("p.hex.muted", node.bytes.replace(/../g, "$& "));
-  if (!node.children.length) return el("li", el("p", line), about, bytes);
-  const causes = el(
-    "ul",
-    node.children.map((child) => cause(child, depth + 1)),
-  );
   return el(
     "li",
-    el("details", { open: depth < OPEN_DEPTH }, el("summary", line), about, bytes, causes),
+    { key: address },
+    el("div.title", el("span", grainLink(address, summary)), pill(mode)),
+    el("p.muted", notes.filter(Boolean).join(" · ")),
   );
 }
 
-async function showTrace(view, address, signal) {
-  const about = prose(
-    "Each line was caused by those beneath it, down to the boards' own bytes. `grainwire trace` prints the same.",
-  );
-  view.append(
-    el("p", el("a", { href: href("goals") }, "‹ All goals")),
-    heading("Why did this happen?", about),
-  );
-  const root = await get(`traces/${encodeURIComponent(address)}`, {}, signal);
-  view.append(el("section.card", el("ul.tree.trace", cause(root, 0))));
+function robotChooser(subjects, robot) {
+  const robots = [...new Set([...subjects, robot])].filter((one) => one && one !== EVERY_ROBOT);
+  const choices = [["", "All robots"], ...robots.sort().map((one) => [one, robotName(one)])];
+  const chooser = select(choices, robot ?? "", (one) => go("goals", { robot: one || null }));
+  return (robots.length > 1 || robot) && field("Robot", chooser);
 }
 
-export const show = (view, { detail }, signal) =>
-  detail ? showTrace(view, detail, signal) : showGoals(view, signal);
+function showGoals(view, { settings: { robot }, kept }, signal) {
+  const [controls, body] = [el("div.controls"), el("div.stack")];
+  view.append(heading("Goals", ABOUT, controls), body);
+  kept.room ??= AT_ONCE;
+
+  function draw(found) {
+    const known = new Map(found.goals.map((goal) => [goal.address, goal]));
+    const goals = found.goals.filter((goal) => !robot || goal.subject === robot);
+    const rules = found.rules.filter((one) => !robot || [robot, EVERY_ROBOT].includes(one.subject));
+    const listed = new Set(goals.map((goal) => goal.address));
+    const tops = goals.filter((goal) => !goal.parents.some((one) => listed.has(one)));
+    const seen = new Set();
+    const tree = (goal) =>
+      el("section.card", { key: goal.address }, el("ul.tree", goalItem(goal, known, seen)));
+    const onclick = () => {
+      kept.room += AT_ONCE;
+      draw(found);
+    };
+    const left = tops.length - kept.room;
+    const subjects = [...found.goals, ...found.rules].map((one) => one.subject);
+    refresh(controls, robotChooser(subjects, robot));
+    refresh(
+      body,
+      rules.length > 0 &&
+        el("section.card", el("h2", "Safety rules in force"), el("ul.tree", rules.map(ruleItem))),
+      !goals.length && nothing("No goals yet", EMPTY),
+      tops.sort(byUrgency).slice(0, kept.room).map(tree),
+      left > 0 && el("p", el("button", { onclick }, `Show more of ${plural(left, "other goal")}`)),
+    );
+  }
+  return load(body, signal, async (turn) => draw(await get("goals", {}, turn)), REFRESH_MS).first;
+}
+
+export const show = (view, route, signal) =>
+  route.detail ? showTrace(view, route.detail, signal) : showGoals(view, route, signal);

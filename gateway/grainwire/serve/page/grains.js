@@ -1,10 +1,11 @@
 // Finding a grain: the newest, by words, or by its address.
 
 import { get } from "./api.js";
-import { el, replace } from "./dom.js";
-import { clipped, gist, moment, plural } from "./format.js";
+import { el, refresh } from "./dom.js";
+import { clipped, gist, moment, plural, whole } from "./format.js";
 import { inspect } from "./inspector.js";
-import { failure, field, grainLink, heading, nothing, row, select, table } from "./parts.js";
+import { load } from "./load.js";
+import { field, grainLink, heading, nothing, row, select, table } from "./parts.js";
 import { go, href } from "./route.js";
 
 const TYPES = [
@@ -23,6 +24,13 @@ const TYPES = [
   "trigger",
 ];
 const PAGE = 50;
+const ABOUT = "Everything in the store, each under the hash of its bytes.";
+const NO_WORDS =
+  "None has all those words, or such an address. Boards' readings are found in Charts, not by words.";
+const NONE_KEPT =
+  "None is stored. Where readings have been pruned, only hourly summaries remain, which Charts shows.";
+const NONE_OF_TYPE = "None has that type.";
+const NONE_YET = "Readings, memories and goals appear here as they are stored.";
 
 function line({ content_address, grain }) {
   const source = [grain.context?.["gw:device"], grain.observer_id].filter(Boolean).join(" / ");
@@ -37,69 +45,86 @@ function line({ content_address, grain }) {
 
 function finder(filters) {
   const input = el("input", { type: "search", value: filters.search, maxlength: 512 });
+  const find = (type) => go("grains", { ...filters, type, search: input.value.trim() || null });
   const onsubmit = (event) => {
     event.preventDefault();
-    const words = input.value.trim();
-    const [address] = words.match(/\b[0-9a-f]{64}$/i) ?? [];
-    if (address) go(`grains/${address.toLowerCase()}`);
-    else go("grains", { ...filters, search: words || null });
+    find(filters.type);
   };
-  const types = [["", "Any type"], ...TYPES.map((type) => [type, type])];
-  const type = select(types, filters.type ?? "", (chosen) =>
-    go("grains", { ...filters, type: chosen || null }),
-  );
+  const types = [
+    ["", "Any type"],
+    ...[...new Set([...TYPES, filters.type])].filter(Boolean).map((type) => [type, type]),
+  ];
   return el(
     "form.controls",
     { onsubmit },
     field("Words, or an address", input),
-    field("Type", type),
+    field(
+      "Type",
+      select(types, filters.type ?? "", (chosen) => find(chosen || null)),
+    ),
     el("button", "Find"),
   );
 }
 
-export async function show(view, route, signal) {
-  if (route.detail) return inspect(view, route.detail, signal);
-  const { search, type, device, observer, since, until } = route.settings;
-  const filters = { search, type, device, observer, since, until };
-  const page = (cursor) =>
-    get("grains", { ...filters, order: "newest", limit: PAGE, cursor }, signal);
-  view.append(
-    heading(
-      "Grains",
-      "Everything in the store, each under the hash of its bytes.",
-      finder(filters),
-    ),
-  );
-  const first = await page();
-  if (first.total === 1 && since)
-    return location.replace(href(`grains/${first.results[0].content_address}`));
+/** The whole address, if the words are one or its start. Digits that start none are only words. */
+async function addressIn(words, signal) {
+  const [start] = words?.match(/\b[0-9a-f]{64}$|^[0-9a-f]{8,64}$/i) ?? [];
+  try {
+    return start && (await get(`grains/${start}`, {}, signal)).content_address;
+  } catch (error) {
+    if (error.status !== 404) throw error;
+  }
+}
 
-  const times = [
-    since && `from ${moment(Date.parse(since))}`,
-    until && `to ${moment(Date.parse(until))}`,
+function listing({ results, total, next_cursor }, filters, showMore) {
+  const { search, type, device, observer, since, until } = filters;
+  const time = (text) => (Date.parse(text) ? moment(Date.parse(text)) : text);
+  const narrowed = [
+    (device || observer) && `of ${[device, observer].filter(Boolean).join(" / ")}`,
+    since && `from ${time(since)}`,
+    until && `to ${time(until)}`,
+  ].filter(Boolean);
+  const all = el("a", { href: href("grains") }, "Show all");
+  if (!total) {
+    const why = search ? NO_WORDS : narrowed.length ? NONE_KEPT : type ? NONE_OF_TYPE : NONE_YET;
+    return nothing(["No grains", ...narrowed].join(" "), why, why !== NONE_YET && el("p", all));
+  }
+  const some = next_cursor && `The ${search ? "best" : "newest"} ${whole(results.length)} of `;
+  const count = [plural(total, "grain"), ...narrowed].join(" ");
+  return [
+    el("p.muted", some, count, narrowed.length > 0 && [" · ", all]),
+    el("div.card.listing", table(["Time", "From", "Says", "Address"], results.map(line))),
+    next_cursor && el("div", el("button", { onclick: showMore }, "Show more")),
   ];
-  const narrowed = [device, observer, ...times].filter(Boolean).join(" ");
-  const clear = narrowed && [` of ${narrowed} · `, el("a", { href: href("grains") }, "Show all")];
-  if (!first.total) {
-    const why = search
-      ? "No grain has all those words. Boards' readings are found in Charts, not by words."
-      : "Readings, memories and goals appear here as they are stored.";
-    return view.append(nothing("No grains", why, narrowed && el("p", clear.at(-1))));
+}
+
+export function show(view, { detail, settings, kept }, signal) {
+  if (detail) return inspect(view, detail, signal);
+  const { search, type, device, observer, since, until } = settings;
+  const filters = { search, type, device, observer, since, until };
+  const body = el("div.stack");
+  view.append(heading("Grains", ABOUT, finder(filters)), body);
+  const open = (address) => location.replace(href(`grains/${address}`));
+  let wanted = kept.found?.results.length ?? 1;
+
+  // The rows are kept with this step of the history, so that Back finds them as they were.
+  async function draw(turn) {
+    const address = !kept.found && (await addressIn(search, turn));
+    if (address) return open(address);
+    const { results = [], next_cursor: cursor } = kept.found ?? {};
+    if (!kept.found || (cursor && results.length < wanted)) {
+      const page = await get("grains", { ...filters, order: "newest", limit: PAGE, cursor }, turn);
+      if (page.total === 1 && since && !search && !type)
+        return open(page.results[0].content_address);
+      kept.found = { ...page, results: [...results, ...page.results] };
+    }
+    refresh(body, listing(kept.found, filters, showMore));
   }
-  const rows = table(["Time", "From", "Says", "Address"], []);
-  const more = el("div");
-  function add({ results, next_cursor }) {
-    rows.tBodies[0].append(...results.map(line));
-    const onclick = (event) => {
-      event.target.disabled = true;
-      page(next_cursor).then(add, (error) => replace(more, failure(error)));
-    };
-    replace(more, next_cursor && el("button", { onclick }, "Show more"));
+
+  function showMore() {
+    wanted = kept.found.results.length + 1;
+    loading.again();
   }
-  add(first);
-  view.append(
-    el("p.muted", plural(first.total, "grain"), clear),
-    el("div.card.listing", rows),
-    more,
-  );
+  const loading = load(body, signal, draw);
+  return loading.first;
 }

@@ -5,7 +5,10 @@ import { clipped, number } from "./format.js";
 
 export const KINDS = ["observation", "gist", "entity", "device"];
 const LABELS = 40;
-const REACH_PX = 22;
+const REACH_PX = 22; // of a finger
+const SPOT_PX = 6; // nearer than this, marks cannot be told apart
+const TAP_PX = 8;
+const SCALES = [1e-5, 1e5]; // pixels a metre
 const MOVES = new Map([
   ["ArrowLeft", [-60, 0]],
   ["ArrowRight", [60, 0]],
@@ -22,9 +25,18 @@ function marker({ kind, radius }, [x, y], scale) {
   return svg("circle.observation", { cx: x, cy: y, r: 4 });
 }
 
-export class Ground {
-  constructor(onChoose, signal) {
-    Object.assign(this, { things: [], path: [], centre: null, scale: 50 });
+const mean = (points) =>
+  [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
+const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+const bounded = (scale) => Math.min(Math.max(scale, SCALES[0]), SCALES[1]);
+
+/** Raises "moved" after a pan or a zoom, and "chosen" when `spot`, an [x, y] or null, changes. */
+export class Ground extends EventTarget {
+  /** `at` is [x, y, scale], or null before the first `fit`. */
+  constructor(at, spot, signal) {
+    super();
+    const [centre, scale] = at ? [at.slice(0, 2), bounded(at[2])] : [null, 50];
+    Object.assign(this, { things: [], path: [], centre, scale, spot });
     const label =
       "Map. Arrows move it, plus and minus zoom. The list beside it has the same things.";
     this.drawing = svg("svg", { tabindex: 0, role: "application", "aria-label": label });
@@ -34,13 +46,13 @@ export class Ground {
     const buttons = [
       button("+", "Zoom in", () => this.zoom(1.5)),
       button("−", "Zoom out", () => this.zoom(1 / 1.5)),
-      button("Fit", "Fit everything", () => this.fit()),
+      button("Fit", "Fit everything", () => this.fit(true)),
     ];
     this.element = el("div.ground", this.drawing, el("div.group", buttons));
     const resized = new ResizeObserver(() => this.draw());
     resized.observe(this.element);
     signal.addEventListener("abort", () => resized.disconnect());
-    this.listen(onChoose);
+    this.listen();
   }
 
   get size() {
@@ -55,46 +67,75 @@ export class Ground {
     ];
   }
 
-  show(things, path, refit) {
-    Object.assign(this, { things, path });
-    if (refit || !this.centre) this.fit();
-    else this.draw();
+  /** The things at the chosen spot. */
+  get chosen() {
+    const isThere = ({ x, y }) => apart([x, y], this.spot) * this.scale <= SPOT_PX;
+    return this.spot && this.centre ? this.things.filter(isThere) : [];
   }
 
-  fit() {
+  get isSpotLow() {
+    return Boolean(this.spot && this.centre) && this.spot[1] < this.centre[1];
+  }
+
+  choose(thing) {
+    this.spot = thing ? [thing.x, thing.y] : null;
+    const isHidden = (at, axis) => at < 0 || at > this.size[axis];
+    if (thing && this.pixel(...this.spot).some(isHidden)) this.look(this.spot, this.scale);
+    this.light(null);
+    this.dispatchEvent(new Event("chosen"));
+  }
+
+  show(things, path) {
+    Object.assign(this, { things, path, lit: null });
+    this.draw();
+  }
+
+  look(centre, scale) {
+    Object.assign(this, { centre, scale: bounded(scale) });
+    this.draw();
+    this.dispatchEvent(new Event("moved"));
+  }
+
+  fit(withPath) {
     const points = [
       ...this.things.flatMap(({ x, y, radius }) =>
         [-1, 1].map((side) => [x + side * (radius ?? 0), y + side * (radius ?? 0)]),
       ),
-      ...this.path.map(([, x, y]) => [x, y]),
+      ...(withPath ? this.path : []).map(([, x, y]) => [x, y]),
     ];
-    if (!points.length) return this.draw();
+    if (!points.length) return;
     const ends = [0, 1].map((axis) =>
       [Math.min, Math.max].map((end) => end(...points.map((point) => point[axis]))),
     );
-    this.centre = ends.map(([low, high]) => (low + high) / 2);
-    this.scale = Math.min(
-      ...ends.map(
-        ([low, high], axis) => Math.max(40, this.size[axis] - 70) / Math.max(high - low, 2),
-      ),
+    const scales = ends.map(
+      ([low, high], axis) => Math.max(40, this.size[axis] - 90) / Math.max(high - low, 2),
     );
-    this.draw();
+    this.look(
+      ends.map(([low, high]) => (low + high) / 2),
+      Math.min(...scales),
+    );
   }
 
-  zoom(factor) {
-    this.scale = Math.min(this.scale * factor, 1e5);
-    this.draw();
-  }
-
-  move(right, down) {
+  /** What was at the pixel `from` comes to lie at `to`. */
+  carry(from, to, factor = 1) {
     if (!this.centre) return;
-    this.centre = [this.centre[0] + right / this.scale, this.centre[1] - down / this.scale];
-    this.draw();
+    const scale = bounded(this.scale * factor);
+    const shift = (axis) => {
+      const middle = this.size[axis] / 2;
+      return (from[axis] - middle) / this.scale - (to[axis] - middle) / scale;
+    };
+    this.look([this.centre[0] + shift(0), this.centre[1] - shift(1)], scale);
   }
 
+  zoom(factor, about = this.size.map((length) => length / 2)) {
+    this.carry(about, about, factor);
+  }
+
+  /** With no thing, the chosen spot. */
   light(thing) {
     this.lit = thing;
-    const [cx, cy] = thing && this.centre ? this.pixel(thing.x, thing.y) : [-99, -99];
+    const at = thing ? [thing.x, thing.y] : this.spot;
+    const [cx, cy] = at && this.centre ? this.pixel(...at) : [-99, -99];
     for (const [name, value] of Object.entries({ cx, cy, r: 13 }))
       this.halo.setAttribute(name, value);
   }
@@ -110,7 +151,8 @@ export class Ground {
     const path = svg("polyline.path", {
       points: this.path.map(([, x, y]) => this.pixel(x, y)).join(" "),
     });
-    replace(this.drawing, this.grid(), path, markers, this.labels(ordered.reverse()), this.halo);
+    const texts = [this.counts(), this.labels(ordered.reverse())];
+    replace(this.drawing, this.grid(), path, markers, texts, this.halo);
     this.light(this.lit);
   }
 
@@ -139,6 +181,20 @@ export class Ground {
     ];
   }
 
+  /** Beside each spot where one mark hides others, unless the map is crowded with such. */
+  counts() {
+    const spots = new Map();
+    for (const { x, y } of this.things) {
+      const cell = [x, y].map((metres) => Math.round((metres * this.scale) / (SPOT_PX / 2))).join();
+      spots.set(cell, { at: this.pixel(x, y), count: (spots.get(cell)?.count ?? 0) + 1 });
+    }
+    const shared = [...spots.values()].filter(({ count }) => count > 1);
+    if (shared.length > LABELS) return [];
+    return shared.map(({ at: [x, y], count }) =>
+      svg("text.label.count", { x: x + 12, y: y - 8 }, `×${count}`),
+    );
+  }
+
   /** For devices and entities, and for everything when there is little; never one over another. */
   labels(things) {
     const taken = [];
@@ -164,48 +220,52 @@ export class Ground {
     });
   }
 
-  listen(onChoose) {
+  nearest(pixel) {
+    const away = (thing) => apart(this.pixel(thing.x, thing.y), pixel);
+    return this.things.filter((one) => away(one) < REACH_PX).sort((a, b) => away(a) - away(b))[0];
+  }
+
+  listen() {
     const { drawing } = this;
-    let held = null;
+    const fingers = new Map();
+    let travel = 0;
+    const pixelOf = ({ clientX, clientY }) => {
+      const { left, top } = drawing.getBoundingClientRect();
+      return [clientX - left, clientY - top];
+    };
     drawing.addEventListener("pointerdown", (event) => {
-      held = { x: event.clientX, y: event.clientY, moved: 0 };
+      if (event.button) return;
+      travel = fingers.size ? Infinity : 0; // a pinch is no tap
+      fingers.set(event.pointerId, pixelOf(event));
       drawing.setPointerCapture(event.pointerId);
     });
-    drawing.addEventListener("pointermove", ({ clientX: x, clientY: y }) => {
-      if (!held) return;
-      const before = held;
-      held = { x, y, moved: before.moved + Math.hypot(x - before.x, y - before.y) };
-      this.move(before.x - x, before.y - y);
+    drawing.addEventListener("pointermove", (event) => {
+      if (!fingers.has(event.pointerId)) return;
+      const before = [...fingers.values()];
+      const after = [...fingers.set(event.pointerId, pixelOf(event)).values()];
+      const factor = after.length === 2 ? apart(...after) / Math.max(apart(...before), 1) : 1;
+      travel += apart(mean(before), mean(after));
+      this.carry(mean(before), mean(after), factor || 1);
     });
-    drawing.addEventListener("pointercancel", () => (held = null));
-    drawing.addEventListener("pointerup", (event) => {
-      const { left, top } = drawing.getBoundingClientRect();
-      const away = (thing) =>
-        Math.hypot(
-          ...this.pixel(thing.x, thing.y).map(
-            (at, axis) => at - [event.clientX - left, event.clientY - top][axis],
-          ),
-        );
-      if (held?.moved < 5)
-        onChoose(
-          this.things
-            .filter((thing) => away(thing) < REACH_PX)
-            .sort((a, b) => away(a) - away(b))[0],
-        );
-      held = null;
+    drawing.addEventListener("pointercancel", (event) => fingers.delete(event.pointerId));
+    drawing.addEventListener("pointerup", (event) => fingers.delete(event.pointerId));
+    // Not at pointerup: the click that follows a tap would land on what the choice has opened.
+    drawing.addEventListener("click", (event) => {
+      if (travel < TAP_PX && this.centre) this.choose(this.nearest(pixelOf(event)));
     });
     drawing.addEventListener(
       "wheel",
       (event) => {
         if (!(event.ctrlKey || event.metaKey)) return;
         event.preventDefault();
-        this.zoom(event.deltaY < 0 ? 1.15 : 1 / 1.15);
+        this.zoom(event.deltaY < 0 ? 1.15 : 1 / 1.15, pixelOf(event));
       },
       { passive: false },
     );
     drawing.addEventListener("keydown", (event) => {
       if (event.altKey || event.ctrlKey || event.metaKey) return;
-      if (MOVES.has(event.key)) this.move(...MOVES.get(event.key));
+      if (MOVES.has(event.key)) this.carry(MOVES.get(event.key), [0, 0]);
+      else if (event.key === "Escape") this.choose(null);
       else if (["+", "=", "-"].includes(event.key)) this.zoom(event.key === "-" ? 1 / 1.5 : 1.5);
       else return;
       event.preventDefault();

@@ -31,7 +31,7 @@ async function readStatus() {
   try {
     live.status = await get("status", {}, AbortSignal.timeout(SILENCE_MS));
     live.error = null;
-    useStore(live.status.gateway.data);
+    useStore(live.status.gateway);
     const offset = live.status.now_ms - Date.now();
     if (Math.abs(offset - skew) > 1000) skew = offset;
   } catch (error) {
@@ -43,7 +43,7 @@ async function readStatus() {
 
 export async function readSensors() {
   sensorsAsked = Date.now();
-  const { sensors } = await get("sensors");
+  const { sensors } = await get("sensors", {}, AbortSignal.timeout(SILENCE_MS));
   live.sensors = new Map(sensors.map((sensor) => [sensorKey(sensor), sensor]));
   live.dispatchEvent(new Event("sensors"));
 }
@@ -79,6 +79,8 @@ async function keepFollowing(signal) {
       const until = { signal: shown.signal };
       document.addEventListener("visibilitychange", () => shown.abort(), until);
       signal.addEventListener("abort", () => shown.abort(), until);
+      // After an outage the stream may look open, and never speak again.
+      live.addEventListener("status", () => live.error && shown.abort(), until);
       await follow(shown.signal).catch(() => {});
       shown.abort();
       sensorsAsked = 0;

@@ -14,7 +14,7 @@ const RETRY_MS = 2000;
  */
 export function load(place, signal, work, everyMs = null) {
   const trouble = el("div");
-  let turn, timer;
+  let turn, timer, hasLoaded;
 
   function stop() {
     turn?.abort();
@@ -32,16 +32,18 @@ export function load(place, signal, work, everyMs = null) {
     let pauseMs = everyMs;
     try {
       await work(mine);
-      if (!mine.aborted) trouble.remove();
+      if (mine.aborted) return;
+      trouble.remove();
+      hasLoaded = true;
     } catch (error) {
       if (mine.aborted) return;
       if (!("status" in error)) console.error(error); // a fault of the page's own
       if (error.isPassing) pauseMs = RETRY_MS;
       // The banner says when the server is away, so only an empty place needs a word.
-      refresh(trouble, !(error.status === 0 && place.hasChildNodes()) && failure(error));
+      refresh(trouble, !(error.status === 0 && hasLoaded) && failure(error));
       if (!trouble.isConnected) place.before(trouble);
     }
-    if (pauseMs && !mine.aborted) later(pauseMs);
+    if (pauseMs) later(pauseMs);
   }
 
   signal.addEventListener("abort", () => (stop(), trouble.remove()));

@@ -30,6 +30,7 @@ const [connection, stale, version, links] = ["connection", "stale", "version", "
 
 let session = null;
 let showing = new AbortController();
+let kept = {};
 let triedToken = false;
 
 async function show() {
@@ -37,6 +38,7 @@ async function show() {
   showing.abort();
   const { signal } = (showing = new AbortController());
   const route = current();
+  kept = route.kept;
   const name = VIEWS.has(route.view) ? route.view : "devices";
   const tab = tabs.get(VIEWS.get(name).under ?? name);
   for (const link of tabs.values()) link.ariaCurrent = link === tab ? "page" : null;
@@ -56,11 +58,12 @@ async function show() {
     await VIEWS.get(name).show(view, route, attempt.signal);
     isShown ||= !turn.aborted;
   }).first;
+  if (!signal.aborted && kept.scrollY) scrollTo(0, kept.scrollY);
 }
 
 function connectionState({ status, error }) {
   if (session.signal.aborted) return ["Locked", ""];
-  if (error) return ["No connection", "problem"];
+  if (error) return [error.status ? "Server trouble" : "No connection", "problem"];
   const { running, is_hub, trouble } = status.gateway;
   if (trouble) return ["Not storing", "problem"];
   if (status.store?.damage) return ["Store damaged", "problem"];
@@ -74,7 +77,7 @@ function showConnection() {
   connection.className = `pill ${tone}`;
   stale.hidden = !live.error || session.signal.aborted;
   const since = live.status ? ` What you see is from ${moment(live.status.now_ms)}.` : "";
-  refresh(stale, live.error && `The server does not answer.${since} The page keeps trying.`);
+  refresh(stale, live.error && `${live.error.message}${since} The page keeps trying.`);
   links.hidden = hasToken() || session.signal.aborted; // a link cannot carry the token
   if (live.status) refresh(version, `Grainwire ${live.status.version}`);
 }
@@ -108,14 +111,16 @@ async function begin() {
   show();
 }
 
+history.scrollRestoration = "manual"; // the browser would scroll before the view has loaded
 replace(document.querySelector("nav"), [...tabs.values()]);
 live.addEventListener("status", showConnection);
 events.addEventListener("locked", askForToken);
 addEventListener("hashchange", async () => {
   const { name } = document.activeElement;
   main.focus({ preventScroll: true });
+  kept.scrollY = scrollY;
   scrollTo(0, 0);
   await show();
-  if (name) document.getElementsByName(name)[0]?.focus(); // a filter keeps the keyboard
+  if (name) document.getElementsByName(name)[0]?.focus({ preventScroll: true }); // a filter keeps the keyboard
 });
 begin();

@@ -1,14 +1,15 @@
 // What the robot remembers, where it saw it: by frame, time and words.
 
 import { get } from "./api.js";
-import { el, refresh, replace } from "./dom.js";
+import { el, refresh } from "./dom.js";
 import { clipped, iso, moment, number, plural, whole } from "./format.js";
 import { Ground, KINDS } from "./ground.js";
 import { now } from "./live.js";
 import { load } from "./load.js";
-import { failure, field, grainLink, heading, nothing, select } from "./parts.js";
-import { remember } from "./route.js";
+import { field, grainLink, heading, nothing, select } from "./parts.js";
+import { href, remember } from "./route.js";
 
+const REFRESH_MS = 10000;
 const LISTED = 100;
 const RECENT = [
   ["Any time", null],
@@ -19,117 +20,153 @@ const RECENT = [
 const EMPTY =
   "Observations from `SpatioTemporalMemory` appear here, and boards that were enrolled with `--pose X,Y,Z`.";
 
-function item(thing, place) {
+/** A date, and a time that may be left out: then the day counts whole. */
+function timeField(label, isEnd, onchange) {
+  const date = el("input", { type: "date", min: "1970-01-01", max: "2105-12-31", onchange });
+  const time = el("input", {
+    type: "time",
+    "aria-label": `Time, ${label.toLowerCase()}`,
+    onchange,
+  });
+  return {
+    element: el("div.when", field(label, date), time),
+    get() {
+      if (!date.value || !date.validity.valid) return null;
+      const at = new Date(`${date.value}T${time.value || "00:00"}`);
+      return iso(isEnd && !time.value ? at.setDate(at.getDate() + 1) : +at);
+    },
+    set(given) {
+      const ms = Date.parse(given);
+      const isMidnight = moment(ms).endsWith("00:00:00");
+      date.value = ms ? moment(isEnd && isMidnight ? ms - 1 : ms, 10) : "";
+      time.value = ms && !isMidnight ? moment(ms, 16).slice(11) : "";
+    },
+  };
+}
+
+function item(thing, ground) {
   const where = `${number(+thing.x.toFixed(2))}, ${number(+thing.y.toFixed(2))} m`;
-  const about = [thing.kind, thing.layer !== "default" && thing.layer, where]
-    .filter(Boolean)
-    .join(" · ");
-  const link = thing.address && grainLink(thing.address, "Inspect");
+  const light = () => ground.light(thing);
+  const onclick = () => ground.choose(thing);
   return el(
     "li",
-    { "data-place": place },
+    { key: `${thing.address} ${thing.text}`, onpointerover: light, onfocusin: light },
     el("p", clipped(thing.text, 240)),
-    el("p.muted", about),
-    el("p.muted", moment(thing.time_ms), link && " · ", link),
+    el(
+      "p.muted",
+      `${thing.kind} · `,
+      thing.layer && thing.layer !== "default" && `${thing.layer} · `,
+      el("button.link", { onclick, title: "Show it on the map" }, where),
+    ),
+    el(
+      "p.muted",
+      moment(thing.time_ms),
+      thing.address && [" · ", grainLink(thing.address, "Inspect")],
+    ),
   );
+}
+
+function summary({ things, total, truncated, is_total_exact, frame, elsewhere }, asked) {
+  const all = `${whole(total)}${is_total_exact ? "" : " or more"}`;
+  const some = asked.search
+    ? `The best ${things.length} of ${all} results`
+    : `${whole(things.length)} of ${all} things, the newest among them,`;
+  const count = truncated ? some : plural(things.length, asked.search ? "result" : "thing");
+  const others = elsewhere.map((name, at) => [
+    at > 0 && ", ",
+    el("a", { href: href("map", { ...asked, frame: name }) }, name),
+  ]);
+  return [
+    `${things.length ? count : "Nothing matches"} in frame “${frame}”.`,
+    !asked.search && things.length > LISTED && ` The newest ${LISTED} are listed.`,
+    others.length > 0 && [" There are matches in ", others, "."],
+  ];
+}
+
+function numbers(text, count) {
+  const found = text?.split(",").map(Number);
+  return found?.length === count && found.every(Number.isFinite) ? found : null;
 }
 
 export function show(view, { settings }, signal) {
   const { search, since, until, frame } = settings;
   const asked = { search, since, until, frame };
-  const local = (time) => (Date.parse(time) ? moment(Date.parse(time), 16).replace(" ", "T") : "");
   const words = el("input", {
     type: "search",
     value: search,
     maxlength: 512,
-    oninput: () => words.value || change(),
+    oninput: () => words.value || change({ search: null }),
   });
-  const [from, to] = [since, until].map((time) =>
-    el("input", { type: "datetime-local", value: local(time), onchange: () => change() }),
-  );
-  const [frames, count, list, trouble] = [
-    el("span"),
-    el("p.muted", { role: "status" }),
-    el("ul.things"),
-    el("div"),
-  ];
-  const ground = new Ground(choose, signal);
-  const legend = el(
-    "p.legend",
-    KINDS.map((kind) => el(`span.key.${kind}`, kind)),
-  );
-  const body = el(
+  const from = timeField("From", false, () => change({ since: from.get() }));
+  const to = timeField("To", true, () => change({ until: to.get() }));
+  const [frames, empty, list] = [el("div"), el("div"), el("ul.things")];
+  const count = el("p.muted", { "aria-live": "polite" });
+  const chosen = el("section.chosen", { "aria-label": "Chosen", hidden: true });
+  const ground = new Ground(numbers(settings.at, 3), numbers(settings.chosen, 2), signal);
+  const legend = el("p.legend");
+  const atlas = el(
     "div.atlas",
     { hidden: true },
     el("div.card", ground.element, legend),
     el("div.card.found", count, list),
   );
-  let things = [];
-  let chosen = null;
-  let turn = 0;
+  let mustFit = !ground.centre;
+  let saving;
 
-  function choose(thing) {
-    chosen = thing;
-    showList();
-    list.scrollTop = 0;
+  function save() {
+    const at = ground.centre && [...ground.centre, ground.scale].map((one) => +one.toPrecision(9));
+    if (!signal.aborted) remember("map", { ...asked, at, chosen: ground.spot });
   }
 
-  function showList() {
-    const places = [...things.keys()].slice(0, LISTED);
-    const picked = things.findIndex(
-      (thing) => chosen && thing.address === chosen.address && thing.text === chosen.text,
-    );
-    const rows = [...new Set(picked < 0 ? places : [picked, ...places])].map((place) =>
-      item(things[place], place),
-    );
-    if (picked >= 0) rows[0].className = "chosen";
-    refresh(list, rows);
-    ground.light(things[picked]);
+  function showChosen() {
+    const here = ground.chosen;
+    const close = el("button.link", { onclick: () => ground.choose(null) }, "Close");
+    const rows = here.slice(0, LISTED).map((thing) => item(thing, ground));
+    const title = el("div.title", el("b", `${plural(here.length, "thing")} here`), close);
+    chosen.hidden = !here.length;
+    chosen.classList.toggle("above", ground.isSpotLow);
+    refresh(chosen, here.length > 0 && [title, el("ul.things", rows)]);
   }
 
-  async function draw(refit) {
-    const mine = ++turn;
-    const found = await get("map", asked, signal);
-    if (mine !== turn) return;
-    things = asked.search
-      ? found.things
-      : found.things.sort((a, b) => (b.time_ms ?? 0) - (a.time_ms ?? 0));
-    const isEmpty =
-      found.frames.length < 2 && !things.length && !Object.values(asked).some(Boolean);
-    body.hidden = isEmpty;
-    replace(trouble, isEmpty && nothing("Nothing has a position yet", EMPTY));
-    const chooser = select(
-      found.frames.map((name) => [name, name]),
-      found.frame,
-      (name) => change({ frame: name }),
-    );
-    refresh(frames, found.frames.length > 1 && field("Frame", chooser));
-    const rest = ` in frame “${found.frame}”${found.truncated ? `, spread over all ${whole(found.total)}` : ""}`;
+  async function draw(turn) {
+    const found = await get("map", asked, turn);
+    const { things, path } = found;
+    if (!asked.search) things.sort((a, b) => b.time_ms - a.time_ms);
+    const isAsked = Object.values(asked).some(Boolean);
+    atlas.hidden = found.frames.length < 2 && !things.length && !path.length && !isAsked;
+    refresh(empty, atlas.hidden && nothing("Nothing has a position yet", EMPTY));
+    const names = found.frames.map((name) => [name, name]);
+    const chooser = select(names, found.frame, (name) => change({ frame: name }));
+    refresh(frames, names.length > 1 && field("Frame", chooser));
+    refresh(count, summary(found, asked));
+    const keys = [...KINDS, ...(path.length ? ["path"] : [])];
     refresh(
-      count,
-      things.length
-        ? plural(things.length, asked.search ? "result" : "thing") + rest
-        : "Nothing matches.",
+      legend,
+      keys.map((kind) => el(`span.key.${kind}`, kind)),
     );
-    ground.show(things, found.path ?? [], refit);
-    showList();
+    refresh(
+      list,
+      things.slice(0, LISTED).map((thing) => item(thing, ground)),
+    );
+    ground.show(things, path);
+    if (mustFit) ground.fit(!asked.search);
+    mustFit = !ground.centre;
+    showChosen();
   }
 
-  function change(more = {}) {
-    const time = (input) => (input.value ? iso(Date.parse(input.value)) : null);
-    Object.assign(
-      asked,
-      { search: words.value.trim() || null, since: time(from), until: time(to) },
-      more,
-    );
-    remember("map", asked);
-    draw("frame" in more).catch((error) => signal.aborted || replace(trouble, failure(error)));
+  /** What is asked for anew is brought into view. */
+  function change(more) {
+    Object.assign(asked, { search: words.value.trim() || null }, more);
+    mustFit = true;
+    ground.choose(null);
+    loading.again();
   }
 
   const recent = RECENT.map(([name, length]) => {
     const onclick = () => {
-      [from.value, to.value] = [length ? local(iso(now() - length)) : "", ""];
-      change();
+      from.set(length && iso(now() - length));
+      to.set(null);
+      change({ since: from.get(), until: null });
     };
     return el("button", { type: "button", onclick }, name);
   });
@@ -137,20 +174,29 @@ export function show(view, { settings }, signal) {
     event.preventDefault();
     change();
   };
-  for (const name of ["pointerover", "focusin"]) {
-    list.addEventListener(name, ({ target }) =>
-      ground.light(things[target.closest("li")?.dataset.place]),
-    );
-  }
+  ground.addEventListener("moved", () => {
+    showChosen();
+    clearTimeout(saving); // Safari allows few changes of address a second
+    saving = setTimeout(save, 200);
+  });
+  ground.addEventListener("chosen", () => {
+    showChosen();
+    save();
+    chosen.scrollIntoView({ block: "nearest" });
+  });
+  from.set(since);
+  to.set(until);
+  ground.element.append(chosen);
   view.append(
     heading(
       "Map",
       "What the robot remembers, where it saw it.",
       el("form.controls", { onsubmit }, field("Search the memory", words), el("button", "Search")),
     ),
-    el("div.controls", el("div.group", recent), field("From", from), field("To", to), frames),
-    trouble,
-    body,
+    el("div.controls", el("div.group", recent), from.element, to.element, frames),
+    empty,
+    atlas,
   );
-  return load(body, signal, () => draw(false), 10000).first;
+  const loading = load(atlas, signal, draw, REFRESH_MS);
+  return loading.first;
 }

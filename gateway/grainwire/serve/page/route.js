@@ -7,14 +7,26 @@ export function queryText(settings) {
 
 export const href = (path, settings = {}) => `#/${path}${queryText(settings)}`;
 
+const KEPT_STEPS = 50;
+const steps = new Map();
 let shown = null; // the address of the view that is drawn
 
-/** What to draw. */
+/** An object for this step of the history, which Back and Forward bring back. */
+function keptHere() {
+  const step = history.state?.step ?? Math.random();
+  history.replaceState({ ...history.state, step }, "");
+  if (!steps.has(step)) steps.set(step, {});
+  if (steps.size > KEPT_STEPS) steps.delete([...steps.keys()].find((one) => one !== step));
+  return steps.get(step);
+}
+
+/** What to draw. In `kept`, a view may leave what the address cannot hold. */
 export function current() {
   shown = location.hash;
   const [path, query] = shown.slice(2).split("?");
   const [view, detail] = path.split("/");
-  return { view, detail, settings: Object.fromEntries(new URLSearchParams(query)) };
+  const settings = Object.fromEntries(new URLSearchParams(query));
+  return { view, detail, settings, kept: keptHere() };
 }
 
 export function go(path, settings) {
@@ -24,6 +36,6 @@ export function go(path, settings) {
 /** Changes the address without drawing the view again. */
 export function remember(path, settings) {
   if (location.hash !== shown) return; // the reader has left, and "hashchange" is still to come
-  history.replaceState(null, "", href(path, settings));
+  history.replaceState(history.state, "", href(path, settings));
   shown = location.hash;
 }
