@@ -8,10 +8,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from browser import find_firefox, firefox
+from support import needs
+from support.pages import PHONE
 from support.served import GAP, MARKUP, SECONDS, SPIKE_AT, START_MS, furnished, serving
-from support.site import Site, counting
+from support.site import Site, counting, wait_for
 
 PAST = f"#/charts?device=cellar&span={SECONDS * 1000}&end={START_MS + SECONDS * 1000}"
+# After what a view has asked for, and two frames.
+SETTLED = """fetch("api/v1/sensors").then(() =>
+  new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))))"""
 # For each column of the canvas, the highest row that has the line's colour, or null.
 INK = """(canvas) => {
   const { width, height } = canvas;
@@ -109,14 +115,15 @@ def test_a_view_that_saves_its_span_does_not_undo_a_step_to_another(page, url):
 
 def test_the_map_by_words_and_by_time(page, url):
     page.goto(url + "#/map")
-    marks, things = page.locator("svg .observation"), page.locator(".things")
+    marks, things = page.locator("svg .observation"), page.locator(".found .things")
     expect(marks).to_have_count(2)
     page.get_by_label("Search the memory").fill("oil")
     page.keyboard.press("Enter")
     expect(marks).to_have_count(1)
     expect(things).to_contain_text("oil on the floor")
     page.get_by_label("Search the memory").fill("")
-    page.get_by_label("From").fill("2026-01-15T10:30")
+    page.get_by_label("From", exact=True).fill("2026-01-15")
+    page.get_by_label("Time, from").fill("10:30")
     expect(things).to_contain_text("a sign that says")
     expect(marks).to_have_count(1)
     page.reload()
@@ -154,11 +161,42 @@ def test_every_view_fits_a_phone_and_a_boards_markup_stays_text(page, url, schem
     assert (int(re.search(r"\d+", ground)[0]) < 128) == (scheme == "dark")
 
 
+def test_firefox_shows_every_view_with_no_error(url, tmp_path):
+    if not find_firefox():
+        needs.absent("firefox is not on PATH")
+    with firefox(tmp_path) as tab:
+
+        def shows(path, selector):
+            tab.open(url + path)
+            wait_for(lambda: tab.errors or tab.evaluate(f"!!document.querySelector({selector!r})"))
+            tab.evaluate(SETTLED)
+            assert tab.errors == [], path
+            assert not tab.evaluate("document.querySelector('main [role=alert]')?.innerText"), path
+            assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
+
+        def first_link(selector):
+            return tab.evaluate(f"document.querySelector({selector!r}).hash")
+
+        tab.resize(**PHONE)
+        shows("", "main .card")
+        for path in tab.evaluate("[...document.querySelectorAll('nav a')].map((a) => a.hash)"):
+            shows(path, f".view.{path[2:]} .card:not([hidden] *)")
+        shows(first_link("nav a"), "main .card a")
+        shows(first_link("main .card a"), ".view .card")
+        shows(PAST, "canvas")
+        shows("#/goals", ".tree b a")
+        shows(first_link(".tree b a"), ".trace .hex")
+        shows(first_link(".trace a"), ".dissection")
+        tab.evaluate("console.error('heard') ?? " + SETTLED)
+        assert tab.errors == ["heard"]
+
+
 def test_beyond_loopback_the_page_asks_for_its_token(site, page):
     page.goto(serving(site, "--http", "0.0.0.0:0")[1])
     page.get_by_label("Token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("not the right one")
+    expect(page.locator("main")).to_contain_text(f"grainwire token --data {site.data}")
     page.get_by_label("Token").fill(site.cli("token"))
     page.keyboard.press("Enter")
     expect(page.get_by_text("Add your first board")).to_be_visible()
