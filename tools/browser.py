@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Browser, sync_playwright
-from websockets.sync.client import ClientConnection, connect
+from websockets.sync.client import connect
+from websockets.sync.connection import Connection
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -39,7 +40,7 @@ def find_firefox() -> str | None:
 class Firefox:
     """One tab, over WebDriver BiDi. Playwright drives only a patched Firefox of its own."""
 
-    def __init__(self, connection: ClientConnection) -> None:
+    def __init__(self, connection: Connection) -> None:
         self.errors: list[str] = []  # of scripts, on the console, and against the security policy
         self._connection = connection
         self._numbers = count()

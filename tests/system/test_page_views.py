@@ -31,6 +31,8 @@ def add_memories(data):
 
 def add_goals(data):
     def grasp():
+        with SpatioTemporalMemory(data) as memory:
+            memory.add("a wet grip", 0, 0, frame="attic")
         raise RuntimeError("it slipped")
 
     with Robot(data, "arm") as robot:
@@ -210,3 +212,4 @@ def test_goals_come_by_urgency_with_their_facts(page, url):
     page.go_back()
     page.get_by_role("link", name="Pick").click()
     expect(page.locator(".trace .pill.problem")).to_have_text(["goal", "run", "step"])
+    expect(page.locator("section", has_text="Around the failure")).to_contain_text("saw a wet grip")

@@ -56,7 +56,8 @@ def review(folder: DataFolder, name: str | None, limit: int) -> dict[str, Any]:
         kept = [entry for entry in folder.quarantine.entries() if entry[1].device in devices]
         diagnoses: dict[tuple[bytes, str], dict[str, str]] = {}
         counts: Counter[tuple[Any, ...]] = Counter()
-        reasons, entries = {}, []
+        reasons = {}
+        entries: list[dict[str, Any]] = []
         for number, held in reversed(kept):
             device = devices[held.device]
             if (alike := (device.id, held.reason)) not in diagnoses:

@@ -96,7 +96,7 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
     )
     app.router.redirect_slashes = False
     data = None if is_hub_url(place) else Path(place).absolute()
-    return Gate(app, near, partial(accepts, data), data and shlex.quote(str(data)))
+    return Gate(app, near, partial(accepts, data), shlex.quote(str(data)) if data else None)
 
 
 async def _by_method(ways: dict[str, Endpoint], request: Request) -> Response:

@@ -64,10 +64,11 @@ async function show() {
 function connectionState({ status, error }) {
   if (session.signal.aborted) return ["Locked", ""];
   if (error) return [error.status ? "Server trouble" : "No connection", "problem"];
-  const { running, is_hub, trouble } = status.gateway;
+  const { running, is_hub, is_hung, trouble } = status.gateway;
   if (trouble) return ["Not storing", "problem"];
   if (status.store?.damage) return ["Store damaged", "problem"];
   if (is_hub) return ["Fleet hub", "good"];
+  if (is_hung) return ["Not answering", "problem"];
   return running ? ["Live", "good"] : ["Gateway stopped", "warning"];
 }
 

@@ -33,9 +33,11 @@ export function go(path, settings) {
   location.hash = href(path, settings);
 }
 
-/** Changes the address without drawing the view again. */
-export function remember(path, settings) {
+/** Changes the address without drawing the view again. Back returns from a step. */
+export function remember(path, settings, isStep = false) {
   if (location.hash !== shown) return; // the reader has left, and "hashchange" is still to come
-  history.replaceState(history.state, "", href(path, settings));
+  const address = href(path, settings);
+  if (isStep && address !== shown) history.pushState(null, "", address);
+  else history.replaceState(history.state, "", address);
   shown = location.hash;
 }
