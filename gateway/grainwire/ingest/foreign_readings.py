@@ -67,7 +67,9 @@ class Past:
         names = {value.sensor.name for value in values}
         if len(self.sensors | names) > MAX_SENSORS:
             one = brief(max(names - self.sensors))
-            raise refusal(f"a device has at most {MAX_SENSORS} sensors, and {one} is beyond that")
+            raise refusal(
+                f"a device has at most {MAX_SENSORS} sensors, and {one} is beyond that", "fields"
+            )
         self.sensors |= names
 
     def save(self) -> None:
@@ -111,17 +113,24 @@ def enter_foreign(
         past.save()
 
 
-def enter_again(ledger: Ledger, device: Device, source: Source, held: Quarantined) -> int:
-    """Read a quarantined message by today's options. Returns how many readings that stored."""
+def read_again(past: Past, source: Source, held: Quarantined) -> "list[_Reading]":
+    """A quarantined message, by today's options."""
     try:
         message = Message(*msgpack.unpackb(held.grain)[::-1])
     except (ValueError, TypeError):  # the quarantine has kept only its start
         raise GrainError(held.code, held.reason) from None
-    arrived_ms, past, boot = held.time_ms or 0, Past(ledger, device), ledger.boot(held.boot)
+    arrived_ms = held.time_ms or 0
     arrived = Dated([arrived_ms], held.clock) if held.clock else None
     values = values_in(message, source, arrived_ms)
     dated = _dated(values, source, message, arrived_ms, arrived, arrived is not None)
     past.admit(values)
+    return dated
+
+
+def enter_again(ledger: Ledger, device: Device, source: Source, held: Quarantined) -> int:
+    """Returns how many readings the message stored."""
+    arrived_ms, past, boot = held.time_ms or 0, Past(ledger, device), ledger.boot(held.boot)
+    dated = read_again(past, source, held)
     readings = list(_new(ledger, device, past, dated))
     # The message had one number. Its other readings get new ones.
     numbers = [held.seq, *range(boot.next_seq, boot.next_seq + len(readings) - 1)]
@@ -151,7 +160,7 @@ def _dated(
         own = None if time_ms is None else date_claimed(time_ms, arrived_ms, is_sure)
         if time_ms is not None and own is None and (is_series or source.way == HTTP):
             when = format_time(min(max(time_ms, 0), 2**42))
-            raise refusal(f"its time, {when}, is before 2022 or over five minutes ahead")
+            raise refusal(f"its time, {when}, is before 2022 or over five minutes ahead", "time")
         shape = shape_for(sensor, "device" if own else by_arrival)
         readings.append((shape, text, own or arrived, own is not None))
     return readings

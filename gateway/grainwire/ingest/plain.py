@@ -45,10 +45,11 @@ def verify_bare(grain: bytes, size: int = 0) -> Accepted | Refused:
     text = grain.decode("utf-8-sig", "ignore" if size > len(grain) else "surrogateescape")
     if text.strip() and "".join(text.split()).isprintable():
         form = "JSON" if text.lstrip()[0] in "{[" else "text"
-        return Refused(0, GrainError("ERR_VERSION", f"this is {form}, and not a grain"), grain)
+        error = GrainError("ERR_VERSION", f"this is {form}, and not a grain", "not a grain")
+        return Refused(0, error, grain)
     if size > len(grain):
         reason = f"too large: {size} bytes, over the lightweight limit of 512"
-        return Refused(0, GrainError("ERR_CORRUPT", reason), grain)
+        return Refused(0, GrainError("ERR_CORRUPT", reason, "too large"), grain)
     return verify_whole(0, grain)
 
 

@@ -6,10 +6,10 @@ from ..store.sqlite.devices import KEPT_BYTES
 from ..store.sqlite.folder import DataFolder
 from .dating import Dated
 from .foreign.source import is_board, source_of
-from .foreign_readings import enter_again
+from .foreign_readings import Past, enter_again, read_again
 from .ledger import Ledger
 from .plain import date_bare, verify_bare
-from .verification import Refused, verify_whole
+from .verification import LOST_SHAPE, MISFIT, Refused, verify_whole
 
 
 def replay(folder: DataFolder, device_id: bytes | None = None) -> tuple[int, int]:
@@ -38,6 +38,26 @@ def replay(folder: DataFolder, device_id: bytes | None = None) -> tuple[int, int
             folder.quarantine.add([held for _, held in kept])
         ledger.write()
     return stored, refused
+
+
+def refusal_today(folder: DataFolder, device: Device, held: Quarantined) -> GrainError | None:
+    """What a replay would say of it, with its cause. Nothing is stored."""
+    if source := source_of(device):
+        try:
+            read_again(Past(Ledger(folder), device), source, held)
+        except GrainError as error:
+            return error
+        return None
+    verdict = verify_bare(held.grain) if device.plain else verify_whole(0, held.grain)
+    if not isinstance(verdict, Refused):
+        return None
+    if held.reason in (LOST_SHAPE, MISFIT):  # no grain could be built, so none was kept
+        return GrainError(
+            held.code, held.reason, "lost shape" if held.reason == LOST_SHAPE else None
+        )
+    if len(held.grain) < KEPT_BYTES and (device.plain or verdict.error.reason == held.reason):
+        return verdict.error
+    return GrainError(held.code, held.reason, verdict.error.cause)
 
 
 def _enter(ledger: Ledger, device: Device, held: Quarantined) -> int:

@@ -16,6 +16,8 @@ from .frames import ShapeReadings
 
 _MAX_BYTES = PROFILES["lightweight"].max_bytes
 _MAX_DECIMALS = 18
+MISFIT = "the reading does not fit its sensor's shape"
+LOST_SHAPE = "the board's spool has lost this sensor's shape"
 _RESERVED = ("gw:", "agent:")
 # These describe a reading. Every other field of the specification claims something for it.
 _DESCRIPTIVE = frozenset(
@@ -51,15 +53,17 @@ class Refused(NamedTuple):
 def check_grain(grain: bytes) -> None:
     fields = decode(grain, profile="lightweight")
     if fields["type"] != "observation":
-        raise GrainError("ERR_SCHEMA", "a device may send only observations")
+        raise GrainError("ERR_SCHEMA", "a device may send only observations", "not an observation")
     for name in sorted(_CLAIMS & fields.keys()):
-        raise GrainError("ERR_SCHEMA", f"a device may not set {name}")
+        raise GrainError("ERR_SCHEMA", f"a device may not set {name}", "claim")
     if fields.get("source_type", "sensor") != "sensor":
-        raise GrainError("ERR_SCHEMA", "a device's source_type can only be sensor")
+        raise GrainError("ERR_SCHEMA", "a device's source_type can only be sensor", "source type")
     if any(key.startswith("gw:") for key in (*fields, *fields.get("context", ()))):
-        raise GrainError("ERR_SCHEMA", "only the gateway may write gw: context")
+        raise GrainError("ERR_SCHEMA", "only the gateway may write gw: context", "reserved name")
     if fields.get("namespace", "").startswith(_RESERVED):
-        raise GrainError("ERR_SCHEMA", "namespaces under gw: and agent: are reserved")
+        raise GrainError(
+            "ERR_SCHEMA", "namespaces under gw: and agent: are reserved", "reserved namespace"
+        )
 
 
 def define(data: bytes) -> Definition:
@@ -141,9 +145,9 @@ def _verify_slowly(
     grain = _fill(definition.sample, created, texts)
     if grain is not None:
         return verify_whole(place, grain)
-    error = GrainError("ERR_CORRUPT", "the reading does not fit its sensor's shape")
+    error = GrainError("ERR_CORRUPT", MISFIT)
     if not definition.sample:
-        error = GrainError("ERR_CORRUPT", "the board's spool has lost this sensor's shape")
+        error = GrainError("ERR_CORRUPT", LOST_SHAPE)
     elif isinstance(verdict := verify_whole(place, definition.sample), Refused):
         error = verdict.error
     # There is no grain to keep, so keep what it would have been made of.

@@ -21,6 +21,7 @@ from .view import Look, View
 Self = TypeVar("Self", bound="MemoryReader")
 MAX_THINGS = 20_000
 _MAX_FOUND = 100
+_MAX_COUNTED = 10_000  # matches, each of which is read
 _MAX_SENSORS = 600
 _PATH_POINTS = 1000
 _TEXT = 300
@@ -160,30 +161,42 @@ def map_data(
         whole = look.view.index.extent(Wanted(kinds))
         total = look.view.index.extent(wanted).size
     found: list[tuple[Entry, float | None]] = []
+    elsewhere: set[str | None] = set()
     if search and search.strip():
         searched = replace(wanted, kinds=SEARCHED)
-        matches = look.search(look.query(search), searched, min(limit, _MAX_FOUND))
-        found += [(match.entry, match.score) for match in matches]
-        total = len(found)
+        matches = look.search(query := look.query(search), searched, _MAX_COUNTED)
+        found += [(match.entry, match.score) for match in matches[: min(limit, _MAX_FOUND)]]
+        total = len(matches)
+        if len(look.known_frames()) > 1:
+            anywhere = Look(look.view).search(query, replace(searched, near=()), _MAX_FOUND)
+            elsewhere = {look.frames.moved(match.entry, look.frame).frame for match in anywhere}
     else:
         found += [(entry, None) for entry in _sensors(look, wanted)[: limit // 4 + 1]]
         total += len(found)
         for kind in kinds:
             room = limit - len(found)
             count = room if kind == OBSERVATION else room // 3
-            found += [
-                (e, None) for e in look.entries(replace(wanted, kinds=(kind,)), "spread", count)
-            ]
+            found += [(e, None) for e in _thinned(look, replace(wanted, kinds=(kind,)), count)]
     return {
         "frames": sorted({look.frame, *look.known_frames()}),
         "frame": look.frame,
         "first_ms": None if whole.first is None else math.floor(whole.first * 1000),
         "last_ms": None if whole.last is None else math.ceil(whole.last * 1000),
         "total": total,
+        "is_total_exact": not search or total < _MAX_COUNTED,
+        "elsewhere": sorted(filter(None, elsewhere - {look.frame})),
         "truncated": total > len(found),
         "things": [_thing(entry, score) for entry, score in found],
         "path": _path(look, wanted),
     }
+
+
+def _thinned(look: Look, wanted: Wanted, count: int) -> list[Entry]:
+    """An even share, and the newest."""
+    newest = look.entries(wanted, "newest", min(_MAX_FOUND, (count + 1) // 2))
+    rest = [entry for entry in look.entries(wanted, "spread", count) if entry not in newest]
+    room = min(len(rest), count - len(newest))
+    return [rest[at * len(rest) // room] for at in range(room)] + newest[::-1]
 
 
 def _sensors(look: Look, wanted: Wanted) -> list[Entry]:

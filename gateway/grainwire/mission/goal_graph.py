@@ -169,6 +169,7 @@ class StoredGoal:
             "priority": self.priority(),
             "progress": progress if isinstance(progress, float) else None,
             "subject": text_in(self.terms, "subject"),
+            "deadline_ms": due if type(due := self.terms.get("deadline")) is int else None,
             "delegate_to": text_in(self.terms, "delegate_to"),
             "parents": [goal.address for goal in self.linked("parent_goals")],
             "depends_on": [goal.address for goal in self.linked("depends_on")],

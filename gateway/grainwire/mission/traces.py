@@ -145,6 +145,12 @@ def _of_run(storage: Storage, run: StoredRun) -> Iterator[Cause]:
     yield from (Cause("interrupted", note.address) for note in notes)
 
 
+def _has_failed(grain: Grain) -> bool:
+    """Of a step, a command, or the end of a run."""
+    is_bad_end = kind(grain) == "event" and context_of(grain.fields).get("ok") is False
+    return is_bad_end or grain.fields.get("is_error") is True
+
+
 def summary(grain: Grain) -> str:
     text = _summary(grain)
     return text if len(text) <= _MAX_SUMMARY else text[: _MAX_SUMMARY - 3] + "..."
@@ -264,6 +270,10 @@ class _Tracer:
         node |= {"type": kind(grain), "summary": summary(grain), **_particulars(grain)}
         if cause.role != "board" and (now := self._corrected(grain)):
             node["corrected"] = now
+        if goal and goal.state == "withdrawn":  # its last version does not say so
+            node["summary"] = f"{goal.description[:_MAX_SUMMARY]}: withdrawn"
+        if state := goal.state if goal else _has_failed(grain) and "failed":
+            node["state"] = state
         node["signer"] = signer_of(self._storage.guard, grain)
         if cause.role == "board":
             node["bytes"] = grain.data.hex()

@@ -24,7 +24,8 @@ def _normal_text(text: str) -> str:
 
 def check_text(text: str) -> None:
     if _normal_text(text) != text:
-        raise _corrupt(f"not canonical: {brief(ascii(text)[1:-1])} is not in Unicode NFC")
+        reason = f"not canonical: {brief(ascii(text)[1:-1])} is not in Unicode NFC"
+        raise GrainError("ERR_CORRUPT", reason, "not composed")
 
 
 def normalise(value: Any, max_depth: int, depth: int = 1, loose: bool = False) -> Any:

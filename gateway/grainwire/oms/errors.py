@@ -20,8 +20,9 @@ class GrainError(GrainwireError, ValueError):
 
     address: str | None = None  # of the grain that a store protected
 
-    def __init__(self, code: str, reason: str) -> None:
+    def __init__(self, code: str, reason: str, cause: str | None = None) -> None:
         super().__init__(code, reason)
+        self.cause = cause  # narrower than the code, where the quarantine has a remedy for it
         self.code = code
         self.reason = reason
 

@@ -183,7 +183,7 @@ def read(
     if len(blob) < 10:
         raise GrainError("ERR_TOO_SHORT", f"a grain has at least 10 bytes, not {len(blob)}")
     if blob[0] != 1:
-        raise GrainError("ERR_VERSION", f"unsupported format version: {blob[0]}")
+        raise GrainError("ERR_VERSION", f"unsupported format version: {blob[0]}", "newer")
     flags = blob[1]
     if bool(flags & _SIGNED) != wrapped:
         raise GrainError(
@@ -303,7 +303,7 @@ def _type_of(name: object) -> str:
 def _check_size(size: int, limits: Profile) -> None:
     if size > limits.max_bytes:
         reason = f"too large: {size} bytes, over the {limits.name} limit of {limits.max_bytes}"
-        raise GrainError("ERR_CORRUPT", reason)
+        raise GrainError("ERR_CORRUPT", reason, "too large")
 
 
 def _check_fields(fields: dict[str, Any], limits: Profile) -> None:

@@ -52,8 +52,8 @@ class NothingChosenError(GrainError):
     """A sound message, with none of the fields that were asked for."""
 
 
-def refusal(reason: str) -> GrainError:
-    return GrainError("ERR_SCHEMA", reason)
+def refusal(reason: str, cause: str | None = None) -> GrainError:
+    return GrainError("ERR_SCHEMA", reason, cause)
 
 
 def as_text(value: Any) -> str:
@@ -141,12 +141,16 @@ def _explain(left_out: list[tuple[str, str, bool]], source: Source, is_announced
     """Why a message gave no value. It is no fault that a sensor has none just now."""
     for name, given, is_fault in left_out:
         if is_fault:
-            raise refusal(f"it has no number and no on or off: {brief(name)} is {brief(given)}")
+            raise refusal(
+                f"it has no number and no on or off: {brief(name)} is {brief(given)}", "fields"
+            )
     if source.fields and left_out and all(not _chosen(name, source) for name, *_ in left_out):
         names = ", ".join(name for name, *_ in left_out)
-        raise NothingChosenError("ERR_SCHEMA", f"it has no chosen field, only {brief(names)}")
+        raise NothingChosenError(
+            "ERR_SCHEMA", f"it has no chosen field, only {brief(names)}", "fields"
+        )
     if not is_announced and not any(given.lower() in _NO_VALUES for _, given, _ in left_out):
-        raise NothingChosenError("ERR_SCHEMA", "it has no number and no on or off")
+        raise NothingChosenError("ERR_SCHEMA", "it has no number and no on or off", "fields")
 
 
 def _documents(text: str, as_it_is: bool) -> list[Any]:
@@ -289,10 +293,10 @@ def _time_in(leaves: list[_Leaf], source: Source, arrived_ms: int) -> int | None
     except (ValueError, OverflowError):
         if _NUMBER.fullmatch(text) and source.way != HTTP:
             return 0  # a device that has no time yet counts from its start
-        raise refusal(f"its time is not in ISO 8601 or Unix time: {brief(text)}") from None
+        raise refusal(f"its time is not in ISO 8601 or Unix time: {brief(text)}", "time") from None
     quarters = round((time_ms - arrived_ms) / _QUARTER_MS)
     is_whole = abs(time_ms - arrived_ms - quarters * _QUARTER_MS) < _SLACK_MS
     is_local = is_whole and 0 < abs(quarters) <= _WIDEST_ZONE and source.way != HTTP
     if is_local and _ZONELESS.fullmatch(text):
-        raise refusal(f"its time names no zone, and is {quarters / 4:+g} hours from UTC")
+        raise refusal(f"its time names no zone, and is {quarters / 4:+g} hours from UTC", "time")
     return time_ms

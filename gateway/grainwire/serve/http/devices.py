@@ -1,16 +1,17 @@
 """The gateway's state, its devices and its quarantine."""
 
 import shlex
-from collections import Counter, deque
 from typing import Any
 
 from grainlet import __version__
 
 from ...ingest.replay import replay
 from ...oms.errors import NotFoundError, brief
-from ...service.advice import for_device, for_gateway, for_refusal
+from ...service.advice import for_device, for_gateway
+from ...service.refusals import review
 from ...service.status import status
 from ...store.opening import own_folder
+from ...store.sqlite.folder import DataFolder
 from ...times import now_ms
 from .operation import API, DEVICE, Call, Json, Operation, count, text
 
@@ -21,7 +22,7 @@ def _status(call: Call) -> Json:
     for device in found["devices"]:
         device["advice"] = [one._asdict() for one in for_device(device, running)]
     advice = [one._asdict() for one in for_gateway(found)]
-    found["gateway"]["data"] = call.storage.path and shlex.quote(str(call.storage.path))
+    found["gateway"]["data"] = call.storage.path and shlex.quote(str(call.storage.path.absolute()))
     return found | {"advice": advice, "now_ms": now, "version": __version__}
 
 
@@ -38,20 +39,9 @@ def _device(call: Call) -> Any:
 
 
 def _quarantine(call: Call) -> Json:
-    folder, wanted = call.storage, call.given["device"]
-    causes: Counter[tuple[str, str, str]] = Counter()
-    newest: deque[Any] = deque(maxlen=call.given["limit"])
-    with folder.database.snapshot():
-        for one in folder.quarantine.shown():
-            if wanted in (None, one["device"]):
-                causes[one["device"], one["code"], one["reason"]] += 1
-                newest.append(one)
-    reasons = [
-        {"device": device, "code": code, "reason": reason, "count": times}
-        | {"action": for_refusal(code, reason)}
-        for (device, code, reason), times in causes.most_common(100)
-    ]
-    return {"total": sum(causes.values()), "reasons": reasons, "entries": list(reversed(newest))}
+    if not isinstance(call.storage, DataFolder):  # each gateway keeps its own
+        return {"total": 0, "reasons": [], "entries": []}
+    return review(call.storage, call.given["device"], call.given["limit"])
 
 
 def _replay(call: Call) -> Json:

@@ -107,11 +107,18 @@ _DEVICES = {
     ),
     "Quarantine": _object(
         total=_COUNT,
-        reasons=_list(_object(device=_TEXT, code=_TEXT, reason=_TEXT, count=_COUNT, action=_TEXT)),
+        reasons=_list(
+            _object(
+                **dict.fromkeys(("device", "code", "reason", "cause", "action"), _TEXT),
+                sensor=_NAME,
+                count=_COUNT,
+            )
+        ),
         entries=_list(
             _object(
                 time_ms=_or_null(_TIME),
-                **dict.fromkeys(("device", "boot", "code", "reason"), _TEXT),
+                **dict.fromkeys(("device", "boot", "code", "reason", "cause"), _TEXT),
+                sensor=_NAME,
                 seq=_COUNT,
                 bytes=_HEX,
             )
@@ -246,6 +253,8 @@ _ROBOT = {
         frame=_NAME,
         things=_list(_object(kind=_TEXT, text=_TEXT, x=_NUMBER, y=_NUMBER)),
         truncated=_TRUTH,
+        is_total_exact=_TRUTH,
+        elsewhere=_list(_TEXT),
     ),
     "Goals": _object(
         goals=_list(
