@@ -197,6 +197,8 @@ def test_beyond_loopback_the_page_asks_for_its_token(site, page):
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("not the right one")
     expect(page.locator("main")).to_contain_text(f"grainwire token --data {site.data}")
+    status = page.url.partition("#")[0] + "api/v1/status"
+    assert "data" not in page.request.get(status, headers={"X-Real-IP": "192.0.2.1"}).json()
     page.get_by_label("Token").fill(site.cli("token"))
     page.keyboard.press("Enter")
     expect(page.get_by_text("Add your first board")).to_be_visible()

@@ -30,7 +30,7 @@ NEEDS_TOKEN = "send the token from `grainwire token` as `Authorization: Bearer T
 class Gate:
     """Leaves `authorised` in the request's state, for the operations that write.
 
-    `data` is what `grainwire token` needs after `--data`, which is told to whoever lacks the token.
+    `data` is what `grainwire token` needs after `--data`. Only a user of this host is told it.
     """
 
     def __init__(
@@ -57,9 +57,11 @@ class Gate:
     def _admit(self, scope: Scope) -> bool:
         headers, path = Headers(scope=scope), scope["path"]
         host = headers.get("host", "").lower()
-        near = self._near and not any(name in headers for name in _PROXIED)
+        is_direct = not any(name in headers for name in _PROXIED)
+        near = self._near and is_direct
         # Another site can point a name of its own at 127.0.0.1, but cannot change the Host.
-        if near and not ((parts := _HOST.fullmatch(host)) and is_loopback(parts[1] or parts[2])):
+        names_loopback = (parts := _HOST.fullmatch(host)) and is_loopback(parts[1] or parts[2])
+        if near and not names_loopback:
             raise Refusal(403, "on loopback the Host must be localhost or a loopback address")
         is_link = path == "/" and headers.get("sec-fetch-dest") == "document"
         if _is_foreign(headers, host) and not is_link:
@@ -72,7 +74,9 @@ class Gate:
                 raise Refusal(401, f"that token is wrong: {NEEDS_TOKEN}")
             return True
         if not (near or path == "/" or path.startswith("/page/")):  # these hold no data
-            raise Refusal(401, f"beyond loopback, {NEEDS_TOKEN}", data=self._data)
+            is_here = is_direct and names_loopback and is_loopback((scope["client"] or [""])[0])
+            more = {"data": self._data} if is_here else {}
+            raise Refusal(401, f"beyond loopback, {NEEDS_TOKEN}", None, **more)
         return False
 
 

@@ -28,7 +28,7 @@ export function useToken(given) {
 }
 
 export const tokenAdvice = () =>
-  "Run `grainwire token` on the gateway, and paste what it prints. On a hub, or wherever the server was given `GRAINWIRE_HTTP_TOKEN`, paste that. This browser will remember it.";
+  "Run `grainwire token` on the gateway, with the gateway's own `--data` if it has one, and paste what it prints. On a hub, or wherever the server was given `GRAINWIRE_HTTP_TOKEN`, paste that. This browser will remember it.";
 
 /** `status` is HTTP's, or 0 for no answer. A passing failure is worth another try. */
 const failed = (message, status) =>
