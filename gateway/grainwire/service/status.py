@@ -1,5 +1,6 @@
 """Devices and totals: what the store holds, joined with what the running gateway knows."""
 
+import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -13,22 +14,28 @@ from ..oms.errors import GrainwireError
 from ..store import retention
 from ..store.damage import UNREADABLE
 from ..store.database import DamagedError
-from ..store.devices import FILE_LINK, Device, Totals
+from ..store.devices import FILE_LINK, Device, Totals, boot_id
 from ..store.sqlite import backup, checkup
 from ..store.sqlite.folder import DataFolder
 from ..store.storage import Storage
 from ..times import now_ms
 from .control import live_state
+from .troubles import GATEWAY
 
 _ONLINE_MS = 45_000  # a board that polls speaks every 20 s
+_HUNG_S = 3  # where no gateway runs, the line to it fails at once
+_FAULT = "sensor fault: "  # starts the line that a board logs for a sensor's first
 _GAPS_SHOWN = 20
 _SUMMED = ("stored", "removed", "quarantined", "lost", "waiting")
 _T = TypeVar("_T")
 
 
 def status(storage: Storage) -> dict[str, Any]:
+    asked = time.monotonic()
     live = live_state(storage.path) if storage.path else None
-    heard = live.pop("devices") if live else {}
+    is_hung = live is None and time.monotonic() - asked > _HUNG_S
+    heard, calm = (live.pop("devices"), live.pop("calm_since", {})) if live else ({}, {})
+    has_just_started = bool(live and live.get("uptime_ms", _ONLINE_MS) < _ONLINE_MS)
     with storage.database.snapshot():
         totals = _part(storage, "counts of readings", storage.boots.totals, {})
         waiting = _part(storage, "waiting readings", storage.segments.waiting_counts, {})
@@ -41,6 +48,9 @@ def status(storage: Storage) -> dict[str, Any]:
         homes = storage.devices.homes()
         # Heartbeats do not travel, so only a device's own gateway knows if it is online.
         for one in devices:
+            is_missed = one["online"] is False and one["seen_ms"] and not one["revoked"]
+            one["awaited"] = bool(has_just_started and is_missed)
+            one["calm_since"] = calm.get(one["id"], {})
             if home := homes.get(bytes.fromhex(one["id"])):
                 one |= {"name": home[0], "online": None, "gateway": home[1]}
         devices = _one_a_name(devices)
@@ -52,7 +62,9 @@ def status(storage: Storage) -> dict[str, Any]:
     counts = ("stored", "quarantined", "waiting", "lost")
     return {name: sum(device[name] for device in devices) for name in counts} | {
         "rejected": dict(rejected),
-        "gateway": {"running": live is not None, "is_hub": storage.path is None, **(live or {})},
+        "calm_since": calm.get(GATEWAY, {}),
+        "gateway": {"running": live is not None, "is_hung": is_hung, "is_hub": storage.path is None}
+        | (live or {}),
         "devices": devices,
         **replication,
         **store,
@@ -120,7 +132,9 @@ def _device(
         "link": shown_link(device),
         "place": device.place,
         "pose": device.pose,
+        "pose_frame": device.pose_frame,
         "tags": device.tags,
+        "enrolled_ms": device.enrolled_ms,
         "revoked": revoked,
         "online": recent and not revoked if is_board(device) else None,
         "stored": totals.stored,
@@ -131,6 +145,9 @@ def _device(
         "restarts": max(0, totals.boots - 1) if is_board(device) else 0,
         "clock": boot and boot.clock,
         "last_crash": _part(storage, "logs", partial(_last_crash, storage, device), None),
+        "sensor_faults": _part(
+            storage, "logs", partial(_faults, storage, device, heard or saved), []
+        ),
         **(heard or saved),
     }
 
@@ -142,8 +159,18 @@ def _one_a_name(devices: list[dict[str, Any]]) -> list[dict[str, Any]]:
         every = list(same)[::-1]
         present = min(every, key=lambda one: (one["link"] == FILE_LINK, one["revoked"]))
         counts = {name: sum(one[name] for one in every) for name in _SUMMED}
-        found.append(present | counts | {"gaps": [gap for one in every for gap in one["gaps"]]})
+        gaps = [gap for one in every for gap in one["gaps"]]
+        earlier = sum(one["revoked"] for one in every if one is not present)
+        found.append(present | counts | {"gaps": gaps, "earlier_boards": earlier})
     return found
+
+
+def _faults(storage: Storage, device: Device, last: dict[str, Any]) -> list[str]:
+    """What the board has logged of the faults that it counts: a sensor's id, and the cause."""
+    if not (last["health"].get("faults") and isinstance(storage, DataFolder)):
+        return []
+    lines = storage.boards.texts_starting(device.id, boot_id(last["boot"]).hex(), _FAULT)
+    return sorted({line.removeprefix(_FAULT) for line in lines})
 
 
 def _last_crash(storage: Storage, device: Device) -> dict[str, Any] | None:

@@ -1,29 +1,29 @@
 """Talking back to a board: its commands, its settings and its log."""
 
 from ...downlink import settings
-from ...downlink.records import Outcome
+from ...downlink.records import UPDATE, Outcome, outcome_of
 from ...oms.errors import NotFoundError, brief
 from ...service import ordering
-from ...service.control import NoGatewayError
+from ...service.control import NoGatewayError, live_state
 from ...store.devices import Device
 from ...store.opening import own_folder
-from ...store.sqlite.boards import KEPT_LINES
+from ...store.sqlite.boards import KEPT_LINES, LogLine
 from ...store.sqlite.folder import DataFolder
 from .operation import API, JSON, Call, Json, Operation, Refusal, count, from_json, text
 
-_ASKED_BY = "a holder of the token, over HTTP"
-_NAME = text("name", "The device's name", required=True)
+ASKED_BY = "a holder of the token, over HTTP"
+NAME = text("name", "The device's name", required=True)
 _LONGEST_S = 600
 
 
-def _board(call: Call) -> tuple[DataFolder, Device]:
+def enrolled(call: Call) -> tuple[DataFolder, Device]:
     folder = own_folder(call.storage, "only a board's own gateway talks to it: ask there")
     if (device := folder.devices.find(call.given["name"])) is None:
         raise NotFoundError(f"no enrolled device is named {brief(call.given['name'])}")
     return folder, device
 
 
-def _values(call: Call) -> Json:
+def values_in(call: Call) -> Json:
     values = from_json(call.body or b"{}")
     if not isinstance(values, dict):
         raise Refusal(400, "the body must be a JSON object, of names and their values")
@@ -31,41 +31,55 @@ def _values(call: Call) -> Json:
 
 
 def _controls(call: Call) -> Json:
-    return settings.offered(*_board(call))
+    folder, device = enrolled(call)
+    return settings.offered(folder, device) | {"update": _last_update(folder, device)}
+
+
+def _last_update(folder: DataFolder, device: Device) -> Json | None:
+    if (order := folder.boards.last_order(device.id, UPDATE)) is None:
+        return None
+    ending = outcome_of(folder, order.id)
+    sending = {} if ending else (live_state(folder.path) or {}).get("updates", {})
+    row = folder.grains.find(order.result or order.call)
+    facts = {"percent_sent": sending.get(order.id), "time_ms": row and row.grain.time_ms}
+    return (ending or Outcome("waiting"))._asdict() | facts
 
 
 def _call(call: Call) -> Json:
-    folder, device = _board(call)
-    command = (call.given["command"], _values(call), call.given["timeout"])
+    folder, device = enrolled(call)
+    command = (call.given["command"], values_in(call), call.given["timeout"])
     try:
-        return ordering.call(folder.path, device.name, *command, _ASKED_BY)._asdict()
+        return ordering.call(folder.path, device.name, *command, ASKED_BY)._asdict()
     except NoGatewayError:
         raise Refusal(503, "the gateway is not running") from None
 
 
 def _set(call: Call) -> Json:
-    folder, device = _board(call)
-    order = settings.want_settings(folder, device.name, _values(call), _ASKED_BY)
+    folder, device = enrolled(call)
+    order = settings.want_settings(folder, device.name, values_in(call), ASKED_BY)
     ending = settings.awaited(folder, order, call.given["wait"])
     return (ending or Outcome("waiting"))._asdict()
 
 
 def _log(call: Call) -> Json:
-    folder, device = _board(call)
+    folder, device = enrolled(call)
     lines = [line for _, line in folder.boards.lines(device.id)][-call.given["limit"] :]
-    return {
-        "lines": [{"time_ms": one.time_ms, "kind": one.kind, "text": one.text} for one in lines]
-    }
+    crash = folder.boards.last_crash(device.id)
+    return {"lines": list(map(_line, lines)), "last_crash": crash and _line(crash)}
+
+
+def _line(line: LogLine) -> Json:
+    return {"time_ms": line.time_ms, "kind": line.kind, "text": line.text}
 
 
 OPERATIONS = (
     Operation(
         "getControls",
         f"{API}/devices/{{name}}/controls",
-        "A board's commands, and its settings as confirmed and as wanted",
+        "A board's commands, its settings as confirmed and as wanted, and its last update",
         _controls,
         "Controls",
-        (_NAME,),
+        (NAME,),
         quick=True,
     ),
     Operation(
@@ -75,7 +89,7 @@ OPERATIONS = (
         _call,
         "Outcome",
         (
-            _NAME,
+            NAME,
             text("command", "One that the board declares", required=True),
             count(
                 "timeout",
@@ -95,7 +109,7 @@ OPERATIONS = (
         "Change settings that a board declares, now or at its next contact",
         _set,
         "Outcome",
-        (_NAME, count("wait", "Seconds for the board to confirm it", 10, _LONGEST_S, least=0)),
+        (NAME, count("wait", "Seconds for the board to confirm it", 10, _LONGEST_S, least=0)),
         method="POST",
         writes=True,
         takes={JSON: {"type": "object"}},
@@ -104,10 +118,10 @@ OPERATIONS = (
     Operation(
         "getLog",
         f"{API}/devices/{{name}}/log",
-        "The last lines that a board has logged, oldest first",
+        "The last lines that a board has logged, oldest first, and its last traceback",
         _log,
         "Log",
-        (_NAME, count("limit", "At most so many lines", 100, KEPT_LINES)),
+        (NAME, count("limit", "At most so many lines", 100, KEPT_LINES)),
         quick=True,
     ),
 )

@@ -1,13 +1,16 @@
 """The gateway's state, its devices and its quarantine."""
 
 import shlex
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from grainlet import __version__
 
 from ...ingest.replay import replay
-from ...oms.errors import NotFoundError, brief
-from ...service.advice import for_device, for_gateway
+from ...oms.errors import GrainwireError, NotFoundError, brief
+from ...provision.identity import broker_link
+from ...service.advice import Advice, for_device, for_gateway
 from ...service.refusals import review
 from ...service.status import status
 from ...store.opening import own_folder
@@ -15,13 +18,26 @@ from ...store.sqlite.folder import DataFolder
 from ...times import now_ms
 from .operation import API, DEVICE, Call, Json, Operation, count, text
 
+_CALM_MS = 3_600_000  # a trouble that has not recurred for so long is only a note
+
+
+def _dated(advice: Iterable[Advice], calm_since: dict[str, int]) -> list[Json]:
+    found = [one._asdict() | {"calm_since_ms": calm_since.get(one.topic)} for one in advice]
+    for one in found:
+        one["is_over"] = now_ms() - (one["calm_since_ms"] or now_ms()) > _CALM_MS
+        if one["is_over"]:
+            one["level"] = "note"
+    return found
+
 
 def _status(call: Call) -> Json:
     found = status(call.storage)
     now, running = now_ms(), found["gateway"]["running"]
     for device in found["devices"]:
-        device["advice"] = [one._asdict() for one in for_device(device, running)]
-    advice = [one._asdict() for one in for_gateway(found)]
+        device["advice"] = _dated(for_device(device, running), device["calm_since"])
+    advice = _dated(for_gateway(found), found["calm_since"])
+    with suppress(GrainwireError):  # it has no broker, or this host no one address
+        found["gateway"]["board_link"] = broker_link(found["gateway"] if running else None)
     found["gateway"]["data"] = call.storage.path and shlex.quote(str(call.storage.path.absolute()))
     return found | {"advice": advice, "now_ms": now, "version": __version__}
 

@@ -1,4 +1,4 @@
-"""`/healthz`, and `/metrics` in Prometheus's text format."""
+"""`/healthz`, the alerts' history, and `/metrics` in Prometheus's text format."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,10 +12,13 @@ from grainlet import __version__
 from ...service.control import live_state
 from ...service.status import damage_of, status
 from ...store.devices import FILE_LINK
+from ...store.opening import own_folder
+from ...store.readings.current import current
 from ...store.readings.kinds import COUNTER, STATE
 from ...store.storage import Storage
+from ..outlet.alert_history import AlertHistory
 from ..outlet.messages import is_on
-from .operation import Call, Json, Operation, Refusal
+from .operation import API, DEVICE, Call, Json, Operation, Refusal, count
 
 Samples = Iterable[tuple[dict[str, str], Any]]
 _EXPOSITION = "text/plain; version=0.0.4"
@@ -59,6 +62,13 @@ def _health(beside_gateway: bool, call: Call) -> Json:
     return {"status": "ok", "gateway": bool(live)}
 
 
+def _alert_history(call: Call) -> Json:
+    folder = own_folder(call.storage, "each gateway keeps its own alerts: ask there")
+    wanted = call.given["device"]
+    reports = [one for one in AlertHistory(folder).reports() if wanted in (None, one["device"])]
+    return {"total": len(reports), "reports": reports[: call.given["limit"]]}
+
+
 def _metrics(call: Call) -> Response:
     found = status(call.storage)
     text = "".join((*_families(found), *_sensor_families(call.storage, found["devices"])))
@@ -96,7 +106,7 @@ def _sensor_families(storage: Storage, devices: list[Json]) -> Iterator[str]:
     places = {None: ""} | {one["name"]: one["place"] or "" for one in live}
     sensors = [sensor for sensor in storage.series.sensors() if sensor.device in places]
     samples: dict[str, list[tuple[dict[str, str], Any]]] = defaultdict(list)
-    for reading in storage.series.latest_of(sensors):
+    for reading in current(storage.series, sensors).values():
         sensor, values = reading.sensor, reading.values
         for channel, text in reading.texts.items():
             names = (sensor.device or "", sensor.observer_id, channel, sensor.unit)
@@ -143,4 +153,12 @@ def operations(beside_gateway: bool) -> tuple[Operation, ...]:
     return (
         Operation("getHealth", "/healthz", summary, health, "Health", quick=True),
         Operation("getMetrics", "/metrics", "For Prometheus", _metrics, "text/plain", quick=True),
+        Operation(
+            "listAlertReports",
+            f"{API}/alerts",
+            "What the alerts have reported, newest first. The status says which are firing",
+            _alert_history,
+            "AlertReports",
+            (DEVICE, count("limit", "At most so many", 100, 2000)),
+        ),
     )

@@ -18,6 +18,7 @@ from ...store.readings.kinds import STATE
 from ...store.readings.sensor import Reading, Sensor
 from ...store.sqlite.folder import DataFolder
 from ...times import format_time, now_ms
+from .alert_history import AlertHistory, summary
 from .alert_settings import Alert
 from .conditions import Condition, Finding, spoken
 from .contacts import Contacts, news
@@ -36,6 +37,21 @@ _log = logging.getLogger(__name__)
 
 def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]"))
+
+
+def _watched(alert: Alert) -> str:
+    """In words. Where it reports is left out, since a URL may hold a token."""
+    device = "any device" if alert.device == "*" else alert.device
+    sensor = "any sensor" if alert.sensor == "*" else alert.sensor
+    limits = {"below": alert.below, "above": alert.above}
+    wrong = [f"{side} {limit:.15g}" for side, limit in limits.items() if math.isfinite(limit)]
+    value = " or ".join(wrong or alert.state)
+    if value:
+        value = f"changes by {value} in {spoken(alert.per_ms)}" if alert.per_ms else f"is {value}"
+        value += f" for {spoken(alert.for_ms)}" if alert.for_ms else ""
+    silence = f"is silent for {spoken(alert.silent_ms)}" if alert.silent_ms else ""
+    subject = " ".join(filter(None, (sensor, alert.channel, sensor and "of", device)))
+    return f"{subject} {', or '.join(filter(None, (value, silence)))}"
 
 
 class _Key(NamedTuple):
@@ -125,6 +141,14 @@ class Watch:
             self._report(state)
         self._stepped = now
 
+    def firing(self) -> list[Report]:
+        """What is wrong now, whether or not its report has been let through."""
+        return [
+            summary(state.report) | {"device": self._contacts.name_of(key.sign)}
+            for key, state in self._states.items()
+            if state.wrong and state.report
+        ]
+
     def _holds(self, sensor: Sensor) -> bool:
         """Whether a value stands until the next. Any other may be a stray, and needs a second."""
         return bool(self.alert.state) or sensor.kind == STATE
@@ -209,6 +233,7 @@ class Alerts:
         self, folder: DataFolder, contacts: Contacts, publisher: Publisher, alerts: list[Alert]
     ) -> None:
         self._contacts, self._publisher = contacts, publisher
+        self._history = AlertHistory(folder)
         services = {url for alert in alerts for url in alert.notify}
         self._services = {url: Courier(Notifier(url)) for url in services}
         self._webhooks = {
@@ -226,6 +251,7 @@ class Alerts:
             self._feed = folder.feed()
             with suppress(DamagedError):  # the gateway must start all the same
                 self._recall(contacts.last_readings())
+        self.states = self._states()  # replaced whole, so any thread may read it
 
     def stop(self) -> None:
         for courier in (*self._services.values(), *self._webhooks.values()):
@@ -243,8 +269,15 @@ class Alerts:
     def step(self) -> None:
         for watch in self._watches:
             watch.step(self._is_up_to_date)
+        self.states = self._states()
         while self._unpublished and self._publisher.room():
             self._publisher.publish(*self._unpublished.popleft(), qos=1)
+
+    def _states(self) -> list[Report]:
+        return [
+            {"name": one.alert.name, "watches": _watched(one.alert), "firing": one.firing()}
+            for one in self._watches
+        ]
 
     def _recall(self, last: list[Reading]) -> None:
         for watch in self._watches:
@@ -259,6 +292,8 @@ class Alerts:
     def _send(self, alert: Alert, report: Report) -> None:
         """Every report passes here."""
         _log.warning("%s: %r", alert.name, report["text"])
+        device = self._contacts.enrolled.get(self._contacts.sign_of(report["device"]))
+        self._history.add(report, device.id if device else None)
         for url in alert.notify:
             self._services[url].send(report)
         if alert.webhook:
