@@ -214,7 +214,7 @@ def test_a_restarted_gateway_awaits_its_boards_and_a_hung_one_is_called_so(page,
     gateway.popen.send_signal(signal.SIGSTOP)
     try:
         page.reload()
-        expect(page.get_by_role("status")).to_have_text("Gateway not answering")
+        expect(page.get_by_role("status")).to_have_text("Not answering")
         expect(card).to_contain_text("Unknown")
     finally:
         gateway.popen.send_signal(signal.SIGCONT)
