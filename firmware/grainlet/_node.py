@@ -87,7 +87,7 @@ class Node:
         layout = borrow("_layout").Layout(observer_id, observer_type, **keywords)
         sensors = self._ring.sensors
         rounds = keywords.get("decimals") is not None
-        made = (LiveSensor if live else Sensor)(self._ring, layout, rounds)
+        made = (LiveSensor if live else Sensor)(self._ring, observer_id, layout, rounds)
         if isinstance(made, LiveSensor):
             made.session = self._session
         for known in sensors:
@@ -170,6 +170,8 @@ class Node:
         pause_ms = self._gap
         self._gap = session.elapse()
         give_back()
+        if self._ring.faulty:
+            self._log_fault(self._ring.faulty)
         if self._spool_pause_ms:
             self._spool_pause_ms = max(0, self._spool_pause_ms - self._gap)
         if pause_ms >= _SLOW_POLL_MS:
@@ -192,6 +194,16 @@ class Node:
                     return
                 if not worked:
                     system.sleep_ms(1)
+
+    def _log_fault(self, sensor: Sensor) -> None:
+        """A frame only counts faults, so each sensor's first is logged, with its id."""
+        name = sensor._unlogged
+        sensor._unlogged = ""
+        self._ring.faulty = None
+        try:
+            self.log("sensor fault:", name + ":", sensor._fault)
+        except MemoryError:
+            pass
 
     def _obey(self) -> int:
         try:

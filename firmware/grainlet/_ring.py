@@ -40,6 +40,7 @@ class Ring:
         self.tail = self._head = self.used = self._count = 0
         self.faults = self.refused = 0
         self.last_fault: str | None = None
+        self.faulty: Sensor | None = None  # the next to be named in the log
         self._era = uptime >> 27
         self._tick_base = (_ticks_ms() - uptime) & TICKS
         # A resent reading must be the same grain, so a new sync applies from `switch` onwards.
@@ -68,8 +69,11 @@ class Ring:
         header: int = self.slots[self.tail]
         return header & 255
 
-    def fault(self, reason: str) -> bool:
+    def fault(self, sensor: "Sensor", reason: str) -> bool:
         self.faults += 1
+        if sensor._unlogged:
+            sensor._fault = reason
+            self.faulty = sensor
         self.last_fault = reason
         return False
 

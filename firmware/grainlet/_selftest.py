@@ -58,7 +58,7 @@ def selftest() -> bool:
     shape = Observation(*_NAMES, **_KEYWORDS)
     writer = Writer(buffer)
     ring = Ring(64, bytes(8), 0, 0, NO_SYNC)
-    sensor = Sensor(ring, Layout(*_NAMES, **_KEYWORDS), True)
+    sensor = Sensor(ring, _NAMES[0], Layout(*_NAMES, **_KEYWORDS), True)
 
     def encode() -> int:
         return shape.encode_into(buffer, 2153, _SECONDS, 7)

@@ -20,7 +20,7 @@ _ONE_A_CHANNEL = "this sensor takes one value a channel"
 class Sensor:
     """Made by `Node.sensor`. It sends its shape and its values, and the gateway joins them."""
 
-    def __init__(self, ring: "Ring", layout: "Layout", rounds: bool) -> None:
+    def __init__(self, ring: "Ring", name: str, layout: "Layout", rounds: bool) -> None:
         self._ring = ring
         self._definition = layout.definition()
         self._id = digest(self._definition)[:8]
@@ -33,6 +33,8 @@ class Sensor:
         self._width = len(layout.order) or 1
         self._header = len(ring.sensors) << 8 | 2 + self._width + (MIXED + 2 if layout.group else 0)
         self._valid = layout.valid
+        self._unlogged = name  # until its first fault is in the log
+        self._fault = ""
         # The type with a short path.
         self._plain = None if layout.order or layout.group or layout.valid else int
 
@@ -56,7 +58,7 @@ class Sensor:
         if type(value) is self._plain and -_LARGEST <= value <= _LARGEST:
             return push_entry(self._ring, self._header, value) >= 0
         if value is None:
-            return self._ring.fault("a reading was None, NaN or infinite")
+            return self._ring.fault(self, "a reading was None, NaN or infinite")
         if self._are_small(value):
             is_kept = self._ring.push_several(self, self._header, value)
         else:
@@ -66,7 +68,7 @@ class Sensor:
     def _are_valid(self, values: "Any") -> bool:
         for index in range(self._width):
             if not self._is_valid(values[index] if self._order else values):
-                return self._ring.fault("a reading was outside its valid range")
+                return self._ring.fault(self, "a reading was outside its valid range")
         return True
 
     def _is_valid(self, item: "Any") -> bool:
@@ -115,7 +117,7 @@ class Sensor:
                 raise TypeError("record_scaled takes integers: use record for a float")
         length = sum(len(text) + 1 + (len(text) > 31) + (len(text) > 255) for text in texts)
         if length > self._room:
-            return self._ring.fault("a reading was too long for a grain of 512 bytes")
+            return self._ring.fault(self, "a reading was too long for a grain of 512 bytes")
         values = texts if self._order else texts[0]
         return self._ring.push_several(self, self._header + length // 4 | MIXED, values)
 

@@ -6,11 +6,12 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..ingest.foreign.messages import MAX_NAME, MAX_SENSORS
-from ..ingest.foreign.source import LINES, TOPIC, Source, is_foreign, source_of
+from ..ingest.foreign.source import LINES, TOPIC, Source, is_board, is_foreign, source_of
 from ..links import topics
 from ..links.address import parse_broker
 from ..oms.errors import GrainwireError, brief
@@ -25,6 +26,7 @@ _MAX_TEXT = 200
 _MAX_TAGS = 32
 _MAX_SSID = 32
 _MAX_CONFIG = 8192  # what a board reads
+_PLACEHOLDERS = ("THIS-HOST", "HOST", "ADDRESS", "0.0.0.0")
 _USUAL_BAUD, _MAX_BAUD = 115_200, 12_000_000
 
 
@@ -40,7 +42,17 @@ def check_link(link: str) -> str:
     url = parse_broker(link)
     if ":" in url.endpoint.host:
         raise GrainwireError("boards reach a broker by IPv4 address or by name")
+    if url.endpoint.host.upper() in _PLACEHOLDERS and url.endpoint.host.upper() in link:
+        raise GrainwireError(
+            f"no board can reach {url.endpoint.host.upper()}: put the address that the broker has"
+            " on the board's network in its place"
+        )
     return str(url)
+
+
+def check_ssid(name: str) -> None:
+    if not 0 < len(name.encode(errors="replace")) <= _MAX_SSID:
+        raise GrainwireError(f"a Wi-Fi network's name has 1 to {_MAX_SSID} bytes")
 
 
 def new_device(
@@ -66,6 +78,27 @@ def new_device(
         tuple(dict.fromkeys(_text("a tag", tag) for tag in tags)),
         now_ms(),
     )
+
+
+def moved(
+    device: Device,
+    place: str | None = None,
+    pose: str | None = None,
+    pose_frame: str | None = None,
+    tags: Sequence[str] | None = None,
+) -> Device:
+    """None keeps what the device has, and an empty text takes it away."""
+    place = (device.place if place is None else place) or None
+    pose = (device.pose if pose is None else pose) or None
+    frame = (device.pose_frame if pose and pose_frame is None else pose_frame) or None
+    new = new_device(device.name, None, place, pose, frame, device.tags if tags is None else tags)
+    return replace(device, **new.placing._asdict())
+
+
+def relinked(device: Device, link: str) -> Device:
+    if not is_board(device):
+        raise GrainwireError(f"{device.name} is no board: see `grainwire device options`")
+    return replace(device, link=check_link(link))
 
 
 def with_options(source: Source, given: Mapping[str, Any]) -> Source:
@@ -137,6 +170,12 @@ def own_settings(config: Config) -> Config:
     return {name: value for name, value in config.items() if name not in given}
 
 
+def kept_settings(device: Device, earlier: Config, source: str) -> Config:
+    if earlier.get("name", device.call_sign) != device.call_sign:
+        raise GrainwireError(f"{source} belongs to {brief(earlier['name'])}: name another file")
+    return own_settings(earlier)
+
+
 def trust_settings(
     folder: DataFolder, link: str | None, pin: Path | None, ca: Path | None
 ) -> Config:
@@ -159,8 +198,8 @@ def user_named_in(link: str | None) -> str | None:
 def link_changes(folder: DataFolder, name: str, given: Mapping[str, str]) -> Config:
     """What a board must change in its configuration to use these. None removes a setting."""
     changes: Config = {key: value for key, value in given.items() if key not in ("pin", "ca")}
-    if "wifi" in given and not 0 < len(given["wifi"].encode()) <= _MAX_SSID:
-        raise GrainwireError(f"a Wi-Fi network's name has 1 to {_MAX_SSID} bytes")
+    if "wifi" in given:
+        check_ssid(given["wifi"])
     device = folder.devices.named(name)
     link = device.link
     if "link" in given:
@@ -230,9 +269,7 @@ def enrol(folder: DataFolder, device: Device, path: Path | None, settings: Confi
 def rotate(folder: DataFolder, device: Device, path: Path | None, settings: Config) -> Config:
     """Write the device's configuration again with a new key, keeping the settings in it."""
     earlier = parse_config(path.read_bytes()) if path and path.is_file() else {}
-    if earlier.get("name", device.call_sign) != device.call_sign:
-        raise GrainwireError(f"{path} belongs to {brief(earlier['name'])}: name another file")
-    kept = own_settings(earlier)
+    kept = kept_settings(device, earlier, str(path))
     if settings.keys() & {"pin", "ca"}:
         kept = {name: value for name, value in kept.items() if name not in ("pin", "ca")}
     settings = kept | settings

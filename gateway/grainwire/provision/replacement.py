@@ -12,9 +12,11 @@ from . import enrol
 def replace_board(
     folder: DataFolder, device: Device, path: Path | None, settings: enrol.Config, asked_by: str
 ) -> enrol.Config:
-    """The old board's key ends at once. The new board is sent the old one's settings."""
+    """The old board's key ends at once. The new one has `device.link`, and the old settings."""
     config = enrol.rotate(folder, device, path, settings)
     with folder.writing.transaction():
+        if folder.devices.named(device.name).link != device.link:
+            folder.devices.update(device)
         folder.devices.retire_keys(device.id, folder.keys.of_device(device.id)[0].number)
         for order in waiting(folder, device.id):
             if order.kind == LINK:

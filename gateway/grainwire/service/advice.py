@@ -57,7 +57,10 @@ class Advice(NamedTuple):
 
 def for_gateway(status: dict[str, Any]) -> Iterator[Advice]:
     gateway = status["gateway"]
-    if not (gateway["running"] or gateway.get("is_hub")):
+    if gateway.get("is_hung"):
+        text = "The gateway is there, but does not answer. Boards keep their readings meanwhile."
+        yield Advice("problem", "gateway", text, "If this lasts, stop it and start it again.")
+    elif not (gateway["running"] or gateway.get("is_hub")):
         text = "No gateway is running on this store. Boards keep their readings meanwhile."
         yield Advice("warning", "gateway", text, "Start it with `grainwire run`.")
     if trouble := gateway.get("trouble"):
@@ -126,7 +129,7 @@ def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice
     if is_foreign(device["link"]):
         yield from _foreign(device)
         return
-    if gateway_running and device["online"] is False:
+    if gateway_running and device["online"] is False and not device.get("awaited"):
         yield _silence(device)
     if twin_ms := device.get("twin_ms"):
         text = f"Two boards have its key, and took turns as late as {format_time(twin_ms)}."
@@ -193,7 +196,10 @@ def _health(device: dict[str, Any]) -> Iterator[Advice]:
     health = device["health"]
     for name, (noun, text, action) in _COUNTERS.items():
         if health.get(name):
-            yield Advice("warning", name, text.format(_counted(health[name], noun)), action)
+            text = text.format(_counted(health[name], noun))
+            if name == "faults" and (named := device.get("sensor_faults")):
+                text = f"Its sensors had {_counted(health[name], 'fault')}. {'. '.join(named)}."
+            yield Advice("warning", name, text, action)
     if 0 < health.get("free_heap", 0) < _LOW_HEAP:
         text = f"Only {health['free_heap']:,} bytes of its heap are free."
         yield Advice("warning", "heap", text, "Lower `ring` in grainlet.json, or freeze grainlet.")

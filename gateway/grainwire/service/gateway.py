@@ -34,6 +34,7 @@ from .live import LiveReaders, Prompter, wait_until_current
 from .patrol import Patrol
 from .posted import commit_posted
 from .switchboard import Switchboard
+from .troubles import Troubles
 from .upkeep import Upkeep
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class Gateway:
         self._companions = companions
         self._settings = settings
         self._stopping = False
+        self._started_ms = host.now().mono_ms
         self._links: list[Link] = []
         self._ports: SerialPorts | None = None
         self._broker: BrokerClient | None = None
@@ -107,6 +109,7 @@ class Gateway:
                 if not committer.trouble:
                     self._rehearse()
                 self._upkeep.step(reception.clock())
+                self._troubles.step()
                 if committer.has_met_damage:
                     committer.has_met_damage = False
                     self._patrol.hasten()
@@ -138,6 +141,7 @@ class Gateway:
         self._rehearse = partial(preview.rehearse, folder, reception, host.boot_id())
         self._committer = Committer(folder, reception, host.boot_id())
         self._upkeep = Upkeep(folder, jumps, host.boot_id(), reception.clock())
+        self._troubles = Troubles(folder, reception)
         self._patrol = Patrol(settings.data)
         stack.callback(self._patrol.stop)
         orders_folder = stack.enter_context(DataFolder(settings.data, busy_s=_ORDERS_BUSY_S))
@@ -241,6 +245,10 @@ class Gateway:
             "clock_doubt": clock.doubt,
             "rejected": self._reception.rejections(),
             "updates": self._switchboard.progress(),
+            "uptime_ms": clock.mono_ms - self._started_ms,
+            "calm_since": self._troubles.calm_since(),
+            "alerts": [a for one in self._companions for a in getattr(one, "alert_states", list)()],
+            "backups": self._backups and self._backups.describe(),
             "devices": {
                 device.hex(): {
                     "boot": presence.frame.boot.hex(),

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from ...ingest.foreign.source import is_board
@@ -41,14 +40,9 @@ def device_edit(options: Namespace) -> None:
         device = folder.devices.named(options.name)
         for tag in set(options.untag) - set(device.tags):
             raise GrainwireError(f"{device.name} has no tag {tag!r}{nearest(tag, device.tags)}")
-        present = (device.place, device.pose, device.pose_frame)
-        place, pose, frame = (
-            (old if new is None else new) or None for old, new in zip(present, given, strict=True)
-        )
-        frame = frame if pose or options.pose_frame else None
         tags = [tag for tag in (*device.tags, *options.tag) if tag not in options.untag]
-        placing = enrol.new_device(device.name, None, place, pose, frame, tags).placing
-        folder.devices.update(replace(device, **placing._asdict()))
+        folder.devices.update(device := enrol.moved(device, *given, tags))
+    placing = device.placing
     facts = (
         f"{name} {value}"
         for name, value in zip(("place", "pose", "frame"), placing, strict=False)
@@ -69,18 +63,14 @@ def device_edit(options: Namespace) -> None:
 def device_replace(options: Namespace) -> None:
     """Give a device a new board, with one unbroken series; the old board's key ends at once."""
     with required_folder(options) as folder:
-        device = folder.devices.named(options.name)
-        if options.link and not is_board(device):
-            raise GrainwireError(f"{device.name} is no board: see `grainwire device options`")
-        link = enrol.check_link(options.link) if options.link else device.link
-        settings = board_settings(options, link)
-        if options.pin or options.ca or link != device.link:
-            settings |= enrol.trust_settings(folder, link, options.pin, options.ca)
+        old = folder.devices.named(options.name)
+        device = enrol.relinked(old, options.link) if options.link else old
+        settings = board_settings(options, options.link or device.link)
+        if options.pin or options.ca or device.link != old.link:
+            settings |= enrol.trust_settings(folder, device.link, options.pin, options.ca)
         path = options.config or (DEFAULT_CONFIG if is_board(device) else None)
-        last, device = folder.boots.latest(device.id), replace(device, link=link)
+        last = folder.boots.latest(device.id)
         config = replace_board(folder, device, path, settings, asked_by())
-        if options.link:
-            folder.devices.update(device)
         is_calibrated = any(one.device == device.name for one in folder.corrections())
     print(f"{device.name} has a key for its new board; the old board's no longer counts")
     say_where(config, path)

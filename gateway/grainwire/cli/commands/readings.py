@@ -197,7 +197,8 @@ def show_status(options: Namespace) -> None:
         return
     gateway = found["gateway"]
     if not gateway["is_hub"]:
-        print("gateway:", "; ".join(gateway["links"]) if gateway["running"] else "not running")
+        absent = "does not answer" if gateway["is_hung"] else "not running"
+        print("gateway:", "; ".join(gateway["links"]) if gateway["running"] else absent)
     if gateway.get("trouble"):
         print(f"trouble: {gateway['trouble']}; boards keep their readings meanwhile")
     if gateway.get("clock_doubt"):
@@ -236,7 +237,7 @@ def _state(device: dict[str, Any]) -> str:
         return f"on {device['gateway']}"
     if device["online"] is None:
         return {"file": "imported", "plain": "plain"}.get(device["link"], "no heartbeat")
-    return "online" if device["online"] else "offline"
+    return "online" if device["online"] else "awaited" if device["awaited"] else "offline"
 
 
 def _row(device: dict[str, Any], counts: tuple[str, ...]) -> tuple[object, ...]:

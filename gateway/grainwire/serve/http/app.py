@@ -21,7 +21,18 @@ from ...store.api import Store
 from ...store.database import StoreError
 from ...store.opening import is_hub_url
 from ...store.storage import Storage
-from . import boards, devices, grains, monitoring, posting, readings, robot, rows, stream
+from . import (
+    boards,
+    device_life,
+    devices,
+    grains,
+    monitoring,
+    posting,
+    readings,
+    robot,
+    rows,
+    stream,
+)
 from .gate import NEEDS_TOKEN, Gate
 from .openapi import document
 from .operation import JSON, Call, Operation, Refusal, Workers, as_json
@@ -69,6 +80,7 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
     operations = [
         *devices.OPERATIONS,
         *boards.OPERATIONS,
+        *device_life.OPERATIONS,
         *readings.OPERATIONS,
         *posting.OPERATIONS,
         rows.OPERATION,

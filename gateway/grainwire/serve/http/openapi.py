@@ -73,7 +73,11 @@ _BYTES = {
 _DEVICES = {
     "Health": _object(status={"enum": ["ok"]}, gateway=_TRUTH),
     "Advice": _object(
-        level={"enum": ["note", "warning", "problem"]}, topic=_TEXT, text=_TEXT, action=_TEXT
+        level={"enum": ["note", "warning", "problem"]},
+        topic=_TEXT,
+        text=_TEXT,
+        action=_TEXT,
+        calm_since_ms=_or_null(_TIME) | {"description": "It has not happened again since then"},
     ),
     "Device": _object(
         name=_TEXT,
@@ -82,6 +86,7 @@ _DEVICES = {
         place=_NAME,
         revoked=_TRUTH,
         online=_or_null(_TRUTH) | {"description": "Null where the device sends no heartbeat"},
+        awaited=_TRUTH | {"description": "The gateway has only just started, and not heard it yet"},
         **_COUNTS,
         gaps=_list(_object(boot=_TEXT, first_seq=_COUNT, size=_COUNT)),
         restarts=_COUNT,
@@ -98,7 +103,7 @@ _DEVICES = {
     "Status": _object(
         **_COUNTS,
         rejected=_map(_COUNT),
-        gateway=_object(running=_TRUTH, is_hub=_TRUTH),
+        gateway=_object(running=_TRUTH, is_hung=_TRUTH, is_hub=_TRUTH),
         conflicts=_list(_object(content_address=_ADDRESS)),
         devices=_list(named("Device")),
         advice=_list(named("Advice")),
@@ -124,6 +129,24 @@ _DEVICES = {
             )
         ),
     ),
+    "Edited": _object(name=_TEXT),
+    "Removed": _object(readings=_COUNT),
+    "Configuration": _object("A grainlet.json. It holds the device's secret", name=_TEXT),
+    "Announced": _object(
+        devices=_list(_object(id=_TEXT, name=_TEXT, adopted_as=_NAME, sensors=_list(_ANY_OBJECT)))
+    ),
+    "Adopted": _object(name=_TEXT, unheard=_NAME | {"description": "Why it cannot be heard yet"}),
+    "AlertReports": _object(
+        total=_COUNT,
+        reports=_list(
+            _object(
+                **dict.fromkeys(("alert", "event", "text", "device"), _TEXT),
+                sensor=_NAME,
+                firing=_TRUTH,
+                time_ms=_TIME,
+            )
+        ),
+    ),
     "Posted": _object(stored=_COUNT, repeated=_COUNT),
     "Replay": _object(stored=_COUNT, refused=_COUNT),
 }
@@ -138,6 +161,7 @@ _BOARDS = {
         wanted_link=_ANY_OBJECT,
         is_stopped=_TRUTH,
         is_on_trial=_TRUTH,
+        update=_or_null({"allOf": [named("Outcome"), _object(percent_sent=_or_null(_COUNT))]}),
     ),
     "Outcome": _object(
         outcome={"enum": ["done", "failed", "not delivered", "unknown", "waiting"]},
@@ -145,7 +169,8 @@ _BOARDS = {
         reason=_NAME,
         address=_or_null(_ADDRESS),
     ),
-    "Log": _object(lines=_list(_object(time_ms=_TIME, kind=_TEXT, text=_TEXT))),
+    "LogLine": _object(time_ms=_TIME, kind=_TEXT, text=_TEXT),
+    "Log": _object(lines=_list(named("LogLine")), last_crash=_or_null(named("LogLine"))),
 }
 
 _READINGS = {

@@ -9,6 +9,7 @@ from ...exchange.as_csv import write_table
 from ...oms.errors import NotFoundError, brief
 from ...oms.grain import Grain
 from ...store.filter import BY_OWN_NAME
+from ...store.readings.current import by_subject, current
 from ...store.readings.kinds import ANGLE, LEVEL, STATE
 from ...store.readings.sensor import Reading, Sensor, reading_of
 from ...store.readings.series import Bucket
@@ -66,14 +67,25 @@ def gaps(buckets: Sequence[Bucket], width_ms: float) -> Iterator[tuple[int, int]
 def record(reading: Reading, address: str | None = None) -> Json:
     """As on the JSON topics, and with the board's exact digits."""
     known = {"content_address": address} if address else {}
-    return reading_message(reading) | {"text": reading.texts} | known
+    return (
+        reading_message(reading)
+        | {"text": reading.texts, "subject": reading.sensor.subject}
+        | known
+    )
 
 
 def _sensors(call: Call) -> Json:
     series = call.storage.series
     sensors = series.sensors(call.given["device"], call.given["observer"])
-    latest = {reading.sensor.key: record(reading) for reading in series.latest_of(sensors)}
-    return {"sensors": [one._asdict() | {"latest": latest.get(one.key)} for one in sensors]}
+    latest = {key: record(reading) for key, reading in current(series, sensors).items()}
+    shared = by_subject(series, sensors)
+    return {
+        "sensors": [
+            one._asdict()
+            | {"latest": latest.get(one.key), "by_subject": [*map(record, shared[one.key])]}
+            for one in sensors
+        ]
+    }
 
 
 def _readings(call: Call) -> Json:

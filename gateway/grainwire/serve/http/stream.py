@@ -70,7 +70,9 @@ class _Reader:
     def _take(self) -> bytes:
         texts = [text for _, text in self._waiting]
         if self.latest_only:
-            texts = list({sensor.key: text for sensor, text in self._waiting}.values())
+            texts = list(
+                {(sensor.key, sensor.subject): text for sensor, text in self._waiting}.values()
+            )
         elif self._skipped:
             notice = json.dumps({"count": self._skipped})
             texts.insert(0, f"event: skipped\ndata: {notice}\n\n".encode())

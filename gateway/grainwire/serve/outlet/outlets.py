@@ -16,6 +16,7 @@ from ...store.sqlite.folder import DataFolder
 from .alert_settings import Alert
 from .alerts import Alerts
 from .contacts import Contacts, news
+from .couriers import Report
 from .home_assistant import HomeAssistant
 from .messages import HOST, reading_message, topic_level
 from .publisher import Publisher
@@ -62,6 +63,7 @@ class Outlets:
             raise GrainwireError("publishing to topics needs a broker: add --broker or --listen")
         self._stopping = threading.Event()
         self._stack = ExitStack()
+        self._at_work: Alerts | None = None
 
     def start(self) -> None:
         settings, stack = self._settings, self._stack
@@ -72,7 +74,7 @@ class Outlets:
         if self._alerts or self._discovery:
             steps[contacts.step] = math.inf
         if self._alerts:
-            alerts = Alerts(folder, contacts, publisher, self._alerts)
+            self._at_work = alerts = Alerts(folder, contacts, publisher, self._alerts)
             stack.callback(alerts.stop)
             steps[alerts.judge] = 0.15
             steps[alerts.step] = math.inf
@@ -93,6 +95,9 @@ class Outlets:
     def stop(self) -> None:
         self._stopping.set()
         self._stack.close()
+
+    def alert_states(self) -> list[Report]:
+        return self._at_work.states if self._at_work else []
 
     def describe(self) -> str:
         parts = (

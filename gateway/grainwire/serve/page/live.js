@@ -7,6 +7,8 @@ const STATUS_MS = 2000;
 const SILENCE_MS = 15000;
 const SENSORS_MS = 30000;
 const RETRY_MS = 2000;
+const REDRAW_MS = 300;
+const AHEAD_MS = 60000; // two sound clocks differ by less
 
 /** Raises "status", "sensors" and "readings". */
 export const live = Object.assign(new EventTarget(), { status: null, error: null, sensors: null });
@@ -17,6 +19,8 @@ let sensorsAsked = 0;
 /** The server's time, since a phone's clock may be wrong. */
 export const now = () => Date.now() + skew;
 
+export const isAhead = (reading) => reading.time_ms >= now() + AHEAD_MS;
+
 /** Of a sensor, or of one of its readings. */
 export const sensorKey = (one) =>
   JSON.stringify([one.device, one.observer_id ?? one.sensor, one.unit ?? ""]);
@@ -24,6 +28,15 @@ export const sensorKey = (one) =>
 /** Calls `listener` at each of these events, until `signal` ends it. */
 export function watch(names, signal, listener) {
   for (const name of names) live.addEventListener(name, listener, { signal });
+}
+
+/** Draws now, and soon after anything here has changed. */
+export function redraw(signal, draw) {
+  let due = null;
+  watch(["status", "sensors", "readings"], signal, () => {
+    due ??= setTimeout(() => ((due = null), signal.aborted || draw()), REDRAW_MS);
+  });
+  draw();
 }
 
 async function readStatus() {
@@ -48,11 +61,20 @@ export async function readSensors() {
   live.dispatchEvent(new Event("sensors"));
 }
 
+/** A reading that is dated ahead stands only while its sensor has no other. */
+function current(known, reading) {
+  if (known && isAhead(known) !== isAhead(reading)) return isAhead(known) ? reading : known;
+  return reading.time_ms >= (known?.time_ms ?? 0) ? reading : known;
+}
+
 function take(readings) {
   for (const reading of readings) {
     const sensor = live.sensors?.get(sensorKey(reading));
-    if (!sensor) sensorsAsked = 0;
-    else if (reading.time_ms >= (sensor.latest?.time_ms ?? 0)) sensor.latest = reading;
+    const isLike = (one) => one?.subject === reading.subject;
+    if (!sensor || ![sensor.latest, ...sensor.by_subject].some(isLike)) sensorsAsked = 0;
+    if (!sensor) continue;
+    sensor.latest = current(sensor.latest, reading);
+    sensor.by_subject = sensor.by_subject.map((one) => (isLike(one) ? current(one, reading) : one));
   }
   if (readings.length) live.dispatchEvent(new CustomEvent("readings", { detail: readings }));
 }

@@ -2,12 +2,16 @@
 
 import { tokenInput } from "./actions.js";
 import { events, hasToken, tokenAdvice, useToken } from "./api.js";
+import * as adding from "./adding.js";
+import * as alerts from "./alerts.js";
 import * as charts from "./charts.js";
+import * as device from "./device.js";
 import * as devices from "./devices.js";
 import { el, refresh, replace } from "./dom.js";
 import { moment } from "./format.js";
 import * as goals from "./goals.js";
 import * as grains from "./grains.js";
+import * as health from "./health.js";
 import { live, start } from "./live.js";
 import { load } from "./load.js";
 import * as map from "./map.js";
@@ -17,7 +21,20 @@ import { current, href } from "./route.js";
 
 // A view is a module with `show(element, route, signal)`. Its name here is its route, and it has a
 // tab unless it exports `under`, the name of the view whose tab it shares.
-const VIEWS = new Map(Object.entries({ devices, charts, grains, map, goals, quarantine }));
+const VIEWS = new Map(
+  Object.entries({
+    devices,
+    device,
+    adding,
+    charts,
+    grains,
+    map,
+    goals,
+    alerts,
+    quarantine,
+    health,
+  }),
+);
 const tabs = new Map(
   [...VIEWS.keys()]
     .filter((name) => !VIEWS.get(name).under)

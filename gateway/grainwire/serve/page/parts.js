@@ -44,6 +44,18 @@ export const facts = (pairs) =>
 export const field = (label, control) =>
   el("label.field", el("span", label), Object.assign(control, { name: label }));
 
+export const section = (title, ...parts) =>
+  el("section.card", { key: title, "aria-label": title }, el("h2", title), parts);
+
+/** `submit` gets the fields' values in order. If it gives an answer, they return to their defaults. */
+export function form(submit, ...parts) {
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (await submit([...new FormData(event.target).values()])) event.target.reset();
+  }
+  return el("form.controls", { onsubmit }, parts);
+}
+
 export function select(choices, chosen, onchange) {
   const options = choices.map(([value, text]) =>
     el("option", { value, selected: value === chosen }, text),

@@ -50,6 +50,10 @@ class LocalBoards:
     def order(self, order_id: str) -> Order | None:
         return next(iter(self._orders("id = ?", order_id)), None)
 
+    def last_order(self, device: bytes, kind: str) -> Order | None:
+        newest = "device = ? AND kind = ? ORDER BY row DESC LIMIT 1"
+        return next(iter(self._orders(newest, device, kind)), None)
+
     def open_orders(self) -> list[Order]:
         """Oldest first."""
         return self._orders("outcome IS NULL ORDER BY row")
@@ -96,6 +100,12 @@ class LocalBoards:
             (device,),
         )
         return LogLine(*rows[0]) if rows else None
+
+    def texts_starting(self, device: bytes, boot: str, start: str) -> list[str]:
+        """Of the lines from one boot, whose id begins their names."""
+        sql = "SELECT text FROM log_lines WHERE device = ? AND instr(name, ?) = 1"
+        rows = self._database.all(f"{sql} AND instr(text, ?) = 1", (device, boot, start))
+        return [text for (text,) in rows]
 
     def _orders(self, condition: str, *values: object) -> list[Order]:
         sql = f"SELECT {', '.join(Order._fields)} FROM orders WHERE {condition}"
