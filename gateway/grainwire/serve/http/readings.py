@@ -1,7 +1,10 @@
 """Sensors, their readings, and their series for a chart."""
 
 import io
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import combinations
 
 from starlette.responses import Response
 
@@ -11,10 +14,12 @@ from ...oms.grain import Grain
 from ...store.filter import BY_OWN_NAME
 from ...store.readings.current import by_subject, current
 from ...store.readings.kinds import ANGLE, LEVEL, STATE
-from ...store.readings.sensor import Reading, Sensor, reading_of
-from ...store.readings.series import Bucket
+from ...store.readings.sensor import OneSubject, Reading, Sensor, Stay, joined, reading_of
+from ...store.readings.series import Bucket, Series
 from ...store.readings.tally import HOUR_MS
 from ...store.stats import COLUMNS, GROUPINGS, along
+from ...store.storage import Storage
+from ...times import now_ms
 from ..outlet.messages import reading_message
 from .grains import CURSOR, ORDER
 from .operation import (
@@ -35,10 +40,17 @@ from .operation import (
 _TIMES_THE_USUAL = 2.5
 _NEIGHBOURS = 7
 _JITTER_MS = 20
+_AHEAD_MS = 60_000  # clocks differ by less, so a later reading is dated wrongly
 _ENDS = {"since": "From this time on", "until": "Up to but not including this time"}
 VALUES = choice(
     "values", "With the operator's corrections, or as they were read", "corrected", "raw"
 )
+ONE_SENSOR = (
+    OBSERVER._replace(required=True),
+    text("device", "Where several have that sensor; empty for the host's own"),
+    text("unit", "Where the sensor has had several"),
+)
+SUBJECT = text("subject", "Where a device has several sensors with that id")
 
 
 def gaps(buckets: Sequence[Bucket], width_ms: float) -> Iterator[tuple[int, int]]:
@@ -77,14 +89,50 @@ def record(reading: Reading, address: str | None = None) -> Json:
 def _sensors(call: Call) -> Json:
     series = call.storage.series
     sensors = series.sensors(call.given["device"], call.given["observer"])
-    latest = {key: record(reading) for key, reading in current(series, sensors).items()}
-    shared = by_subject(series, sensors)
+    latest = {reading.sensor.key: reading for reading in series.latest_of(sensors)}
+    shared, found = _sharing_an_id(call.storage), []
+    for sensor in sensors:
+        parts = [sensor._replace(subject=s, channels=c) for s, c in shared.get(sensor.key, ())]
+        for one in [OneSubject(*part) for part in parts] or [sensor]:
+            reading = latest.get(one.key)
+            if reading and (parts or reading.time_ms > now_ms() + _AHEAD_MS):
+                reading = _last(series, one, now_ms() + _AHEAD_MS) or _last(series, one, None)
+            told = {"latest": reading and record(reading), "shares_id": bool(parts)}
+            found.append(one._asdict() | told)
+    return {"sensors": found}
+
+
+def _last(series: Series, sensor: Sensor, until_ms: int | None) -> Reading | None:
+    with closing(series.readings(sensor, None, until_ms, newest=True)) as found:
+        return next(found, None)
+
+
+def _sharing_an_id(storage: Storage) -> dict[object, list[tuple[str, tuple[str, ...]]]]:
+    """Each subject and its channels, by the key of a sensor that has had two subjects at once.
+
+    One whose subject has only changed stays one sensor.
+    """
+    stays: dict[object, list[Stay]] = defaultdict(list)
+    for stay in storage.raw_series.stays():
+        stays[stay.sensor.key].append(stay)
+
+    def boot(stay: Stay) -> str:
+        last = _last(storage.raw_series, OneSubject(*stay.sensor), stay.last_ms + 1)
+        return last.boot if last else ""
+
+    def at_once(one: Stay, other: Stay) -> bool:
+        overlap = one.first_ms <= other.last_ms and other.first_ms <= one.last_ms
+        return overlap or "" != boot(one) == boot(other)
+
     return {
-        "sensors": [
-            one._asdict()
-            | {"latest": latest.get(one.key), "by_subject": [*map(record, shared[one.key])]}
-            for one in sensors
+        key: [
+            (subject, joined([s.sensor for s in own if s.sensor.subject == subject]).channels)
+            for subject in sorted({stay.sensor.subject for stay in own})
         ]
+        for key, own in stays.items()
+        if any(
+            at_once(a, b) for a, b in combinations(own, 2) if a.sensor.subject != b.sensor.subject
+        )
     }
 
 
@@ -104,7 +152,7 @@ def _readings(call: Call) -> Json:
     return {"readings": readings, "next_cursor": page["next_cursor"]}
 
 
-def _one_sensor(call: Call) -> Sensor:
+def one_sensor(call: Call) -> Sensor:
     device, observer, unit = (call.given[name] for name in ("device", "observer", "unit"))
     found = [
         sensor
@@ -116,17 +164,18 @@ def _one_sensor(call: Call) -> Sensor:
     if len(found) > 1:
         choices = ", ".join(brief((sensor.device or "", sensor.unit)) for sensor in found[:10])
         raise Refusal(400, f"several sensors have that id: give the device and unit, of {choices}")
-    return found[0]
+    subject = call.given.get("subject")
+    return found[0] if subject is None else OneSubject(*found[0]._replace(subject=subject))
 
 
 def _series(call: Call) -> Json:
-    sensor, given = _one_sensor(call), call.given
+    sensor, given = one_sensor(call), call.given
     if given["channel"] not in (None, *sensor.channels):
         raise NotFoundError(f"that sensor's channels are {brief(sensor.channels)}")
     series = call.storage.raw_series if given["values"] == "raw" else call.storage.series
     asked = (given["since"], given["until"], given["points"])
     channels = [
-        _columns(channel, buckets, given["points"]) | _suited(call, sensor, channel, buckets)
+        columns_of(channel, buckets, given["points"]) | _suited(call, sensor, channel, buckets)
         for channel in sensor.channels
         if given["channel"] in (None, channel)
         and (buckets := series.buckets(sensor, channel, *asked))
@@ -158,8 +207,8 @@ def _stats(call: Call) -> object:
     return Response(text.getvalue(), media_type="text/csv")
 
 
-def _columns(channel: str, buckets: list[Bucket], points: int) -> Json:
-    first, last, size, minimum, maximum, _ = zip(*buckets, strict=True)
+def columns_of(channel: str, buckets: list[Bucket], points: int) -> Json:
+    first, last, size, minimum, maximum, _ = zip(*buckets, strict=True) if buckets else [()] * 6
     return {
         "name": channel,
         "first_ms": first,
@@ -168,7 +217,7 @@ def _columns(channel: str, buckets: list[Bucket], points: int) -> Json:
         "min": minimum,
         "max": maximum,
         "mean": [bucket.mean for bucket in buckets],
-        "gaps": list(gaps(buckets, (max(last) - first[0]) / points)),
+        "gaps": list(gaps(buckets, (max(last) - first[0]) / points)) if buckets else [],
     }
 
 
@@ -190,6 +239,7 @@ OPERATIONS = (
         (
             DEVICE,
             OBSERVER,
+            SUBJECT,
             SINCE,
             UNTIL,
             ORDER,
@@ -205,9 +255,7 @@ OPERATIONS = (
         _series,
         "Series",
         (
-            OBSERVER._replace(required=True),
-            text("device", "Where several have that sensor; empty for the host's own"),
-            text("unit", "Where the sensor has had several"),
+            *ONE_SENSOR,
             text("channel", "Only this one; empty for a sensor's single value"),
             *(SINCE, UNTIL, count("points", "At most so many buckets a channel", 1000, 5000)),
             VALUES,

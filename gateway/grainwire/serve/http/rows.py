@@ -47,7 +47,7 @@ def _filter(given: Json) -> Filter:
         raise Refusal(400, "from is after to")
     grain_type = standard_type(given["type"] or "")
     return Filter(
-        given["device"],
+        given["device"] or None,
         given["observer"],
         None if grain_type else given["type"],
         ends[0],
@@ -60,18 +60,23 @@ def _filter(given: Json) -> Filter:
 def _found(call: Call) -> Iterator[Row]:
     """A chart that was cut short would look whole, so only a `limit` cuts."""
     wanted, limit, queries = _filter(call.given), call.given["limit"], call.storage.queries
-    too_many = Refusal(
-        400, f"over {_MAX_ROWS:,} rows match: ask for a shorter span, fewer sensors or a limit"
-    )
+    advice = "ask for a shorter span, fewer sensors or a limit"
+    too_many = Refusal(400, f"over {_MAX_ROWS:,} rows match: {advice}", "TOO_MANY_ROWS")
     if limit is None and queries.count(wanted) > _MAX_ROWS:
         raise too_many
     with closing(queries.query(wanted, newest=call.given["order"] == "newest")) as found:
         raw = call.given["values"] == "raw"
         shown = exporting.rows((one.grain for one in found), call.storage.lens(), raw=raw)
-        rows = (part for row in shown for part in row.by_channel())
+        own = (row for row in shown if _is_wanted(row, call.given))
+        rows = (part for row in own for part in row.by_channel())
         yield from islice(rows, limit or _MAX_ROWS)
         if limit is None and next(rows, None):  # a reading has a row for each channel
             raise too_many
+
+
+def _is_wanted(row: Row, given: Json) -> bool:
+    """On what no `Filter` can say. An empty device is the host."""
+    return given["unit"] in (None, row.unit) and not (given["device"] == "" and row.device)
 
 
 def _flat(row: Row) -> Json:
@@ -82,11 +87,15 @@ def _flat(row: Row) -> Json:
 
 
 def _rows(call: Call) -> Response:
-    headers = {"cache-control": "no-store"}
+    with call.storage.database.skips.watched() as skipped:
+        rows = list(_found(call))
+    headers = {"cache-control": "no-store", "grainwire-rows": str(len(rows))}
+    if skipped:  # a table has no place to say that damage has left rows out
+        headers["grainwire-skipped"] = str(len(skipped))
     if call.given["format"] == "json":
-        listed = ",".join(json_text(_flat(row)) for row in _found(call))
+        listed = ",".join(json_text(_flat(row)) for row in rows)
         return Response(f"[{listed}]", 200, headers, JSON)
-    as_csv.write_rows(table := io.StringIO(), _found(call))
+    as_csv.write_rows(table := io.StringIO(), rows)
     return Response(table.getvalue(), 200, headers, _CSV)
 
 
@@ -98,6 +107,7 @@ OPERATION = Operation(
     "Rows",
     (
         *(DEVICE, OBSERVER, text("type", "A sensor's type, or a grain's")),
+        text("unit", "Only readings in this unit"),
         *(SINCE, UNTIL, moment("from", "The same as since"), moment("to", "The same as until")),
         *(text(name, f"With this {name}") for name in _EXACT),
         *(ORDER, count("limit", "Only the first so many", None, _MAX_ROWS)),
