@@ -4,24 +4,51 @@ import { get } from "./api.js";
 import { Chart } from "./chart.js";
 import { el, replace } from "./dom.js";
 import { plural } from "./format.js";
+import { KEYS_HELP } from "./gestures.js";
 import { live, now, readSensors, sensorKey, watch } from "./live.js";
-import { failure, field, heading, nothing, select } from "./parts.js";
+import { load } from "./load.js";
+import { failure, field, heading, nothing, notice, select } from "./parts.js";
 import { go, href, remember } from "./route.js";
-import { PRESETS, Span, spanControls } from "./span.js";
+import { PRESETS, Span, spanControls, typedSpan } from "./span.js";
+import { exactly, filtersOf } from "./traces.js";
 
 const AT_ONCE = 24;
 const YOUNG_MS = 180000; // boards that have just started have little to show
 const TICK_MS = 250;
-const HINT = "Drag across a chart to zoom in, and double-click to zoom out. Keys: arrows, + and −.";
+const CORRECTIONS_MS = 10000; // one may be made in a terminal
+const SLIDE_MS = 200; // Safari allows few changes of address a second
+const HINT = `Drag to zoom in, or with Shift to select. A click pins a value, and a double click zooms out. ${KEYS_HELP}`;
+const RAW = {
+  level: "warning",
+  text: "Charts, tables and downloads have the values as they were read, with no correction.",
+};
+
+// In the address, the keys of each chart that has several sensors. No key has a line break.
+const groupsOf = (text = "") =>
+  new Map(text.split("\n\n").map((group) => [group.split("\n")[0], group.split("\n").slice(1)]));
+const groupsText = (groups) =>
+  [...groups]
+    .filter(([, others]) => others.length)
+    .map((group) => group.flat().join("\n"))
+    .join("\n\n") || null;
+
+/** Of a sensor's oldest number, even if only its summary remains, or else of its oldest text. */
+async function firstTimes(sensor) {
+  const { channels } = await get("series", {
+    ...exactly(sensor),
+    subject: null,
+    points: 1,
+    values: "raw",
+  });
+  if (channels.length) return channels.flatMap((one) => [one.first_ms[0], one.last_ms[0]]);
+  const { readings } = await get("readings", { ...filtersOf(sensor), order: "oldest", limit: 1 });
+  return readings.map((one) => one.time_ms);
+}
 
 /** From the first reading of these sensors to their last. */
 async function extent(sensors) {
-  const firsts = sensors.map(({ device, observer_id, unit }) =>
-    get("series", { device: device ?? "", observer: observer_id, unit, points: 1 }),
-  );
-  const channels = (await Promise.all(firsts)).flatMap((series) => series.channels);
   const times = [
-    ...channels.flatMap((one) => [one.first_ms[0], one.last_ms[0]]),
+    ...(await Promise.all(sensors.map(firstTimes))).flat(),
     ...sensors.flatMap((one) => one.latest?.time_ms ?? []),
   ];
   return times.length ? [Math.min(...times), Math.max(...times)] : [now(), now()];
@@ -60,6 +87,15 @@ function filters(device, observer, settings) {
   ];
 }
 
+function rawChoice(values, settings) {
+  const choices = [
+    ["", "Corrected"],
+    ["raw", "Raw, as read"],
+  ];
+  const onchange = (chosen) => go("charts", { ...settings(), values: chosen || null });
+  return field("Values", select(choices, values ?? "", onchange));
+}
+
 export async function show(view, route, signal) {
   if (!live.sensors) await readSensors();
   if (typeof uPlot === "undefined")
@@ -70,8 +106,22 @@ export async function show(view, route, signal) {
       (one) => (!device || one.device === device) && (!observer || one.observer_id === observer),
     );
   const span = new Span(+route.settings.span || PRESETS.get("10 min"), +route.settings.end || null);
-  const settings = () => ({ device, observer, span: span.length, end: span.end });
+  const values = route.settings.values === "raw" ? "raw" : null;
+  const groups = groupsOf(route.settings.with);
   const charts = new Map();
+  const each = (act) => charts.forEach(act);
+
+  function settings() {
+    each((chart) => groups.set(chart.key, chart.others));
+    return { device, observer, span: span.length, end: span.end, values, with: groupsText(groups) };
+  }
+
+  const shared = {
+    span,
+    values,
+    corrections: [],
+    remember: () => remember("charts", settings(), true),
+  };
   const [controls, list, rest] = [el("div.controls"), el("div.stack"), el("div")];
   let room = AT_ONCE;
 
@@ -100,14 +150,14 @@ export async function show(view, route, signal) {
     for (const sensor of sensors
       .filter((one) => !charts.has(sensorKey(one)))
       .slice(0, room - charts.size)) {
-      const chart = new Chart(sensor, span);
+      const chart = new Chart(sensor, groups.get(sensorKey(sensor)) ?? [], shared, signal);
       charts.set(chart.key, chart);
       list.append(chart.element);
       inView.observe(chart.area);
       resized.observe(chart.area);
     }
     if (!controls.contains(document.activeElement))
-      replace(controls, filters(device, observer, settings));
+      replace(controls, filters(device, observer, settings), rawChoice(values, settings));
     const onclick = () => {
       room += AT_ONCE;
       addCharts();
@@ -131,9 +181,9 @@ export async function show(view, route, signal) {
       );
   }
 
-  const each = (act) => charts.forEach(act);
   const all = () => showAll().catch((error) => replace(rest, failure(error)));
-  view.append(heading("Charts", null, controls), spanControls(span, all, signal), list, rest);
+  const bars = [typedSpan(span, signal), spanControls(span, all, signal)];
+  replace(view, heading("Charts", null, controls), bars, values && notice(RAW), list, rest);
   if (!route.settings.span && chosen().length) {
     const starts =
       live.status?.devices
@@ -148,19 +198,27 @@ export async function show(view, route, signal) {
   let remembering;
   span.addEventListener("change", () => {
     each((chart) => chart.update(true));
-    clearTimeout(remembering); // Safari allows few changes of address a second
-    remembering = setTimeout(() => signal.aborted || remember("charts", settings()), 200);
+    clearTimeout(remembering);
+    if (!span.isSliding) shared.remember();
+    else remembering = setTimeout(() => signal.aborted || remember("charts", settings()), SLIDE_MS);
   });
+
+  async function readCorrections(turn) {
+    const { corrections } = await get("corrections", {}, turn);
+    if (JSON.stringify(corrections) === JSON.stringify(shared.corrections)) return;
+    shared.corrections = corrections;
+    each((chart) => (chart.showTools(), (chart.stale = true)));
+  }
+
+  load(list, signal, readCorrections, CORRECTIONS_MS);
   watch(["sensors"], signal, () => {
     addCharts();
-    each((chart) => (chart.stale = true));
+    each((chart) => (chart.showTools(), (chart.stale = true)));
   });
   watch(["readings"], signal, ({ detail }) => {
-    for (const reading of detail) {
-      const chart = charts.get(sensorKey(reading));
-      // A backlog arrives late, so even a span in the past may have gained readings.
-      if (chart && reading.time_ms >= span.range[0]) chart.stale = true;
-    }
+    // A backlog arrives late, so even a span in the past may have gained readings.
+    const fresh = new Set(detail.filter((one) => one.time_ms >= span.range[0]).map(sensorKey));
+    each((chart) => (chart.stale ||= [chart.key, ...chart.others].some((key) => fresh.has(key))));
   });
   const ticking = setInterval(() => {
     if (!document.hidden) each((chart) => chart.visible && (chart.showValue(), chart.update()));
@@ -174,6 +232,6 @@ export async function show(view, route, signal) {
     clearInterval(ticking);
     inView.disconnect();
     resized.disconnect();
-    each((chart) => Object.assign(chart, { visible: false }).plot.destroy());
+    each((chart) => chart.destroy());
   });
 }

@@ -1,21 +1,25 @@
-// Drawing a sensor's series with uPlot: the mean as a line, the extremes as a band, gaps as gaps.
+// Drawing traces with uPlot: a level's mean as a line and its extremes as a band, and an angle as
+// a line that breaks at the wrap. Each unit has its own axis. `marks.js` draws the rest.
 
 import { moment, number } from "./format.js";
+import { drawBands, drawBars, drawSpans, LANE_PX, seriesColour, style } from "./marks.js";
+import { DAY } from "./span.js";
+import { formOf, fullTurn, middle, scaleOf } from "./traces.js";
 
-const COLOURS = 6;
-const DAY = 86400000;
+const DOT_PX = 5;
 
-const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
-const colour = (index) => style(`--series-${index % COLOURS}`);
-
-/** A channel's buckets as columns of time, mean, min and max, with a null in each gap. */
-function columns(channel) {
-  const gaps = new Set(channel.gaps.map(([, end]) => end));
+/** A trace as columns of time, value, min and max, with a null wherever its line breaks. */
+function columns(trace) {
+  const gaps = new Set(trace.gaps.map(([, end]) => end));
+  const form = formOf(trace);
   const rows = [];
-  channel.first_ms.forEach((first, at) => {
-    if (gaps.has(first)) rows.push([first - 1, null, null, null]);
-    const middle = Math.max((first + channel.last_ms[at]) / 2, (rows.at(-1)?.[0] ?? -1) + 0.01);
-    rows.push([middle, channel.mean[at], channel.min[at], channel.max[at]]);
+  trace.first_ms.forEach((first, at) => {
+    const value = (form === "bars" ? trace.increase : trace.mean)[at];
+    const last = rows.at(-1) ?? [-Infinity];
+    const wraps = form === "angle" && Math.abs(value - last[1]) > fullTurn(trace) / 2;
+    const time = Math.max(middle(trace, at), last[0] + 0.02);
+    if (gaps.has(first) || wraps) rows.push([time - 0.01, null, null, null]);
+    rows.push([time, value, ...(form === "line" ? [trace.min[at], trace.max[at]] : [null, null])]);
   });
   return [0, 1, 2, 3].map((column) => rows.map((one) => one[column]));
 }
@@ -35,8 +39,14 @@ function timeLabels(_plot, splits, _axis, _space, step) {
   });
 }
 
-function valueRange(_plot, low, high) {
+function valueRange(trace, low, high) {
+  const form = formOf(trace);
+  if (form === "angle") {
+    const turn = fullTurn(trace);
+    return low < 0 ? [Math.min(low, -turn / 2), turn / 2] : [0, turn];
+  }
   if (low == null) return [0, 1];
+  if (form === "bars") return [Math.min(low, 0) * 1.08, Math.max(high, 0) * 1.08 || +!low];
   const isFlat = high - low <= Math.abs(high) * 1e-15;
   const margin = isFlat ? Math.abs(high) * 0.05 || 1 : (high - low) * 0.08;
   return [low - margin, high + margin];
@@ -46,50 +56,66 @@ function axisWidth(_plot, labels) {
   return 16 + 7.5 * Math.max(4, ...(labels ?? []).map((label) => label.length));
 }
 
-/** Readings with a gap on each side, which a line would not show; all of them when they are few. */
+/** Each stretch of the line that is too short to be seen; all its points when they are few. */
 function dots(plot, series) {
-  const values = plot.data[series];
-  const held = values.flatMap((value, at) => (value === undefined ? [] : [at]));
+  const stretches = [[]];
+  plot.data[series].forEach((value, at) => {
+    if (value === null) stretches.push([]);
+    else if (value !== undefined) stretches.at(-1).push(at);
+  });
   const across = (at) => plot.valToPos(plot.data[0][at], "x");
-  const few = across(held.at(-1)) - across(held[0]) > 12 * held.length;
-  const alone = (place) => values[held[place - 1]] == null && values[held[place + 1]] == null;
-  return held.filter((at, place) => values[at] !== null && (few || alone(place)));
+  const width = (points) => across(points.at(-1)) - across(points[0]);
+  const all = stretches.flat();
+  if (width(all) > 12 * all.length) return all;
+  const short = stretches.filter((points) => points.length && width(points) < DOT_PX);
+  return short.map((points) => points[points.length >> 1]);
 }
 
 export class Plot {
-  /** `onCursor` is given the time under the pointer. */
-  constructor(element, onCursor) {
-    this.element = element;
-    this.onCursor = onCursor;
-    this.channels = [];
-    this.hidden = new Set();
-    this.range = [0, 1];
+  /** `onCursor` is given the time under the pointer. `spans` gives what `drawSpans` marks. */
+  constructor(element, onCursor, spans) {
+    Object.assign(this, { element, onCursor, spans, traces: [], range: [0, 1] });
   }
 
-  show(channels) {
-    const names = (list) => JSON.stringify(list.map((channel) => channel.name));
-    if (names(channels) !== names(this.channels)) this.destroy();
-    this.channels = channels;
-    const data = channels.length ? uPlot.join(channels.map(columns)) : [[], []];
+  show(traces) {
+    const layout = (list) => JSON.stringify(list.map((one) => [one.key, one.kind, one.colour]));
+    if (layout(traces) !== layout(this.traces)) this.destroy();
+    this.traces = traces;
+    const data = this.valued.length ? uPlot.join(this.valued.map(columns)) : [[], []];
+    if (!data[0].length) data.forEach((column, at) => column.push(at ? null : 0)); // or no axis
     if (this.plot) this.plot.setData(data, false);
     else this.plot = new uPlot(this.options(), data, this.element);
     this.moveTo(this.range);
   }
 
-  moveTo(range) {
+  get valued() {
+    return this.traces.filter((one) => formOf(one) !== "bands");
+  }
+
+  /** The first trace of each axis. */
+  get scaled() {
+    const isFirst = (one, at, all) => all.findIndex((o) => scaleOf(o) === scaleOf(one)) === at;
+    return this.valued.filter(isFirst);
+  }
+
+  moveTo(range = this.range) {
     this.range = range;
     this.plot?.setScale("x", { min: range[0], max: range[1] });
   }
 
-  toggle(name) {
-    if (!this.hidden.delete(name)) this.hidden.add(name);
-    this.rebuild();
+  /** How many pixels a point of the window lies from a bucket, as it is drawn. */
+  distance(trace, at, ms, clientY) {
+    const { plot } = this;
+    const sideways = plot.valToPos(middle(trace, at), "x") - plot.valToPos(ms, "x");
+    const y = clientY - plot.over.getBoundingClientRect().top;
+    const below = (column) => plot.valToPos(column[at], scaleOf(trace)) - y;
+    return Math.hypot(sideways, Math.max(below(trace.max), -below(trace.min), 0));
   }
 
   rebuild() {
     if (!this.plot) return;
     this.destroy();
-    this.show(this.channels);
+    this.show(this.traces);
   }
 
   resize() {
@@ -106,23 +132,39 @@ export class Plot {
   }
 
   options() {
+    const { valued, scaled } = this;
+    const grid = { stroke: style("--grid"), width: 1 };
     const font = `12px ${style("--font")}`;
-    const axis = {
-      font,
-      stroke: style("--muted"),
-      grid: { stroke: style("--grid"), width: 1 },
-      ticks: { show: false },
-    };
-    const series = this.channels.flatMap(({ name }, index) => {
-      const show = !this.hidden.has(name);
-      const extreme = { show, stroke: `${colour(index)}99`, width: 1, points: { show: false } };
-      const points = { show: false, filter: dots, size: 5, fill: colour(index) };
-      return [{ show, stroke: colour(index), width: 1.5, points }, extreme, { ...extreme }];
+    const axis = { font, stroke: style("--muted"), grid, ticks: { show: false } };
+    const series = valued.flatMap((trace) => {
+      const [scale, colour] = [scaleOf(trace), seriesColour(trace.colour)];
+      const extreme = { scale, stroke: `${colour}99`, width: 1, points: { show: false } };
+      const points = { show: false, filter: dots, size: DOT_PX, fill: colour };
+      const main =
+        formOf(trace) === "bars"
+          ? { ...extreme, paths: () => null }
+          : { scale, stroke: colour, width: 1.5, points };
+      return [main, { ...extreme }, { ...extreme }];
     });
+    const valueAxis = (trace, at) => ({
+      ...axis,
+      ...(scaled.length > 1 && { stroke: seriesColour(trace.colour) }),
+      ...(formOf(trace) === "angle" && fullTurn(trace) === 360 && { incrs: [45, 90, 180] }),
+      ...(at > 0 && { side: 1, grid: { show: false } }),
+      scale: scaleOf(trace),
+      size: axisWidth,
+      values: (_plot, splits) => splits.map(number),
+    });
+    const scale = (trace) => [
+      scaleOf(trace),
+      { range: (_, ...ends) => valueRange(trace, ...ends) },
+    ];
+    // Beside other traces, states get lanes above them.
+    const lanes = valued.length ? (this.traces.length - valued.length) * LANE_PX : 0;
     return {
       ...this.size(),
       ms: 1,
-      padding: [8, 14, 0, 0],
+      padding: [8 + lanes, scaled.length > 1 ? 0 : 22, 0, scaled.length ? 0 : 22],
       legend: { show: false },
       cursor: {
         y: false,
@@ -130,7 +172,7 @@ export class Plot {
         points: { show: false },
         bind: { dblclick: () => null },
       },
-      scales: { x: { range: () => this.range }, y: { range: valueRange } },
+      scales: { x: { range: () => this.range }, ...Object.fromEntries(scaled.map(scale)) },
       axes: [
         {
           ...axis,
@@ -138,33 +180,20 @@ export class Plot {
           space: () => (this.range[1] - this.range[0] < 20000 ? 105 : 72),
           values: timeLabels,
         },
-        { ...axis, size: axisWidth, values: (_plot, splits) => splits.map(number) },
+        ...(scaled.length ? scaled.map(valueAxis) : [{ show: false }]),
       ],
       series: [{}, ...(series.length ? series : [{}])],
-      bands: this.channels.map((_, index) => ({
+      bands: valued.map((trace, index) => ({
         series: [3 * index + 3, 3 * index + 2],
-        fill: `${colour(index)}33`,
+        fill: `${seriesColour(trace.colour)}33`,
       })),
       hooks: {
-        drawAxes: [(plot) => this.shadeGaps(plot)],
+        drawAxes: [(plot) => drawBands(plot, this.traces), (plot) => drawBars(plot, this.traces)],
+        draw: [(plot) => drawSpans(plot, this.spans())],
         setCursor: [
           (plot) => plot.cursor.left >= 0 && this.onCursor(plot.posToVal(plot.cursor.left, "x")),
         ],
       },
     };
-  }
-
-  shadeGaps(plot) {
-    const { ctx, bbox } = plot;
-    const across = (ms) =>
-      Math.min(Math.max(plot.valToPos(ms, "x", true), bbox.left), bbox.left + bbox.width);
-    ctx.save();
-    ctx.fillStyle = style("--gap");
-    ctx.beginPath();
-    for (const [start, end] of this.channels.flatMap((channel) => channel.gaps)) {
-      ctx.rect(across(start), bbox.top, across(end) - across(start), bbox.height);
-    }
-    ctx.fill();
-    ctx.restore();
   }
 }

@@ -1,63 +1,133 @@
 // The line below a chart, which says in words what is drawn and links to those readings.
 
+import { get } from "./api.js";
 import { el } from "./dom.js";
-import { iso, moment, number, plural } from "./format.js";
+import { duration, moment, number, plural } from "./format.js";
+import { grainLink } from "./parts.js";
 import { href } from "./route.js";
+import { spanText } from "./span.js";
+import { during, extentOf, filtersOf, formOf, isRolledUp, within } from "./traces.js";
 
+const STATES_NAMED = 4;
+const STEPS = { "1d": "day", "1w": "week", "1mo": "month", "1y": "year", "1h": "hour" };
+const ESTIMATES = {
+  sample: "a sample, so zoom in for every change",
+  summaries: "shares of the readings, from summaries",
+};
+export const ROLLED_UP = "Only hourly summaries remain";
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
 const spread = (low, high) => (low === high ? number(low) : `${number(low)} to ${number(high)}`);
+const joined = (parts) =>
+  parts.filter(Boolean).flatMap((part, at) => (at ? [" · ", part] : [part]));
 
-function listed({ device, observer_id }, since, until, text) {
-  const filters = { device, observer: observer_id, since: iso(since), until: iso(until) };
-  return el("a", { href: href("grains", filters) }, text);
+/** A figure that arithmetic made, without its noise. */
+export const rounded = (value, digits = 12) => number(+value.toPrecision(digits));
+
+/** States and their seconds, the longest first. */
+export function timeInStates(each) {
+  const totals = new Map();
+  for (const [state, seconds] of each.flatMap(Object.entries))
+    totals.set(state, (totals.get(state) ?? 0) + seconds);
+  return [...totals].sort((one, other) => other[1] - one[1]);
 }
 
-function nearest(channel, ms) {
-  const away = channel.first_ms.map((first, at) =>
-    Math.abs((first + channel.last_ms[at]) / 2 - ms),
+/** Such as 1 h 59 min, since the larger unit alone would lose half of it. */
+function lasting(seconds) {
+  const ms = Math.round(seconds) * 1000;
+  const unit = [86400000, 3600000, 60000].find((size) => ms >= size);
+  return duration(ms) + (ms % unit >= unit / 60 ? ` ${duration(ms % unit)}` : "");
+}
+
+export function statesText(each) {
+  const states = timeInStates(each);
+  const named = states.slice(0, STATES_NAMED).map(([state, s]) => `${state} for ${lasting(s)}`);
+  return named.join(", ") + (states.length > STATES_NAMED ? ", and more" : "");
+}
+
+function listed(sensor, range, text) {
+  return el("a", { href: href("grains", { ...filtersOf(sensor), ...during(range) }) }, text);
+}
+
+/** What some buckets of a trace hold. */
+function figure(trace, places, isPoint) {
+  const column = (name) => places.map((at) => trace[name][at]);
+  const texts = {
+    line: () => spread(Math.min(...column("min")), Math.max(...column("max"))),
+    bars: () => rounded(sum(column("increase"))).replace(/^\d/, "+$&"),
+    angle: () => isPoint && (column("mean")[0] == null ? "no mean" : rounded(column("mean")[0], 4)),
+    bands() {
+      const states = timeInStates(column("states"));
+      if (isPoint && states.length === 1) return states[0][0];
+      return trace.estimate !== "sample" && statesText(column("states"));
+    },
+  };
+  const text = places.length > 0 && texts[formOf(trace)]();
+  const unit = formOf(trace) !== "bands" && trace.sensor.unit;
+  return text && [trace.label, text, unit].filter(Boolean).join(" ");
+}
+
+/** The count is of the chart's own sensor, which comes first. */
+export function overSpan(traces, range) {
+  const shown = traces.filter((trace) => within(trace, range).length);
+  if (!shown.length) return null;
+  const [first] = shown;
+  const own = shown.filter((trace) => trace.sensor === first.sensor);
+  const most = (count) => Math.max(...own.map(count));
+  const size = most((trace) => sum(within(trace, range).map((at) => trace.count[at])));
+  const gaps = most((one) => one.gaps.filter(([a, b]) => b > range[0] && a < range[1]).length);
+  const count = first.estimate === "sample" ? "The readings" : plural(size, "reading");
+  const isPruned = isRolledUp(first, range);
+  const remain = first.rolled_up?.[1] < range[1] && [first.rolled_up[1], range[1]];
+  const bars = shown.find((trace) => formOf(trace) === "bars");
+  return joined([
+    size &&
+      (isPruned && !remain
+        ? count
+        : listed(first.sensor, remain && isPruned ? remain : range, count)),
+    ...shown.map((trace) => figure(trace, within(trace, range), false)),
+    bars && `a bar for each ${STEPS[bars.step] ?? bars.step}`,
+    gaps > 0 && `${plural(gaps, "gap")}, shaded`,
+    ESTIMATES[shown.find((trace) => trace.estimate)?.estimate],
+    isPruned && ROLLED_UP + (remain ? ` before ${moment(remain[0], 16)}` : ""),
+  ]);
+}
+
+/** `spots` are pairs of a trace and a bucket's place. The first is the one that was chosen. */
+export function atSpots(spots, extremes) {
+  const [[trace, at]] = spots;
+  const count = trace.count[at];
+  const readings = [trace.first_ms[at], trace.last_ms[at] + 1];
+  const [start, end] = extentOf(trace, at);
+  const isStep = ["bars", "bands"].includes(formOf(trace));
+  const values = spots.map(([one, place]) => figure(one, [place], true));
+  const words = count === 1 ? "Inspect" : plural(count, "reading");
+  return joined([
+    isStep ? spanText([start, end]) : moment(start, count === 1 ? 23 : 19),
+    el("b", values.filter(Boolean).join(" · ")),
+    isRolledUp(trace, [start, start]) ? ROLLED_UP : count && listed(trace.sensor, readings, words),
+    ...(extremes ?? []),
+  ]);
+}
+
+export const inGap = ([since, until]) => `No readings from ${moment(since)} to ${moment(until)}`;
+
+/** Links to the readings that are a bucket's highest and lowest, such as a spike. */
+export async function extremesOf([trace, at], values, signal) {
+  const range = [trace.first_ms[at], trace.last_ms[at] + 1];
+  if (formOf(trace) !== "line" || trace.min[at] === trace.max[at] || isRolledUp(trace, range))
+    return [];
+  const { rows } = await get(
+    "stats",
+    { ...filtersOf(trace.sensor), ...during(range), values },
+    signal,
   );
-  return away.indexOf(Math.min(...away));
-}
-
-/** Counts the buckets that touch a range. */
-export function within(channels, [since, until]) {
-  const found = { size: 0, low: Infinity, high: -Infinity, gaps: 0 };
-  for (const channel of channels) {
-    let size = 0;
-    channel.count.forEach((count, at) => {
-      if (channel.last_ms[at] < since || channel.first_ms[at] > until) return;
-      size += count;
-      found.low = Math.min(found.low, channel.min[at]);
-      found.high = Math.max(found.high, channel.max[at]);
-    });
-    const gaps = channel.gaps.filter(([start, end]) => end > since && start < until);
-    found.size = Math.max(found.size, size);
-    found.gaps = Math.max(found.gaps, gaps.length);
-  }
-  return found;
-}
-
-export function overSpan(sensor, channels, range) {
-  const { size, low, high, gaps } = within(channels, range);
-  const values = ` · ${spread(low, high)} ${sensor.unit}`.trimEnd();
-  const shaded = gaps > 0 && ` · ${plural(gaps, "gap")}, shaded`;
-  return size > 0 && [listed(sensor, ...range, plural(size, "reading")), values, shaded];
-}
-
-export function atTime(sensor, channels, ms) {
-  const [first] = channels;
-  const gap = first.gaps.find(([start, end]) => start < ms && ms < end);
-  if (gap) return `No readings from ${moment(gap[0])} to ${moment(gap[1])}`;
-  const texts = channels.map((channel) => {
-    const at = nearest(channel, ms);
-    return `${channel.name} ${spread(channel.min[at], channel.max[at])}`.trim();
-  });
-  const at = nearest(first, ms);
-  const isOne = first.count[at] === 1;
-  const words = isOne ? "Inspect" : plural(first.count[at], "reading");
+  const row = rows.find((one) => one.channel === trace.name && isOf(one, trace.sensor));
   return [
-    `${moment(first.first_ms[at], isOne ? 23 : 19)} · `,
-    el("b", `${texts.join(" · ")} ${sensor.unit}`.trim()),
-    " · ",
-    listed(sensor, first.first_ms[at], first.last_ms[at] + 1, words),
+    row?.max_address && grainLink(row.max_address, "Inspect the highest"),
+    row?.min_address && grainLink(row.min_address, "the lowest"),
   ];
 }
+
+/** Of a row of statistics, which are not asked for by unit. */
+export const isOf = (row, sensor) => row.device === sensor.device && row.unit === sensor.unit;
