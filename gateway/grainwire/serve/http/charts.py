@@ -132,7 +132,7 @@ def _two_states(bucket: Bucket) -> Json:
 
 
 def _stepped(kind: str, edges: list[int], rows: list[Json]) -> Json:
-    suited = {ANGLE: ("mean",), STATE: ("states", "changes")}.get(kind, ("increase", "min", "max"))
+    suited = {ANGLE: ("mean",), STATE: ("states", "changes")}.get(kind, ("increase",))
     held = [
         {"start_ms": start, "end_ms": end}
         | {name: row[name] for name in ("first_ms", "last_ms", "count", *suited)}

@@ -14,14 +14,15 @@ const LEAST_MS = 6 * DAY; // so that a short span still has a week of rows
 const LONGEST_DAY_MS = 26 * 3600000;
 const FRESH_MS = 30000;
 
-const figure = (name, digits) => (day) => (day[name] == null ? "" : rounded(day[name], digits));
+const level = (day, value, digits) =>
+  value == null || day.increase != null ? "" : rounded(value, digits);
 const COLUMNS = [
   ["Channel", (day) => day.channel],
-  ["Increase", figure("increase")],
-  ["Lowest", figure("min")],
-  ["Mean", (day) => (day.increase == null ? figure("mean", meanDigits(day))(day) : "")],
-  ["Highest", figure("max")],
-  ["Time in each state", (day) => (day.states ? statesText([day.states]) : "")],
+  ["Increase", (day) => (day.increase == null ? "" : rounded(day.increase))],
+  ["Lowest", (day) => level(day, day.min)],
+  ["Mean", (day) => level(day, day.mean, meanDigits(day))],
+  ["Highest", (day) => level(day, day.max)],
+  ["Time in each state", (day) => (day.states ? el("span.states", statesText([day.states])) : "")],
   ["Changes", (day) => (day.changes == null ? "" : whole(day.changes))],
   ["Readings", (day) => whole(day.count)],
   ["Out of range", (day) => (day.faults ? whole(day.faults) : "")],

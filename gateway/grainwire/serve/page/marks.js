@@ -41,7 +41,7 @@ export function drawBars(plot, traces) {
   const barred = traces.filter((one) => formOf(one) === "bars");
   plot.ctx.save();
   barred.forEach((trace, place) => {
-    const colour = seriesColour(trace.colour) + (traces.length > barred.length ? "99" : "");
+    const colour = seriesColour(trace.colour) + (traces.length > barred.length ? "55" : "");
     const up = (value) => Math.round(plot.valToPos(value, scaleOf(trace), true));
     trace.increase?.forEach((increase, at) => {
       const [left, width] = sides(plot, trace.start_ms[at], trace.end_ms[at]);

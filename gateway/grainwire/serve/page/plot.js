@@ -7,6 +7,7 @@ import { DAY } from "./span.js";
 import { formOf, fullTurn, middle, scaleOf } from "./traces.js";
 
 const DOT_PX = 5;
+const NULL_EXPAND = 2; // uPlot's: a gap takes in the times that only other traces have
 
 /** A trace as columns of time, value, min and max, with a null wherever its line breaks. */
 function columns(trace) {
@@ -71,6 +72,19 @@ function dots(plot, series) {
   return short.map((points) => points[points.length >> 1]);
 }
 
+/** uPlot only hides a line's gaps, which leaves a streak where the gap is narrower than the line. */
+function brokenLine(plot, series) {
+  const [stroke, { scale }] = [new Path2D(), plot.series[series]];
+  let isJoined = false;
+  plot.data[series].forEach((value, at) => {
+    if (value === undefined) return;
+    const point = [plot.valToPos(plot.data[0][at], "x", true), plot.valToPos(value, scale, true)];
+    if (value !== null) stroke[isJoined ? "lineTo" : "moveTo"](...point);
+    isJoined = value !== null;
+  });
+  return { stroke };
+}
+
 export class Plot {
   /** `onCursor` is given the time under the pointer. `spans` gives what `drawSpans` marks. */
   constructor(element, onCursor, spans) {
@@ -81,7 +95,9 @@ export class Plot {
     const layout = (list) => JSON.stringify(list.map((one) => [one.key, one.kind, one.colour]));
     if (layout(traces) !== layout(this.traces)) this.destroy();
     this.traces = traces;
-    const data = this.valued.length ? uPlot.join(this.valued.map(columns)) : [[], []];
+    const tables = this.valued.map(columns);
+    const modes = tables.map((table) => table.map(() => NULL_EXPAND));
+    const data = tables.length ? uPlot.join(tables, modes) : [[], []];
     if (!data[0].length) data.forEach((column, at) => column.push(at ? null : 0)); // or no axis
     if (this.plot) this.plot.setData(data, false);
     else this.plot = new uPlot(this.options(), data, this.element);
@@ -140,11 +156,13 @@ export class Plot {
       const [scale, colour] = [scaleOf(trace), seriesColour(trace.colour)];
       const extreme = { scale, stroke: `${colour}99`, width: 1, points: { show: false } };
       const points = { show: false, filter: dots, size: DOT_PX, fill: colour };
-      const main =
-        formOf(trace) === "bars"
-          ? { ...extreme, paths: () => null }
-          : { scale, stroke: colour, width: 1.5, points };
-      return [main, { ...extreme }, { ...extreme }];
+      const line = { scale, stroke: colour, width: 1.5, points };
+      const main = {
+        line,
+        angle: { ...line, paths: brokenLine },
+        bars: { ...extreme, paths: () => null },
+      };
+      return [main[formOf(trace)], { ...extreme }, { ...extreme }];
     });
     const valueAxis = (trace, at) => ({
       ...axis,
@@ -188,8 +206,8 @@ export class Plot {
         fill: `${seriesColour(trace.colour)}33`,
       })),
       hooks: {
-        drawAxes: [(plot) => drawBands(plot, this.traces), (plot) => drawBars(plot, this.traces)],
-        draw: [(plot) => drawSpans(plot, this.spans())],
+        drawAxes: [(plot) => drawBars(plot, this.traces)],
+        draw: [(plot) => drawBands(plot, this.traces), (plot) => drawSpans(plot, this.spans())],
         setCursor: [
           (plot) => plot.cursor.left >= 0 && this.onCursor(plot.posToVal(plot.cursor.left, "x")),
         ],
