@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 from contextlib import closing
 
 import jsonschema
@@ -116,6 +117,7 @@ def type_span(place, since, until):
 def test_each_kind_has_its_own_figures(api):
     meter = chart(api, "house", "meter", points=20, timezone="Europe/Berlin")
     assert meter["step"] == "12h" and sum(meter["increase"]) == 2 * (5759 - 2)
+    assert chart(api, "house", "meter", until=MARCH + HOUR)["step"] == "1min"
     days = chart(api, "house", "meter", points=12, timezone="Europe/Berlin")
     assert days["end_ms"][2] - days["start_ms"][2] == 23 * HOUR
     assert chart(api, "house", "vane", points=1, until=MARCH + 400 * MINUTE)["mean"] == [0]
@@ -275,8 +277,9 @@ def test_a_span_is_calibrated_discarded_and_put_back(page, show, site):
     press(page, "Select a span")
     type_span(selected, "2026-03-30", "")
     press(page, "Calibrate…")
-    page.get_by_label("Offset").fill("-1.5")
-    press(page, "Calibrate")
+    for offset in ("-1,5", "-1.5"):  # the first is not taken for -15
+        page.get_by_label("Offset").fill(offset)
+        press(page, "Calibrate")
     expect(readout).to_contain_text("18.5 to 21 °C")
     expect(page.locator(".corrected")).to_contain_text(
         "Calibrated -1.5 from 2026-03-30 00:00:00 on"
@@ -297,7 +300,7 @@ def test_a_span_is_calibrated_discarded_and_put_back(page, show, site):
         expect(page.locator(".corrected li")).to_have_count(left)
 
 
-def test_a_download_is_whole_or_is_refused(page, show):
+def test_a_download_is_whole_or_is_refused(page, show, site, tmp_path):
     show("fast/valve", MARCH, MARCH + 6_667_000)
     press(page, "Select a span")
     with page.expect_download() as saved:
@@ -310,7 +313,10 @@ def test_a_download_is_whole_or_is_refused(page, show):
     show("fast/valve")
     press(page, "Select a span")
     press(page, "Download CSV")
-    expect(page.locator("#said")).to_contain_text(re.compile("604,000 rows.*grainwire export"))
+    expect(page.locator("#said")).to_contain_text("That is 604,000 rows")
+    words = shlex.split(page.locator("#said code").inner_text())[1:]
+    succeed(site.data, words[0], tmp_path / words[1], *words[2:], "--limit", "1")
+    assert "valve" in (tmp_path / words[1]).read_text()
 
 
 def test_focus_is_clear_of_the_sticky_bar_and_a_finger_selects_on_a_phone(page, show):

@@ -37,6 +37,7 @@ class _Chart:
         self._since, self._until, self._points = given["since"], given["until"], given["points"]
         if self._since == self._until:
             raise Refusal(400, "the span is empty: until must be after since")
+        self._rolled_up = self._storage.source.rolled_up_between(self.sensor)
         self._stores_zone = self._storage.settings.zone()
         self._zone: tzinfo = self._stores_zone or timezone.utc
         with suppress(ArgumentError):  # a browser may name a zone that is unknown here
@@ -49,7 +50,7 @@ class _Chart:
             "sensor": self.sensor._asdict(),
             "timezone": str(self._zone),
             "is_stores_timezone": self._stores_zone is not None,
-            "rolled_up": self._storage.source.rolled_up_between(self.sensor) or None,
+            "rolled_up": self._rolled_up or None,
             "channels": [self._channel(name, name in texts) for name in self.sensor.channels],
         }
 
@@ -62,13 +63,10 @@ class _Chart:
             elif kind == LEVEL:
                 return self._level(name, buckets)
         wanted = Filter(*self.sensor[:2], since_ms=self._since, until_ms=self._until)
-        is_dense = self._storage.queries.count(wanted) > _MOST_READ
-        if kind == STATE and is_dense:
+        size = self._storage.queries.count(wanted)
+        if kind == STATE and size > _MOST_READ:
             return {"name": name, "kind": kind} | self._estimated_states(name)
-        most = self._points / (1 if kind in (ANGLE, STATE) else _PIXELS_A_BAR)
-        step, edges = self._edges(most, is_dense)
-        if kind in (ANGLE, STATE) and self._until - self._since < 1000 * most:
-            step, edges = None, self._even_edges(self._points)
+        step, edges = self._steps(kind, size)
         rows = along(self._storage, self.sensor._replace(kind=kind), name, edges, raw=self._is_raw)
         return {"name": name, "kind": kind, "step": step} | _stepped(kind, edges, rows)
 
@@ -98,15 +96,30 @@ class _Chart:
     def _buckets(self, name: str) -> list[Bucket]:
         return self._series.buckets(self.sensor, name, self._since, self._until, self._points)
 
-    def _edges(self, most: float, is_dense: bool) -> tuple[str, list[int]]:
-        """Of steps of the clock or the calendar. The span's ends cut the first and the last."""
-        least = max(HOUR_MS * is_dense, (self._until - self._since) / most)
+    def _steps(self, kind: str, size: int) -> tuple[str | None, list[int]]:
+        """A step of the clock or the calendar, and the edges. The span cuts the first and last."""
+        least, is_dense = (self._until - self._since) / self._points, size > _MOST_READ
+        if kind not in (ANGLE, STATE):
+            least = max(least * _PIXELS_A_BAR, self._pause_ms(size))
+        elif least < 1000 and not is_dense:
+            return None, self._even_edges(self._points)
+        pruned = (
+            self._rolled_up
+            and self._since < self._rolled_up[1]
+            and self._rolled_up[0] < self._until
+        )
+        least = max(least, HOUR_MS if is_dense or pruned else 0)
         step = next((one for one in _STEPS if (duration_ms(one) or 0) >= least), _STEPS[-1])
         starts = span_starts(step, self._zone, self._since, self._until, _MOST_POINTS)
         if is_dense and step.endswith("h"):  # summaries are of UTC's hours, and some zones' differ
             starts = [start - start % HOUR_MS for start in starts]
         inner = (start for start in starts if self._since < start < self._until)
         return step, [self._since, *inner, self._until]
+
+    def _pause_ms(self, size: int) -> float:
+        """Between readings, less their jitter. A narrower bar would hold a longer rise."""
+        first, last = (self._first(self._since, self._until, newest) for newest in (False, True))
+        return 0.9 * (last.time_ms - first.time_ms) / max(size - 1, 1) if first and last else 0
 
     def _even_edges(self, most: int) -> list[int]:
         width = -(-(self._until - self._since) // most)

@@ -92,8 +92,11 @@ def _sensors(call: Call) -> Json:
     latest = {reading.sensor.key: reading for reading in series.latest_of(sensors)}
     shared, found = _sharing_an_id(call.storage), []
     for sensor in sensors:
-        parts = [sensor._replace(subject=s, channels=c) for s, c in shared.get(sensor.key, ())]
-        for one in [OneSubject(*part) for part in parts] or [sensor]:
+        parts: list[Sensor] = [
+            OneSubject(*sensor._replace(subject=subject, channels=channels))
+            for subject, channels in shared.get(sensor.key, ())
+        ]
+        for one in parts or [sensor]:
             reading = latest.get(one.key)
             if reading and (parts or reading.time_ms > now_ms() + _AHEAD_MS):
                 reading = _last(series, one, now_ms() + _AHEAD_MS) or _last(series, one, None)

@@ -46,8 +46,15 @@ function inWords(one) {
   return one.channel ? `${what} (channel ${one.channel})` : what;
 }
 
+// A browser's own field for numbers may drop a decimal comma, and make 15 of 1,5.
 const numberInput = (value, placeholder) =>
-  el("input", { type: "number", step: "any", value, placeholder });
+  el("input", {
+    pattern: String.raw`\s*[+\-]?(\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?\s*`,
+    title: "A number with a point, such as -1.5",
+    autocomplete: "off",
+    value,
+    placeholder,
+  });
 
 function channelChoice(sensor) {
   const named = sensor.channels.filter(Boolean).map((name) => [name, name]);
@@ -56,9 +63,7 @@ function channelChoice(sensor) {
 
 /** Asks in a dialog. `terms` then gives the request's own settings, or null for none. */
 async function correct(sensor, question, fields, terms) {
-  const shared = sensor.shares_id
-    ? ` It holds for every sensor with the id ${sensor.observer_id} on this device.`
-    : "";
+  const shared = sensor.shares_id ? " It holds for every sensor of the device with this id." : "";
   const title = `${question.verb} ${nameOf(sensor)}`;
   if (!(await confirmed({ ...question, title, text: question.text + shared }, fields))) return null;
   const own = terms();
