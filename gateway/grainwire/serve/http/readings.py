@@ -12,7 +12,7 @@ from ...exchange.as_csv import write_table
 from ...oms.errors import NotFoundError, brief
 from ...oms.grain import Grain
 from ...store.filter import BY_OWN_NAME
-from ...store.readings.current import by_subject, current
+from ...store.readings.current import AHEAD_MS, current
 from ...store.readings.kinds import ANGLE, LEVEL, STATE
 from ...store.readings.sensor import OneSubject, Reading, Sensor, Stay, joined, reading_of
 from ...store.readings.series import Bucket, Series
@@ -40,7 +40,6 @@ from .operation import (
 _TIMES_THE_USUAL = 2.5
 _NEIGHBOURS = 7
 _JITTER_MS = 20
-_AHEAD_MS = 60_000  # clocks differ by less, so a later reading is dated wrongly
 _ENDS = {"since": "From this time on", "until": "Up to but not including this time"}
 VALUES = choice(
     "values", "With the operator's corrections, or as they were read", "corrected", "raw"
@@ -89,7 +88,7 @@ def record(reading: Reading, address: str | None = None) -> Json:
 def _sensors(call: Call) -> Json:
     series = call.storage.series
     sensors = series.sensors(call.given["device"], call.given["observer"])
-    latest = {reading.sensor.key: reading for reading in series.latest_of(sensors)}
+    latest = current(series, sensors)
     shared, found = _sharing_an_id(call.storage), []
     for sensor in sensors:
         parts: list[Sensor] = [
@@ -98,8 +97,8 @@ def _sensors(call: Call) -> Json:
         ]
         for one in parts or [sensor]:
             reading = latest.get(one.key)
-            if reading and (parts or reading.time_ms > now_ms() + _AHEAD_MS):
-                reading = _last(series, one, now_ms() + _AHEAD_MS) or _last(series, one, None)
+            if parts:
+                reading = _last(series, one, now_ms() + AHEAD_MS) or _last(series, one, None)
             told = {"latest": reading and record(reading), "shares_id": bool(parts)}
             found.append(one._asdict() | told)
     return {"sensors": found}

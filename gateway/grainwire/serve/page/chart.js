@@ -5,7 +5,7 @@ import { events, get } from "./api.js";
 import { correctionList, corrects, coveredBy, describe } from "./corrections.js";
 import { showDays } from "./days.js";
 import { el, refresh, replace } from "./dom.js";
-import { ago, clipped, moment, valueText } from "./format.js";
+import { ago, clipped, duration, moment, valueText } from "./format.js";
 import { addGestures, KEYS_HELP } from "./gestures.js";
 import { live, now, sensorKey } from "./live.js";
 import { load } from "./load.js";
@@ -130,10 +130,14 @@ export class Chart {
     const { latest } = this;
     if (!latest) return replace(this.value);
     const value = clipped(valueText(latest.text, latest.unit), 80);
+    const isAhead = latest.time_ms - now() > OLD_AFTER_MS;
+    const age = isAhead
+      ? `dated ${duration(latest.time_ms - now())} ahead`
+      : ago(latest.time_ms, now());
     refresh(
       this.value,
       el("b", grainLink(latest.content_address, value)),
-      el(this.isOld ? "span.muted.flagged" : "span.muted", ago(latest.time_ms, now())),
+      el(isAhead || this.isOld ? "span.muted.flagged" : "span.muted", age),
     );
   }
 
