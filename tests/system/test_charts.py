@@ -4,6 +4,7 @@ import csv
 import re
 import shlex
 from contextlib import closing
+from itertools import count
 
 import jsonschema
 import pytest
@@ -26,6 +27,8 @@ TWINS = """
         node.sensor("twin", "temperature", subject=subject, unit="°C").record(value)
     assert node.flush(60000)
 """
+VISITS = count()  # so that each has an address of its own
+GO = "(hash) => new Promise((done) => { onhashchange = () => done(); location.hash = hash; })"
 # The share of the canvas's pixels, in a band of its height, that has the first colour.
 INKED = """(canvas, [from, to]) => {
   const { width, height } = canvas;
@@ -87,12 +90,11 @@ def page(browser, site):
 
 
 @pytest.fixture
-def show(page, site):
+def show(page):
     def opened(sensor, since=MARCH, until=MARCH + 4 * DAY):
         device, observer = sensor.split("/")
-        page.goto("about:blank")
         span = f"span={until - since}&end={until}" if since else f"span={until}"
-        page.goto(f"{site.url}/#/charts?device={device}&observer={observer}&{span}")
+        page.evaluate(GO, f"#/charts?device={device}&observer={observer}&{span}&n={next(VISITS)}")
         expect(page.locator(".chart[aria-busy=false]").first).to_be_visible()
         return page.locator(".readout")
 

@@ -108,7 +108,7 @@ def _timed(what: str, times: list[float], held: bool = True) -> Figure:
 
 def _measure_kind(name: str, days: int, data: Path) -> Iterator[Figure]:
     port = free_port()
-    yield Figure(f"Readings of a {name}", f"{_fill(data, days, name):,}")
+    yield Figure(f"Readings ({name})", f"{_fill(data, days, name):,}")
     options = ("--listen", f"127.0.0.1:{free_port()}", "--http", f"127.0.0.1:{port}")
     url = f"http://127.0.0.1:{port}/#/charts?span={365 * _DAY_S * 1000}"
     gateway = start_gateway(data, *options)

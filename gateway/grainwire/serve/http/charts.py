@@ -26,6 +26,7 @@ _STEPS = (
 _MOST_POINTS = 5000
 _PIXELS_A_BAR = 2.5
 _MOST_READ = 150_000  # readings, one by one, which for states takes about half a second
+_COUNTED_IN = 12  # parts of a span
 _SAMPLES = 200  # each opens a segment
 
 
@@ -62,8 +63,7 @@ class _Chart:
                 kind = STATE
             elif kind == LEVEL:
                 return self._level(name, buckets)
-        wanted = Filter(*self.sensor[:2], since_ms=self._since, until_ms=self._until)
-        size = self._storage.queries.count(wanted)
+        size = self._size()
         if kind == STATE and size > _MOST_READ:
             return {"name": name, "kind": kind} | self._estimated_states(name)
         step, edges = self._steps(kind, size)
@@ -92,6 +92,15 @@ class _Chart:
                 row |= {"first_ms": found.time_ms, "last_ms": found.time_ms}
                 rows.append(row | {"states": {state_of(found.texts[name]): (end - start) / 1000}})
         return {"estimate": "sample"} | _columns(rows)
+
+    def _size(self) -> int:
+        """How many readings the span has, counted only until they are too many to read."""
+        size = 0
+        for since, until in pairwise(self._even_edges(_COUNTED_IN)):
+            if size <= _MOST_READ:
+                wanted = Filter(*self.sensor[:2], since_ms=since, until_ms=until)
+                size += self._storage.queries.count(wanted)
+        return size
 
     def _buckets(self, name: str) -> list[Bucket]:
         return self._series.buckets(self.sensor, name, self._since, self._until, self._points)

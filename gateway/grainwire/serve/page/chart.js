@@ -16,13 +16,12 @@ import { atSpots, extremesOf, inGap, overSpan, ROLLED_UP, timeInStates } from ".
 import { Selection } from "./selection.js";
 import { PRESETS } from "./span.js";
 import {
-  during,
-  filtersOf,
   formOf,
   isRolledUp,
   middle,
   nameOf,
   nearest,
+  newestTexts,
   readTraces,
   within,
 } from "./traces.js";
@@ -180,11 +179,10 @@ export class Chart {
     const { sensors, span, values } = this;
     const range = [span.range[0], span.range[1] + (span.end == null ? SKEW_MS : 0)];
     const points = Math.min(MOST_POINTS, this.area.clientWidth || 1);
-    const newest = { ...filtersOf(sensors[0]), ...during(range), order: "newest", values };
-    const [texts, ...each] = await Promise.all([
-      this.isText && get("readings", { ...newest, limit: this.textsShown }, turn),
-      ...sensors.map((sensor) => readTraces(sensor, range, { points, values }, turn)),
-    ]);
+    const each = await Promise.all(
+      sensors.map((sensor) => readTraces(sensor, range, { points, values }, turn)),
+    );
+    const texts = this.isText && (await newestTexts(each[0][0], this.textsShown, values, turn));
     const isFirst = !this.traces.length;
     this.traces = each.flat();
     this.traces.forEach((trace, colour, all) => {

@@ -71,3 +71,12 @@ export async function readTraces(sensor, range, settings, signal) {
   const key = (channel) => `${sensorKey(sensor)} ${channel.name}`;
   return channels.map((channel) => ({ ...whole, ...channel, sensor, range, key: key(channel) }));
 }
+
+/** Asks only for the last buckets, since the server counts the whole range that it is given. */
+export function newestTexts(trace, limit, values, signal) {
+  let found = 0;
+  const at = trace.count.findLastIndex((count) => (found += count) > limit);
+  const range = [trace.first_ms[at] ?? trace.range[0], trace.range[1]];
+  const asked = { ...filtersOf(trace.sensor), ...during(range), order: "newest", limit, values };
+  return get("readings", asked, signal);
+}
