@@ -319,6 +319,7 @@ def test_a_download_is_whole_or_is_refused(page, show, site, tmp_path):
     words = shlex.split(page.locator("#said code").inner_text())[1:]
     succeed(site.data, words[0], tmp_path / words[1], *words[2:], "--limit", "1")
     assert "valve" in (tmp_path / words[1]).read_text()
+    page.locator("#said button").click()
 
 
 def test_focus_is_clear_of_the_sticky_bar_and_a_finger_selects_on_a_phone(page, show):
