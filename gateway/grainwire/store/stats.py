@@ -21,7 +21,7 @@ from .readings.channel import Channel, Part, heard_until
 from .readings.chosen import ChosenReadings, OnlyRollups, is_by_sensor
 from .readings.corrections import ALWAYS, Course
 from .readings.kinds import ANGLE, COUNTER, STATE, TOTAL, full_turn
-from .readings.sensor import Sensor, Stay, grain_placing, reading_of
+from .readings.sensor import OneSubject, Sensor, Stay, grain_placing, reading_of
 from .readings.series import Numbers
 from .readings.tally import HOUR_MS
 from .storage import Storage
@@ -155,7 +155,7 @@ def rollups(storage: Storage, device: str | None, observer_id: str | None) -> li
 
 
 def along(
-    storage: Storage, sensor: Sensor, channel: str, starts: list[int]
+    storage: Storage, sensor: Sensor, channel: str, starts: list[int], *, raw: bool = False
 ) -> list[dict[str, Any]]:
     """For a chart: a row for each span from one of the times to the next, or an empty one."""
     with storage.database.snapshot():
@@ -165,7 +165,7 @@ def along(
             [sensor._replace(channels=(channel,))],
             Filter(),
             GROUPINGS[0],
-            False,
+            raw,
         )
         rows = survey.rows(starts[0], starts[-1], starts, timezone.utc)
     by_start = {parse_time(row["start"]): row for row in rows}
@@ -201,14 +201,21 @@ class _Survey:
     ) -> None:
         self._storage, self._source, self._wanted, self._by = storage, source, wanted, by
         self._lens, self._is_raw = storage.lens(), raw
-        self._sensors = [
-            sensor
-            for sensor in sensors
-            if all(getattr(wanted, n) in (None, getattr(sensor, n)) for n in _OF_A_SENSOR)
-        ]
         self._stays: dict[tuple[str, str, str], list[Stay]] = defaultdict(list)
         for stay in storage.raw_series.stays():
             self._stays[stay.sensor.key].append(stay)
+        own = (
+            OneSubject(*sensor._replace(subject=wanted.subject))
+            if wanted.subject
+            and any(s.sensor.subject == wanted.subject for s in self._stays[sensor.key])
+            else sensor
+            for sensor in sensors
+        )
+        self._sensors = [
+            sensor
+            for sensor in own
+            if all(getattr(wanted, n) in (None, getattr(sensor, n)) for n in _OF_A_SENSOR)
+        ]
         places = {stay.place for stays in self._stays.values() for stay in stays}
         if wanted.place is not None and wanted.place not in places:
             hint = nearest(wanted.place, filter(None, places))

@@ -24,6 +24,8 @@ from ...store.storage import Storage
 from . import (
     boards,
     device_life,
+    charts,
+    corrections,
     devices,
     grains,
     monitoring,
@@ -84,6 +86,8 @@ def build_app(place: str, *, near: bool, beside_gateway: bool) -> ASGIApp:
         *readings.OPERATIONS,
         *posting.OPERATIONS,
         rows.OPERATION,
+        charts.OPERATION,
+        *corrections.OPERATIONS,
         stream.operation(place),
         *grains.OPERATIONS,
         *robot.operations(place),

@@ -210,8 +210,38 @@ _READINGS = {
     ),
     "Stats": _object(rows=_list(_object("It has the columns of `grainwire stats`", count=_COUNT))),
     "Sensors": _object(
-        sensors=_list({"allOf": [named("Sensor"), _object(latest=_or_null(named("Reading")))]})
+        sensors=_list(
+            {
+                "allOf": [
+                    named("Sensor"),
+                    _object(latest=_or_null(named("Reading")), shares_id=_TRUTH),
+                ]
+            }
+        )
     ),
+    "Chart": _object(
+        sensor=named("Sensor"),
+        timezone=_TEXT,
+        is_stores_timezone=_TRUTH,
+        rolled_up=_or_null(_list(_TIME)) | {"description": "Where only hourly summaries remain"},
+        channels=_list(
+            _object(
+                "A level has the columns of a series, with a reading beyond each end. Another kind"
+                " has steps from `start_ms` to `end_ms`, with `increase`, `mean` or `states`",
+                name=_TEXT,
+                kind={"enum": list(KINDS)},
+                **dict.fromkeys(("first_ms", "last_ms", "count"), _list(_COUNT)),
+                gaps=_list(_list(_TIME)),
+            )
+        ),
+    ),
+    "Correction": _object(
+        "One that has just been made also says how many `readings` it covers",
+        **dict.fromkeys(("id", "action", "observer_id", "scale", "offset"), _TEXT),
+        **dict.fromkeys(("device", "channel", "unit", "kind", "valid"), _NAME),
+        **dict.fromkeys(("time_ms", "since_ms", "until_ms"), _or_null(_TIME)),
+    ),
+    "Corrections": _object(corrections=_list(named("Correction"))),
     "Series": _object(
         sensor=named("Sensor"),
         channels=_list(

@@ -45,11 +45,12 @@ async function request(path, settings, options) {
   const response = await fetch(address, { ...options, headers }).catch(unanswered);
   if (response.ok) return response;
   if (response.status === 401 && token === sent) useToken(null);
-  const { error, data } = await response
+  const { error, code, data } = await response
     .json()
     .catch(() => ({ error: `error ${response.status}` }));
   if (data) useStore({ data });
-  throw failed(`${error.charAt(0).toUpperCase()}${error.slice(1)}.`, response.status);
+  const sentence = `${error.charAt(0).toUpperCase()}${error.slice(1)}.`;
+  throw Object.assign(failed(sentence, response.status), { code });
 }
 
 export async function ask(path, settings = {}, signal = null) {
@@ -74,7 +75,11 @@ export async function send(method, path, settings = {}, body = undefined) {
 
 /** Saves an answer as a file. A plain link cannot carry the token. */
 export async function download(name, path, settings) {
-  const href = URL.createObjectURL(await (await ask(path, settings)).blob().catch(unanswered));
+  save(name, await (await ask(path, settings)).blob().catch(unanswered));
+}
+
+export function save(name, blob) {
+  const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 10000);
 }

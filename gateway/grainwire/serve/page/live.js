@@ -22,8 +22,11 @@ export const now = () => Date.now() + skew;
 export const isAhead = (reading) => reading.time_ms >= now() + AHEAD_MS;
 
 /** Of a sensor, or of one of its readings. */
-export const sensorKey = (one) =>
-  JSON.stringify([one.device, one.observer_id ?? one.sensor, one.unit ?? ""]);
+export function sensorKey(one) {
+  const names = [one.device, one.observer_id ?? one.sensor, one.unit ?? ""];
+  const apart = JSON.stringify([...names, one.subject]); // of sensors that share an id
+  return (one.shares_id ?? live.sensors?.has(apart)) ? apart : JSON.stringify(names);
+}
 
 /** Calls `listener` at each of these events, until `signal` ends it. */
 export function watch(names, signal, listener) {

@@ -118,7 +118,7 @@ class Samples:
 
     def of(self, sensor: Sensor, names: DeviceNames) -> list[HeldSeries]:
         found = self.held(names, sensor.device, sensor.observer_id)
-        return [one for one in found if one.stay.sensor.key == sensor.key]
+        return [one for one in found if sensor.covers(one.stay.sensor)]
 
     def readings(
         self, held: list[HeldSeries], since: int, until: int, newest: bool
@@ -340,7 +340,7 @@ class HubSource(StoredSource):
 
     def _shapes_of(self, sensor: Sensor, names: DeviceNames) -> list[Filed]:
         shapes = self._shapes(names, sensor.device, sensor.observer_id) if sensor.device else []
-        return [shape for shape in shapes if shape.sensor.key == sensor.key]
+        return [shape for shape in shapes if sensor.covers(shape.sensor)]
 
     def _columns(self, sensor: Sensor, channel: str, names: DeviceNames) -> list[tuple[Filed, int]]:
         found = ((s, slots(shape_of(s.sample))) for s in self._shapes_of(sensor, names))

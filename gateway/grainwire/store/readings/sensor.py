@@ -39,6 +39,17 @@ class Sensor(NamedTuple):
     def name(self) -> str:
         return f"{self.device}/{self.observer_id}" if self.device else self.observer_id
 
+    def covers(self, described: "Sensor") -> bool:
+        """Whether readings that are described so are its own."""
+        return described.key == self.key
+
+
+class OneSubject(Sensor):
+    """One of several sensors of a device that have the same id and unit."""
+
+    def covers(self, described: Sensor) -> bool:
+        return (described.key, described.subject) == (self.key, self.subject)
+
 
 class Stay(NamedTuple):
     """The time that a sensor spent under one placing. Removing readings may not narrow it."""

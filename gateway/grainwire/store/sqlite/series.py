@@ -270,7 +270,7 @@ class LocalSource(StoredSource):
             for row_id, one, shape in self._boards_sensors(
                 "name = ? AND observer_id = ?", *sensor[:2]
             )
-            if one.key == sensor.key and channel in one.channels
+            if sensor.covers(one) and channel in one.channels
         ]
 
     def _runs(
@@ -289,7 +289,7 @@ class LocalSource(StoredSource):
         with closing(merged_in_time(self._segments.spans(wanted, newest), wanted, newest)) as found:
             for one in found:
                 reading = reading_of(read_trusted(one.grain))
-                if reading and reading.sensor.unit == sensor.unit:
+                if reading and sensor.covers(reading.sensor._replace(device=sensor.device)):
                     yield reading
 
     def _described(self, observer_id: str | None) -> list[tuple[int, Sensor]]:
@@ -301,7 +301,7 @@ class LocalSource(StoredSource):
         return [(n, _as_named_now(text, first_ms, names)) for n, text, first_ms in rows]
 
     def _like(self, sensor: Sensor) -> list[tuple[int, Sensor]]:
-        return [pair for pair in self._described(sensor.observer_id) if pair[1].key == sensor.key]
+        return [pair for pair in self._described(sensor.observer_id) if sensor.covers(pair[1])]
 
     def _whole_columns(self, sensor: Sensor, channel: str) -> list[tuple[int, int]]:
         described = self._like(sensor)
