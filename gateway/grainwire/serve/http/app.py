@@ -23,9 +23,9 @@ from ...store.opening import is_hub_url
 from ...store.storage import Storage
 from . import (
     boards,
-    device_life,
     charts,
     corrections,
+    device_life,
     devices,
     grains,
     monitoring,

@@ -41,14 +41,11 @@ export function advised(one) {
   return notice({ ...one, text: one.text + calm });
 }
 
-/** By device: each sensor's latest reading, or one for each subject where sensors share an id. */
+/** By device: each sensor, with its latest reading. */
 export function valuesByDevice() {
   const found = new Map(live.status.devices.map((device) => [device.name, []]));
-  for (const sensor of live.sensors?.values() ?? []) {
-    const shared = sensor.by_subject.length > 1;
-    for (const reading of shared ? sensor.by_subject : [sensor.latest])
-      found.get(sensor.device)?.push({ sensor, reading, shared });
-  }
+  for (const sensor of live.sensors?.values() ?? [])
+    found.get(sensor.device)?.push({ sensor, reading: sensor.latest, shared: sensor.shares_id });
   return found;
 }
 
@@ -65,8 +62,8 @@ function age(reading, always) {
 }
 
 export function valueList(values, withEveryAge = false) {
-  const item = ({ sensor: { device, observer_id, unit }, reading, shared }) => {
-    const name = shared ? `${observer_id} · ${reading.subject || "no subject"}` : observer_id;
+  const item = ({ sensor: { device, observer_id, unit, subject }, reading, shared }) => {
+    const name = shared ? `${observer_id} · ${subject || "no subject"}` : observer_id;
     const text = reading ? clipped(valueText(reading.text, reading.unit), 80) : "–";
     return el(
       "li",

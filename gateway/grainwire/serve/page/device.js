@@ -17,7 +17,7 @@ function sensors(device, values) {
   const earlier = values.filter((one) => card.isEarlier(device, one));
   const own = values.filter((one) => !earlier.includes(one));
   const mixed =
-    "Where one id has several subjects, charts and figures take them for one sensor. If they are several, give each its own id.";
+    "Sensors with one id share their corrections and alerts. Give each an id of its own if you can.";
   return section(
     "Sensors",
     card.valueList(own, true) || el("p.muted", "It has sent no reading yet."),

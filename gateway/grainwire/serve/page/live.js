@@ -73,11 +73,8 @@ function current(known, reading) {
 function take(readings) {
   for (const reading of readings) {
     const sensor = live.sensors?.get(sensorKey(reading));
-    const isLike = (one) => one?.subject === reading.subject;
-    if (!sensor || ![sensor.latest, ...sensor.by_subject].some(isLike)) sensorsAsked = 0;
-    if (!sensor) continue;
-    sensor.latest = current(sensor.latest, reading);
-    sensor.by_subject = sensor.by_subject.map((one) => (isLike(one) ? current(one, reading) : one));
+    if (sensor?.latest?.subject !== reading.subject) sensorsAsked = 0;
+    if (sensor) sensor.latest = current(sensor.latest, reading);
   }
   if (readings.length) live.dispatchEvent(new CustomEvent("readings", { detail: readings }));
 }
