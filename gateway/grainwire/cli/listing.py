@@ -16,7 +16,7 @@ HEADINGS = {
         "get": ("readings", "print one grain"),
         "stats": ("stats", "sum up readings by day, place, device or type"),
         "device": (
-            "devices device_life boards",
+            "devices device_life other_devices boards",
             "enrol, rename, move, replace, command, update and remove devices",
         ),
         "sensor": ("sensors", "say what a sensor is, and calibrate or discard its readings"),

@@ -1,22 +1,17 @@
 """`device` and `flash`."""
 
-import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ...ingest.foreign.discovery import DEFAULT_PREFIX
 from ...ingest.foreign.source import (
     HTTP,
     LINES,
     TOPIC,
-    Entity,
     Source,
     is_board,
     shown_link,
-    source_of,
 )
 from ...oms.errors import GrainwireError
 from ...provision import enrol
@@ -53,7 +48,7 @@ FACTS = (
     option("--pose-frame FRAME", "the frame of the pose"),
     option("--tag", "for each of its readings; may be repeated", **MANY),
 )
-_FOREIGN = (
+FOREIGN = (
     option("--topic FILTER", "another maker's MQTT topics; may be repeated", action="append"),
     option("--lines PORT", "a serial port on which readings are printed"),
     option("--baud", "its speed (default: 115200)", type=count),
@@ -61,9 +56,6 @@ _FOREIGN = (
     option("--unit [FIELD=]UNIT", "may be repeated", action="append"),
     option("--time FIELD", "has the readings' time (default: they are timed as they arrive)"),
     option("--timezone ZONE", "of a time that names none (default: UTC)"),
-)
-_PREFIX = option(
-    "--prefix", "of the discovery topics (default: homeassistant)", default=DEFAULT_PREFIX
 )
 DEFAULT_CONFIG = Path("grainlet.json")
 
@@ -94,7 +86,7 @@ def board_settings(options: Namespace, link: str | None) -> enrol.Config:
     option("--link", "the board's view: mqtt[s]://[USER@]HOST:PORT, usb, uart:N or serial:PATH"),
     switch("--plain", "a device that publishes bare grains, with no grainlet"),
     switch("--http", "a device that posts plain readings"),
-    *_FOREIGN,
+    *FOREIGN,
     option("--config FILE", "where to write it (default: grainlet.json)", type=Path),
     *BOARD,
     *FACTS,
@@ -108,7 +100,7 @@ def device_add(options: Namespace) -> None:
             " --topic FILTER, --lines PORT and --http"
         )
     is_foreign = ways[0] in (TOPIC, LINES, HTTP)
-    for other in BOARD if is_foreign else _FOREIGN:
+    for other in BOARD if is_foreign else FOREIGN:
         if _is_given(options, other.key):
             raise GrainwireError(f"{other.names[0]} does not go with --{ways[0]}")
     if is_foreign:
@@ -136,7 +128,7 @@ def _add_foreign(options: Namespace, source: Source) -> None:
     with DataFolder(data_path(options)) as folder:
         enrol.check_port_is_free(folder, device)
         config = enrol.enrol(folder, device, options.config, {})
-        _listen_for(folder, device)
+        listen_for(folder, device)
     print(f"enrolled {device.name} (id {device.id.hex()})")
     if source.way == TOPIC:
         say_where(config, options.config)
@@ -146,81 +138,9 @@ def _add_foreign(options: Namespace, source: Source) -> None:
         print(f"POST to /api/v1/devices/{device.name}/readings, with `grainwire token`'s token")
 
 
-def _listen_for(folder: DataFolder, device: Device) -> None:
+def listen_for(folder: DataFolder, device: Device) -> None:
     if why := adoption.listen_for(folder, device):
         print(printable(f"note: it cannot be heard yet, since {why}"), file=sys.stderr)
-
-
-@command("device options", "plug --field ENERGY.Power=power --unit power=W", NAME, *_FOREIGN)
-def device_options(options: Namespace) -> None:
-    """Show or change how another maker's device is read."""
-    with existing_folder(options) as folder:
-        device = folder.devices.named(options.name)
-        if (source := source_of(device)) is None:
-            raise GrainwireError(f"{device.name} was not added with --topic, --lines or --http")
-        if (changed := enrol.with_options(source, vars(options))) != source:
-            enrol.check_port_is_free(folder, device := replace(device, link=changed.link))
-            folder.devices.update(device)
-            _listen_for(folder, device)
-    shown = [
-        *(("topic", one) for one in changed.topics),
-        *(("lines", changed.port), ("baud", changed.baud)),
-        *(("field", f"{old}={new}" if new else old) for old, new in changed.fields),
-        *(("unit", f"{field}={unit}") for field, unit in changed.units),
-        *(("time", changed.time), ("timezone", changed.zone)),
-    ]
-    words = [f"--{name} {shlex.quote(str(value))}" for name, value in shown if value]
-    print(printable(" ".join(["--http", *words] if changed.way == HTTP else words)))
-    _print_sensors(changed.entities)
-
-
-def _print_sensors(entities: Sequence[Entity]) -> None:
-    if entities:
-        rows = [(one.name, one.unit, one.kind, one.topic) for one in entities]
-        print_table(("sensor", "unit", "kind", "topic"), rows)
-
-
-@command("device discover", "", _PREFIX, AS_JSON)
-def device_discover(options: Namespace) -> None:
-    """List the devices that announce themselves to Home Assistant."""
-    with existing_folder(options) as folder:
-        found = adoption.candidates(folder, options.prefix)
-    if options.json:
-        print(to_json([one.as_fields() for one in found], indent=2))
-    elif found:
-        rows = [
-            (one.id, one.name, one.model, len(one.entities), device and device.name)
-            for one, device in found
-        ]
-        print_table(("id", "name", "model", "sensors", "adopted as"), rows)
-    else:
-        print(printable(f"no device has announced itself under {options.prefix}"))
-
-
-@command(
-    "device adopt",
-    "0x00158d0001a2b3c4 --name kitchen",
-    option("announced ID", "or its name, as `device discover` shows them"),
-    option("--name NAME", "its name here (default: made from its own)"),
-    _PREFIX,
-    *FACTS,
-)
-def device_adopt(options: Namespace) -> None:
-    """Add an announced device, with its sensors' names and units."""
-    given = enrol.new_device(
-        "any", None, options.place, options.pose, options.pose_frame, options.tag
-    )
-    facts = {name: getattr(given, name) for name in ("place", "pose", "pose_frame", "tags")}
-    with existing_folder(options) as folder:
-        chosen = adoption.choose(adoption.candidates(folder, options.prefix), options.announced)
-        device = adoption.adopt(
-            folder, chosen, options.name, **{k: v for k, v in facts.items() if v}
-        )
-        _listen_for(folder, device)
-    print(f"adopted {device.name} (id {device.id.hex()})")
-    _print_sensors(chosen.announced.entities)
-    for reason in chosen.announced.left_out:
-        print(printable(f"left out {reason}"))
 
 
 @command(
