@@ -22,6 +22,7 @@ package(
         "_handshake.py",
         "_kept.py",
         "_layout.py",
+        "_limits.py",
         "_log.py",
         "_micropython/__init__.py",
         "_micropython/aes.py",

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MAX_DECLARED = const(32)  # of each kind
 _MAX_NAME = const(32)
 _MAX_TEXT = const(200)
-_SPARE = const(1024)  # the end of CircuitPython's `nvm` that settings may take
+_SPARE = const(1024)  # of CircuitPython's `nvm`, for each record; places count from its end
 _TYPES = {"bool": "true or false", "int": "a whole number", "float": "a number", "str": "text"}
 _LINK_SETTINGS = "wifi wifi_password link key user password pin ca"
 
@@ -122,7 +122,7 @@ class Declared:
         values = dict(self._kept())
         values.update(wanted)
         if values != self._values:
-            self._keep(values)
+            keep(self._path, {"version": 1, "values": values}, 1)
             self._values = values
         for name in wanted:
             if name in self.settings:
@@ -131,20 +131,23 @@ class Declared:
 
     def _kept(self) -> "dict[str, Any]":
         if self._values is None:
-            record = _read_spare() or read_record(self._path)
-            self._values = record.get("values", {})
+            self._values = read_kept(self._path, 1).get("values", {})
         return self._values
 
-    def _keep(self, values: "dict[str, Any]") -> None:
-        record = {"version": 1, "values": values}
-        try:
-            write_record(self._path, record)
-        except OSError as error:
-            if not _write_spare(json.dumps(record).encode()):
-                raise ValueError("the board cannot write to its flash: " + str(error))
-        else:
-            if _read_spare():
-                _write_spare(b"")
+
+def read_kept(path: str, place: int) -> "dict[str, Any]":
+    return _read_spare(place) or read_record(path)
+
+
+def keep(path: str, record: "dict[str, Any]", place: int) -> None:
+    try:
+        write_record(path, record)
+    except OSError as error:
+        if not _write_spare(json.dumps(record).encode(), place):
+            raise ValueError("the board cannot write to its flash: " + str(error))
+    else:
+        if _read_spare(place):
+            _write_spare(b"", place)
 
 
 def _check_name(name: str, others: "dict[str, Any]") -> None:
@@ -187,21 +190,22 @@ def _fitted(name: str, terms: "Terms", value: "Any") -> "Any":
     return value
 
 
-def _read_spare() -> "dict[str, Any]":
+def _read_spare(place: int) -> "dict[str, Any]":
     cells = borrow(own("power")).spare_flash()
-    if not cells or len(cells) < _SPARE:
+    if not cells or len(cells) < place * _SPARE:
         return {}
-    data = bytes(cells[len(cells) - _SPARE :])
+    at = len(cells) - place * _SPARE
+    data = bytes(cells[at : at + _SPARE])
     size, checksum = unpack(">HI", data[:6])
     data = data[6 : 6 + size]
     return checked(json.loads(data), "nvm") if size and crc32(data) == checksum else {}
 
 
-def _write_spare(data: bytes) -> bool:
+def _write_spare(data: bytes, place: int) -> bool:
     cells = borrow(own("power")).spare_flash()
     data = pack(">HI", len(data), crc32(data)) + data
-    if not cells or not len(data) <= _SPARE <= len(cells):
+    if not cells or len(data) > _SPARE or len(cells) < place * _SPARE:
         return False
-    at = len(cells) - _SPARE
+    at = len(cells) - place * _SPARE
     cells[at : at + len(data)] = data
     return True

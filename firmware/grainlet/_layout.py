@@ -85,6 +85,7 @@ class Layout:
         if len(dict(entries)) < len(entries) or any(e[0][:3] == b"gw:" for e in entries):
             raise ValueError("channels, unit and context need distinct names, none starting gw:")
         self.order = bytes(names.index(name) for name, text in entries if not text)
+        self.names = (observer_id, tuple(channels or ()))
         self.group: Any = sync_group if hasattr(sync_group, "next") else None
 
         space = checked_text("namespace", namespace)

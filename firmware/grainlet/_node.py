@@ -49,6 +49,7 @@ class Node:
         boot = borrow("_boot").Boot(self._stem, config["device"], config["key"])
         self._ring = ring = Ring(config["ring"], boot.id, boot.first, boot.uptime(), boot.sync)
         ring.faults = boot.faults
+        ring.node = self
         buffer = bytearray(MAX_FRAME)
         self._outbox = outbox = Outbox(ring, buffer)
         self._spool_kb = config["spool_kb"]

@@ -18,14 +18,15 @@ from ._sha256 import Hmac, derive, digesting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Generator, Iterator
+    from collections.abc import Callable, Generator, Iterator
     from typing import Any
 
     from ._node import Node
+    from ._sensor import Sensor
 
     Answer = tuple[int, bytes]
 
-# The kinds of order. Those from the survey on belong to an update.
+# The kinds of order. Those from 7 to 11 belong to an update.
 _PART = const(0)
 _MORE = const(1)
 _DESCRIBE = const(2)
@@ -33,6 +34,7 @@ _CALL = const(3)
 _SET = const(4)
 _LOG = const(5)
 _RELINK = const(6)
+_LIMIT = const(12)
 # What a reply says of its order.
 _DONE = const(0)
 _FAILED = const(1)  # the program's own function raised
@@ -47,6 +49,8 @@ _ALERT_MS = const(5)  # the longest that a poll leaves the link unread, where co
 
 
 class Orders:
+    _limits: "Any" = None  # their code is loaded at the first `on_breach`
+
     def __init__(self, node: "Node") -> None:
         self.node = node
         self.session = node._session
@@ -71,6 +75,10 @@ class Orders:
         """What waits was encrypted under the other key, so the gateway must ask again."""
         self._cipher = _cipher(key)
         self.session.order = self.session.reply = b""
+
+    def guard(self, sensor: "Sensor", function: "Callable[[], object]") -> None:
+        self._limits = self._limits or load("_limits").Limits(self)
+        self._limits.guard(sensor, function)
 
     def announce(self) -> None:
         """The board's description has changed. A checksum of it in each frame tells the gateway."""
@@ -183,6 +191,10 @@ class Orders:
                 self.declared.change(json.loads(data))
             elif kind == _LOG:
                 answer = self.log.after(json.loads(data))
+            elif kind == _LIMIT:
+                if not self._limits:
+                    raise ValueError("the running program has no on_breach")
+                self._limits.change(json.loads(data))
             elif kind == _RELINK:
                 answer = self._task("_relink").ask(*json.loads(data))
             else:

@@ -31,6 +31,8 @@ push_entry: "Callable[[Ring, int, Any], int]" = system.exclusive(quickest("_entr
 
 
 class Ring:
+    node: "Any"  # by which a sensor finds its node, at no cost to each
+
     def __init__(self, readings: int, boot: bytes, first: int, uptime: int, sync: bytes) -> None:
         self.capacity = max(3 * readings, _LARGEST_ENTRY)
         self.slots: list[Any] = [0] * (self.capacity + _OVERHANG + 3)

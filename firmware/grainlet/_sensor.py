@@ -7,11 +7,14 @@ from ._sha256 import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Any, TypeVar
 
     from ._layout import Layout
     from ._ring import Ring
     from ._session import Session
+
+    Function = TypeVar("Function", bound=Callable[[], object])
 
 _LARGEST = const(0x3FFFFFFF)  # of the integers that a 32-bit board does not allocate
 _ONE_A_CHANNEL = "this sensor takes one value a channel"
@@ -20,8 +23,11 @@ _ONE_A_CHANNEL = "this sensor takes one value a channel"
 class Sensor:
     """Made by `Node.sensor`. It sends its shape and its values, and the gateway joins them."""
 
+    _guard: "Any" = None  # holds it to its limits, once it has an `on_breach`
+
     def __init__(self, ring: "Ring", name: str, layout: "Layout", rounds: bool) -> None:
         self._ring = ring
+        self._names = layout.names
         self._definition = layout.definition()
         self._id = digest(self._definition)[:8]
         self._order = layout.order
@@ -63,7 +69,19 @@ class Sensor:
             is_kept = self._ring.push_several(self, self._header, value)
         else:
             is_kept = self._record_texts(value if self._order else (value,))
+        if self._guard:
+            self._guard.check(value)
         return is_kept and (not self._valid or self._are_valid(value))
+
+    def on_breach(self, function: "Function") -> "Function":
+        """`record` calls the function for each reading that breaks a safety rule's limit.
+
+        It gets no arguments. Where an interrupt handler records, it runs in that handler.
+        """
+        if not callable(function):
+            raise TypeError("on_breach takes a function, and not what it returns")
+        self._ring.node._obeying().guard(self, function)
+        return function
 
     def _are_valid(self, values: "Any") -> bool:
         for index in range(self._width):

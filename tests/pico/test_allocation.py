@@ -29,6 +29,13 @@ for name, keywords in shapes.items():
     calls["encode " + name] = lambda s=shape, v=values[name]: s.encode_into(buffer, v, 220000000, 5)
 calls["next"] = group.next
 
+limit = {"rule": "ab" * 8, "sensor": "limited", "low": "-10", "high": "10", "turn": "360"}
+limited = node.sensor("limited", "t", channels=("y", "x"), live=True)
+limited.on_breach(lambda: None)
+node._obeying()._limits.change([dict(limit, channel=channel) for channel in "xy"])
+calls["record within limits"] = lambda: limited.record_scaled((1, 355))
+calls["record a breach"] = lambda: limited.record_scaled((1, 20))
+
 def write(writer):
     writer.begin(1, 3, 220000000)
     writer.key(b"a")
@@ -114,7 +121,7 @@ def pico(request, site):
 def test_a_busy_heap_costs_the_same_locked_and_unlocked(pico):
     extra_us = json.loads(pico.run(PROGRAM))
     assert extra_us.pop("a large frame") > 200
-    assert len(extra_us) == 7 and all(abs(extra) <= 3 for extra in extra_us.values()), extra_us
+    assert len(extra_us) == 9 and all(abs(extra) <= 3 for extra in extra_us.values()), extra_us
 
 
 def test_recording_in_a_hard_interrupt_in_the_middle_of_recording(pico):

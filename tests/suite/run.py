@@ -4,7 +4,7 @@ import gc
 import sys
 
 MODULES = ("encoder", "streams", "hashing", "ccm", "node", "slow_hashing", "spool", "parsers")
-MODULES += ("orders",)
+MODULES += ("orders", "limits")
 
 
 def main(vectors, modules=MODULES):

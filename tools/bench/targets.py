@@ -11,7 +11,7 @@ from . import report, size_option
 
 _NAMES = (
     *("pico", "encoding", "board", "wire", "ingest", "storage"),
-    *("scale", "gateway", "latency", "live", "commands", "link", "footprint"),
+    *("scale", "gateway", "latency", "live", "limits", "commands", "link", "footprint"),
 )
 
 
