@@ -158,12 +158,13 @@ def test_the_demo(site, monkeypatch):
     said = demo.finish()
     for words in ("under MicroPython", "resuming grasp", "rolling back", "ERR_INVALIDATION_DENIED"):
         assert words in said
+    assert "own board cuts the motor" in said and "breach: force.contact on wrist read" in said
     goals = json.loads(site.cli("goal", "list", "--json"))
     assert [g["description"] for g in goals if g["state"] != "satisfied"] == [
         "Place part A in bin B"
     ]
     calls = [g for g in site.grains("--type", "tool") if g["tool_phase"] == "call"]
-    names = "drive look grasp grasp lift drive lower lower back_off drive lower release lift"
+    names = "drive look grasp grasp lift drive lower back_off drive lower release lift"
     assert [call["tool_name"] for call in calls] == names.split()
     exported, site.data = site.data / "mission.mg", site.path / "empty"
     site.cli("import", exported)

@@ -4,6 +4,8 @@ import time
 from collections import Counter
 
 from grainwire import encode
+from grainwire.mission import catching_up
+from grainwire.service.live import Completeness
 from grainwire.times import now_ms
 
 from . import reference
@@ -16,7 +18,12 @@ class Workshop:
         self._sent = Counter()
         self._ahead_ms = 0
         monkeypatch.setattr(time, "time_ns", self._time_ns)
+        monkeypatch.setattr(catching_up, "bring_up_to_date", self._are_current)
         self.desk.uptime = 10_000_000
+
+    def _are_current(self, _folder, devices, *_, **__):
+        """It has no gateway to ask, and commits each reading as it is reported."""
+        return dict.fromkeys(devices, Completeness(True, None))
 
     def _time_ns(self):
         return (OFFSET + self.desk.uptime + self._ahead_ms) * 1_000_000

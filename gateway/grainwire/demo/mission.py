@@ -1,4 +1,4 @@
-"""The mission demo: a pick-and-place through a kill, a failed step and a refused change of rule."""
+"""The mission demo: a pick-and-place through a kill, a breach and a refused change of rule."""
 
 import shlex
 import shutil
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import grainlet
 
+from ..downlink.limits import HELD, list_limits
 from ..exchange import content, exporting, importing
 from ..links.address import Endpoint
 from ..mission.goal_graph import list_goals
@@ -92,6 +93,8 @@ def _lay_down_the_rule(folder: DataFolder) -> None:
             key=SigningKey.generate(),
         )
     print(f"A safety engineer signs a {rule.mode} rule: {rule.text}.")
+    _wait("the limit", lambda: all(one["state"] == HELD for one in list_limits(folder)))
+    print("Its limit goes down to the wrist's board, which keeps it in flash.")
 
 
 def _pick_and_place(folder: DataFolder, arm: Arm, world: Path) -> None:

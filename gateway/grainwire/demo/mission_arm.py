@@ -10,6 +10,7 @@ from ..store.files import write_private
 
 _AT_REST = {"grip": 0.0, "contact": 0.0, "ax": 0.0, "capture": "idle", "over": False}
 _BLOCKED = "bin B"
+_PRESSING, _PRESS_S = range(18, 200, 18), 0.2  # newtons, each for so long
 
 
 class Arm:
@@ -31,10 +32,22 @@ class Arm:
         self.change(grip=newtons / 2 if self._now()["stiff"] else newtons)
 
     def lower(self) -> None:
-        self.change(contact=38.0 if self._now()["place"] == _BLOCKED else 2.0)
+        """Where something is in the way, it presses ever harder until its motor is cut."""
+        is_blocked = self._now()["place"] == _BLOCKED
+        for newtons in _PRESSING if is_blocked else (2.0,):
+            self.change(contact=newtons)
+            if is_blocked and self._is_cut_within(_PRESS_S):
+                print(f"the wrist's own board cuts the motor at {newtons:g} N")
+                break
 
     def raise_(self) -> None:
         self.change(contact=0.0)
+
+    def _is_cut_within(self, seconds: float) -> bool:
+        deadline, line = time.monotonic() + seconds, Path(f"{self._world}.cut")
+        while not line.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return line.exists()
 
     def trigger(self, capture: str) -> None:
         """The line that tells the boards to take part in a capture."""

@@ -21,7 +21,14 @@ if is_wrist:
         decimals=1,
         frame_id="end_effector",
         namespace="robotics:force_torque",
+        live=True,
     )
+
+    @sensor.on_breach
+    def cut_the_motor() -> None:
+        with open(sys.argv[3] + ".cut", "w"):  # on a real arm, a pin
+            pass
+
 else:
     sensor = node.sensor(
         "imu",
@@ -44,7 +51,7 @@ while True:
         group.set(world["capture"] if world["capture"] != captured else "idle")
         captured = world["capture"]
         sensor.record((world["ax"], 0.0, 9.81))
-    node.flush(200)
-    time.sleep(0.05)
+    node.poll()
+    time.sleep(0.02 if is_wrist else 0.05)
 
 sys.exit(0 if node.flush(15000) else 1)

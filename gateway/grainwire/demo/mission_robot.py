@@ -41,9 +41,9 @@ def grasp(step: Step) -> None:
 
 
 def lower(step: Step) -> None:
+    step.hold("force.grip >= 10")  # the part must not slip
     arm.lower()
-    step.require("force.contact > 1")  # it has touched down
-    step.require("force.contact < 10", timeout=0.3)
+    step.require("1 < force.contact < 10")  # it has touched down
 
 
 def lift() -> None:

@@ -16,6 +16,7 @@ Terms = dict[str, Any]  # a type, and perhaps bounds
 
 NOTHING: dict[str, Any] = {"settings": {}, "commands": {}}
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,31}")
+_RULE = re.compile(r"[0-9a-f]{16}")
 _TYPES = {"bool": "true or false", "int": "a whole number", "float": "a number", "str": "text"}
 _MAX_DECLARED = 32
 MAX_TEXT = 200
@@ -37,6 +38,10 @@ def read_description(said: Any) -> dict[str, Any]:
             facts["update"] = {
                 name: str(said["update"][name]) for name in ("id", "phase", "reason")
             }
+        if "guarded" in said:
+            facts["guarded"] = [bytes.fromhex(one).hex() for one in said["guarded"]]
+            facts["limits"] = list(map(_limit, said["limits"]))
+            facts |= {"unkept": str(said["unkept"])} if "unkept" in said else {}
     except (KeyError, TypeError, ValueError, AttributeError):
         raise RefusedError("its description cannot be read") from None
     return description | facts
@@ -61,6 +66,14 @@ def _setting(said: Any) -> Terms:
     if not all(isinstance(value, int | float | str) for value in values.values()):
         raise ValueError
     return _terms(said) | values
+
+
+def _limit(said: Any) -> dict[str, Any]:
+    texts = {name: said[name] for name in ("rule", "sensor", "channel")}
+    texts |= {name: said[name] for name in ("low", "high", "turn", "text") if name in said}
+    if not (all(isinstance(one, str) for one in texts.values()) and _RULE.fullmatch(said["rule"])):
+        raise ValueError
+    return texts | {name: True for name in ("not", "later") if said.get(name)}
 
 
 def _is_number(value: object) -> bool:

@@ -14,6 +14,7 @@ from ..ingest.reception import Contact, Reception
 from ..oms.errors import GrainwireError
 from ..store.database import DamagedError, StoreError
 from ..store.devices import Device
+from ..store.limits import Limits
 from ..store.sqlite.folder import DataFolder
 from . import records
 from .commands import Command, call_request
@@ -21,6 +22,7 @@ from .conversation import Conversation
 from .declarations import NOTHING, check_names, fitted_arguments, listening_device
 from .description import Description
 from .jobs import Job, as_request
+from .limits import Limiting, due
 from .logs import LogRound
 from .messages import Kind, open_reply
 from .records import Endings, Outcome, end_order, open_order
@@ -59,6 +61,8 @@ class Dispatcher:
         self._log_paid_ms: dict[bytes, int] = {}
         self._looked_ms: int | None = None
         self._endings = Endings(folder)
+        self._limits = Limits(folder)
+        self._limited: dict[bytes, tuple[int, int]] = {}  # the state and the edition last compared
         with suppress(DamagedError):  # which must not keep the gateway from taking readings
             self._states = folder.boards.states()
             for order in folder.boards.open_orders():
@@ -179,8 +183,26 @@ class Dispatcher:
                 else:
                     ending = Outcome(records.NOT_DELIVERED, reason="the device was revoked")
                     end_order(self._folder, order.id, ending)
+            with self._folder.database.snapshot():
+                self._look_at_limits()
         except StoreError as error:  # the commit reports such trouble
             _log.debug("an order has to wait: %s", error)
+
+    def _look_at_limits(self) -> None:
+        """Of each board whose description has changed, or of all if the rules may have."""
+        folder, limits = self._folder, self._limits
+        limits.refresh()
+        for device_id, state in self._states.items():
+            if not state or self._limited.get(device_id) == (state, limits.edition):
+                continue
+            description = folder.boards.description(device_id) or NOTHING
+            device, job = "guarded" in description and folder.devices.with_id(device_id), None
+            if device and device.revoked_ms is None:
+                is_sure = self._reception.clock().sure
+                if due(folder, limits, device, description, is_sure) is not None:
+                    job = Limiting(folder, limits, device, is_sure)
+            if job is None or self._see_to(device_id, job):
+                self._limited[device_id] = (state, limits.edition)
 
     def _see_to(self, device: bytes, job: Job) -> bool:
         """Unless one of its kind is under way."""

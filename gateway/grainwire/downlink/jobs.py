@@ -21,9 +21,10 @@ class Rank(IntEnum):
 
     COMMAND = 0
     DESCRIPTION = 1
-    SETTINGS = 2
-    LOG = 3
-    UPDATE = 4
+    LIMITS = 2
+    SETTINGS = 3
+    LOG = 4
+    UPDATE = 5
 
 
 @dataclass

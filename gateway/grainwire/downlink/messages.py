@@ -30,6 +30,7 @@ class Kind(IntEnum):
     PIECE = 9
     SWITCH = 10
     FORGET = 11
+    LIMIT = 12
 
 
 class Status(IntEnum):

@@ -11,7 +11,7 @@ from .rounds import Rounds
 
 Sending = Callable[[], None]  # to be called once the reception's lock is released
 
-_SILENT_MS = 45_000  # a board that polls speaks every 20 s
+SILENT_MS = 45_000  # a board that polls speaks every 20 s
 
 
 class _Way(NamedTuple):
@@ -45,7 +45,7 @@ class Prompting:
         """Those that time round trips, and the milliseconds until the next."""
         sendings = []
         for device, way in [one for one in self._ways.items() if one[1].rounds.due_ms <= now_ms]:
-            if now_ms - way.heard_ms > _SILENT_MS:
+            if now_ms - way.heard_ms > SILENT_MS:
                 del self._ways[device]
             elif token := way.rounds.next_token(now_ms):
                 sendings.append(way.sending(token, send_now=False))

@@ -13,11 +13,12 @@ from ..oms.errors import brief
 from ..service import ordering
 from ..store.filter import Filter
 from ..store.opening import own_folder
+from ..store.plain import plain
 from ..store.sqlite.boards import Order
 from ..times import now_ms
 from ..tools import Answer, Tool, parameter, schema
 from .interruption import Cause, current
-from .logbook import Logbook, plain
+from .logbook import Logbook
 from .records import context_of, grains, provenance
 from .rules import limits_on
 

@@ -9,7 +9,8 @@ from typing import IO, Any
 
 from ..oms.errors import GrainError, GrainwireError, brief
 from ..store.content import GRACE_S, SCHEME, chunks, digest_of
-from .logbook import Logbook, plain
+from ..store.plain import plain
+from .logbook import Logbook
 
 Source = bytes | str | os.PathLike[str] | IO[bytes] | Iterable[bytes]
 

@@ -7,10 +7,10 @@ from typing import Any, TypedDict
 
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
+from ..store.criteria import Written, criteria_of
 from ..store.filter import Filter
 from ..store.goals import KEY, OPEN, addresses_in
 from ..times import When, age_ms
-from .criteria import Written, criteria_of
 from .delegation import checked_did
 from .goal_graph import WAITING, StoredGoal, goal_at, goal_named, stored_goals
 from .interruption import current

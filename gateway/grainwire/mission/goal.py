@@ -112,10 +112,8 @@ class Goal:
         return self._set_goal(description, **terms)
 
     def check(self, device: Devices = None) -> Verdict:
-        """Judge its criteria on the latest readings. This changes nothing."""
-        with self._log.reading():
-            goal = self._driver.goal(self.address)
-            return goal.verdict(device or self._driver.devices, self._log.opened_ms)
+        """Judge its criteria on the readings up to this moment. This changes nothing."""
+        return transitions.judged(self._log, self.address, device or self._driver.devices)
 
     def wait(self, timeout: float = 10) -> Verdict:
         """Satisfy it as soon as its criteria are met, with those readings as the evidence."""

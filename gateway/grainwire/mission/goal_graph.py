@@ -1,17 +1,18 @@
 """Goals as the store has them: each a chain of versions, in a graph of parents and dependencies."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ..oms.errors import GrainwireError, NotFoundError
+from ..store.criteria import Criterion, criteria_of
 from ..store.filter import Filter, tags
 from ..store.goals import KEY, OPEN, addresses_in, is_goal, signer_of, state_of, terms_of, waits_for
 from ..store.grains import Row
 from ..store.readings.corrections import ALWAYS
 from ..store.storage import Storage
 from ..times import now_ms
-from .criteria import Criterion, criteria_of
-from .judging import Devices, Judge, Verdict, on_devices
+from .judging import Devices, Judge, Snapshot, Verdict, on_devices
 from .metrics import AHEAD_MS, Start
 from .observations import Observation
 from .records import SHORT, citing, context_of, grains, list_in, load, resolve, text_in
@@ -140,8 +141,8 @@ class StoredGoal:
     def judge(self, devices: Devices, opened_ms: int) -> Judge:
         return Judge(self.storage, self.placed(self.criteria(), devices), self.start(opened_ms))
 
-    def verdict(self, devices: Devices, opened_ms: int) -> Verdict:
-        """For a goal that is over, on the evidence that it ended with."""
+    def verdict(self, devices: Devices, opened_ms: int, judge: Judge | None = None) -> Verdict:
+        """For a goal that is over, on the evidence that it ended with. Else see `verdict_now`."""
         if self.state == "suspended" or self.waits_for():
             return Verdict((), "it has not begun, or is suspended")
         try:
@@ -149,9 +150,18 @@ class StoredGoal:
                 cited = filter(None, (load(self.storage, address) for address in self.evidence))
                 judge = Judge(self.storage, self.placed(self.criteria(), devices), Start(0))
                 return judge.given([Observation.seen(self.storage, grain) for grain in cited], None)
-            return self.judge(devices, opened_ms).now()
+            return (judge or self.judge(devices, opened_ms)).now()
         except GrainwireError as error:
             return Verdict((), str(error))
+
+    def shortfall(self, devices: Devices, opened_ms: int) -> list[str]:
+        """The last stored readings, unless they meet its criteria. No board is waited for."""
+        with suppress(GrainwireError):
+            judge = self.judge(devices, opened_ms)
+            judge.takes_what_is_stored = True
+            if not (verdict := self.verdict(devices, opened_ms, judge)):
+                return verdict.evidence
+        return []
 
     def data(self) -> dict[str, Any]:
         try:
@@ -191,6 +201,21 @@ def goal_named(storage: Storage, named: object) -> StoredGoal:
     if goal := goal_at(storage, address):
         return goal
     raise NotFoundError(f"{address[:SHORT]} is not a goal")
+
+
+def verdict_now(
+    storage: Storage, named: object, devices: Devices, opened_ms: int, snapshot: Snapshot
+) -> Verdict:
+    """Once its devices have sent what they hold. The caller must hold no lock on the store."""
+    judge = None
+    with snapshot():
+        goal = goal_named(storage, named)
+        with suppress(GrainwireError):  # the verdict says what is wrong
+            judge = goal.judge(devices, opened_ms) if goal.state == "active" else None
+    if judge:
+        judge.catch_up(snapshot)
+    with snapshot():
+        return goal_named(storage, named).verdict(devices, opened_ms, judge)
 
 
 def stored_goals(storage: Storage, *states: str) -> list[StoredGoal]:

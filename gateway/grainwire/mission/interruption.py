@@ -46,6 +46,7 @@ class Interruption:
         self.outer = outer or _current.get()
         self.loop: AbstractEventLoop | None = loop or (self.outer.loop if self.outer else None)
         self.is_in_a_step: bool = bool(self.outer and self.outer.is_in_a_step)
+        self.is_rollback = False
         self.cause: Cause | None = None
         self.was_told = False
         self._look = look
@@ -87,6 +88,9 @@ class Interruption:
             return self.cause
         return self.outer.given_up() if self.outer else None
 
+    def lies_in_a_rollback(self) -> bool:
+        return self.is_rollback or bool(self.outer and self.outer.lies_in_a_rollback())
+
     @contextmanager
     def listening(self, listener: Callable[[Cause], object]) -> Iterator[None]:
         """The listener is called at most once, in the thread that interrupts, and must be quick."""
@@ -116,7 +120,10 @@ class Interruption:
                 raise
 
     def _pause(self, cause: Cause) -> None:
-        self.interrupt(Cause(cause.reason, Effect.PAUSE))
+        """A breach that stops an outer step too is the very reason for a rollback."""
+        above = self.outer and self.outer.given_up()
+        if not (self.is_rollback and above and above.effect == Effect.FAULT):
+            self.interrupt(Cause(cause.reason, Effect.PAUSE))
 
     @contextmanager
     def watched(self) -> Iterator[None]:

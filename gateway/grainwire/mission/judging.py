@@ -2,21 +2,27 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
+from ..store.criteria import Criterion, is_within_arc
+from ..store.devices import Device
 from ..store.storage import Storage
 from ..times import now_ms
-from .criteria import Criterion, is_within_arc
+from .catching_up import CatchUp
 from .interruption import POLL_S, current
 from .logbook import Logbook
 from .metrics import AHEAD_MS, Metric, Start, UnknownError, find_metric, readings, sensor_groups
 from .observations import Observation, measured_ms
+from .records import context_of
 
 Devices = str | Mapping[str, str] | None  # one for every metric, or one for each
+Snapshot = Callable[[], AbstractContextManager[object]]
 
 WINDOW_MS = 60_000  # a reading older than this is stale, unless its criterion has a window
+_SKEW_MS = 100  # a synced reading dated so long after a moment was taken after it
 
 
 class Finding(NamedTuple):
@@ -83,7 +89,10 @@ def on_devices(criteria: list[Criterion], *choices: Devices) -> list[Criterion]:
 
 
 class Judge:
-    """Each call reads within the caller's snapshot."""
+    """Its verdicts rest on readings up to the moment when it was made, or are unknown.
+
+    So call `catch_up` first. Each other call reads within the caller's snapshot.
+    """
 
     def __init__(self, storage: Storage, criteria: list[Criterion], start: Start) -> None:
         self._storage = storage
@@ -91,6 +100,19 @@ class Judge:
         self._start = start
         self._metrics: dict[Criterion, Metric | str] = {}
         self._latest: dict[Metric, Observation] = {}
+        self._catch_up = CatchUp(storage.path)
+        self.takes_what_is_stored = False  # for a record of the past, which nothing acts on
+
+    def catch_up(self, snapshot: Snapshot) -> None:
+        """Have the devices send what they hold. The caller must hold no lock on the store."""
+        devices = self._devices(snapshot, even_unknown=True)
+        while self._catch_up.ask(devices):
+            current().check()
+            devices = self._devices(snapshot)
+
+    def ask_again(self, snapshot: Snapshot) -> None:
+        """Once, for what they have read since."""
+        CatchUp(self._storage.path).ask(self._devices(snapshot))
 
     def now(self) -> Verdict:
         now = now_ms()
@@ -122,6 +144,7 @@ class Judge:
 
     def given(self, evidence: list[Observation], now: int | None) -> Verdict:
         """On readings that someone cites. With no `now`, none is too old or too new."""
+        self.takes_what_is_stored = True
         self._latest = {
             metric: reading
             for metric in self._sources(now or 0)
@@ -129,6 +152,26 @@ class Judge:
             if metric.is_read_by(reading) and (now is None or reading.time_ms < now + AHEAD_MS)
         }
         return self._verdict(now)
+
+    def _devices(self, snapshot: Snapshot, *, even_unknown: bool = False) -> list[Device]:
+        """Those of its metrics. A sensor's very first reading could come from any."""
+        with snapshot():
+            metrics = self._sources(now_ms())
+            if even_unknown and any(one.is_named and not one.device for one in metrics):
+                return self._storage.devices.all()
+            return list(filter(None, map(self._device_of, metrics)))
+
+    def _device_of(self, metric: Metric) -> Device | None:
+        return self._storage.devices.find(metric.device) if metric.device else None
+
+    def _lack(self, metric: Metric, reading: Observation) -> str | None:
+        """A board sends its oldest first, so a reading from after the moment has none behind it."""
+        is_synced = context_of(reading.fields).get("gw:clock") == "synced"
+        is_later = is_synced and reading.time_ms > self._catch_up.moment_ms + _SKEW_MS
+        if is_later or self.takes_what_is_stored:
+            return None
+        device = self._device_of(metric)
+        return self._catch_up.lack(device) if device else None
 
     def _readings(self, metric: Metric, since: int, now: int) -> Iterator[Observation]:
         """Newest first, and none past damage, which may hide a later one."""
@@ -176,6 +219,11 @@ class Judge:
             return Finding(one, None, f"its latest reading is in {reading.unit}, not {one.unit}")
         if (value := metric.value_in(reading)) is None:
             return Finding(one, None, "its latest reading is discarded, out of range or empty")
+        if lack := self._lack(metric, reading):
+            was = f"{value} {reading.unit}".strip()
+            return Finding(
+                one, None, f"it was {was}, but {metric.device} may have read more: {lack}"
+            )
         met = one.is_met_by(value)
         if metric.turn and met is not None:
             alike = [other for other in self._criteria if self._metrics[other] == metric]
@@ -196,10 +244,15 @@ def wait(
     """Judges the latest readings and each later one, so a peak between two looks counts."""
     check_seconds("a timeout", timeout_s)
     first_ms, deadline = now_ms() + 1, time.monotonic() + timeout_s
+    is_last = not timeout_s
     while True:
+        judge.catch_up(log.reading)
         with log.reading():
             verdict = judge.since(first_ms)
-        if verdict or time.monotonic() >= deadline or not goes_on():
+        if verdict or is_last or not goes_on():
             return verdict
+        if is_last := time.monotonic() >= deadline:
+            judge.ask_again(log.reading)
+            continue
         time.sleep(POLL_S)
         current().check()

@@ -10,6 +10,7 @@ from typing import Any
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain, signed
+from ..store.plain import plain
 from ..store.storage import Storage
 from ..times import as_time_ms, now_ms
 
@@ -38,21 +39,6 @@ def checked_time(what: str, moment: object) -> int | None:
     if isinstance(moment, int | float) and earliest < moment < 10**14:
         return int(moment)
     raise GrainwireError(f"{what} is a datetime, a text or epoch milliseconds, not {brief(moment)}")
-
-
-def plain(value: Any, depth: int = 0) -> Any:
-    """With NumPy's arrays as lists, and a goal, an observation or the like as its address."""
-    if isinstance(getattr(value, "address", None), str):
-        return value.address
-    if depth > 32:  # too deep for a grain, which will say so
-        return value
-    if isinstance(value, Mapping):
-        return {key: plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
-    if getattr(value, "dtype", None) == "float32" and getattr(value, "shape", None) == ():
-        return float(str(value))  # 4.8, where widening gives 4.800000190734863
-    return value.tolist() if hasattr(value, "tolist") else value
 
 
 class Logbook:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from ..oms.errors import GrainwireError, NotFoundError, brief
 from ..oms.grain import Grain
 from ..store.content import SCHEME, digests_in
+from ..store.criteria import exact
 from ..store.filter import Filter
+from ..store.plain import plain
 from ..store.storage import Storage
-from .criteria import exact
-from .logbook import Logbook, checked_text, plain
+from .logbook import Logbook, checked_text
 from .records import context_of, grains, list_in, load, provenance, resolve, text_in
 
 HOST = "gw:host"  # in the context of a host's observation: the DID of its store

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError, brief
 from ..service.ordering import DEFAULT_TIMEOUT_S
+from ..store.criteria import Written
 from ..store.goals import OPEN
 from ..store.replication import EVERYONE
 from ..store.sqlite.folder import DataFolder
@@ -17,7 +18,6 @@ from . import acting, checkpoints, observations, rules, workflows
 from .attachments import Attachments
 from .awaiting import in_thread
 from .checkpoints import Checkpoint
-from .criteria import Written
 from .declaring import Terms, declare
 from .delegation import set_trust
 from .functions import by_name

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from ..oms.protection import authorised, binds, mode_at, policy_of
+from ..store.criteria import Criterion, Written, criteria_of
 from ..store.goals import signer_of
 from ..store.grains import Row
+from ..store.limits import rules_that_bind
 from ..store.replication import EVERYONE
 from ..store.storage import Storage
 from ..times import now_ms
-from .criteria import Criterion, Written, criteria_of
 from .delegation import checked_did
 from .judging import several
 from .logbook import Logbook, checked_text
@@ -47,19 +48,12 @@ def rules_in_force(storage: Storage) -> list[Rule]:
 
 def _protected(storage: Storage) -> list[tuple[Rule, Row]]:
     now = now_ms()
-    return [(_rule(storage, r, now), r) for r in storage.guard.rules(now) if _is_valid(r, now)]
+    return [(_rule(storage, r, now), r) for r in rules_that_bind(storage, now)]
 
 
 def list_rules(storage: Storage) -> list[dict[str, Any]]:
     with storage.database.snapshot():
         return [rule._asdict() for rule in rules_in_force(storage)]
-
-
-def _is_valid(row: Row, now: int) -> bool:
-    """By its own terms. A clock that went back does not put it off."""
-    start, end = (row.grain.fields.get(name) for name in ("valid_from", "valid_to"))
-    too_soon = type(start) is int and start > max(now, row.stored_ms)
-    return not (too_soon or (type(end) is int and end <= now))
 
 
 def _rule(storage: Storage, row: Row, now: int) -> Rule:
@@ -139,11 +133,15 @@ def _claim(text: str, limit: Written | Iterable[Written] | None) -> dict[str, An
     }
 
 
+def binds_robot(log: Logbook, subject: str) -> bool:
+    return not log.is_named or subject in (log.name, log.did, EVERYONE)
+
+
 def limits_on(log: Logbook, metrics: Container[str]) -> list[tuple[Rule, Criterion]]:
     """A limit that is not valid cannot be removed, so it stops only the questions on its metric."""
     with log.reading() as storage:
         rules = [rule for rule, _ in _protected(storage)]  # even a false rival can only tighten
-    own = [r for r in rules if not log.is_named or r.subject in (log.name, log.did, EVERYONE)]
+    own = [rule for rule in rules if binds_robot(log, rule.subject)]
     return [
         (rule, limit)
         for rule in own

@@ -17,6 +17,7 @@ from ..store.goals import RUNS, addresses_in
 from ..store.grains import Row
 from ..store.storage import Storage
 from .goal_graph import StoredGoal
+from .interruption import Cause, Effect
 from .logbook import Logbook
 from .records import citing, context_of, grains, kind, list_in, map_in, provenance, related, text_in
 from .workflows import Workflow
@@ -25,6 +26,7 @@ WORK, ROLLBACK = "work", "rollback"
 PLACE = "gw:step"  # of a checkpoint: the try, its interruptions, and whether it is over
 _ENDED = "gw:ran"
 INTERRUPTED = "gw:interrupted"
+_FAULT = "gw:fault"
 _VERSION = 1
 
 
@@ -144,12 +146,28 @@ def finish(log: Logbook, run: StoredRun, error: str | None, last: str | None) ->
 def note_interruption(
     log: Logbook, run: StoredRun, where: str, reason: str, cited: Iterable[str]
 ) -> None:
+    _note(log, run, INTERRUPTED, f"{where}: {reason}", cited)
+
+
+def note_fault(log: Logbook, run: StoredRun, cause: Cause) -> None:
+    """If its program dies before the step has ended, the run must not go on at the next start."""
+    _note(log, run, _FAULT, cause.reason, cause.evidence)
+
+
+def fault_of(storage: Storage, run: StoredRun) -> Cause | None:
+    for grain in grains(storage, Filter(relation=_FAULT, run_id=run.address)):
+        cited = [one.get("source_hash") for one in list_in(grain.fields, "provenance_chain")]
+        return Cause(str(grain.fields.get("content")), Effect.FAULT, tuple(addresses_in(cited)))
+    return None
+
+
+def _note(log: Logbook, run: StoredRun, relation: str, text: str, cited: Iterable[str]) -> None:
     fields = {
         "type": "event",
         "subject": log.name,
-        "relation": INTERRUPTED,
+        "relation": relation,
         "object": run.name,
-        "content": f"{where}: {reason}",
+        "content": text,
         "provenance_chain": provenance("observed", *dict.fromkeys(cited)) or None,
         "run_id": run.address,
         "parent_task_id": run.goal,

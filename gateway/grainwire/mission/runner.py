@@ -6,7 +6,7 @@ import logging
 import time
 from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,12 @@ from filelock import FileLock, Timeout
 
 from ..oms.errors import GrainwireError, brief
 from ..oms.grain import Grain
+from ..store.criteria import criteria_of
 from ..store.database import StoreError
 from ..store.goals import addresses_in
 from ..times import now_ms
 from . import checkpoints, run_log
 from .awaiting import cause_of
-from .criteria import criteria_of
 from .functions import Functions, function_name
 from .goal import Goal
 from .goal_graph import StoredGoal, goal_at, goal_named
@@ -31,6 +31,7 @@ from .metrics import Start
 from .records import context_of, kind, list_in, load, provenance, related
 from .run_log import ROLLBACK, WORK, Run, StoredRun, rollbacks_due, runs_of
 from .step import Step, Witness
+from .watch import Watch
 from .workflows import Route, Workflow, workflow_named
 
 _HISTORY = 100  # tries that a checkpoint lists; the run's own records have them all
@@ -70,9 +71,18 @@ class Runner:
                 self._replay(grain)
         if self._run.is_over:
             return
+        # A rollback has to run while the value that called for it is still over its limit.
+        is_backing_off = self._run.purpose == ROLLBACK or current().lies_in_a_rollback()
+        self._watch = Watch(self._log, self._run, heeds_rules=not is_backing_off)
+        with closing(self._watch):
+            self._take_steps(may_go_on)
+
+    def _take_steps(self, may_go_on: Callable[[], bool]) -> None:
         while (due := self._route.due) is not None and self._error is None:
-            with Interruption(self._given_up).entered() as interruption:
-                interruption.is_in_a_step = True
+            interruption = Interruption(lambda: self._watch.look() or self._given_up())
+            interruption.is_in_a_step = True
+            interruption.is_rollback = self._run.purpose == ROLLBACK
+            with interruption.entered():
                 with self._log.writing():  # so no step begins after a cancel is committed
                     cause = interruption.poll()
                     begun = self._begin(due) if not cause and may_go_on() else None
@@ -141,12 +151,15 @@ class Runner:
 
     def _try(self, due: int, begun: Grain, interruption: Interruption) -> None:
         name, both = self._route.steps[due], self._fields(due)
-        witness = Witness(self._log, self._devices, self._run.goal)
+        witness = Witness(self._log, self._devices, self._run.goal, self._watch)
         step = self._step(name, begun.fields["tool_call_id"], witness, interruption)
         began = time.monotonic()
         try:
-            with interruption.watched():
+            with self._watch.over(interruption), interruption.watched():
+                if self._watch.look():  # between two steps, or before a kill
+                    interruption.check()
                 outcome, edges = self._outcome(due, step, witness)
+                both["context"]["unwatched"] = self._watch.finish_step() or None
             if interruption.was_told:
                 interruption.check()
         except (CancelledError, KeyboardInterrupt, SystemExit) as error:
@@ -160,6 +173,7 @@ class Runner:
             outcome, edges = self._failure(step, stop.reason, CancelledError), []
             both["context"]["stopped"] = True
             witness.cited += stop.evidence
+            self._watch.await_evidence()
         outcome |= {
             "tool_phase": "result",
             "derived_from": [begun.address],

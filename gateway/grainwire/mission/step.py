@@ -10,10 +10,10 @@ from typing import Any, cast
 from ..downlink.records import UNKNOWN
 from ..oms.errors import GrainwireError
 from ..service.ordering import DEFAULT_TIMEOUT_S
+from ..store.criteria import Criterion, Written, criteria_of
 from ..times import now_ms
 from . import acting
 from .awaiting import Pending, in_thread, is_in_a_loop, on_loop
-from .criteria import Criterion, Written, criteria_of
 from .functions import call
 from .goal import Goal
 from .goal_graph import goal_named
@@ -22,13 +22,14 @@ from .judging import Devices, Judge, Verdict, check_seconds, on_devices, several
 from .logbook import Logbook
 from .metrics import Start
 from .records import resolve
+from .watch import Watch
 
 
 class Witness:
     """Judges for one try of a step, and keeps the addresses of what it rests on."""
 
-    def __init__(self, log: Logbook, devices: Devices, goal: str | None) -> None:
-        self._log, self._devices, self._goal = log, devices, goal
+    def __init__(self, log: Logbook, devices: Devices, goal: str | None, watch: Watch) -> None:
+        self._log, self._devices, self._goal, self._watch = log, devices, goal, watch
         self.start = Start(now_ms())
         self.cited: list[str] = []
 
@@ -45,12 +46,19 @@ class Witness:
 
     def judge(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
         with self._log.reading() as storage:
-            if self._goal:
-                criteria = goal_named(storage, self._goal).placed(criteria, self._devices)
-            judge = Judge(storage, on_devices(criteria, self._devices), start)
+            judge = Judge(storage, self._placed(criteria), start)
         verdict = wait(self._log, judge, timeout)
         self.cited += verdict.evidence
         return verdict
+
+    def hold(self, criteria: list[Criterion]) -> None:
+        self._watch.hold(self._placed(criteria))
+
+    def _placed(self, criteria: list[Criterion]) -> list[Criterion]:
+        with self._log.reading() as storage:
+            if self._goal:
+                criteria = goal_named(storage, self._goal).placed(criteria, self._devices)
+        return on_devices(criteria, self._devices)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -108,7 +116,7 @@ class Step:
         return self._do("call", lambda: self._witness.call(device, command, given, timeout))
 
     def check(self, criteria: Written | Iterable[Written]) -> Verdict:
-        """The verdict on the latest readings since this step began, which are cited."""
+        """The verdict on the readings from this step's start up to now, which are cited."""
         return cast(Verdict, self._do("check", lambda: self._judge(criteria, 0)))
 
     def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Verdict:
@@ -123,6 +131,10 @@ class Step:
                 raise GrainwireError(str(verdict))
 
         return self._do("require", insist)
+
+    def hold(self, criteria: Written | Iterable[Written]) -> None:
+        """From now until the step ends, one reading that does not meet them stops and fails it."""
+        self._witness.hold(criteria_of(criteria))
 
     def sleep(self, seconds: float) -> Any:
         """A pause that a cancel cuts short."""

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from ..store.breaches import list_breaches
 from ..store.storage import Storage
 from ..times import now_ms
 from ..tools import Answer, Tool, parameter, schema
 from . import transitions
 from .declaring import Terms, declare
-from .goal_graph import STATES, goal_named, list_goals
+from .goal_graph import STATES, goal_named, list_goals, verdict_now
 from .logbook import Logbook
 from .records import SHORT
 from .rules import list_rules, with_limits
@@ -55,9 +56,10 @@ class _Answers:
         return Answer(text or "There are no such goals.", {"results": shown, "total": len(found)})
 
     def check(self, asked: dict[str, Any]) -> Answer:
-        with self._storage.database.snapshot():
-            goal = goal_named(self._storage, asked["goal"])
-            verdict, data = goal.verdict(asked["device"], now_ms()), goal.data()
+        snapshot = self._storage.database.snapshot
+        verdict = verdict_now(self._storage, asked["goal"], asked["device"], now_ms(), snapshot)
+        with snapshot():
+            data = goal_named(self._storage, asked["goal"]).data()
         cited = "".join(f" [{address[:SHORT]}]" for address in verdict.evidence)
         text = f"{goal_line(data)}\nIts criteria are {one_line(verdict)[:2000]}{cited}"
         return Answer(text, {"goal": data, "verdict": verdict.data()})
@@ -74,6 +76,12 @@ class _Answers:
         lines += ["All of them bind. Where two differ, the stricter holds."] * (len(lines) > 1)
         # A rule that a model did not see is one that it may break, so none is left out.
         return Answer("\n".join(lines) or "No safety rule is in force.", {"results": found})
+
+    def breaches(self, asked: dict[str, Any]) -> Answer:
+        found = list_breaches(self._storage, asked["limit"])
+        lines = [one_line(f"[{b['address'][:SHORT]}] {b['time']}: {b['text']}") for b in found]
+        text = _fitted(lines, len(lines), "Ask for fewer.")
+        return Answer(text or "No breach is recorded.", {"results": found})
 
     def trace(self, asked: dict[str, Any]) -> Answer:
         tree = trace(self._storage, asked["address"], asked["depth"], asked["limit"])
@@ -126,6 +134,12 @@ def tools(storage: Storage) -> list[Tool]:
             "List the safety rules in force. All of them bind, whatever a newer fact says.",
             schema(),
             answers.rules,
+        ),
+        Tool(
+            "list_breaches",
+            "List the sensor readings that broke a safety rule's limit, newest first.",
+            schema(limit=limit),
+            answers.breaches,
         ),
         Tool(
             "trace",

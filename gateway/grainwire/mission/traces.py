@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ..oms.grain import Grain, parents
+from ..store.breaches import is_breach
 from ..store.content import SCHEME, digests_in
 from ..store.goals import addresses_in, signer_of
 from ..store.grains import DERIVES, strings
@@ -75,11 +76,15 @@ def causes(storage: Storage, grain: Grain) -> Iterator[Cause]:
 
 
 def _role_of_source(storage: Storage, grain: Grain, address: str) -> str:
+    if is_breach(grain):
+        return "rule" if address == context_of(grain.fields).get("rule") else "observed"
     if kind(grain) != "tool" and grain.fields.get("relation") != INTERRUPTED:
         return "source"
     if _is_order(grain):
         return "rule"
     source = load(storage, address)
+    if source and is_breach(source):
+        return "breach"
     return "command" if source and _is_order(source) else "observed"
 
 
@@ -192,6 +197,8 @@ def _of_step(grain: Grain) -> str:
     name = str(fields.get("tool_name"))
     name += f", try {context['attempt']}" if context.get("attempt", 1) != 1 else ""
     name += ", resumed" if context.get("interruptions") else ""
+    if unwatched := list_in(context, "unwatched", str):
+        name += f", without all readings of {', '.join(unwatched)}"
     if fields.get("tool_phase") == "call":
         return f"{name}: began, and has no result"
     if context.get("stopped"):
@@ -247,7 +254,7 @@ def _particulars(grain: Grain) -> Node:
         found["duration_ms"] = fields["duration_ms"]
     if device := text_in(context_of(fields), "gw:device"):
         found["device"] = device
-    if fields.get("is_error") or fields.get("goal_state") == "failed":
+    if fields.get("is_error") or fields.get("goal_state") == "failed" or is_breach(grain):
         found["failed"] = True
     return found
 

@@ -9,7 +9,7 @@ from ..store.goals import OPEN, TRANSITIONS
 from ..store.guard import refusal
 from ..times import now_ms
 from .delegation import check_may_act, is_own
-from .goal_graph import StoredGoal, goal_named
+from .goal_graph import StoredGoal, goal_named, verdict_now
 from .judging import Devices, Verdict, wait
 from .logbook import Logbook, checked_text
 from .observations import Observation
@@ -45,15 +45,18 @@ def change(
                 wake(log, dependant)
 
 
+def judged(log: Logbook, address: str, devices: Devices) -> Verdict:
+    return verdict_now(log.storage, address, devices, log.opened_ms, log.reading)
+
+
 def fail(
     log: Logbook, address: str, reason: str | None, evidence: Iterable[object], devices: Devices
 ) -> None:
     """With no evidence given, the readings that do not meet its criteria are cited."""
     with log.writing() as storage:
-        verdict = goal_named(storage, address).verdict(devices, log.opened_ms)
-        change(
-            log, address, "failed", reason, list(evidence) or ([] if verdict else verdict.evidence)
-        )
+        goal = goal_named(storage, address)
+        cited = list(evidence) or goal.shortfall(devices, log.opened_ms)
+        change(log, address, "failed", reason, cited)
 
 
 def cancel(log: Logbook, address: str, reason: str | None) -> bool:
@@ -79,6 +82,11 @@ def satisfy(
     reason: str | None = None,
 ) -> None:
     """Measurable criteria must be met, by the evidence or by the latest readings."""
+    with log.reading() as storage:
+        goal = goal_named(storage, address)
+        evidence = list(evidence)
+        needs_latest = goal.criteria() and not _on_evidence(log, goal, evidence, devices).evidence
+    latest = judged(log, address, devices) if needs_latest else None
     with log.writing() as storage:
         wake(log, goal_named(storage, address))
         goal = goal_named(storage, address)
@@ -86,10 +94,7 @@ def satisfy(
         check_may_act(log, goal, does_the_work=True)
         cited = [_evidence(goal, one) for one in evidence]
         if goal.criteria() and not goal.waits_for():
-            given = filter(None, (load(storage, one) for one in cited))
-            seen = [Observation.seen(storage, one) for one in given if kind(one) == "observation"]
-            verdict = goal.judge(devices, log.opened_ms).given(seen, now_ms())
-            verdict = verdict if verdict.evidence else goal.verdict(devices, log.opened_ms)
+            verdict = _on_evidence(log, goal, evidence, devices) if latest is None else latest
             if not verdict:
                 reason = f"the criteria of {goal} are {verdict}"
                 raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, reason)
@@ -101,6 +106,14 @@ def satisfy(
                 raise refusal("ERR_EVIDENCE_REQUIRED", goal.current, f"{goal} {needs}")
             cited = [child.current for child in children]
         change(log, address, "satisfied", reason, cited)
+
+
+def _on_evidence(
+    log: Logbook, goal: StoredGoal, evidence: list[object], devices: Devices
+) -> Verdict:
+    given = filter(None, (load(goal.storage, _evidence(goal, one)) for one in evidence))
+    seen = [Observation.seen(goal.storage, one) for one in given if kind(one) == "observation"]
+    return goal.judge(devices, log.opened_ms).given(seen, now_ms())
 
 
 def satisfy_when_met(

@@ -33,6 +33,7 @@ from .control import Answer, ControlServer, HasHungUp
 from .live import LiveReaders, Prompter, wait_until_current
 from .patrol import Patrol
 from .posted import commit_posted
+from .sentry import Sentry
 from .switchboard import Switchboard
 from .troubles import Troubles
 from .upkeep import Upkeep
@@ -147,6 +148,8 @@ class Gateway:
         orders_folder = stack.enter_context(DataFolder(settings.data, busy_s=_ORDERS_BUSY_S))
         self._switchboard = Switchboard(orders_folder, reception)
         stack.callback(self._switchboard.stop)
+        sentry_folder = stack.enter_context(DataFolder(settings.data, busy_s=_ORDERS_BUSY_S))
+        stack.callback(Sentry(sentry_folder).stop)
         if settings.broker:
             from ..links.mqtt import BrokerClient
 

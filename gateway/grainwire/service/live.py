@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ..ingest.foreign.source import is_board
+from ..ingest.prompting import SILENT_MS
 from ..ingest.reception import Reception
 from ..oms.errors import GrainwireError
 from .control import Answer, has_hung_up, requesting
@@ -18,6 +20,7 @@ _MAX_BACKLOG = 4096  # messages for one reader. It gets from the store what is d
 _IDLE_S = 0.5
 _PROMPT_AGAIN_S = 0.25  # a prompt or its answer may be lost
 _LOOK_S = 0.002
+LATE = "its readings up to this moment have not come in time"
 
 
 class Completeness(NamedTuple):
@@ -27,11 +30,15 @@ class Completeness(NamedTuple):
 
 
 def bring_up_to_date(
-    folder: Path, devices: Iterable[bytes], timeout_s: float
+    folder: Path, devices: Iterable[bytes], timeout_s: float, *, unless_silent: bool = False
 ) -> dict[bytes, Completeness]:
-    """For any process. It returns once all are current, or at the timeout."""
+    """For any process. It returns once all are current, or at the timeout.
+
+    With `unless_silent`, it does not wait for a board that has missed its heartbeats.
+    """
     ids = list(devices)
     request = {"up_to_date": [one.hex() for one in ids], "timeout_s": timeout_s}
+    request["unless_silent"] = unless_silent
     try:
         with requesting(folder, request, timeout_s) as answer:
             if "answer" not in answer:
@@ -44,7 +51,11 @@ def bring_up_to_date(
 def wait_until_current(reception: Reception, request: Answer) -> list[Completeness]:
     ids = [bytes.fromhex(one) for one in request["up_to_date"]]
     devices = [member.device for one in ids if (member := reception.roster.get(one))]
-    called = reception.clock()
+    called, presences = reception.clock(), reception.presences()
+    lately = {one for one, p in presences.items() if called.mono_ms - p.seen_mono_ms < SILENT_MS}
+    boards = {one.id for one in devices if is_board(one)}
+    silent = boards - lately if request.get("unless_silent") else set()
+    devices = [one for one in devices if one.id not in silent]
     deadline, prompt_at = time.monotonic() + request["timeout_s"], 0.0
     while time.monotonic() < deadline:
         behind = [one for one in devices if reception.complete_until_ms(one.id) < called.exact_ms]
@@ -63,7 +74,7 @@ def wait_until_current(reception: Reception, request: Answer) -> list[Completene
         until_ms = math.floor(mono_ms) + called.offset_ms if math.isfinite(mono_ms) else None
         if mono_ms >= called.exact_ms:
             return Completeness(True, until_ms)
-        return Completeness(False, until_ms, "its readings up to this moment have not come in time")
+        return Completeness(False, until_ms, "it is not connected" if device in silent else LATE)
 
     return list(map(found, ids))
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from ...mission import delegation, transitions
-from ...mission.criteria import criteria_of
 from ...mission.declaring import Terms, declare
-from ...mission.goal_graph import goal_named, list_goals
+from ...mission.goal_graph import goal_named, list_goals, verdict_now
 from ...mission.judging import Devices
 from ...mission.logbook import Logbook
 from ...mission.records import SHORT
 from ...mission.robot import Robot
 from ...oms.did import SigningKey
 from ...oms.errors import GrainwireError
+from ...store.criteria import criteria_of
 from ...store.goals import OPEN
 from ...store.sqlite.folder import DataFolder
 from ...times import now_ms
@@ -149,8 +149,9 @@ def _tree(goals: list[dict[str, Any]]) -> Iterator[tuple[object, ...]]:
 @command("goal check", "3f9a1c22 --device wrench", _GOAL, _DEVICE, AS_JSON)
 def goal_check(options: Namespace) -> int:
     """Judge a goal on the latest readings; exit 0 only when it is met."""
-    with required_storage(options) as storage, storage.database.snapshot():
-        verdict = goal_named(storage, options.goal).verdict(_devices(options.device), now_ms())
+    with required_storage(options) as storage:
+        asked = (options.goal, _devices(options.device), now_ms())
+        verdict = verdict_now(storage, *asked, storage.database.snapshot)
     print(to_json(verdict.data(), indent=2) if options.json else printable(verdict))
     if not verdict:
         print(f"grainwire: the goal's criteria are {verdict.state}", file=sys.stderr)

@@ -4,7 +4,9 @@ import shutil
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
+from ...downlink.limits import list_limits
 from ...mission import checkpoints, rules, traces
 from ...mission.attachments import Attachments
 from ...mission.goal_graph import goal_named
@@ -13,7 +15,9 @@ from ...mission.observations import captured, observe
 from ...mission.records import SHORT
 from ...mission.workflows import with_trigger
 from ...oms.errors import GrainwireError
+from ...store.breaches import list_breaches
 from ...store.content import SCHEME, digest_of
+from ...store.criteria import criteria_of
 from ...store.files import replacing
 from ...store.replication import EVERYONE
 from ...store.sqlite.folder import DataFolder
@@ -23,12 +27,22 @@ from ..output import print_table, to_json
 from ..parser import MANY, command, count, option, switch
 from .goals import AS_ROBOT, key_of, logbook
 
+_ON_DEVICE = option("--device NAME", "the only one whose readings --limit is on (default: all)")
+
+
+def _limits(folder: DataFolder, options: Namespace) -> list[dict[str, Any]]:
+    if options.device and not options.limit:
+        raise GrainwireError("--device says where --limit applies: give that too")
+    device = options.device and folder.devices.named(options.device).name
+    return [one._replace(device=device).fields() for one in criteria_of(options.limit)]
+
 
 @command(
     "rule add",
     "Gently --limit force==0",
     option("text TEXT"),
     option("--limit CRITERION", "such as 'force <= 50'", action="append"),
+    _ON_DEVICE,
     option("--changed-by DID", "who may change it", **MANY),
     option("--reason TEXT", "why it is protected"),
     *AS_ROBOT,
@@ -38,7 +52,7 @@ def rule_add(options: Namespace) -> None:
     key = key_of(options)
     with DataFolder(data_path(options)) as folder:
         subject = options.robot or EVERYONE
-        terms = (options.limit, options.changed_by, options.reason, key)
+        terms = (_limits(folder, options), options.changed_by, options.reason, key)
         print(rules.lay_down(Logbook(folder), options.text, subject, *terms).address)
 
 
@@ -48,13 +62,15 @@ def rule_add(options: Namespace) -> None:
     option("rule RULE", "its address, or the first 8 digits or more"),
     option("text TEXT"),
     option("--limit CRITERION", "(default: those that it has)", action="append"),
+    _ON_DEVICE,
     option("--key FILE", "a private key in PEM", type=Path),
 )
 def rule_change(options: Namespace) -> None:
     """Replace a rule, with the key of someone who may."""
     key = key_of(options)
     with existing_folder(options) as folder:
-        new = rules.change_rule(Logbook(folder), options.rule, options.text, options.limit, key)
+        limits = _limits(folder, options)
+        new = rules.change_rule(Logbook(folder), options.rule, options.text, limits, key)
     print(new.address)
 
 
@@ -73,6 +89,50 @@ def rule_list(options: Namespace) -> None:
         print_table(("address", "mode", "subject", "relation", "rule"), rows)
     else:
         print("no safety rule is in force", file=sys.stderr)
+
+
+@command("rule limits", "", AS_JSON)
+def rule_limits(options: Namespace) -> None:
+    """Show the sensors that each limit is on, and whether their boards hold it."""
+    with existing_folder(options) as folder:
+        found = list_limits(folder)
+    rows = [
+        (
+            one["rule"][:SHORT],
+            one["limit"],
+            one["device"],
+            ".".join(filter(None, (one["sensor"], one["channel"]))) or None,
+            ": ".join(filter(None, (one["state"], one["why"]))),
+        )
+        for one in found
+    ]
+    if options.json:
+        print(to_json(found, indent=2))
+    elif rows:
+        print_table(("rule", "limit", "device", "sensor", "state"), rows)
+    else:
+        print("no rule in force has a limit", file=sys.stderr)
+
+
+@command(
+    "rule breaches",
+    "--since 1d",
+    option("--since TIME", "as for query"),
+    option("--limit N", "at most so many (default: 100)", type=count, default=100),
+    AS_JSON,
+)
+def rule_breaches(options: Namespace) -> None:
+    """List the readings that broke a limit, newest first."""
+    with existing_storage(options) as storage:
+        since = options.since and parse_time(options.since, None, storage.settings.zone())
+        found = list_breaches(storage, options.limit, since)
+    if options.json:
+        print(to_json(found, indent=2))
+    elif found:
+        rows = [(one["time"], one["address"][:SHORT], one["text"]) for one in found]
+        print_table(("time", "address", "breach"), rows)
+    else:
+        print("no breach is recorded", file=sys.stderr)
 
 
 @command(

@@ -1,4 +1,4 @@
-"""A goal's measurable criteria: as people write them, as OMS holds them, and on one value."""
+"""Goals' criteria and rules' limits: as people write them, as OMS holds them, and on one value."""
 
 import operator
 import re
@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
-from .logbook import plain
+from .plain import plain
 
 Written = str | Mapping[str, Any]
 
