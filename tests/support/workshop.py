@@ -12,18 +12,23 @@ from . import reference
 from .desk import OFFSET, Desk
 
 
+def hold_nothing_back(monkeypatch):
+    """For a test that commits its boards' readings by itself, and so has no gateway to ask."""
+
+    def all_current(_folder, devices, *_, **__):
+        return dict.fromkeys(devices, Completeness(True, None))
+
+    monkeypatch.setattr(catching_up, "bring_up_to_date", all_current)
+
+
 class Workshop:
     def __init__(self, path, monkeypatch):
         self.desk = Desk(path)
         self._sent = Counter()
         self._ahead_ms = 0
         monkeypatch.setattr(time, "time_ns", self._time_ns)
-        monkeypatch.setattr(catching_up, "bring_up_to_date", self._are_current)
+        hold_nothing_back(monkeypatch)
         self.desk.uptime = 10_000_000
-
-    def _are_current(self, _folder, devices, *_, **__):
-        """It has no gateway to ask, and commits each reading as it is reported."""
-        return dict.fromkeys(devices, Completeness(True, None))
 
     def _time_ns(self):
         return (OFFSET + self.desk.uptime + self._ahead_ms) * 1_000_000

@@ -48,8 +48,9 @@ class Rig:
         with Store(site.data) as store:
             wait_for(lambda: store.query(device="wrist")["total"])
 
-    def start_gateway(self, *more):
-        self.gateway = self.site.gateway("--listen", f"127.0.0.1:{self.site.port}", *more)
+    def start_gateway(self):
+        listen = ("--listen", f"127.0.0.1:{self.site.port}")
+        self.gateway = self.site.gateway(*listen, "--http", self.http)
 
     def start_board(self):
         self.board = self.site.board(self.config, PROGRAM, "cpython")
@@ -154,7 +155,11 @@ def test_a_limit_holds_on_the_board_and_only_its_engineer_loosens_it(rig):
         robot.change_rule(rule, "Very gently", limit="force <= 10", key=rig.engineer)
         wait_for(lambda: rig.trips_at(40, 40.1) == [40.1])
 
-    rig.gateway.stop()
+        goal = robot.goal("Rest", until="force < 50")
+        wait_for(goal.check)
+        rig.gateway.stop()
+        assert goal.check().state == "unknown" and "is not running" in str(goal.check())
+
     rig.board.kill()
     rig.start_board()
     assert rig.trips_at(40, 77) == [77]
@@ -163,7 +168,7 @@ def test_a_limit_holds_on_the_board_and_only_its_engineer_loosens_it(rig):
         lost.unlink()
     shutil.rmtree(data / "runs")
     rig.cli("restore", backup)
-    rig.start_gateway("--http", rig.http)
+    rig.start_gateway()
     rig.await_limits(2)
     assert rig.trips_at(40, 40.1) == [40.1]
     rig.run("force.record(95)")
@@ -193,3 +198,17 @@ def test_a_released_board_is_judged_and_watched_and_said_to_hold_no_limit(rig):
         assert "load on old read 80.0 N" in in_a_step(robot, lift).error and seen == ["unmet"]
     (limit,) = (one for one in rig.listed("limits") if one["device"] == "old")
     assert limit["state"] == "gateway only" and "earlier grainlet" in limit["why"]
+
+
+def test_another_makers_reading_stops_a_step(rig):
+    rig.cli("device", "add", "scale", "--http")
+    token = rig.cli("token").strip()
+
+    def weigh(step):
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        url = f"http://{rig.http}/api/v1/devices/scale/readings"
+        urllib.request.urlopen(urllib.request.Request(url, b'{"load": 51}', headers)).close()
+
+    with rig.robot() as robot:
+        robot.rule("Light loads", limit="load <= 50")
+        assert "load on scale read 51" in in_a_step(robot, weigh).error

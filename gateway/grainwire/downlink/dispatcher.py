@@ -62,6 +62,7 @@ class Dispatcher:
         self._looked_ms: int | None = None
         self._endings = Endings(folder)
         self._limits = Limits(folder)
+        self._unguarded: set[tuple[bytes, int]] = set()  # boards that take no limits, with states
         self._limited: dict[bytes, tuple[int, int]] = {}  # the state and the edition last compared
         with suppress(DamagedError):  # which must not keep the gateway from taking readings
             self._states = folder.boards.states()
@@ -183,20 +184,25 @@ class Dispatcher:
                 else:
                     ending = Outcome(records.NOT_DELIVERED, reason="the device was revoked")
                     end_order(self._folder, order.id, ending)
-            with self._folder.database.snapshot():
-                self._look_at_limits()
+            if boards := {one for one in self._states.items() if one[1]} - self._unguarded:
+                with self._folder.database.snapshot():
+                    self._look_at_limits(sorted(boards))
         except StoreError as error:  # the commit reports such trouble
             _log.debug("an order has to wait: %s", error)
 
-    def _look_at_limits(self) -> None:
+    def _look_at_limits(self, boards: list[tuple[bytes, int]]) -> None:
         """Of each board whose description has changed, or of all if the rules may have."""
         folder, limits = self._folder, self._limits
         limits.refresh()
-        for device_id, state in self._states.items():
-            if not state or self._limited.get(device_id) == (state, limits.edition):
+        for device_id, state in boards:
+            if self._limited.get(device_id) == (state, limits.edition):
                 continue
             description = folder.boards.description(device_id) or NOTHING
-            device, job = "guarded" in description and folder.devices.with_id(device_id), None
+            if "guarded" not in description:
+                self._unguarded = {one for one in self._unguarded if one[0] != device_id}
+                self._unguarded.add((device_id, state))
+                continue
+            device, job = folder.devices.with_id(device_id), None
             if device and device.revoked_ms is None:
                 is_sure = self._reception.clock().sure
                 if due(folder, limits, device, description, is_sure) is not None:
