@@ -55,7 +55,10 @@ HEADINGS = {
     },
     "Robots": {
         "goal": ("goals", "set, judge, change and delegate a robot's goals"),
-        "rule": ("missions", "lay down and list safety rules"),
+        "rule": (
+            "missions",
+            "lay down safety rules, and list them, their limits and their breaches",
+        ),
         "trace": ("missions", "show why something happened, back to the boards' own bytes"),
         "workflows": ("missions", "list the workflows in force"),
         "checkpoint": ("missions", "print the checkpoint that a robot would resume from, as JSON"),

@@ -101,7 +101,15 @@ class Batch(NamedTuple):
 class Intake:
     """Gathers readings in a thread of its own, so that a slow reader holds up nothing."""
 
-    def __init__(self, place: Place, wanted: Filter, live: bool) -> None:
+    def __init__(
+        self,
+        place: Place,
+        wanted: Filter,
+        live: bool,
+        tap: Callable[[list[Reading]], None] | None = None,
+    ) -> None:
+        """A `tap` is given the readings instead, as they are stored, and none is skipped."""
+        self._give = tap or self._queue
         self.is_closed = False
         self.failure: Exception | None = None
         self.skipped = 0  # since the last that was taken
@@ -229,7 +237,7 @@ class Intake:
         spans = self._spans.get(reading.boot, ())
         return any(a <= _number(reading) < b for a, b in spans) or reading.grain in self._grains
 
-    def _give(self, stored: list[Reading]) -> None:
+    def _queue(self, stored: list[Reading]) -> None:
         if not stored:
             return
         self._lens = self._lens or self._storage.lens()

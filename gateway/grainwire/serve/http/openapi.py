@@ -317,6 +317,12 @@ _ROBOT = {
         ),
         rules=_list(_object(address=_ADDRESS, text=_TEXT, mode=_TEXT)),
     ),
+    "Breaches": _object(
+        breaches=_list(
+            _object(address=_ADDRESS, time_ms=_TIME, text=_TEXT, device=_NAME, reading=_NAME)
+        ),
+        limits=_list(_object(rule=_HEX, limit=_TEXT, device=_NAME, state=_TEXT, why=_NAME)),
+    ),
     "Trace": _object(address=_TEXT, children=_list(named("Trace"))),
     "Tools": _object(
         tools=_list(_object(name=_TEXT, description=_TEXT, parameters=_ANY_OBJECT, writes=_TRUTH))

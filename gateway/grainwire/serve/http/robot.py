@@ -70,6 +70,14 @@ def _goals(call: Call) -> Json:
     return {"goals": list_goals(call.storage), "rules": rules}
 
 
+def _breaches(call: Call) -> Json:
+    from ...downlink.limits import list_limits
+    from ...store.breaches import list_breaches
+
+    found = list_breaches(call.storage, call.given["limit"], call.given["since"])
+    return {"breaches": found, "limits": list_limits(call.storage)}
+
+
 def _trace(call: Call) -> Json:
     from ...mission.traces import trace
 
@@ -110,6 +118,14 @@ def operations(place: str) -> tuple[Operation, ...]:
         ),
         Operation(
             "listGoals", f"{API}/goals", "Every goal, and the rules in force", _goals, "Goals"
+        ),
+        Operation(
+            "listBreaches",
+            f"{API}/breaches",
+            "The readings that broke a limit, newest first, and whether boards hold each limit",
+            _breaches,
+            "Breaches",
+            (SINCE, count("limit", "At most so many breaches", 100, 1000)),
         ),
         Operation(
             "traceGrain",
