@@ -10,7 +10,6 @@ from grainwire.times import format_time, now_ms
 from support.commands import attempt, refuse, succeed
 from support.memories import fact
 from support.season import DAY, HOUR, MARCH, Plot, columns, each, stats
-from support.workshop import hold_nothing_back
 
 
 @pytest.fixture
@@ -120,8 +119,7 @@ def test_one_channel_and_an_angle_that_wraps(site, plot):
     assert values(site.data, "--observer", "vane") == ["5"]
 
 
-def test_criteria_judge_corrected_values_and_no_fault(site, plot, monkeypatch):
-    hold_nothing_back(monkeypatch)
+def test_criteria_judge_corrected_values_and_no_fault(site, plot):
     with Robot(site.data, "arm") as robot:
         goal = robot.goal("Cool", until="air < 20")
         heading = robot.goal("Face north", until="350 <= vane <= 10")

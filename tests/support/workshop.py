@@ -12,7 +12,7 @@ from . import reference
 from .desk import OFFSET, Desk
 
 
-def hold_nothing_back(monkeypatch):
+def _hold_nothing_back(monkeypatch):
     """For a test that commits its boards' readings by itself, and so has no gateway to ask."""
 
     def all_current(_folder, devices, *_, **__):
@@ -27,7 +27,7 @@ class Workshop:
         self._sent = Counter()
         self._ahead_ms = 0
         monkeypatch.setattr(time, "time_ns", self._time_ns)
-        hold_nothing_back(monkeypatch)
+        _hold_nothing_back(monkeypatch)
         self.desk.uptime = 10_000_000
 
     def _time_ns(self):

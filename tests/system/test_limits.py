@@ -114,6 +114,27 @@ def test_a_verdict_rests_on_readings_up_to_the_call_or_is_unknown(rig, monkeypat
         assert verdict.state == "unknown" and "it was 10.0 N, but wrist may have" in str(verdict)
 
 
+def test_a_board_that_has_flushed_and_gone_is_judged_on_what_it_sent(rig, monkeypatch):
+    config = enrolled(rig.site.data, "balance", rig.site.url)
+    program = """
+        mass = node.sensor("mass", "mass")
+        for grams in range(8):
+            mass.record(grams)
+            node.poll()
+            time.sleep(0.1)
+        mass.record(40)
+        node.flush(10000)
+    """
+
+    def weigh(step):
+        rig.site.board(config, program, "cpython").finish()
+        step.require("mass == 40", timeout=0)
+
+    monkeypatch.setattr(catching_up, "PATIENCE_S", 0.3)
+    with rig.robot() as robot:
+        assert in_a_step(robot, weigh).error is None
+
+
 def test_one_reading_just_before_a_step_returns_fails_it_and_is_traced(rig):
     undone = []
 

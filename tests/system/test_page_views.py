@@ -35,6 +35,9 @@ def add_goals(data):
             memory.add("a wet grip", 0, 0, frame="attic")
         raise RuntimeError("it slipped")
 
+    def dash():
+        robot.observe("speed", 3, unit="m/s")
+
     with Robot(data, "arm") as robot:
         robot.rule("Never faster than 1 m/s", limit="speed <= 2")
         robot.goal("Put out the fire", priority=1, deadline="2099-01-01T10:00:00Z")
@@ -43,6 +46,7 @@ def add_goals(data):
         robot.goal("Leave", after=[done, pending])
         robot.goal("Pick", workflow=robot.workflow("pick", [grasp])).run()
         dropped = robot.goal("Dance").current
+        robot.run(robot.workflow("dash", [dash]))
     with Robot(data, "rover") as robot, Store(data) as store:
         store.contradict(dropped)
         for number in range(105):
@@ -199,8 +203,8 @@ def test_on_a_phone_a_pinch_zooms_in_place_and_a_tap_shows_its_text(browser, url
 
 def test_goals_come_by_urgency_with_their_facts(page, url):
     page.goto(url + "#/goals")
-    cards = page.locator("section.card")
-    expect(cards.first).to_contain_text(re.compile(r"1 m/s \(speed <= 2\).*For arm"))
+    cards = page.locator("section.card:not([aria-label=Breaches])")
+    expect(cards.first).to_contain_text(re.compile(r"1 m/s \(speed <= 2\).*For arm.*gateway only"))
     expect(cards.nth(1)).to_contain_text(re.compile("fire.*arm.*Deadline 2099-01-01 10:00"))
     expect(cards).to_have_count(1 + 100)
     page.get_by_role("button", name="Show more of 11").click()
@@ -213,3 +217,10 @@ def test_goals_come_by_urgency_with_their_facts(page, url):
     page.get_by_role("link", name="Pick").click()
     expect(page.locator(".trace .pill.problem")).to_have_text(["goal", "run", "step"])
     expect(page.locator("section", has_text="Around the failure")).to_contain_text("saw a wet grip")
+
+
+def test_a_breach_stands_among_the_goals_and_leads_to_its_reading(page, url):
+    page.goto(url + "#/goals")
+    page.get_by_label("Breaches").get_by_role("link", name="speed read 3 m/s").click()
+    expect(page.locator(".trace .pill.problem")).to_have_count(1)
+    expect(page.locator(".trace")).to_contain_text(re.compile("observed speed.*rule"))

@@ -8,16 +8,27 @@ from .frames import Frame, Run, parse_health
 
 _KEPT = 64
 _ASKED_MS = 300  # for so long after someone has asked, what is of use is committed at once
+_HABIT = 20  # flushes in a row, after which another one marks no end
 _SLOW_TAG_MS = 5000  # a board that hashes in bytecode counts its backlog so long before its uptime
 
 
 class Completeness:
     def __init__(self) -> None:
         self.until_ms = self._asked_ms = -math.inf
+        self._flushes = 0
         # It is complete up to a time, once a boot's readings below some number are committed.
         self._awaited: deque[tuple[bytes, int, float]] = deque(maxlen=_KEPT)
         self._committed = (b"", 0)  # the last boot, and its next number
         self._queued: tuple[int, float] | None = None  # or once so many arrivals are
+
+    @property
+    def has_flushed(self) -> bool:
+        """Its last word was a flush, as before it sleeps, exits or waits for something else."""
+        return 0 < self._flushes < _HABIT
+
+    def note_readings(self, frame: Frame, has_run: bool) -> None:
+        """Of every frame of readings, and every hello."""
+        self._flushes = max(1, self._flushes + has_run) if frame.urgent else 0
 
     def ask(self, now_ms: float) -> None:
         self._asked_ms = now_ms

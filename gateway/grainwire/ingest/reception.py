@@ -328,6 +328,14 @@ class Reception:
         with self._lock:
             return self._completeness[device].until_ms
 
+    def is_at_rest(self, device: bytes) -> bool:
+        """It has flushed all that it held, and that is committed."""
+        with self._lock:
+            frame = (presence := self._latest().get(device)) and presence.frame
+            is_empty = frame and not frames.parse_health(frame.health).get("backlog")
+            is_done = is_empty and device not in self._queues
+            return bool(is_done and self._completeness[device].has_flushed)
+
     @contextmanager
     def previewing(self, reader: Reply) -> Iterator[None]:
         """`reader` gets readings before their commit. It is called with the reception locked."""
@@ -487,6 +495,7 @@ class Reception:
 
     def _note_progress(self, frame: Frame, run: Run | None) -> None:
         completeness = self._completeness[frame.device]
+        completeness.note_readings(frame, run is not None)
         if completeness.is_asked(self._clock.exact_ms):
             presence = self._presences[frame.device][frame.boot]
             if presence.rounds:

@@ -33,7 +33,9 @@ class CatchUp:
         if not (behind and self._folder):
             return False
         found = bring_up_to_date(self._folder, behind, ASKING_S, unless_silent=True)
-        for device, (is_current, until_ms, reason) in found.items():
+        is_last = time.monotonic() >= self._deadline
+        for device, (is_current, until_ms, reason, is_at_rest) in found.items():
             is_current = is_current or (until_ms or 0) > self.moment_ms
+            is_current = is_current or (is_at_rest and (is_last or reason != LATE))
             self._lacks[device] = None if is_current else reason
-        return time.monotonic() < self._deadline and LATE in map(self._lacks.get, behind)
+        return not is_last and LATE in map(self._lacks.get, behind)

@@ -14,7 +14,16 @@ from ..times import now_ms
 from .catching_up import CatchUp
 from .interruption import POLL_S, current
 from .logbook import Logbook
-from .metrics import AHEAD_MS, Metric, Start, UnknownError, find_metric, readings, sensor_groups
+from .metrics import (
+    AHEAD_MS,
+    Metric,
+    Start,
+    UnknownError,
+    find_metric,
+    next_due_ms,
+    readings,
+    sensor_groups,
+)
 from .observations import Observation, measured_ms
 from .records import context_of
 
@@ -102,6 +111,7 @@ class Judge:
         self._latest: dict[Metric, Observation] = {}
         self._catch_up = CatchUp(storage.path)
         self.takes_what_is_stored = False  # for a record of the past, which nothing acts on
+        self.doubts_silence = False  # of a sensor with no pace, whose board cannot be asked
 
     def catch_up(self, snapshot: Snapshot) -> None:
         """Have the devices send what they hold. The caller must hold no lock on the store."""
@@ -171,7 +181,11 @@ class Judge:
         if is_later or self.takes_what_is_stored:
             return None
         device = self._device_of(metric)
-        return self._catch_up.lack(device) if device else None
+        if not (device and (lack := self._catch_up.lack(device))):
+            return None
+        due_ms = next_due_ms(self._storage, metric, reading.time_ms)
+        is_missed = self.doubts_silence if due_ms is None else due_ms <= self._catch_up.moment_ms
+        return lack if is_missed else None
 
     def _readings(self, metric: Metric, since: int, now: int) -> Iterator[Observation]:
         """Newest first, and none past damage, which may hide a later one."""

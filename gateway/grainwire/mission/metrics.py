@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice, pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 from ..oms.grain import read_trusted
@@ -15,6 +17,8 @@ from .observations import HOST, Observation
 from .records import context_of, grains, text_in
 
 AHEAD_MS = 2000  # how far a board's clock may lead the host's
+# A sensor has a pace once it has so many readings, and they were not all one burst.
+_PACED_READINGS, _BURST_MS = 5, 500
 
 
 class UnknownError(Exception):
@@ -112,12 +116,7 @@ def readings(
     storage: Storage, metric: Metric, start: Start, since_ms: int, now_ms: int
 ) -> Iterator[Observation]:
     """Newest first. After a clock went back, only those that arrived since then."""
-    wanted = Filter(
-        type="observation",
-        device=metric.device,
-        observer_id=metric.observer_id,
-        namespace=metric.namespace,
-    )
+    wanted = _filter_of(metric)
     future = replace(wanted, since_ms=now_ms + AHEAD_MS)
     ahead = next((found for found, _ in _newest(storage, metric, future)), None)
     present = replace(wanted, since_ms=max(since_ms, start.time_ms), until_ms=now_ms + AHEAD_MS)
@@ -127,6 +126,28 @@ def readings(
         before_the_goal = is_whole and (found.time_ms, found.number) < start
         if not (before_the_step or before_the_goal):
             yield reading
+
+
+def next_due_ms(storage: Storage, metric: Metric, last_ms: int) -> int | None:
+    """When the reading after its last was due. None for a sensor that has shown no pace."""
+
+    def times(until_ms: int, most: int) -> list[int]:
+        found = _newest(storage, metric, replace(_filter_of(metric), until_ms=until_ms))
+        return [reading.time_ms for _, reading in islice(found, most)]
+
+    latest = times(last_ms + 1, _PACED_READINGS)
+    if len(latest) < _PACED_READINGS or not times(last_ms - _BURST_MS, 1):
+        return None
+    return last_ms + median_low(late - early for late, early in pairwise(latest))
+
+
+def _filter_of(metric: Metric) -> Filter:
+    return Filter(
+        type="observation",
+        device=metric.device,
+        observer_id=metric.observer_id,
+        namespace=metric.namespace,
+    )
 
 
 def _newest(

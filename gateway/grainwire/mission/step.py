@@ -47,6 +47,7 @@ class Witness:
     def judge(self, criteria: list[Criterion], start: Start, timeout: float) -> Verdict:
         with self._log.reading() as storage:
             judge = Judge(storage, self._placed(criteria), start)
+        judge.doubts_silence = True  # a goal's window says how old a reading may be
         verdict = wait(self._log, judge, timeout)
         self.cited += verdict.evidence
         return verdict

@@ -151,9 +151,9 @@ def _of_run(storage: Storage, run: StoredRun) -> Iterator[Cause]:
 
 
 def _has_failed(grain: Grain) -> bool:
-    """Of a step, a command, or the end of a run."""
+    """Of a step, a command, a breach, or the end of a run."""
     is_bad_end = kind(grain) == "event" and context_of(grain.fields).get("ok") is False
-    return is_bad_end or grain.fields.get("is_error") is True
+    return is_bad_end or grain.fields.get("is_error") is True or is_breach(grain)
 
 
 def summary(grain: Grain) -> str:

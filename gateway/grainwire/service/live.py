@@ -27,6 +27,7 @@ class Completeness(NamedTuple):
     is_current: bool  # all that the board took before the call is committed
     until_ms: int | None  # its readings are complete up to this time, if that is known
     reason: str | None = None  # why it is not current
+    is_at_rest: bool = False  # though it does not answer, its last word was a flush
 
 
 def bring_up_to_date(
@@ -74,7 +75,8 @@ def wait_until_current(reception: Reception, request: Answer) -> list[Completene
         until_ms = math.floor(mono_ms) + called.offset_ms if math.isfinite(mono_ms) else None
         if mono_ms >= called.exact_ms:
             return Completeness(True, until_ms)
-        return Completeness(False, until_ms, "it is not connected" if device in silent else LATE)
+        reason = "it is not connected" if device in silent else LATE
+        return Completeness(False, until_ms, reason, reception.is_at_rest(device))
 
     return list(map(found, ids))
 

@@ -1,16 +1,18 @@
-// The rules in force, and the robots' goals as trees, the most pressing first.
+// The rules in force, their breaches, and the robots' goals as trees, the most pressing first.
 
 import { get } from "./api.js";
 import { el, refresh } from "./dom.js";
-import { clipped, moment, plural } from "./format.js";
+import { clipped, moment, plural, whole } from "./format.js";
 import { now } from "./live.js";
 import { load } from "./load.js";
-import { field, grainLink, heading, nothing, pill, select } from "./parts.js";
+import { field, grainLink, heading, nothing, pill, prose, section, select } from "./parts.js";
 import { go, href } from "./route.js";
 import { showTrace, statePill } from "./trace.js";
 
 const REFRESH_MS = 3000;
 const AT_ONCE = 100;
+const BREACHES = 5;
+const ALL_BREACHES = 1000;
 const EVERY_ROBOT = "*";
 const ABOUT = "What the robots set out to do. Choose a goal to trace why it ended as it did.";
 const EMPTY = "A robot's program sets them. `grainwire demo mission` runs a worked example.";
@@ -76,7 +78,32 @@ function goalItem(goal, known, seen) {
   );
 }
 
-function ruleItem({ address, summary, subject, limits, mode, reason }) {
+/** Where a limit is held: on its board, or only by steps and the gateway. */
+function holding({ device, sensor, channel, state, why }) {
+  const name = [device, sensor, channel].filter(Boolean).join(" / ");
+  const tone = state === "held" ? "good" : "warning";
+  return el("p.muted", pill(state, tone), " ", [name, why].filter(Boolean).join(": "));
+}
+
+function breachCard(breaches, room, showAll) {
+  const item = ({ address, text, time_ms, reading }) =>
+    el(
+      "li",
+      { key: address },
+      el("div.title", el("a", { href: href(`goals/${address}`) }, text), pill("breach", "problem")),
+      el("p.muted", moment(time_ms, 23), reading && [" · ", grainLink(reading, "The reading")]),
+    );
+  const earlier = el("button.link", { onclick: showAll }, "Show earlier breaches");
+  const full = `These are the newest ${whole(ALL_BREACHES)}. \`grainwire rule breaches --limit N\` lists more.`;
+  return section(
+    "Breaches",
+    el("ul.tree", breaches.slice(0, room).map(item)),
+    breaches.length > room && el("p", earlier),
+    breaches.length === ALL_BREACHES && el("p.muted", prose(full)),
+  );
+}
+
+function ruleItem({ address, summary, subject, limits, mode, reason }, held) {
   const notes = [
     `For ${subject === EVERY_ROBOT ? "every robot" : robotName(subject)}`,
     !limits.length && "words only, with no limit to check",
@@ -87,6 +114,7 @@ function ruleItem({ address, summary, subject, limits, mode, reason }) {
     { key: address },
     el("div.title", el("span", grainLink(address, summary)), pill(mode)),
     el("p.muted", notes.filter(Boolean).join(" · ")),
+    held.filter((one) => one.rule === address).map(holding),
   );
 }
 
@@ -101,6 +129,7 @@ function showGoals(view, { settings: { robot }, kept }, signal) {
   const [controls, body] = [el("div.controls"), el("div.stack")];
   view.append(heading("Goals", ABOUT, controls), body);
   kept.room ??= AT_ONCE;
+  kept.breaches ??= BREACHES;
 
   function draw(found) {
     const known = new Map(found.goals.map((goal) => [goal.address, goal]));
@@ -115,19 +144,27 @@ function showGoals(view, { settings: { robot }, kept }, signal) {
       kept.room += AT_ONCE;
       draw(found);
     };
+    const showAll = () => ((kept.breaches = ALL_BREACHES), loading.again());
+    const ruleItems = rules.map((rule) => ruleItem(rule, found.limits));
     const left = tops.length - kept.room;
     const subjects = [...found.goals, ...found.rules].map((one) => one.subject);
     refresh(controls, robotChooser(subjects, robot));
     refresh(
       body,
-      rules.length > 0 &&
-        el("section.card", el("h2", "Safety rules in force"), el("ul.tree", rules.map(ruleItem))),
+      found.breaches.length > 0 && breachCard(found.breaches, kept.breaches, showAll),
+      rules.length > 0 && section("Safety rules in force", el("ul.tree", ruleItems)),
       !goals.length && nothing("No goals yet", EMPTY),
       tops.sort(byUrgency).slice(0, kept.room).map(tree),
       left > 0 && el("p", el("button", { onclick }, `Show more of ${plural(left, "other goal")}`)),
     );
   }
-  return load(body, signal, async (turn) => draw(await get("goals", {}, turn)), REFRESH_MS).first;
+  async function work(turn) {
+    const limit = Math.min(kept.breaches + 1, ALL_BREACHES);
+    const parts = await Promise.all([get("goals", {}, turn), get("breaches", { limit }, turn)]);
+    draw(Object.assign(...parts));
+  }
+  const loading = load(body, signal, work, REFRESH_MS);
+  return loading.first;
 }
 
 export const show = (view, route, signal) =>
