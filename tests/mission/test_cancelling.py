@@ -191,8 +191,9 @@ def test_what_a_cancelled_step_was_running_is_not_taken_up_again(robots):
 
 
 CTRL_C = """
-import asyncio, sys, threading
+import asyncio, signal, sys, threading
 from grainwire import Robot
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 async def reach(step):
     try:
         print("reaching")
