@@ -10,6 +10,33 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Slow cases that repeat, on another link or runtime, what a case that always runs has shown.
+FURTHER = (
+    *(f"test_an_example[{one}]" for one in ("ready-uart:0", "gripper-uart:0", "imu-usb")),
+    *(f"test_on_the_pico[{module}]" for module in ("spool", "parsers", "slow_hashing")),
+    "test_program_module_and_library_on_each_link_and_runtime[embedded-c",
+    "test_program_module_and_library_on_each_link_and_runtime[serial-cpython]",
+    "test_a_bad_update_is_taken_back_and_says_why[hang on ",
+    "test_wifi_is_tried_before_anything_is_changed[barn",
+    "test_a_sleep_that_is_cut_short_starts_a_new_boot_with_the_right_time[flash]",
+    "test_a_sleep_that_is_cut_short_starts_a_new_boot_with_the_right_time[a watchdog]",
+    "test_a_command_a_setting_and_a_crash[uart:0]",
+    "test_a_link_that_the_board_has_not_got_changes_nothing[mqtt",
+    "test_the_occupancy_data_comes_back[mosquitto]",
+    "test_either_end_starts_first_and_restarts_alone[serial-cpython]",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also the slow cases that repeat others")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        further = [item for item in items if item.name.startswith(FURTHER)]
+        config.hook.pytest_deselected(items=further)
+        items[:] = [item for item in items if item not in further]
+
 
 @pytest.fixture(autouse=True)
 def _no_real_data_folder(tmp_path, monkeypatch):

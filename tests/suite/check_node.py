@@ -340,6 +340,7 @@ def check_ticks_wrap():
         assert board.wire.opens > 3
         board.drain()
         assert [reading[2] for reading in board.stored] == list(range(0, 4000, 200))
+        del board  # a Pico has no room for two
 
 
 def check_months_of_uptime_with_readings_held_in_ram():

@@ -218,11 +218,12 @@ def test_a_key_is_rotated_with_readings_in_the_spool(site):
 @pytest.mark.parametrize("runtime", ["micropython", "micropython-1.28"])
 def test_a_cable_that_drops_and_garbles_bytes(site, runtime):
     """Field case: micropython 17236. Bytes go missing from acks, frames and the handshake."""
-    chance = random.Random(1)
+    chance, carried = random.Random(1), {}
 
-    def carry(_end, data):
-        at = chance.randrange(len(data))
-        return data[:at] + chance.randbytes(1) + data[at + 40 :] if chance.random() < 0.12 else data
+    def carry(end, data):
+        at, carried[end] = chance.randrange(len(data)), carried.get(end, 0) + 1
+        is_hit = carried[end] in (6, 9) or chance.random() < 0.12  # a short run may have no chance
+        return data[:at] + chance.randbytes(1) + data[at + 40 :] if is_hit else data
 
     ends = site.cable(carry).ends
     site.gateway("--serial", ends[0])
