@@ -1,5 +1,6 @@
 """What a gateway holds reaches the hub once, whatever became of it meanwhile."""
 
+import hashlib
 import shutil
 
 import pytest
@@ -47,6 +48,26 @@ def test_both_grains_of_a_reading_keep_their_bytes(fleet, north):
     for blob in (blob for pair in pairs for blob in pair):
         assert fleet.store.get_blob(north.store.put(blob)) == blob
     assert fleet.store.get("0" * 64) is None
+
+
+def test_boots_that_share_a_segment_travel_once_and_refill_their_gateway(fleet, north):
+    north.desk.restart_for_each(0, 5)
+    north.sync()
+    north.desk.restart_for_each(5, 12)
+    north.seal()
+    assert north.sync().readings == 7
+    pairs = sorted(north.folder.readings.pairs(Filter()))
+    assert sorted(fleet.hub.readings.pairs(Filter())) == pairs and not fleet.faults()
+    north.folder.close()
+    zero(north.data, pages_of(north.data, "segments")[0])
+    succeed(north.data, "repair", "--hub", north.url)
+    north.reopen()
+    north.sync()
+    assert north.desk.values() == fleet.values() == list(range(12))
+    north.store.delete(hashlib.sha256(pairs[3][1]).hexdigest())
+    north.sync()
+    assert len(fleet.values()) == 11
+    assert "whole" in succeed(north.data, "verify") and not fleet.faults()
 
 
 def test_the_address_index_hands_its_entries_down(fleet, north, monkeypatch):

@@ -1,5 +1,6 @@
 """Each fast path of the ingest, beside the plain one: the same bytes and the same refusals."""
 
+import hmac
 import struct
 from hashlib import sha256
 from unittest.mock import patch
@@ -116,11 +117,22 @@ def parsed(body):
         run = frames.parse_run(body)
     except frames.FrameError as error:
         return str(error)
-    return run[:-1], [(*entry[:2], list(map(list, entry.columns))) for entry in run.entries]
+    entries = [(*entry[:2], list(map(list, entry.columns))) for entry in run.entries]
+    return run[:-2], list(run.shape_ids.values()), entries
 
 
 @given(st.lists(runs(), min_size=5, max_size=5))
-def test_a_run_is_parsed_alike_in_strides_and_one_by_one(bodies):
+def test_a_run_is_parsed_alike_as_numbers_in_strides_and_one_by_one(bodies):
     fast = list(map(parsed, bodies))
-    with patch.object(frames, "_in_strides", lambda *_: None):
+    with patch.object(frames, "_as_numbers", lambda *_: None):
         assert fast == list(map(parsed, bodies))
+        with (
+            patch.object(frames, "_in_strides", lambda *_: None),
+            patch.object(frames.msgpack, "unpackb", side_effect=ValueError),
+        ):
+            assert fast == list(map(parsed, bodies))
+
+
+@given(st.binary(max_size=200), st.binary(max_size=64))
+def test_a_tag_is_the_standard_hmac(data, key):
+    assert frames.tag_of(data, key) == hmac.digest(key, data, "sha256")

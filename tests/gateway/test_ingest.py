@@ -11,7 +11,7 @@ from grainwire.ingest.frames import ShapeReadings
 from grainwire.ingest.reception import MAX_QUEUED_FRAMES
 from grainwire.ingest.replay import replay
 from grainwire.store.filter import Filter
-from grainwire.store.sqlite import readings
+from grainwire.store.sqlite import sealing
 from grainwire.store.sqlite.devices import KEPT_A_DEVICE
 from support import reference
 from support.desk import BOOT, COUNTER, DEVICE, KEY, OFFSET, SYNC
@@ -308,8 +308,8 @@ def test_bare_grains_are_only_for_plain_devices(desk):
 
 def test_many_sensors_with_a_backlog_are_sealed_in_longer_segments(desk, monkeypatch):
     monkeypatch.setattr(committer, "JOURNAL_READINGS", 40)
-    monkeypatch.setattr(committer, "_MANY_ROWS", 4)
-    monkeypatch.setattr(readings, "ENTRIES_AT_ONCE", 50)
+    monkeypatch.setattr(committer, "_MANY_PIECES", 4)
+    monkeypatch.setattr(sealing, "ENTRIES_AT_ONCE", 50)
     sensors = [reference.definition(f"n{number}", "counter") for number in range(4)]
     held = []
     for first in range(0, 192, 32):

@@ -1,6 +1,7 @@
 """The gateway's ingest on a real store, fed with frames from the reference builder."""
 
 import struct
+from hashlib import sha256
 
 from grainwire.ingest.clock import Clock, Moment
 from grainwire.ingest.committer import Committer
@@ -61,6 +62,11 @@ class Desk:
 
     def count(self, first, end, **options):
         self.send(first, [(COUNTER, n, [n]) for n in range(first, end)], **options)
+
+    def restart_for_each(self, first, end, **options):
+        """Each of these values is the one reading of a boot."""
+        for n in range(first, end):
+            self.send(0, [(COUNTER, n, [n])], boot=sha256(b"%d" % n).digest()[:8], **options)
 
     def last_ack(self):
         """Whether it asks for a resend, and the number below which all is stored."""

@@ -1,11 +1,14 @@
 """Real firmware and the real ingest, on a real disk, with virtual time and no sockets."""
 
+import gc
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from grainwire.ingest.reception import Reply
+from grainwire.service.gateway import collect_seldom
 from simulator import firmware
 from simulator.gateway import Gateway
 from simulator.world import World
@@ -29,11 +32,13 @@ class _TimedGateway(Gateway):
         super().__init__(world, path, on_disk=True)
         self.watch = Stopwatch()
         self.commits = 0  # of readings
+        self._unsent: list[tuple[Reply, bytes]] = []
 
     def receive(self, frame: bytes, reply: Reply) -> None:
         assert self.reception
         with self.watch:
-            self.reception.receive(frame, reply)
+            self.reception.receive(frame, partial(self._keep, reply))
+        self._send()
 
     def tick(self) -> None:
         with self.watch:
@@ -41,6 +46,16 @@ class _TimedGateway(Gateway):
             super().tick()
             self.commits += self.disk.commits > before
             self.keep_up()
+        self._send()
+
+    def _keep(self, reply: Reply, ack: bytes) -> None:
+        self._unsent.append((reply, ack))
+
+    def _send(self) -> None:
+        """The simulated network's time is not the gateway's."""
+        for reply, ack in self._unsent:
+            reply(ack)
+        self._unsent.clear()
 
     def seal(self) -> None:
         with self.watch:
@@ -58,7 +73,7 @@ class Site:
         self.gateway.start()
         self.recorded = 0
         self._before = self._stored()
-        self._sensors = []
+        self._sensors, self._kinds = [], workload.kinds
         for number in range(workload.boards):
             board = world.add_board(f"board-{seed}-{number}", spool_kb=_SPOOL_KB)
             board.start()
@@ -70,8 +85,12 @@ class Site:
         self.drain()
         self.gateway.watch, self.recorded = Stopwatch(), 0
         self._before = self._stored()
+        self._thresholds = gc.get_threshold()
+        collect_seldom()
 
     def close(self) -> None:
+        gc.unfreeze()
+        gc.set_threshold(*self._thresholds)
         self.world.close()
 
     def record(self, rounds: Iterable[Round], poll_every: int = 1) -> None:
@@ -99,6 +118,17 @@ class Site:
             board.link.refusing = False
             board.link.frames.clear()
             board.link.acks.clear()
+
+    def restart_and_record(self, pause_ms: int, value: int) -> None:
+        """The one board is without power for so long, and then sends one reading."""
+        (board,), (kind,) = self.world.boards, self._kinds
+        board.cut_power()
+        self.world.now_ms += pause_ms
+        board.start()
+        sensor = board.node.sensor(f"{kind.name}-1", kind.name, **kind.keywords())
+        self.recorded += sensor.record_scaled(value)
+        assert board.call(lambda node: node.flush(10_000))
+        self._poll(0)
 
     def drain(self) -> None:
         """Until every reading is committed, indexed and sealed."""

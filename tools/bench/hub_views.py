@@ -74,7 +74,7 @@ def _long_sensor(path: Path, days: int, size: int) -> None:
             numbers = list(range(first, first + size))
             times = [stores.START_MS + 1000 * number for number in numbers]
             values, prefixes = texts[random.randrange(size) :][:size], os.urandom(2 * PREFIX * size)
-            folder.segments.seal(owner, Segment(numbers, times, times, [values], prefixes))
+            folder.segments.sealer.seal(owner, Segment(numbers, times, times, [values], prefixes))
 
 
 def _chart(series: Series, device: str, observer: str, *span: int | None) -> None:

@@ -12,9 +12,11 @@ from ._site import Site
 from ._stopwatch import Stopwatch
 from ._workloads import Workload
 
-_TARGET = 4
+_BACKLOG_TARGET, _LIVE_TARGET = 8, 2  # times areev
+_UNTIL_A_SEAL = 98_400  # as many as a fleet gathers in the journal
 _SMALL_BATCH = 1000
 _PEER_READINGS = 32_000  # fewer than ours, which favours them
+_SCRIPT = "paho and SQLite"
 _NO_BROKER = "put mosquitto on the PATH"
 _NO_INFLUXDB = "put InfluxDB 1's `influxd` on the PATH; Debian's package is influxdb"
 
@@ -48,7 +50,7 @@ def _compare(scratch: Path, workload: Workload, readings: int, backlog: bool) ->
     plain = _peers.plain_readings(workload, min(readings, _PEER_READINGS))
     for peer, run, remedy in (
         ("areev", _peers.into_areev, not find_spec("areev") and "`pip install areev`"),
-        ("paho and SQLite", _peers.into_script, not programs.find("mosquitto") and _NO_BROKER),
+        (_SCRIPT, _peers.into_script, not programs.find("mosquitto") and _NO_BROKER),
         ("InfluxDB", _peers.into_influxdb, not programs.find("influxd") and _NO_INFLUXDB),
     ):
         if remedy:
@@ -62,13 +64,15 @@ def _compare(scratch: Path, workload: Workload, readings: int, backlog: bool) ->
         theirs = len(plain) / min(watch.seconds for watch in watches)
         value = f"{theirs:,.0f} a second: grainwire {rate / theirs:.2f} times"
         if peer != "areev":
-            yield Figure(peer, value)
+            is_held = peer == _SCRIPT and not backlog
+            yield Figure(peer, value, *(("1", rate > theirs) if is_held else ("", True)))
             continue
         its_us = 1e6 * min(watch.processor_s for watch in watches) / len(plain)
         size = sum(path.stat().st_size for path in folder.iterdir()) / len(plain)
         value += f"; {its_us:.1f} µs of processor: {its_us / processor_us:.2f} times"
-        target = (str(_TARGET), rate >= _TARGET * theirs) if backlog else ("", True)
-        yield Figure(peer, f"{value}; {size:.0f} bytes a reading at rest", *target)
+        target = _BACKLOG_TARGET if backlog else _LIVE_TARGET
+        value += f"; {size:.0f} bytes a reading at rest"
+        yield Figure(peer, value, str(target), rate >= target * theirs)
 
 
 def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
@@ -77,7 +81,7 @@ def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     else:
         yield skipped("Real readings", _workloads.NO_DATA)
     yield from _compare(scratch, _workloads.fleet(), round(200_000 * size), backlog=True)
-    yield from _compare(scratch, _workloads.fleet(), round(33_000 * size), backlog=False)
+    yield from _compare(scratch, _workloads.fleet(), round(_UNTIL_A_SEAL * size), backlog=False)
 
 
 def main() -> int:

@@ -13,7 +13,7 @@ from grainwire.ingest.verification import decimal_text
 from grainwire.store.filter import Filter
 from grainwire.store.readings.segment import Segment
 from grainwire.store.sqlite.folder import DataFolder
-from grainwire.store.sqlite.readings import JOURNAL_READINGS
+from grainwire.store.sqlite.journal import JOURNAL_READINGS
 from processes import free_port, running, start_gateway
 
 from . import Figure, _workloads, report_sized

@@ -88,7 +88,9 @@ def _fill(data: Path, days: int, name: str = "level") -> int:
             if name == "level" and count // 2 in numbers:
                 values[0] = _SPIKE
             prefixes = os.urandom(2 * PREFIX * len(times))
-            folder.segments.seal(owner, Segment(list(numbers), times, times, [values], prefixes))
+            folder.segments.sealer.seal(
+                owner, Segment(list(numbers), times, times, [values], prefixes)
+            )
         boot.next_seq = boot.stored = count
         folder.boots.save(boot)
     return count

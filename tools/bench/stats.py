@@ -60,7 +60,7 @@ def _fill(data: Path, table: sqlite3.Connection, count: int) -> None:
                 part = times[at : at + _SEGMENT]
                 prefixes = os.urandom(2 * PREFIX * len(part))
                 column = texts[at : at + _SEGMENT]
-                folder.segments.seal(owner, Segment(part, part, part, [column], prefixes))
+                folder.segments.sealer.seal(owner, Segment(part, part, part, [column], prefixes))
             if kind == "level":
                 rows = zip([number] * count, times, map(float, texts), strict=True)
                 table.executemany("INSERT INTO readings VALUES (?, ?, ?)", rows)

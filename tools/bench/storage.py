@@ -13,7 +13,7 @@ from . import Figure, _peers, _workloads, report_sized, skipped
 from ._site import Site, bytes_written
 from ._workloads import Workload
 
-_AT_REST = 48
+_AT_REST, _AT_REST_RESTARTING = 48, 150
 _WRITTEN = 1 / 20
 _GRAIN = 130
 _POLL_EVERY = 20  # rounds. Sealing joins a sensor's commits, so their size leaves no trace at rest
@@ -28,6 +28,21 @@ def _at_rest(path: Path, workload: Workload, readings: int) -> Figure:
     each = (path / DATABASE_NAME).stat().st_size / site.recorded
     value = f"{each:.1f} bytes a reading, at {site.recorded:,}"
     return Figure(f"At rest: {workload.name}", value, str(_AT_REST), each <= _AT_REST)
+
+
+def _restarting(path: Path, pause_ms: int, readings: int, target: int | None) -> Figure:
+    """A board whose power is cut after each reading, so that each is a boot of its own."""
+    workload = _workloads.fleet(1, 1)
+    with closing(Site(path, workload)) as site:
+        pages = site.folder.database.one("PRAGMA page_count")
+        for _, ((value,),) in workload.rounds(readings):
+            site.restart_and_record(pause_ms, value)
+        site.drain()
+        grown = site.folder.database.one("PRAGMA page_count") - pages
+        each = grown * site.folder.database.one("PRAGMA page_size") / site.recorded
+    name = f"At rest: a boot for each reading, every {pause_ms // 60_000} min"
+    value = f"{each:.0f} bytes a reading, at {site.recorded:,}"
+    return Figure(name, value, str(target), each <= target) if target else Figure(name, value)
 
 
 def _add_rows(database: sqlite3.Connection, count: int) -> None:
@@ -87,6 +102,8 @@ def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
         yield skipped("Real readings", _workloads.NO_DATA)
     yield _at_rest(scratch / "fleet", _workloads.fleet(), million)
     yield _written_when_idle(scratch / "fleet")
+    yield _restarting(scratch / "minutely", 60_000, round(10_000 * size), _AT_REST_RESTARTING)
+    yield _restarting(scratch / "seldom", 600_000, round(2_000 * size), None)
     cases = [
         ("100 a second from one board", _workloads.fleet(1, 4, 40), False),
         ("100 a second from 100 boards", _workloads.fleet(100, 1), False),

@@ -14,7 +14,7 @@ from grainwire import SpatioTemporalMemory, Store, address, encode
 from grainwire.store.devices import Quarantined
 from grainwire.store.sqlite.boards import LogLine
 from grainwire.store.sqlite.folder import DATABASE_NAME, DataFolder
-from grainwire.store.sqlite.readings import TABLES
+from grainwire.store.sqlite.segment_rows import TABLES
 from grainwire.times import format_time
 from simulator.gateway import Gateway
 from simulator.world import START_MS, World
@@ -122,10 +122,12 @@ def _addresses(folder: DataFolder, table: str) -> list[set[str]]:
     """Of each row, in the order of their ids."""
     if table == "grains":
         return [{a.hex()} for (a,) in folder.database.all("SELECT address FROM grains ORDER BY id")]
-    return [
-        set(map(address, one.segment.upgraded(one.shape, one.stamp))) if one.stamp else set()
-        for one in folder.segments.load(table, "1 ORDER BY s.id")
-    ]
+    rows: dict[int, set[str]] = defaultdict(set)
+    for one in folder.segments.load(table, "1 ORDER BY s.id"):
+        rows[one.id].update(
+            map(address, one.segment.upgraded(one.shape, one.stamp)) if one.stamp else ()
+        )
+    return list(rows.values())
 
 
 def _furnish(data: Path, before: str) -> None:

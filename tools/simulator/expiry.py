@@ -24,12 +24,12 @@ class Expiry:
         gateway.replace(upkeep, "_RETENTION_INTERVAL_MS", 2_000)
         retention.set_rule(gateway.folder, retention.RetentionRule(max_age_ms=MAX_AGE_MS))
 
-    def _note(self, row_id: int, boot: int, count: int) -> None:
-        (stored,) = self._segments.load("segments", "s.id = ?", row_id)
-        assert stored.stamp
-        (board,) = (one for one in self._world.boards if one.device.name == stored.stamp.device)
-        for grain in stored.segment.upgraded(stored.shape, stored.stamp):
-            value = value_of(decode_trusted(grain))
-            age_ms = self._world.true_ms - board.taken[value].true_ms
-            self.ages[board.device.name].setdefault(value, age_ms)
-        self._drop(row_id, boot, count)
+    def _note(self, row_id: int, counts: dict[int, int]) -> None:
+        for _, _, shape, stamp, segment in self._segments.load("segments", "s.id = ?", row_id):
+            assert stamp
+            (board,) = (one for one in self._world.boards if one.device.name == stamp.device)
+            for grain in segment.upgraded(shape, stamp):
+                value = value_of(decode_trusted(grain))
+                age_ms = self._world.true_ms - board.taken[value].true_ms
+                self.ages[board.device.name].setdefault(value, age_ms)
+        self._drop(row_id, counts)

@@ -23,7 +23,7 @@ from ..store.readings.kinds import KIND_TAG, VALID_TAG, Valid
 from ..store.readings.segment import Segment
 from ..store.readings.sensor import Sensor, sensor_of, slots
 from ..store.sqlite.folder import DataFolder
-from ..store.sqlite.readings import JOURNAL_READINGS
+from ..store.sqlite.journal import JOURNAL_READINGS
 from ..store.sqlite.sorter import Sorter
 from ..times import format_time, now_ms
 from .choices import Notes

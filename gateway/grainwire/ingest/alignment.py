@@ -7,6 +7,7 @@ along the lowest ceilings and another along the highest floors, and the offset i
 
 import math
 from itertools import pairwise
+from operator import sub
 from statistics import median
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ _POINTS = 48  # a side; samples that are close in time give way to the best of t
 _CRYSTAL = 1e-4  # the drift to allow for until it is known
 _MAX_DRIFT = 0.1  # a steeper line is a queue that empties, and no clock
 _FEWEST_POINTS = 6  # for a drift
-_REFIT_MS = 250
+_REFIT_MS, _SLOWEST_REFIT_MS = 250, 20_000
 _RECENT_MS = 10_000
 _TOLERANCE_MS = 20  # ceilings so far off their line are late, or the board's clock has moved
 _PLAIN_STEP_MS = 100  # so far off, one sample is believed; else it takes three
@@ -41,10 +42,12 @@ class _Edge:
             at = len(points) - 2
         elif len(points) <= _POINTS:
             return
-        elif (point[0] - points[-3][0]) * _POINTS < point[0] - points[0][0]:
+        elif (point[0] - points[-3][0]) * _POINTS < 2 * (point[0] - points[0][0]):
             at = len(points) - 2  # the usual case, without the search
         else:
-            at = min(range(1, _POINTS), key=lambda at: points[at + 1][0] - points[at - 1][0])
+            uptimes = next(zip(*points, strict=True))
+            gaps = list(map(sub, uptimes[2:], uptimes))
+            at = gaps.index(min(gaps)) + 1
         (early, first), (late, second) = points[at : at + 2]
         del points[at + (second - first > slope * (late - early))]
 
@@ -57,7 +60,7 @@ class _Edge:
 
     def at(self, uptime_ms: float, slope: float, doubt: float = 0) -> float:
         """That line's height, which is higher if its slope may be off by `doubt`."""
-        return min(y + (slope + doubt) * (uptime_ms - x) for x, y in self.points)
+        return min([y + (slope + doubt) * (uptime_ms - x) for x, y in self.points])
 
     def spread(self, slope: float) -> float:
         """How far above that line a sample usually is."""
@@ -117,8 +120,13 @@ class Alignment:
             self._forget(uptime_ms)
         if not self._strays:
             self._fitting_ms = uptime_ms
-        if excess < -0.5 or uptime_ms - self._fitted_ms >= _REFIT_MS:
+        # A fit is costly, and one sample adds the less to it the more there are.
+        known_ms = self._fitted_ms - self._ceilings.points[0][0]
+        rest_ms = min(max(_REFIT_MS, known_ms / 2), _SLOWEST_REFIT_MS)
+        if uptime_ms - self._fitted_ms >= rest_ms or (excess < -0.5 and self._floors.points):
             self._fit(uptime_ms)
+        elif excess < 0:
+            self._touch = uptime_ms, ceiling
 
     def note_answer(self, uptime_ms: int, asked_ms: float, was_listening: bool) -> None:
         """A frame that has been noted was made after something that the host sent then."""

@@ -8,10 +8,10 @@ from ..oms.errors import GrainwireError
 from ..store.database import DamagedError, StoreError
 from ..store.jumps import LAST_RUN
 from ..store.sqlite.folder import DataFolder
-from ..store.sqlite.readings import JOURNAL_READINGS
+from ..store.sqlite.journal import JOURNAL_READINGS
 from .foreign_readings import enter_foreign
 from .frames import build_ack
-from .ledger import Ledger
+from .ledger import Ledger, Recalled
 from .plain import enter_plain
 from .reception import Arrival, Batch, ForeignArrival, PlainArrival, Reception
 from .runs import enter_run, note_presence
@@ -22,8 +22,9 @@ _RETRY_MS = 500
 _LOOK_INTERVAL_MS = 10_000
 _REJECTIONS_INTERVAL_MS = 60_000
 _MARK_INTERVAL_MS = 60_000
-_MANY_ROWS = 256
+_MANY_PIECES = 256
 _LONG_ROW = 8
+_BOOTS_RECALLED = 1024
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Committer:
         self._reception = reception
         self._host_boot = host_boot
         self._waiting = Waiting(host_boot)
+        self._recalled = Recalled()
         self._has_waiting = False
         self._looked_ms = -_LOOK_INTERVAL_MS
         self._journal = 0
@@ -104,12 +106,17 @@ class Committer:
             raise stuck
 
     def _commit(self, batch: Batch, *, dating: bool) -> None:
-        ledger = Ledger(self._folder)
-        with self._folder.database.transaction():
+        database, recalled, self._recalled = self._folder.database, self._recalled, Recalled()
+        with database.transaction():
+            if (mark := database.mark()) != recalled.mark or len(recalled.lives) > _BOOTS_RECALLED:
+                recalled = Recalled()
+            ledger = Ledger(self._folder, recalled)
             receipts, reborn = self._enter(ledger, batch)
             has_waiting = self._has_waiting or ledger.has_waiting
             if has_waiting and dating:
                 has_waiting = self._waiting.resolve(ledger, batch.clock)
+        ledger.remember()
+        recalled.mark, self._recalled = (mark[0], database.changes()), recalled
         self._reception.settle(batch, reborn, ledger.boots())
         self._acknowledge(receipts)
         for arrival in batch.arrivals:
@@ -117,8 +124,8 @@ class Committer:
                 arrival.confirm()
         self._has_waiting = has_waiting
         self._journal += ledger.journalled
-        # Many sensors' long rows are cheap to read, and sealed now they would make short segments.
-        crowded = _MANY_ROWS <= ledger.rows <= ledger.journalled // _LONG_ROW
+        # Many sensors would make short segments, and are cheap to read if they are in few rows.
+        crowded = ledger.pieces >= _MANY_PIECES and ledger.rows <= ledger.journalled // _LONG_ROW
         if self._journal >= JOURNAL_READINGS * (3 if crowded else 1):
             self._compact()
 
@@ -129,7 +136,7 @@ class Committer:
         for (device, boot_id), presence in batch.presences.items():
             note_presence(ledger.lives(device, boot_id)[-1], presence, batch.clock, self._host_boot)
         senders = {arrival.device.id for arrival in batch.arrivals}
-        active = set(filter(folder.devices.is_active, senders))
+        active = set(filter(ledger.is_active, senders))
         arrivals = [arrival for arrival in batch.arrivals if arrival.device.id in active]
         receipts: dict[tuple[bytes, ...], Receipt] = {}
         reborn = []

@@ -4,6 +4,8 @@ import hmac
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import sha256
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -16,7 +18,9 @@ MAX_WANTED = 4
 _ACK = 0x81
 _FLAGS = _URGENT, _HAS_LOG, _TRYING_LINK, _TAKES_PROMPTS, _LIVE = 1, 2, 4, 8, 16  # a frame's
 _RESEND, _HAS_ORDERS, _PROMPT, _SEND_NOW = 1, 2, 4, 8  # an ack's
+_SAID = [(bool(n & _URGENT), [bool(n & flag) for flag in _FLAGS[1:]]) for n in range(256)]
 _TAG = 32
+_PADS = (0x36, 0x5C)  # RFC 2104
 _HEAD = struct.Struct(">BBB8s8sQ17sB")
 _RUN = struct.Struct(">Q8sQHQ17sB")
 _SHAPE_ENTRY = struct.Struct(">8sB")
@@ -24,6 +28,8 @@ _SYNC = struct.Struct(">BQq")
 _HEALTH = struct.Struct(">IIIIHHBB3s")
 _ACK_HEAD = struct.Struct(">BBB8s8sQ17s8sQ")
 _ANSWER = struct.Struct(">8sQB")
+_ARRAY = struct.Struct(">BI")
+_ITEM_TYPES = frozenset((int, bytes))
 _MAX_UPTIME = 2**41  # 69 years, so that an uptime alone always makes a valid `created_at`
 _FEW_READINGS = 32
 _MAX_SEQUENCE = 2**48
@@ -49,6 +55,7 @@ class Sync(NamedTuple):
         return _SYNC.pack(1 if self.sure else 2, self.uptime_ms, self.offset_ms)
 
 
+@lru_cache(maxsize=1024)  # a board sends the same one for a minute
 def parse_sync(data: bytes | None) -> Sync | None:
     if not data or not data[0]:
         return None
@@ -72,11 +79,23 @@ class Run(NamedTuple):
     first: int
     sync: Sync | None
     uptimes: list[int]
-    entries: list[ShapeReadings]
+    shape_ids: dict[int, bytes | None]  # of the numbers that its readings use
+    # If each reading is one whole number, its shape's number and that value. Else they are sorted.
+    readings: tuple[list[int], list[int]] | list[ShapeReadings]
 
     @property
     def end(self) -> int:
         return self.first + len(self.uptimes)
+
+    @property
+    def entries(self) -> list[ShapeReadings]:
+        if isinstance(self.readings, list):
+            return self.readings
+        numbers, values = self.readings
+        return [
+            ShapeReadings(self.shape_ids[number], places, [[values[at] for at in places]])
+            for number, places in _places(numbers).items()
+        ]
 
 
 class Frame(NamedTuple):
@@ -92,6 +111,9 @@ class Frame(NamedTuple):
     is_trying_link: bool = False  # it may yet go back to its old link and key
     takes_prompts: bool = False
     is_live: bool = False  # one of many small ones, which should not hasten the commit
+
+    def without_body(self, health: bytes) -> "Frame":
+        return Frame._make((*self[:6], health, b"", *self[8:]))
 
 
 class PromptAnswer(NamedTuple):
@@ -111,8 +133,22 @@ def claimed_device(data: bytes) -> bytes:
     return data[3:11]
 
 
+@lru_cache(maxsize=1024)
+def _keyed(key: bytes) -> tuple[Any, ...]:
+    return tuple(sha256(bytes(byte ^ pad for byte in key.ljust(64, b"\0"))) for pad in _PADS)
+
+
+def tag_of(data: bytes, key: bytes) -> bytes:
+    """HMAC-SHA-256 with a key of up to 64 bytes. `hmac` hashes the key anew each time."""
+    inner, outer = _keyed(key)
+    (inner := inner.copy()).update(data)
+    (outer := outer.copy()).update(inner.digest())
+    tag: bytes = outer.digest()
+    return tag
+
+
 def is_authentic(data: bytes, key: bytes) -> bool:
-    return hmac.compare_digest(hmac.digest(key, data[:-_TAG], "sha256"), data[-_TAG:])
+    return hmac.compare_digest(tag_of(data[:-_TAG], key), data[-_TAG:])
 
 
 def parse_frame(data: bytes) -> Frame:
@@ -123,8 +159,8 @@ def parse_frame(data: bytes) -> Frame:
     if kind not in (READINGS, SHAPE, REPLY, ANSWER):
         raise FrameError("frame of an unknown type")
     health, body = data[_HEAD.size : start], data[start:-_TAG]
-    urgent, *says = (bool(flags & flag) for flag in _FLAGS)
-    return Frame(kind, urgent, device, boot, uptime, parse_sync(sync), health, body, *says)
+    urgent, says = _SAID[flags]
+    return Frame._make((kind, urgent, device, boot, uptime, parse_sync(sync), health, body, *says))
 
 
 def parse_answer(body: bytes) -> PromptAnswer:
@@ -181,15 +217,45 @@ def parse_run(body: bytes) -> Run:
         raise FrameError("malformed frame")
     table: _Table = dict(enumerate(_SHAPE_ENTRY.iter_unpack(body[table_at:])))
     table[WHOLE_GRAIN] = (None, 1)
-    items = _items(body[_RUN.size : table_at])
+    items = _items(body[_RUN.size : table_at], 3 * count)
     try:
-        steps, entries = _in_strides(items, count, table) or _one_by_one(items, count, table)
+        steps, shape_ids, readings = _as_numbers(items, count, table) or _by_shape(
+            items, count, table
+        )
         uptimes = list(accumulate(steps, initial=uptime))[1:]
     except (IndexError, KeyError, TypeError) as error:
         raise FrameError("malformed frame") from error
     if uptimes and not 0 <= min(uptimes) <= max(uptimes) < _MAX_UPTIME:
         raise FrameError("malformed frame")
-    return Run(oldest, boot, first, parse_sync(sync), uptimes, entries)
+    return Run._make((oldest, boot, first, parse_sync(sync), uptimes, shape_ids, readings))
+
+
+def _as_numbers(
+    items: list[Any], count: int, table: _Table
+) -> tuple[list[int], dict[int, bytes | None], tuple[list[int], list[int]]] | None:
+    """Each reading's step in time, the shapes, and the readings, if each is one number."""
+    if len(items) != 3 * count or bytes in map(type, values := items[2::3]):
+        return None
+    shape_ids = dict.fromkeys(numbers := items[::3])
+    for number in shape_ids:
+        shape_ids[number], width = table.get(number, (None, -1))
+        if width != 1:
+            return None
+    return items[1::3], shape_ids, (numbers, values)
+
+
+def _by_shape(
+    items: list[Any], count: int, table: _Table
+) -> tuple[list[int], dict[int, bytes | None], list[ShapeReadings]]:
+    steps, entries = _in_strides(items, count, table) or _one_by_one(items, count, table)
+    return steps, dict(enumerate(entry.shape_id for entry in entries)), entries
+
+
+def _places(numbers: list[int]) -> dict[int, list[int]]:
+    found = defaultdict(list)
+    for place, number in enumerate(numbers):
+        found[number].append(place)
+    return found
 
 
 def _one_by_one(
@@ -221,12 +287,9 @@ def _in_strides(
     """The same, faster, where every reading has as many values as the first. Else None."""
     if not count or len(items) != count * (stride := 2 + table[items[0]][1]):
         return None
-    found = defaultdict(list)
-    for place, number in enumerate(items[::stride]):
-        found[number].append(place)
     columns = [items[at::stride] for at in range(2, stride)]
     entries = []
-    for number, places in found.items():
+    for number, places in _places(items[::stride]).items():
         shape_id, width = table.get(number, (None, -1))
         if width != len(columns):
             return None
@@ -236,15 +299,25 @@ def _in_strides(
     return items[1::stride], entries
 
 
-def _items(data: bytes) -> list[Any]:
+def _items(data: bytes, likely: int) -> list[Any]:
+    """`likely` is how many there are, if each reading has one value."""
+    try:  # as an array, which is quicker
+        items: list[Any] = msgpack.unpackb(_ARRAY.pack(0xDD, likely) + data, raw=True)
+    except (ValueError, msgpack.UnpackException):
+        items = _streamed(data)
+    if not _ITEM_TYPES.issuperset(map(type, items)):
+        raise FrameError("malformed frame")
+    return items
+
+
+def _streamed(data: bytes) -> list[Any]:
     unpacker = msgpack.Unpacker(raw=True, max_buffer_size=MAX_FRAME, read_size=MAX_FRAME)
     unpacker.feed(data + b"\x00")  # an item that is cut short swallows this, and is noticed
     try:
         items = list(unpacker)
     except (ValueError, msgpack.UnpackException) as error:
         raise FrameError("malformed frame") from error
-    whole = unpacker.tell() == len(data) + 1 and items.pop() == 0
-    if not whole or not set(map(type, items)) <= {int, bytes}:
+    if unpacker.tell() != len(data) + 1 or items.pop() != 0:
         raise FrameError("malformed frame")
     return items
 
@@ -264,11 +337,12 @@ def build_ack(
     ack = _ACK_HEAD.pack(
         1, _ACK, flags, frame.device, frame.boot, frame.uptime_ms, time, run_boot, until
     )
-    ack += b"".join(wanted[:MAX_WANTED])
-    return ack + hmac.digest(key, ack, "sha256")
+    if wanted:
+        ack += b"".join(wanted[:MAX_WANTED])
+    return ack + tag_of(ack, key)
 
 
 def build_prompt(frame: Frame, key: bytes, token: bytes, *, send_now: bool) -> bytes:
     flags = _PROMPT | _SEND_NOW * send_now
     prompt = _ACK_HEAD.pack(1, _ACK, flags, frame.device, frame.boot, 0, b"", token, 0)
-    return prompt + hmac.digest(key, prompt, "sha256")
+    return prompt + tag_of(prompt, key)

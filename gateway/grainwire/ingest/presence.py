@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 from .alignment import Alignment
 from .clock import Clock
@@ -36,6 +37,15 @@ class Turns:
         return returns[-1] if is_lately else None
 
 
+class Heard(NamedTuple):
+    """What a commit keeps of a presence."""
+
+    frame: Frame | None
+    seen_mono_ms: int
+    first_sync: Sync | None
+    host_offset_ms: int
+
+
 class Presence:
     def __init__(self) -> None:
         self.frame: Frame | None = None  # the newest
@@ -48,6 +58,9 @@ class Presence:
         self.host_offset_ms = 0
         self._handed: Sync | None = None
         self._sent = 0
+
+    def heard(self) -> Heard:
+        return Heard._make((self.frame, self.seen_mono_ms, self.first_sync, self.host_offset_ms))
 
     def hear(self, frame: Frame, clock: Clock) -> Sync | None:
         """Note a frame, and return the time to answer it with."""
@@ -113,7 +126,7 @@ class Presence:
     def _keep(self, frame: Frame) -> None:
         """A board counts what it has sent as backlog until the ack, and may then say no more."""
         self._sent = readings_sent(frame) or self._sent
-        self.frame = frame._replace(body=b"", health=with_backlog_less(frame.health, self._sent))
+        self.frame = frame.without_body(with_backlog_less(frame.health, self._sent))
 
     def _hand_out(self, uptime_ms: int, clock: Clock) -> Sync:
         """The same sync for as long as it is the nearest, so that a board's times do not jitter."""

@@ -8,7 +8,7 @@ import math
 import threading
 import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -27,9 +27,9 @@ from .foreign.discovery import Announcements
 from .foreign.messages import Message, Value, values_in
 from .foreign.source import Source, is_board, source_of
 from .frames import Frame, FrameError, Run, Sync
-from .presence import Presence, Turns
+from .presence import Heard, Presence, Turns
 from .prompting import Prompting
-from .roster import Roster
+from .roster import Enrolled, Roster
 from .verification import Definition, define
 
 Reply = Callable[[bytes], None]
@@ -43,6 +43,7 @@ FOREIGN_READINGS_A_MINUTE = 60_000  # a device; as many as a sketch can print at
 _BATCH_READINGS = 16_384
 _MAX_SHAPES = 512  # a device
 _MAX_BOOTS = 4
+_SHORT_BODY = 256  # a longer one is let go while its run waits
 
 _log = logging.getLogger(__name__)
 _K = TypeVar("_K")
@@ -56,7 +57,7 @@ class Arrival(NamedTuple):
     key: DeviceKey
     frame: Frame
     run: Run
-    definitions: list[Definition | None]  # one an entry; None for whole grains
+    definitions: dict[bytes | None, Definition]  # by shape id; whole grains have none
     answer: Sync | None
     reply: Reply
 
@@ -121,7 +122,7 @@ class Batch(NamedTuple):
     """What one commit takes on."""
 
     arrivals: list[AnyArrival]
-    presences: dict[tuple[bytes, bytes], Presence]
+    presences: dict[tuple[bytes, bytes], Heard]
     rejections: Counter[str]
     newest_keys: dict[bytes, int]  # devices seen to use a newer key than their oldest
     clock: Clock
@@ -175,6 +176,8 @@ class Reception:
         self._clock = clock
         self._read_host = read_host
         self._lock = threading.Lock()
+        self._members: Mapping[bytes | str, Enrolled] = {}
+        self._asked_ms = 0
         self._queues: dict[bytes, deque[AnyArrival]] = {}
         self._weights: Counter[bytes] = Counter()
         self._prompting = Prompting(self.prompts_changed.set)
@@ -192,21 +195,25 @@ class Reception:
         """Take a frame. `sender` is the device, where the link has proof of one."""
         name = None
         try:
-            member = self.roster.get(frames.claimed_device(data))
-            if member is None or not is_board(member.device):
-                raise FrameError("unknown or revoked device")
-            device, name = member.device, member.device.name
-            key = next((key for key in member.keys if frames.is_authentic(data, key.frame)), None)
-            if key is None:
-                raise FrameError("wrong key")
-            if sender not in (None, device.id):
-                raise FrameError("frame of another device")
-            frame = frames.parse_frame(data)
+            claimed = frames.claimed_device(data)
             with self._lock:
+                member = self._member(claimed, self._now().mono_ms)
+                if member is None or not member.is_board:
+                    raise FrameError("unknown or revoked device")
+                device, name = member.device, member.device.name
+                for key in member.keys:
+                    if frames.is_authentic(data, key.frame):
+                        break
+                else:
+                    raise FrameError("wrong key")
+                if sender not in (None, device.id):
+                    raise FrameError("frame of another device")
+                frame = frames.parse_frame(data)
                 if key is not member.keys[-1] and not frame.is_trying_link:
                     self._newest_keys[device.id] = key.number
-                contact = Contact(frame, key, self._hear(frame), reply)
-                self._prompting.note(frame, key.ack, reply, self._presences[device.id][frame.boot])
+                presence, answer = self._hear(frame)
+                contact = Contact._make((frame, key, answer, reply))
+                self._prompting.note(frame, key.ack, reply, presence)
                 ack = self._admit(device, contact)
         except FrameError as error:
             self.reject(str(error), name)
@@ -368,7 +375,8 @@ class Reception:
             arrivals = []
             presences = dict(self._unsaved)
             for device, queue in self._queues.items():
-                presences |= {(device, b): p for b, p in self._presences[device].items()}
+                for boot, presence in self._presences[device].items():
+                    presences[device, boot] = presence
                 readings = 0
                 for arrival in islice(queue, share):
                     arrivals.append(arrival)
@@ -378,7 +386,7 @@ class Reception:
             self._now().last_run_mark()
             return Batch(
                 arrivals,
-                {key: copy(presence) for key, presence in presences.items()},
+                {key: presence.heard() for key, presence in presences.items()},
                 self._rejections.copy(),
                 dict(self._newest_keys),
                 copy(self._clock),
@@ -411,6 +419,12 @@ class Reception:
     def _now(self) -> Clock:
         self._clock.observe(self._read_host())
         return self._clock
+
+    def _member(self, device: bytes, mono_ms: int) -> Enrolled | None:
+        """To ask the store costs more than a frame's tag, so a burst of frames asks once a ms."""
+        if mono_ms != self._asked_ms or device not in self._members:
+            self._asked_ms, self._members = mono_ms, self.roster.members()
+        return self._members.get(device)
 
     def _latest(self) -> dict[bytes, Presence]:
         return {
@@ -466,7 +480,9 @@ class Reception:
             shape_id, data = frame.body[:8], frame.body[8:]
             if data and sha256(data).digest()[:8] != shape_id:
                 raise FrameError("malformed frame")
-            if data or shape_id not in shapes:
+            if (known := shapes.get(shape_id)) and known.sample:
+                _remember(shapes, shape_id, known, _MAX_SHAPES)
+            elif data or not known:
                 _remember(shapes, shape_id, define(data[:KEPT_BYTES]), _MAX_SHAPES)
             return None
         if not frame.body:
@@ -475,14 +491,21 @@ class Reception:
             self._note_progress(frame, None)
             return self._ack(contact)
         run = frames.parse_run(frame.body)
-        ids = [entry.shape_id for entry in run.entries]
-        if wanted := [shape_id for shape_id in ids if shape_id and shape_id not in shapes]:
+        definitions: dict[bytes | None, Definition] = {}
+        wanted, lost = [], []
+        for used in filter(None, run.shape_ids.values()):
+            if (known := shapes.get(used)) is None:
+                wanted.append(used)
+                continue
+            definitions[used] = known
+            if not known.sample:
+                lost.append(used)
+        if wanted:
             return self._ack(contact, resend=True, wanted=wanted)
-        definitions = [shapes[shape_id] if shape_id else None for shape_id in ids]
-        for used in filter(None, ids):
-            if used in shapes and not shapes[used].sample:
-                del shapes[used]  # lost for this run; the board may have it again for the next
-        arrival = Arrival(device, key, frame._replace(body=b""), run, definitions, answer, reply)
+        for used in lost:
+            shapes.pop(used, None)  # the board may have it again for the next run
+        frame = frame.without_body(frame.health) if len(frame.body) > _SHORT_BODY else frame
+        arrival = Arrival._make((device, key, frame, run, definitions, answer, reply))
         follows_hole = False
         if self._weights[device.id] < _MAX_WEIGHT:
             follows_hole = device.id in self._queues and not self._is_queued(frame, run.first)
@@ -530,17 +553,17 @@ class Reception:
             self._rates[device] = since_ms, count + more
             return count + more
 
-    def _hear(self, frame: Frame) -> Sync | None:
+    def _hear(self, frame: Frame) -> tuple[Presence, Sync | None]:
         boots = self._presences[frame.device]
         presence = _remember(boots, frame.boot, boots.get(frame.boot) or Presence(), _MAX_BOOTS)
-        before, clock = presence.frame, self._now()
+        before, clock = presence.frame, self._clock
         answer = presence.hear(frame, clock)
         if before is None or frame.uptime_ms > before.uptime_ms:
             self._turns[frame.device].note(frame.boot, before is not None, clock.mono_ms)
         if presence.unsaved:
             presence.unsaved = False
             _remember(self._unsaved, (frame.device, frame.boot), presence, 4096)
-        return answer
+        return presence, answer
 
     def _enqueue(self, arrival: AnyArrival, limit: float) -> bool:
         queue = self._queues.setdefault(arrival.device.id, deque())
@@ -550,7 +573,9 @@ class Reception:
             self._weights[arrival.device.id] += _weight(arrival)
             if self.preview:
                 self.preview.offer(arrival)
-        # The loop looks ten times a second anyway, and to wake it would delay live readers.
-        if not (isinstance(arrival, Arrival) and arrival.frame.is_live):
+        # The loop looks ten times a second anyway. To wake it would delay live readers, and is of
+        # no use where another board's readings are waiting for the same commit.
+        is_live = isinstance(arrival, Arrival) and arrival.frame.is_live
+        if not is_live and (len(self._queues) == 1 or not isinstance(arrival, Arrival)):
             self.stirred.set()
         return room

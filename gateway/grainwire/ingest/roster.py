@@ -12,6 +12,7 @@ from ..store.database import DamagedError, StoreError
 from ..store.devices import Device
 from ..store.keys import DeviceKey, Keys
 from ..store.sqlite.devices import LocalDevices
+from .foreign.source import is_board
 
 _RETRY_S = 2
 
@@ -21,6 +22,7 @@ _log = logging.getLogger(__name__)
 class Enrolled(NamedTuple):
     device: Device
     keys: list[DeviceKey]  # newest first
+    is_board: bool
 
 
 class Roster:
@@ -36,10 +38,10 @@ class Roster:
         self._members: dict[bytes | str, Enrolled] = {}
 
     def get(self, id_or_call_sign: bytes | str) -> Enrolled | None:
-        return self._current().get(id_or_call_sign)
+        return self.members().get(id_or_call_sign)
 
     def devices(self) -> list[Device]:
-        return [member.device for key, member in self._current().items() if isinstance(key, bytes)]
+        return [member.device for key, member in self.members().items() if isinstance(key, bytes)]
 
     def login(self, name: str, password: str) -> tuple[Device, DeviceKey] | None:
         member = self.get(name)
@@ -48,8 +50,8 @@ class Roster:
                 return member.device, key
         return None
 
-    def _current(self) -> dict[bytes | str, Enrolled]:
-        """What cannot be read stays as it was, and is tried again."""
+    def members(self) -> dict[bytes | str, Enrolled]:
+        """By id and by call sign. What cannot be read stays as it was, and is tried again."""
         with self._lock:
             try:
                 revision = self._revision_now()
@@ -82,7 +84,9 @@ class Roster:
                 trouble = f"the key of {device.name} cannot be read: {error}"
                 keys = self._members[device.id].keys if device.id in self._members else []
             if keys:
-                members[device.id] = members[device.call_sign] = Enrolled(device, keys)
+                members[device.id] = members[device.call_sign] = Enrolled(
+                    device, keys, is_board(device)
+                )
             elif not trouble:
                 keyless.append(device.name)
         for name in set(keyless) - set(self.keyless):

@@ -5,7 +5,7 @@ from . import dating
 from .clock import Clock
 from .frames import Frame, Run, about_as_healthy, parse_sync
 from .ledger import Ledger
-from .presence import Presence
+from .presence import Heard
 from .reception import Arrival
 from .verification import Accepted, Refused, verify
 
@@ -13,7 +13,7 @@ _NOTES_MS = 60_000
 _WAVER_MS = 20  # a sync that has moved no further can wait for the minute's note
 
 
-def note_presence(boot: Boot, presence: Presence, clock: Clock, host_boot: bytes) -> None:
+def note_presence(boot: Boot, presence: Heard, clock: Clock, host_boot: bytes) -> None:
     frame = presence.frame
     if frame is None or (boot.uptime_ms is not None and frame.uptime_ms < boot.uptime_ms):
         return
@@ -47,8 +47,9 @@ def _nothing_new(boot: Boot, frame: Frame) -> bool:
 def enter_run(ledger: Ledger, arrival: Arrival) -> bool:
     """False if the run came too early: something before it is missing, and must be resent."""
     device, run = arrival.device, arrival.run
-    verdicts = verdicts_of(arrival)
-    boot = _life_of(ledger, arrival, verdicts)
+    lives = ledger.lives(device.id, run.boot)
+    is_all_new = len(lives) == 1 and run.first >= lives[0].next_seq
+    boot = lives[0] if is_all_new else _life_of(ledger, arrival)
     if boot.rank is None:
         boot.rank = ledger.folder.boots.next_rank()
     if run.oldest > boot.next_seq:
@@ -63,8 +64,10 @@ def enter_run(ledger: Ledger, arrival: Arrival) -> bool:
     dated = date_run(boot, arrival, run.uptimes[known:])
     if dated:
         boot.last_ms, boot.clock = dated.times[-1], dated.clock
-        dated = dated._replace(times=[0] * known + dated.times)
-    ledger.enter(device, boot, run.first, from_place(known, verdicts), run.uptimes, dated)
+    if known or not (dated and ledger.enter_numbers(boot, arrival, dated)):
+        dated = dated and dated._replace(times=[0] * known + dated.times)
+        verdicts = from_place(known, verdicts_of(arrival))
+        ledger.enter(device, boot, run.first, verdicts, run.uptimes, dated)
     boot.next_seq = run.end
     return True
 
@@ -74,8 +77,8 @@ def verdicts_of(arrival: Arrival) -> list[Accepted | Refused]:
     created = dating.board_times(run.uptimes, run.sync)
     return [
         verdict
-        for entry, definition in zip(run.entries, arrival.definitions, strict=True)
-        for verdict in verify(entry, definition, created)
+        for entry in run.entries
+        for verdict in verify(entry, arrival.definitions.get(entry.shape_id), created)
     ]
 
 
@@ -89,9 +92,9 @@ def date_run(boot: Boot, arrival: Arrival, uptimes: list[int]) -> dating.Dated |
     return anchor and dating.in_order(dating.date_unsynced(uptimes, anchor), boot.last_ms)
 
 
-def _life_of(ledger: Ledger, arrival: Arrival, verdicts: list[Accepted | Refused]) -> Boot:
+def _life_of(ledger: Ledger, arrival: Arrival) -> Boot:
     """The boot that a run belongs to. A "duplicate" with other bytes is from a new one."""
-    run = arrival.run
+    run, verdicts = arrival.run, verdicts_of(arrival)
     lives = ledger.lives(arrival.device.id, run.boot)
     newest: bool | None = None
     for boot in reversed(lives):

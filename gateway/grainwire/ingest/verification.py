@@ -14,7 +14,7 @@ from ..oms.shape import Shape, shape_of, split
 from .dating import LAST_MS
 from .frames import ShapeReadings
 
-_MAX_BYTES = PROFILES["lightweight"].max_bytes
+MAX_BYTES = PROFILES["lightweight"].max_bytes
 _MAX_DECIMALS = 18
 MISFIT = "the reading does not fit its sensor's shape"
 LOST_SHAPE = "the board's spool has lost this sensor's shape"
@@ -101,7 +101,7 @@ def verify(
         else:
             # Each slot is one byte in the sample, and a long text takes two more for its length.
             longest = sum(2 + max(map(len, map(str.encode, column))) for column in columns)
-            if len(shape.sample) + 8 + longest <= _MAX_BYTES:
+            if len(shape.sample) + 8 + longest <= MAX_BYTES:
                 return [Accepted(shape, entry.places, created, columns)]
     rows = zip(*entry.columns, strict=True) if entry.columns else [()] * len(created)
     return [

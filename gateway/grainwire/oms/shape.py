@@ -22,45 +22,60 @@ class Hole(NamedTuple):
 class Template:
     """Grains that differ in a few values, written without encoding the rest each time."""
 
-    def __init__(self, header: bytes, payload: dict[str, Any]) -> None:
+    def __init__(self, between: tuple[bytes, ...], holes: list[object]) -> None:
+        """The header's time, and then each hole, stands between two of these constant parts."""
+        self.between = between
+        self.holes = holes
+
+    @classmethod
+    def of(cls, header: bytes, payload: dict[str, Any]) -> "Template":
         """`header` is the five bytes before the time. Keys may come in any order."""
-        self._holes: list[object] = []
-        self._format = _escape(header) + b"%b" + self._lay_out(payload)
+        packer = msgpack.Packer(buf_size=1024)
+        between, holes = [bytearray(header), bytearray()], []
+
+        def lay_out(value: Any) -> None:
+            if isinstance(value, Hole):
+                holes.append(value.name)
+                between.append(bytearray())
+            elif isinstance(value, dict):
+                between[-1] += packer.pack_map_header(len(value))
+                for key in sorted(value):
+                    between[-1] += packer.pack(key)
+                    lay_out(value[key])
+            elif isinstance(value, list):
+                between[-1] += packer.pack_array_header(len(value))
+                for item in value:
+                    lay_out(item)
+            else:
+                between[-1] += packer.pack(value)
+
+        lay_out(payload)
+        return cls(tuple(map(bytes, between)), holes)
+
+    def with_constant(self, name: object, value: object) -> "Template":
+        """The same, with that hole filled for good."""
+        at, parts = self.holes.index(name), self.between
+        joined = parts[at + 1] + msgpack.packb(value, buf_size=256) + parts[at + 2]
+        holes = self.holes[:at] + self.holes[at + 1 :]
+        return Template((*parts[: at + 1], joined, *parts[at + 3 :]), holes)
 
     def fill(self, times: list[int], values: Mapping[object, Iterable[Any]]) -> list[bytes]:
         """One grain for each time. A hole named "time" takes it too."""
         pack = msgpack.Packer(buf_size=1024).pack
         values = {"time": times, **values}
-        packed = {name: list(map(pack, values[name])) for name in set(self._holes)}
+        packed = {name: list(map(pack, values[name])) for name in set(self.holes)}
         return list(self.join(header_seconds(times), packed))
 
     def join(self, seconds: list[bytes], packed: Mapping[object, list[bytes]]) -> Iterator[bytes]:
         """The same, from values that are packed already."""
-        rows = zip(seconds, *map(packed.__getitem__, self._holes), strict=True)
-        return map(self._format.__mod__, rows)
-
-    def _lay_out(self, value: Any) -> bytes:
-        if isinstance(value, Hole):
-            self._holes.append(value.name)
-            return b"%b"
-        packer = msgpack.Packer(buf_size=1024)
-        if isinstance(value, dict):
-            items = [item for key in sorted(value) for item in (key, value[key])]
-            head = packer.pack_map_header(len(value))
-        elif isinstance(value, list):
-            items = value
-            head = packer.pack_array_header(len(value))
-        else:
-            return _escape(packer.pack(value))
-        return _escape(head) + b"".join(map(self._lay_out, items))
+        columns: list[Any] = [None] * (2 * len(self.between) - 1)
+        columns[::2] = [[part] * len(seconds) for part in self.between]
+        columns[1::2] = seconds, *map(packed.__getitem__, self.holes)
+        return map(b"".join, zip(*columns, strict=True))
 
 
 def header_seconds(times: list[int]) -> list[bytes]:
     return [(time // 1000).to_bytes(4, "big") for time in times]
-
-
-def _escape(data: bytes) -> bytes:
-    return data.replace(b"%", b"%%")
 
 
 class Shape:
@@ -77,7 +92,7 @@ class Shape:
         for key in _SLOT_KEYS:
             if key in payload:
                 self.payload[key] = self._slot(payload[key])
-        self.template = Template(sample[:5], self.payload)
+        self.template = Template.of(sample[:5], self.payload)
 
     def grains(self, created: list[int], columns: list[list[str]]) -> list[bytes]:
         """The board's own bytes."""

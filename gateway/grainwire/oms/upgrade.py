@@ -51,11 +51,16 @@ def parse_stamp(text: str) -> Stamp:
 
 
 @lru_cache(maxsize=4096)
-def _template(shape: Shape, stamp: Stamp) -> Template:
+def template_of(shape: Shape, stamp: Stamp) -> Template:
+    return _for_any_boot(shape, stamp._replace(boot="")).with_constant("boot", stamp.boot)
+
+
+@lru_cache(maxsize=256)
+def _for_any_boot(shape: Shape, stamp: Stamp) -> Template:
     not_before, not_after = map(str, stamp.bounds) if stamp.bounds else (None, None)
     known = {
         "gw:device": stamp.device,
-        "gw:boot": stamp.boot,
+        "gw:boot": Hole("boot"),
         "gw:seq": Hole("sequence"),
         "gw:clock": stamp.clock,
         "gw:place": stamp.place,
@@ -77,7 +82,7 @@ def _template(shape: Shape, stamp: Stamp) -> Template:
         own = shape.payload.get("tags", [])
         payload["tags"] = own + [tag for tag in stamp.tags if tag not in own]
     flags = max(shape.sample[1], flags_for(payload))
-    return Template(bytes((1, flags)) + shape.sample[2:5], payload)
+    return Template.of(bytes((1, flags)) + shape.sample[2:5], payload)
 
 
 def upgrade(
@@ -90,7 +95,7 @@ def upgrade(
 ) -> list[bytes]:
     """The upgraded grains. `sources` are the SHA-256 digests of the board's."""
     values = {"source": map(bytes.hex, sources), "sequence": map(str, sequences)}
-    return _template(shape, stamp).fill(times, values | dict(enumerate(columns)))
+    return template_of(shape, stamp).fill(times, values | dict(enumerate(columns)))
 
 
 def address_starts(
@@ -116,7 +121,7 @@ def address_starts(
         seconds, packed["time"] = header_seconds(times), list(map(pack, times))
     packed["source"] = [_TEXT_OF_64 + hexlify(source) for source in sources]
     packed["sequence"] = list(map(pack, map(str, sequences)))
-    upgrades = digests(_template(shape, stamp).join(seconds, packed))
+    upgrades = digests(template_of(shape, stamp).join(seconds, packed))
     return b"".join([a[:size] + b[:size] for a, b in zip(sources, upgrades, strict=True)])
 
 

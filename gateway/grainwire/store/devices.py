@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, fields, replace
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 from ..oms.errors import GrainwireError, NotFoundError, brief, nearest
@@ -165,6 +166,11 @@ class Boot:
     @property
     def label(self) -> str:
         return self.id.hex() + (f"-{self.life}" if self.life > 1 else "")
+
+
+BootValues = tuple[Any, ...]  # its fields, which are cheaper to keep and compare than a copy
+BOOT_FIELDS = [field.name for field in fields(Boot)]
+boot_values: Callable[[Boot], BootValues] = attrgetter(*BOOT_FIELDS)
 
 
 def boot_id(label: str) -> bytes:

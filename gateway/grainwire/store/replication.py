@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 from ..oms.fields import standard_type
 from ..oms.protection import policy_of
+from ..oms.shape import shape_of
+from ..oms.upgrade import parse_stamp, stamp_text
 from .audit import AuditEntry
 from .grains import Row, StoredState
+from .readings.joined import is_joined, parts_of
+from .readings.segment import Segment, Stored
 
 CHANGES = ("supersede", "contradict", "state")
 ERASURES = ("delete", "erase")  # unlike "expire", these reach the hub's copy too
@@ -33,6 +37,21 @@ class Sealed(NamedTuple):
     boot: int
     prefixes: bytes
     data: bytes
+
+
+def sealed_form(salt: bytes | None, device: bytes, stored: Stored) -> Sealed:
+    assert stored.stamp
+    labels = (stored.shape.sample, stamp_text(stored.stamp), stored.boot)
+    return Sealed(salt, device, *labels, stored.segment.prefixes, stored.segment.to_bytes())
+
+
+def by_boot(sealed: Sealed) -> list[Sealed]:
+    """A joined segment as one for each boot, which its seal does not cover. Any other as it is."""
+    if not is_joined(sealed.data):
+        return [sealed]
+    segment = Segment.from_bytes(sealed.data, sealed.prefixes)
+    whole = Stored(0, sealed.boot, shape_of(sealed.sample), parse_stamp(sealed.stamp), segment)
+    return [sealed_form(sealed.salt, sealed.device, part) for part in parts_of(whole, sealed.data)]
 
 
 class Put(NamedTuple):

@@ -11,7 +11,7 @@ from ...oms.upgrade import parse_stamp
 from ..audit import WITHDRAWAL
 from ..database import DamagedError
 from ..readings.sensor import sensor_of, stamp_placing
-from ..replication import CHANGES, Batch, JournalMark
+from ..replication import CHANGES, Batch, JournalMark, by_boot
 from .connection import HubDatabase
 from .grain_intake import GrainIntake
 from .grain_rows import found_by, labels
@@ -91,14 +91,17 @@ class Intake:
         """A damaged segment is passed over, so that it holds up no other. `verify` names it."""
         pieces = []
         for seal, sealed in batch.segments:
-            piece = Piece(self._share.id, 0, 0, seal, set(), sealed)
             try:
-                piece.prepare()
+                parts = [Piece(self._share.id, 0, 0, seal, set(), one) for one in by_boot(sealed)]
+                for piece in parts:
+                    piece.amended = piece.sealed is not sealed
+                    piece.prepare()
             except DamagedError as error:
                 _log.warning("not sent: %s", error)
                 continue
-            piece.shape_id = self._hub.catalogue.shape_id(piece.gateway, sealed)
-            pieces.append(piece)
+            for piece in parts:
+                piece.shape_id = self._hub.catalogue.shape_id(piece.gateway, sealed)
+            pieces += parts
         return pieces
 
     def _deposit_keys(self, batch: Batch) -> set[str]:

@@ -111,7 +111,7 @@ class _Check:
                 yield f"segment {piece.id} (readings {derived[1]} to {derived[2]}): {error}"
             checked(derived[list(DERIVED).index("count")])
         sql = "SELECT min(id) FROM segments WHERE gateway = $1 AND count > 0"
-        sql += " GROUP BY coalesce(seal, signature) HAVING count(*) > 1"
+        sql += " GROUP BY coalesce(seal, signature), boot HAVING count(*) > 1"
         for (row_id,) in self._database.each(sql, (self._id,)):
             yield f"segment {row_id} is here twice"
 

@@ -34,7 +34,7 @@ class Span(NamedTuple):
 
     first_ms: int
     last_ms: int
-    size: int
+    size: int | None  # None if that is known only once it is opened
     load: Callable[[], Iterable[Stored]]
 
 
@@ -124,7 +124,7 @@ class Readings:
         by_shape_alone = not (wanted.tags or wanted.exact().keys() & {*_SLOTTED, *_BY_STAMP})
         total = 0
         for span in self._segments.spans(wanted, False):
-            if by_shape_alone and since <= span.first_ms and span.last_ms < until:
+            if by_shape_alone and span.size and since <= span.first_ms and span.last_ms < until:
                 total += span.size
             else:
                 total += sum(len(chosen(stored, wanted)) for stored in span.load())

@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import add, sub
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 import zstandard
@@ -16,7 +16,7 @@ from ...oms.upgrade import Stamp, address_starts, digests, upgrade
 from ..database import DamagedError
 
 PREFIX = 4  # bytes kept of each address; a reading has two
-_PLAIN, _ZSTD = b"\x00", b"\x01"
+_PLAIN, _ZSTD, JOINED, BUNDLE = b"\x00", b"\x01", b"\x02", b"\x03"  # the first byte of the data
 _WORTH_COMPRESSING = 200
 _WORTH_IT_FOR_A_WHILE = 1000
 _MAX_BYTES = 64 << 20
@@ -97,22 +97,16 @@ class Segment:
     def to_bytes(self, *, to_keep: bool = True) -> bytes:
         corrections = [0] * len(self.times)
         if self.times != self.created:
-            corrections = _steps(list(map(sub, self.times, self.created)))
-        numbers = [_steps(self.sequences), _steps(self.created), corrections]
-        data: bytes = _codecs.packer.pack(numbers + self.columns)
-        if len(data) < (_WORTH_COMPRESSING if to_keep else _WORTH_IT_FOR_A_WHILE):
-            return _PLAIN + data
-        return _ZSTD + _codecs.compressor.compress(data)
+            corrections = steps(list(map(sub, self.times, self.created)))
+        numbers = [steps(self.sequences), steps(self.created), corrections]
+        return compressed(numbers + self.columns, to_keep=to_keep)
 
     @classmethod
     def from_bytes(cls, data: bytes, prefixes: bytes) -> "Segment":
         try:
-            body = data[1:]
-            if data[:1] == _ZSTD:
-                if not 0 <= zstandard.frame_content_size(body) <= _MAX_BYTES:
-                    raise ValueError("it claims to be too large")
-                body = _codecs.decompressor.decompress(body)
-            sequences, created, corrections, *columns = msgpack.unpackb(body)
+            if data[:1] == JOINED:
+                data = msgpack.unpackb(data[1:])[0]
+            sequences, created, corrections, *columns = decompressed(data)
             created = list(accumulate(created))
             if len(corrections) != len(created):
                 raise ValueError("its columns differ in length")
@@ -120,11 +114,31 @@ class Segment:
             if corrections.count(0) != len(corrections):
                 times = list(map(add, created, accumulate(corrections)))
             return cls(list(accumulate(sequences)), created, times, columns, prefixes)
-        except (ValueError, TypeError, AttributeError, zstandard.ZstdError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise DamagedError("a segment is damaged: `grainwire verify` says which") from error
 
 
-def _steps(numbers: list[int]) -> list[int]:
+def compressed(items: list[Any], *, to_keep: bool) -> bytes:
+    data: bytes = _codecs.packer.pack(items)
+    if len(data) < (_WORTH_COMPRESSING if to_keep else _WORTH_IT_FOR_A_WHILE):
+        return _PLAIN + data
+    return _ZSTD + _codecs.compressor.compress(data)
+
+
+def decompressed(data: bytes) -> Any:
+    """It raises ValueError for damage."""
+    body = data[1:]
+    try:
+        if data[:1] == _ZSTD:
+            if not 0 <= zstandard.frame_content_size(body) <= _MAX_BYTES:
+                raise ValueError("it claims to be too large")
+            body = _codecs.decompressor.decompress(body)
+    except zstandard.ZstdError as error:
+        raise ValueError(str(error)) from error
+    return msgpack.unpackb(body)
+
+
+def steps(numbers: list[int]) -> list[int]:
     return list(map(sub, numbers, [0, *numbers])) if len(numbers) > 1 else numbers
 
 

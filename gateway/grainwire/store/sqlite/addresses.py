@@ -5,21 +5,25 @@ nodes cover ever longer starts of those bytes. They arrive as one sorted chunk a
 that has grown full hands them all down to its children. A lookup reads one node a level.
 """
 
+import sys
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..database import DamagedError
 from ..readings.segment import PREFIX
 from .connection import LocalDatabase
 
-_LEVEL_BITS = (6, 10, 14, 18, 22)
+_LEVEL_BITS = (0, 6, 10, 14, 18, 22)
 _NODE_ENTRIES = 12288
+_ROOT_SHARE = 8  # every lookup reads the root, which only keeps small seals from making tiny chunks
 _SEGMENT = 0xFFFFFFFF
 
 
-def entries_of(segment_id: int, prefixes: bytes) -> list[int]:
-    return [prefix << 32 | segment_id for prefix in array("I", prefixes)]
+def entries_of(segment_id: int, prefixes: bytes) -> "array[int]":
+    halves = array("I", [segment_id]) * (2 * len(prefixes) // PREFIX)
+    halves[sys.byteorder == "little" :: 2] = array("I", prefixes)
+    return array("Q", halves.tobytes())
 
 
 def _node(entry: int, level: int) -> int:
@@ -36,8 +40,8 @@ class Addresses:
     def __init__(self, database: LocalDatabase) -> None:
         self._database = database
 
-    def add(self, entries: list[int], level: int = 0) -> None:
-        entries.sort()
+    def add(self, unsorted: Iterable[int], level: int = 0) -> None:
+        entries = sorted(unsorted)
         shift = 64 - _LEVEL_BITS[level]
         start = 0
         while start < len(entries):
@@ -95,6 +99,7 @@ class Addresses:
         held = database.one("SELECT total(count) FROM address_chunks WHERE node = ?", (node,))
         # Nodes fill at one pace. Unequal limits keep them from all spilling in one transaction.
         limit = _NODE_ENTRIES + _NODE_ENTRIES * (node * 37 % 64) // 64
+        limit //= 1 if level else _ROOT_SHARE
         if held + len(entries) <= limit or level + 1 == len(_LEVEL_BITS):
             sql = "INSERT INTO address_chunks (node, count, entries) VALUES (?, ?, ?)"
             database.run(sql, (node, len(entries), array("Q", entries).tobytes()))

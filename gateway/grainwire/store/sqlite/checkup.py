@@ -14,10 +14,11 @@ from ..audit import AuditEntry, link_hash
 from ..damage import UNREADABLE
 from ..database import StoreError, is_other_trouble
 from ..files import read_versioned, write_versioned
+from ..readings.bundle import is_bundle
 from . import verify, witness
 from .connection import LocalDatabase
 from .folder import DataFolder
-from .readings import LOAD, TABLES, checksum, opened
+from .segment_rows import LOAD, TABLES, checksum, opened, sound_pieces
 
 NOTE = "damage.json"
 _ROWS_A_STEP = 100
@@ -78,7 +79,9 @@ def _segment_faults(database: LocalDatabase, table: str) -> Iterator[str | None]
         passed = []
         for row_id, boot, *kept, known in rows:
             try:
-                if known != (actual := checksum(*kept)):
+                if is_bundle(kept[3]):
+                    sound_pieces(kept[2], kept[3], known)
+                elif known != (actual := checksum(*kept)):
                     opened(row_id, boot, *kept, known)  # type: ignore[call-arg]
                     passed.append((actual, row_id))
             except UNREADABLE:

@@ -123,6 +123,13 @@ class LocalDatabase(Database):
             self.all("SELECT 1 FROM sqlite_master LIMIT 1")
             self.only_read_for = error
 
+    def mark(self) -> tuple[int, int]:
+        """It changes with any write: another connection's, and then this one's."""
+        return self.one("PRAGMA data_version"), self.changes()
+
+    def changes(self) -> int:
+        return self._connection.total_changes
+
     def has_table(self, name: str) -> bool:
         return bool(self.one("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
 

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any
 
 from ...oms.errors import GrainwireError
@@ -12,17 +12,20 @@ from ...times import now_ms
 from ..damage import REPAIR, UNREADABLE
 from ..database import DamagedError
 from ..devices import (
+    BOOT_FIELDS,
     COLUMNS,
     FILE_LINK,
     IMPORTED,
     Boot,
     Boots,
+    BootValues,
     Device,
     Devices,
     Gap,
     Quarantine,
     Quarantined,
     Totals,
+    boot_values,
     check_name,
 )
 from ..keys import DeviceKey, Keys
@@ -171,13 +174,17 @@ class LocalDevices(Devices):
 
 # Every commit rewrites the row of each boot that sent something, so what is wide and seldom
 # changes stands apart, in `boot_notes`.
-_NAMES = [field.name for field in fields(Boot)]
-_NOTES = [*_NAMES[_NAMES.index("clock") : _NAMES.index("uptime_ms")], "health"]
-_PROGRESS = [name for name in _NAMES[4:] if name not in _NOTES]
-_SELECT = f"SELECT {', '.join(_NAMES)} FROM boots JOIN boot_notes ON boot = row"
-_UPDATES = [
-    (f"UPDATE {table} SET {' = ?, '.join(names)} = ? WHERE rowid = ?", attrgetter(*names, "row"))
-    for table, names in (("boots", _PROGRESS), ("boot_notes", _NOTES))
+_NOTES = [*BOOT_FIELDS[BOOT_FIELDS.index("clock") : BOOT_FIELDS.index("uptime_ms")], "health"]
+_PROGRESS = [name for name in BOOT_FIELDS[4:] if name not in _NOTES]
+_SELECT = f"SELECT {', '.join(BOOT_FIELDS)} FROM boots LEFT JOIN boot_notes ON boot = row"
+_SAVE_PROGRESS = f"UPDATE boots SET {' = ?, '.join(_PROGRESS)} = ? WHERE row = ?"
+_SAVE_NOTES = (
+    f"INSERT INTO boot_notes ({', '.join(_NOTES)}, boot) VALUES ({'?, ' * len(_NOTES)}?)"
+    f" ON CONFLICT (boot) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _NOTES)}"
+)
+_SAVES = [
+    (sql, itemgetter(*map(BOOT_FIELDS.index, (*names, "row"))))
+    for sql, names in ((_SAVE_PROGRESS, _PROGRESS), (_SAVE_NOTES, _NOTES))
 ]
 
 
@@ -213,12 +220,17 @@ class LocalBoots(Boots):
             " removed) VALUES (?, ?, ?, ?, 0, 0, 0, 0, 0)",
             (row, device, boot_id, life),
         )
-        self._database.run("INSERT INTO boot_notes (boot) VALUES (?)", (row,))
         return Boot(row, device, boot_id, life)
 
     def save(self, boot: Boot) -> None:
-        for sql, values in _UPDATES:  # SQLite writes no page for a row that stays the same
-            self._database.run(sql, values(boot))
+        for sql, values in _SAVES:
+            self._database.run(sql, values(boot_values(boot)))
+
+    def save_changes(self, changes: Sequence[tuple[BootValues, BootValues]]) -> None:
+        """Each is a boot as it is stored, and as it is now."""
+        for sql, values in _SAVES:
+            rows = [row for old, new in changes if (row := values(new)) != values(old)]
+            self._database.run_many(sql, rows)
 
     def next_rank(self) -> int:
         return self._database.advance("boots_ranked")

@@ -10,7 +10,7 @@ from ..erasure import Shredder
 from .connection import LocalDatabase
 from .devices import LocalQuarantine
 from .grains import LocalGrains
-from .readings import TABLES
+from .segment_rows import TABLES
 
 
 class LocalShredder(Shredder):

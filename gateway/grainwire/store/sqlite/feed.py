@@ -1,9 +1,11 @@
 """The readings that any process commits from now on, but for imported history."""
 
 from collections import defaultdict
+from functools import cache
 
+from ...oms.upgrade import stamp_text
 from ..devices import IMPORTED
-from ..readings.segment import last_of
+from ..readings.segment import Segment, Stored, last_of
 from ..readings.sensor import Reading, reading_of, readings_in
 from ..readings.series import Feed
 from .connection import LocalDatabase
@@ -32,7 +34,7 @@ class LocalFeed(Feed):
             waiting = "waiting JOIN boots b ON row = boot GROUP BY 1"
             self._old |= dict(database.all(f"SELECT {_BOOT}, min(first_seq) FROM {waiting}"))
             self._last_row = self._row_reached()
-        self._next: dict[tuple[str, int, int], int] = {}
+        self._next: dict[tuple[str, bytes, str], int] = {}  # by boot, shape and stamp
         # Once it is resumed: for each boot, the very numbers that the journal has given.
         self._given: dict[str, set[int]] | None = None
 
@@ -73,32 +75,50 @@ class LocalFeed(Feed):
 
     def _read(self, table: str, found: list[Reading], limit: int, last_only: bool) -> bool:
         """Whether it came to the table's end."""
+        several = "last_boot" if table == "segments" else "last_shape"
         sql = (
-            f"SELECT s.id, last_seq, {_BOOT}, shape, stamp FROM {table} s CROSS JOIN boots b"
-            " ON row = boot WHERE s.id > ? AND substr(b.id, 1, ?) != ? ORDER BY s.id"
+            f"SELECT s.id, {several} IS NULL, last_seq, boot, sample, text FROM {table} s LEFT JOIN"
+            " shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp"
+            " WHERE s.id > ? ORDER BY s.id"
         )
-        asked = (self._after[table], len(IMPORTED), IMPORTED)
-        for row_id, last, *owner in self._database.each(sql, asked):
+        name_of = cache(self._boot_name)
+        for row_id, is_one, last, boot, *labels in self._database.each(sql, (self._after[table],)):
             if len(found) >= limit:
                 return False
             self._after[table] = row_id
-            first = self._next.get(key := tuple(owner), self._old.get(owner[0], 0))
-            if last < first:
+            if is_one and not ((name := name_of(boot)) and last >= self._first(name, *labels)):
                 continue
-            if self._given is None:
-                self._next[key] = last + 1
             for stored in self._segments.numbered(table, row_id):
                 assert stored.stamp
-                numbers = stored.segment.sequences
-                places = [i for i, n in enumerate(numbers) if n >= first]
-                if self._given is not None:
-                    places = [i for i in places if numbers[i] not in self._given[owner[0]]]
-                    self._given[owner[0]].update(numbers if table == "journal" else ())
-                if not places:
-                    continue
-                new = stored.segment.pick(places)
-                found += readings_in(stored.shape, stored.stamp, last_of(new) if last_only else new)
+                if (name := name_of(stored.boot)) and (new := self._new(name, stored, table)):
+                    new = last_of(new) if last_only else new
+                    found += readings_in(stored.shape, stored.stamp, new)
         return True
+
+    def _boot_name(self, row: int) -> str | None:
+        """None for an import's."""
+        sql = f"SELECT {_BOOT} FROM boots b WHERE row = ? AND substr(b.id, 1, ?) != ?"
+        name: str | None = self._database.one(sql, (row, len(IMPORTED), IMPORTED))
+        return name
+
+    def _first(self, boot: str, sample: bytes, stamp: str) -> int:
+        """The lowest number that has not been given."""
+        return self._next.get((boot, sample, stamp), self._old.get(boot, 0))
+
+    def _new(self, boot: str, stored: Stored, table: str) -> Segment:
+        assert stored.stamp
+        key, numbers = (
+            (boot, stored.shape.sample, stamp_text(stored.stamp)),
+            stored.segment.sequences,
+        )
+        first = self._first(*key)
+        places = [at for at, number in enumerate(numbers) if number >= first]
+        if self._given is None:
+            self._next[key] = max(first, max(numbers) + 1)
+        else:
+            places = [at for at in places if numbers[at] not in self._given[boot]]
+            self._given[boot].update(numbers if table == "journal" else ())
+        return stored.segment.pick(places)
 
     def _read_grains(self, found: list[Reading], limit: int) -> None:
         """The host's own sensors. A board's reading as a whole grain is an old one."""

@@ -121,7 +121,7 @@ class DataFolder(Storage):
         )
         self.expiry = Expiry(database, self.segments, self)
         self.replica = Replica(database)
-        self.outbox = Outbox(database, grains, self.vault, self.keys)
+        self.outbox = Outbox(database, self.segments.journal, grains, self.vault, self.keys)
         self.memory_writer = LocalWriter(database, grains, self.writing)
         if file is None:
             keys.mkdir(mode=0o700, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..devices import Boot
 from .connection import LocalDatabase
-from .readings import TABLES
+from .segment_rows import TABLES
 
 # Temporary triggers fire for this connection alone, and in the commit that stores the data. A
 # reading that only moves out of its segment is stored at its own time, and is not the import's.

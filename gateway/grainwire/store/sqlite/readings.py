@@ -1,106 +1,50 @@
 """A gateway's readings: a commit appends to the journal, and compaction seals it as segments."""
 
 import json
-import os
-import zlib
-from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from heapq import merge
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
-from ...oms.errors import NewerError
 from ...oms.shape import Shape, shape_of
-from ...oms.upgrade import Stamp, parse_stamp, stamp_text
-from ...times import format_time
+from ...oms.upgrade import Stamp, stamp_text
 from ..audit import Seal
 from ..damage import REPAIR, UNREADABLE
 from ..database import DamagedError
 from ..devices import Boot
 from ..filter import Filter
+from ..readings.bundle import Owner
 from ..readings.merging import Segments, Span, chosen, shapes_matching, span_of, takes_every_shape
 from ..readings.segment import PREFIX, Segment, Stored, seal_digest
-from .addresses import Addresses, entries_of
+from .addresses import Addresses
 from .audit import LocalAudit
 from .connection import LocalDatabase
-from .summaries import ROLLUP_IS_SOUND, note_segment
+from .journal import Journal
+from .sealing import Sealer
+from .segment_rows import COLUMNS, MARKS, SEALED, SegmentRows, values_of
+from .summaries import ROLLUP_IS_SOUND
 
-JOURNAL_READINGS = 32768  # the journal has no index, so this bounds the cost of reading it
-ENTRIES_AT_ONCE = 80_000  # sorting takes 40 bytes of memory for each
-TABLES = ("segments", "journal", "waiting")
-_SEGMENT_READINGS = 1024
-_COLUMNS = (
-    "shape, boot, stamp, count, first_seq, last_seq, first_ms, last_ms, prefixes, data, checksum"
-)
-_OWNERS = (
-    "SELECT shape, boot, stamp, json_group_array(id) FROM journal GROUP BY 1, 2, 3 ORDER BY min(id)"
-)
 _IDS = (
     "SELECT shapes.id, stamps.id FROM shapes, stamps WHERE device = ? AND sample = ? AND text = ?"
 )
-_MARKS = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
-_OWNER = "SELECT sample, text FROM shapes, stamps WHERE shapes.id = ? AND stamps.id = ?"
-LOAD = (
-    "SELECT s.id, boot, sample, text, prefixes, data, checksum FROM {} s"
-    " LEFT JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp WHERE {}"
-)
-# Very many readings hang on one shape or stamp. Its unique index has a second copy of it.
-_LOAD_BY_INDEXES = (
-    "SELECT s.id, boot,"
-    " (SELECT sample FROM shapes INDEXED BY sqlite_autoindex_shapes_1 WHERE +id = shape),"
-    " (SELECT text FROM stamps INDEXED BY sqlite_autoindex_stamps_1 WHERE +id = stamp),"
-    " prefixes, data, checksum FROM {} s WHERE {}"
-)
-_HALF = (1 << 31) - 1
-
-SEALED = (
-    "salt, device, sample, text, boot, prefixes, data FROM segments s"
-    " LEFT JOIN shapes ON shapes.id = shape LEFT JOIN stamps ON stamps.id = stamp"
+_OF_BOOT = "boot = ?1 AND last_seq >= ?2 AND first_seq < ?3"
+# Where a boot's readings from one number up to another may be.
+_HOLDING = (
+    ("segments", _OF_BOOT),
+    ("segments", "last_boot >= ?1 AND +boot < ?1 AND last_seq >= ?2 AND first_seq < ?3"),
+    ("waiting", _OF_BOOT),
 )
 
 
-def checksum(sample: bytes, stamp: str | None, prefixes: bytes, data: bytes) -> int:
-    """Two in one, so that the numbers can be checked without the rest."""
-    rest = zlib.crc32(prefixes, zlib.crc32(sample + (stamp or "").encode()))
-    return (zlib.crc32(data) & _HALF) << 31 | rest & _HALF
-
-
-def opened(
-    row_id: int,
-    boot: int,
-    sample: bytes,
-    text: str | None,
-    prefixes: bytes,
-    data: bytes,
-    sum_: int | None,
-) -> Stored:
-    """Where the checksum is absent or does not fit, the grains' addresses decide."""
-    try:
-        stamp = parse_stamp(text) if text else None
-        stored = Stored(row_id, boot, shape_of(sample), stamp, Segment.from_bytes(data, prefixes))
-        if sum_ != checksum(sample, text, prefixes, data) and not (
-            prefixes and stored.segment.address_prefixes(stored.shape, stamp) == prefixes
-        ):
-            raise ValueError("ERR_INTEGRITY: a grain no longer has the address that it came with")
-    except UNREADABLE as error:
-        if isinstance(error, NewerError) and sum_ in (None, checksum(sample, text, prefixes, data)):
-            raise
-        raise DamagedError(f"some readings are damaged; {REPAIR}") from error
-    return stored
-
-
-def _values(segment: Segment, sample: bytes, stamp: str | None, to_keep: bool) -> tuple[Any, ...]:
-    numbers, times, data = segment.sequences, segment.times, segment.to_bytes(to_keep=to_keep)
-    extent = (len(numbers), min(numbers), max(numbers), min(times), max(times))
-    return *extent, segment.prefixes, data, checksum(sample, stamp, segment.prefixes, data)
-
-
-class LocalSegments(Segments):
+class LocalSegments(SegmentRows, Segments):
     def __init__(self, database: LocalDatabase, addresses: Addresses, audit: LocalAudit) -> None:
+        super().__init__(database)
         self._audit = audit
-        self._database = database
         self._addresses = addresses
+        self.journal = Journal(database, self)
+        self.sealer = Sealer(database, self.journal, addresses, audit)
 
     def append(self, boot: Boot, shape: Shape, stamp: Stamp | None, segment: Segment) -> None:
         """Upgrade and keep readings. With no stamp they wait for their time."""
@@ -112,60 +56,16 @@ class LocalSegments(Segments):
     ) -> None:
         """The same for a segment that has its prefixes."""
         text = stamp_text(stamp) if stamp else None
-        values = _values(segment, shape.sample, text, False)
-        sql = f"INSERT INTO {'journal' if stamp else 'waiting'} ({_COLUMNS}) VALUES ({_MARKS})"
-        self._database.run(sql, (*self.owner(boot, shape, text), *values))
+        values = values_of(segment, shape.sample, text, segment.to_bytes(to_keep=False))
+        sql = f"INSERT INTO {'journal' if stamp else 'waiting'} ({COLUMNS}) VALUES ({MARKS})"
+        owner = self.owner(boot, shape, text) if text else None
+        ids = owner or (self.shape_id(boot.device, shape), boot.row, None)
+        self._database.run(sql, (*ids, *values))
 
-    def owner(self, boot: Boot, shape: Shape, stamp: str | None) -> tuple[int, int, int | None]:
-        """The ids of a segment's shape, boot and stamp."""
+    def owner(self, boot: Boot, shape: Shape, stamp: str) -> Owner:
         for shape_id, stamp_id in self._database.all(_IDS, (boot.device, shape.sample, stamp)):
             return shape_id, boot.row, stamp_id
-        return self.shape_id(boot.device, shape), boot.row, self._stamp_id(stamp) if stamp else None
-
-    def load(self, table: str, where: str, *values: object) -> Iterator[Stored]:
-        """It raises DamagedError at the first that is not sound."""
-        for row in self._database.all(LOAD.format(table, where), values):
-            yield opened(*row)
-
-    def sound(self, table: str, where: str, *values: object) -> list[Stored]:
-        """The same, but it goes on past damage."""
-        with suppress(DamagedError):
-            return list(self.load(table, where, *values))
-        try:
-            rows = self._database.all(f"SELECT id FROM {table} s WHERE {where}", values)
-        except DamagedError:
-            rows = list(self._database.readable(table, "id", where, values))
-        return [stored for (row_id,) in rows for stored in self.numbered(table, row_id)]
-
-    def numbered(self, table: str, row_id: int) -> list[Stored]:
-        """One segment, or none if it is gone or damaged."""
-        for sql in (LOAD, _LOAD_BY_INDEXES):
-            with suppress(DamagedError):
-                rows = self._database.all(sql.format(table, "s.id = ?"), (row_id,))
-                found = [opened(*row) for row in rows]
-                if all(stored.stamp or table == "waiting" for stored in found):
-                    return found
-        what = f"row {row_id} of {table}"
-        with suppress(*UNREADABLE):
-            sql = f"SELECT count, first_ms, last_ms FROM {table} WHERE id = ?"
-            ((count, first, last),) = self._database.all(sql, (row_id,))
-            what = f"{count:,} readings from {format_time(first)} to {format_time(last)} ({what})"
-        self._database.skips.add(what)
-        return []
-
-    def columns(self, table: str, where: str, *values: object) -> Iterator[Segment]:
-        """As `sound`, but quicker, since it reads the numbers alone."""
-        seen = set()
-        try:
-            sql = f"SELECT id, data, checksum >> 31 FROM {table} s WHERE {where}"
-            for row_id, data, half in self._database.each(sql, values):
-                seen.add(row_id)
-                if isinstance(data, bytes) and zlib.crc32(data) & _HALF == half:
-                    yield Segment.from_bytes(data, b"")
-                else:
-                    yield from (stored.segment for stored in self.numbered(table, row_id))
-        except DamagedError:
-            yield from (s.segment for s in self.sound(table, where, *values) if s.id not in seen)
+        return self.shape_id(boot.device, shape), boot.row, self.sealer.stamp_id(stamp)
 
     def waiting_boots(self) -> list[int]:
         sql = "SELECT row FROM boots WHERE row IN (SELECT boot FROM waiting) ORDER BY rank"
@@ -185,33 +85,19 @@ class LocalSegments(Segments):
         return taken
 
     def journal_size(self) -> int:
-        return int(self._database.one("SELECT total(count) FROM journal"))
+        return self.journal.size()
 
     def compact(self) -> None:
-        """Turn the journal into indexed segments. A damaged row stays, for `repair`."""
-        with self._database.transaction(), self._freed_pages_left():
-            entries, seals = array("Q"), []
-            damaged: list[int] = []
-            for *owner, rows in self._database.all(_OWNERS):
-                for part in self._joined(owner, rows, damaged):
-                    row_id, digest = self.file(owner, part)
-                    entries.extend(entries_of(row_id, part.prefixes))
-                    seals.append((f"segment {row_id}", digest))
-                    if len(entries) > ENTRIES_AT_ONCE:
-                        self._addresses.add(entries.tolist())
-                        del entries[:]
-            if seals:
-                self._audit.append_many("seal", seals)
-            rest = f" WHERE id NOT IN ({', '.join(map(str, damaged))})" if damaged else ""
-            self._database.run(f"DELETE FROM journal{rest}")
-            self._addresses.add(entries.tolist())
+        self.sealer.compact()
 
     def originals(self, boot: Boot, first: int, end: int) -> dict[int, bytes]:
         """The board's bytes for the readings held from number `first` up to `end`."""
+        held = [one for place in _HOLDING for one in self.sound(*place, boot.row, first, end)]
+        shapes = self.listed("shapes", "id", "device = ?", boot.device)
+        held += self.journal.of_boot(boot.row, {shape for (shape,) in shapes}, first, end)
         found: dict[int, bytes] = {}
-        where = "boot = ? AND last_seq >= ? AND first_seq < ?"
-        for table in TABLES:
-            for stored in self.sound(table, where, boot.row, first, end):
+        for stored in held:
+            if stored.boot == boot.row:
                 numbers = stored.segment.sequences
                 part = stored.segment.pick([i for i, n in enumerate(numbers) if first <= n < end])
                 found.update(zip(part.sequences, part.originals(stored.shape), strict=True))
@@ -237,25 +123,30 @@ class LocalSegments(Segments):
         return True
 
     def spans(self, wanted: Filter, newest: bool) -> Iterator[Span]:
+        shapes = None if takes_every_shape(wanted) else self.shapes(wanted)
+        order = attrgetter("last_ms" if newest else "first_ms")
+        latest = self.journal.spans(json.loads(shapes) if shapes else None, *span_of(wanted))
+        latest.sort(key=order, reverse=newest)
+        return merge(self._sealed_spans(wanted, shapes, newest), latest, key=order, reverse=newest)
+
+    def _sealed_spans(self, wanted: Filter, shapes: str | None, newest: bool) -> Iterator[Span]:
         where = "last_ms >= ?1 AND first_ms < ?2"
         values: list[object] = [*span_of(wanted)]
-        if not takes_every_shape(wanted):
+        if shapes:
             where += " AND shape IN (SELECT value FROM json_each(?3))"
-            values.append(self.shapes(wanted))
-        columns = {table: f"first_ms, last_ms, count, '{table}', id" for table in TABLES[:2]}
-        both = (f"SELECT {named} FROM {table} WHERE {where}" for table, named in columns.items())
-        sql = f"{' UNION ALL '.join(both)} ORDER BY {'2 DESC' if newest else '1'}"
+            values.append(shapes)
+        columns = "first_ms, last_ms, count, id"
+        sql = f"SELECT {columns} FROM segments WHERE {where} ORDER BY {'2 DESC' if newest else '1'}"
         seen = set()
         try:
             for row in self._database.each(sql, values):
-                seen.add(row[3:])
-                yield Span._make([*row[:3], partial(self.numbered, *row[3:])])
+                seen.add(row[3])
+                yield Span._make([*row[:3], partial(self.numbered, "segments", row[3])])
         except DamagedError:
-            readable = self._database.readable
-            rows = [r for t, named in columns.items() for r in readable(t, named, where, values)]
+            rows = self._database.readable("segments", columns, where, values)
             for row in sorted(rows, key=lambda row: -row[1] if newest else row[0]):
-                if row[3:] not in seen:
-                    yield Span._make([*row[:3], partial(self.numbered, *row[3:])])
+                if row[3] not in seen:
+                    yield Span._make([*row[:3], partial(self.numbered, "segments", row[3])])
 
     def near(self, digest: bytes) -> Iterator[Stored]:
         for segment_id in self._addresses.segments_with(digest):
@@ -269,10 +160,10 @@ class LocalSegments(Segments):
 
     def seal_of(self, digest: bytes) -> Seal | None:
         # The journal's rows have ids of their own, so a segment is known by its prefixes too.
-        sql = f"SELECT {SEALED} WHERE s.id = ? AND prefixes = ?"
+        sql = f"SELECT {SEALED} WHERE s.id = ? AND instr(prefixes, ?)"
         for stored, *_ in self.holders(digest):
             for sealed in self._database.all(sql, (stored.id, stored.segment.prefixes)):
-                size = len(stored.segment)
+                size = len(sealed[5]) // (2 * PREFIX)
                 return self._audit.seal(f"segment {stored.id}", "seal", size, seal_digest(sealed))
         return None
 
@@ -282,36 +173,44 @@ class LocalSegments(Segments):
         self.compact()
         for stored, index, _ in list(self.holders(digest)):
             if stored.stamp:
-                return list(self._take_out(stored, [index])[0])
+                return list(self._take_out(stored.id, [(stored, [index])])[0])
         return []
 
     def extract_all(self, wanted: Filter) -> Iterator[tuple[bytes, bytes]]:
         self.compact()
         for span in list(self.spans(wanted, False)):
-            for stored in span.load():
-                if places := chosen(stored, wanted):
-                    yield from self._take_out(stored, places)
+            parts = [(stored, chosen(stored, wanted)) for stored in span.load()]
+            if taken := [(stored, places) for stored, places in parts if places]:
+                yield from self._take_out(taken[0][0].id, taken)
 
-    def _take_out(self, stored: Stored, places: list[int]) -> list[tuple[bytes, bytes]]:
-        """The rest of the segment is sealed anew."""
-        assert stored.stamp
-        sql = "SELECT shape, boot, stamp FROM segments WHERE id = ? AND prefixes = ?"
-        owners = self._database.all(sql, (stored.id, stored.segment.prefixes))
+    def _take_out(
+        self, row_id: int, taken: list[tuple[Stored, list[int]]]
+    ) -> list[tuple[bytes, bytes]]:
+        """The readings at these places. The rest of the segment is sealed anew."""
+        sql = "SELECT shape, boot, stamp FROM segments WHERE id = ? AND instr(prefixes, ?)"
+        owners = self._database.all(sql, (row_id, taken[0][0].segment.prefixes))
         if not owners:  # compaction has left it in the journal
             raise DamagedError(f"this reading lies beside damage; {REPAIR}")
-        taken = stored.segment.pick(places)
-        rest = stored.segment.without(set(places))
-        self.drop(stored.id, stored.boot, len(places))
-        if len(rest):
-            self._addresses.add(entries_of(self.seal(owners[0], rest), rest.prefixes))
-        shape = stored.shape
-        return list(zip(taken.originals(shape), taken.upgraded(shape, stored.stamp), strict=True))
+        gone = {stored.boot: set(places) for stored, places in taken}
+        rest = [
+            stored._replace(segment=stored.segment.without(gone.get(stored.boot, ())))
+            for stored in self.load("segments", "s.id = ?", row_id)
+        ]
+        self.drop(row_id, {boot: len(places) for boot, places in gone.items()})
+        if rest := [stored for stored in rest if stored.segment]:
+            self.sealer.seal_again(owners[0], rest)
+        pairs: list[tuple[bytes, bytes]] = []
+        for (_, _, shape, stamp, segment), places in taken:
+            assert stamp
+            part = segment.pick(places)
+            pairs += zip(part.originals(shape), part.upgraded(shape, stamp), strict=True)
+        return pairs
 
-    def drop(self, row_id: int, boot: int, count: int) -> None:
-        """`count` of its readings leave the store with it."""
+    def drop(self, row_id: int, counts: Mapping[int, int]) -> None:
+        """For each boot, so many of its readings leave the store with the segment."""
         self._database.run("DELETE FROM segments WHERE id = ?", (row_id,))
-        sql = "UPDATE boots SET stored = stored - ?1, removed = removed + ?1 WHERE row = ?2"
-        self._database.run(sql, (count, boot))
+        sql = "UPDATE boots SET stored = stored - ?2, removed = removed + ?2 WHERE row = ?1"
+        self._database.run_many(sql, counts.items())
         self._audit.append("expire", f"segment {row_id}")
 
     def rollups(self, device: str | None, observer_id: str | None) -> Iterator[dict[str, Any]]:
@@ -329,61 +228,6 @@ class LocalSegments(Segments):
             else:
                 self._database.skips.add("a row of rollups")
 
-    def _joined(self, owner: Sequence[Any], rows: str, damaged: list[int]) -> Iterator[Segment]:
-        """These rows of the journal as segments, of which only one is held at a time."""
-        sql = "SELECT id, prefixes, data, checksum FROM journal"
-        sql += " WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id"
-        ((sample, text),) = self._database.all(_OWNER, owner[::2]) or [(b"", None)]
-        whole = Segment()
-        for row_id, *kept in self._database.each(sql, (rows,)):
-            try:
-                whole.extend(opened(row_id, 0, sample, text, *kept).segment)
-            except DamagedError:
-                damaged.append(row_id)
-            full = len(whole) - len(whole) % _SEGMENT_READINGS
-            for start in range(0, full, _SEGMENT_READINGS):
-                yield whole.cut(start, start + _SEGMENT_READINGS)
-            if full:
-                whole = whole.cut(full, len(whole))
-        if len(whole):
-            yield whole
-
-    def seal(self, owner: tuple[object, ...], segment: Segment) -> int:
-        """File a segment, and put its digest in the audit chain.
-
-        The salt goes when the segment does, so the chain then says nothing of its readings.
-        """
-        row_id, digest = self.file(owner, segment)
-        self._audit.append("seal", f"segment {row_id}", digest)
-        return row_id
-
-    def file(
-        self, owner: Sequence[Any], segment: Segment, kept: tuple[int, bytes, bytes] | None = None
-    ) -> tuple[int, str]:
-        """Returns its id and its digest. `kept` are the id, salt and data of one that is sealed."""
-        ((sample, text),) = self._database.all(_OWNER, owner[::2])
-        row_id, salt, values = None, os.urandom(16), _values(segment, sample, text, True)
-        if kept:
-            row_id, salt, data = kept
-            values = (*values[:-2], data, checksum(sample, text, segment.prefixes, data))
-        sql = f"INSERT INTO segments (id, salt, {_COLUMNS}) VALUES (?, ?, {_MARKS})"
-        row_id = self._database.run(sql, (row_id, salt, *owner, *values))
-        note_segment(self._database, row_id, segment)
-        (sealed,) = self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,))
-        return row_id, seal_digest(sealed)
-
-    @contextmanager
-    def _freed_pages_left(self) -> Iterator[None]:
-        """Debian's SQLite writes zeros over every page it frees. Here the data only moves."""
-        zeroing = self._database.one("PRAGMA secure_delete") == 1
-        if zeroing:
-            self._database.all("PRAGMA secure_delete = FAST")
-        try:
-            yield
-        finally:
-            if zeroing:
-                self._database.all("PRAGMA secure_delete = ON")
-
     def shape_id(self, device: bytes, shape: Shape) -> int:
         sql = "SELECT id FROM shapes WHERE device = ? AND sample = ?"
         known: int | None = self._database.one(sql, (device, shape.sample))
@@ -391,7 +235,3 @@ class LocalSegments(Segments):
             "INSERT INTO shapes (device, sample, observer_id, observer_type) VALUES (?, ?, ?, ?)",
             (device, shape.sample, shape.observer_id, shape.observer_type),
         )
-
-    def _stamp_id(self, text: str) -> int:
-        known: int | None = self._database.one("SELECT id FROM stamps WHERE text = ?", (text,))
-        return known or self._database.run("INSERT INTO stamps (text) VALUES (?)", (text,))

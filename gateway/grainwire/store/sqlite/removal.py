@@ -20,7 +20,7 @@ from ..names import boot_of
 from ..replication import withdrawal_of
 from ..settings import YEAR_MS
 from .folder import DataFolder
-from .readings import TABLES
+from .segment_rows import TABLES, counts_in
 
 _SEGMENTS_A_STEP = 200
 _OF_A_DEVICE = ("shapes", "rollups", "quarantine", "declarations", "orders", "log_lines")
@@ -81,15 +81,22 @@ def remove_device(folder: DataFolder, name: str) -> int:
 
 def remove_readings(folder: DataFolder, held: Holdings) -> None:
     database = folder.database
-    sql = f"SELECT id, boot, count FROM segments WHERE boot = ? LIMIT {_SEGMENTS_A_STEP}"
-    due = [boot.row for boot in held.boots]
+    sql = (
+        "SELECT id, boot, count, prefixes, iif(last_boot IS NULL, NULL, data) FROM segments"
+        f" WHERE boot = ? LIMIT {_SEGMENTS_A_STEP}"
+    )
+    # A joined segment stands under the first of its boots, so the boots are taken in that order.
+    due = sorted((boot.row for boot in held.boots), reverse=True)
+    if database.one("SELECT 1 FROM journal WHERE last_shape NOT NULL"):
+        with step(folder):
+            folder.segments.compact()  # a bundle has other devices' readings too
     while due:
         with step(folder):
             left = _SEGMENTS_A_STEP
             while due and left > 0:
                 segments = database.all(sql, (due[-1],))
-                for segment in segments:
-                    folder.segments.drop(*segment)
+                for row_id, *row in segments:
+                    folder.segments.drop(row_id, counts_in(*row))
                 if not segments:
                     _empty(folder, due.pop())
                 left -= len(segments) or 1

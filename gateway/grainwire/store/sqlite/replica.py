@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ...oms.upgrade import parse_stamp
@@ -13,7 +15,7 @@ from ..audit import WITHDRAWAL, AuditEntry
 from ..database import DamagedError
 from ..grains import StoredState
 from ..keys import Keys
-from ..readings.segment import Segment, seal_digest
+from ..readings.segment import seal_digest
 from ..replication import (
     CHANGES,
     ERASURES,
@@ -25,11 +27,13 @@ from ..replication import (
     Put,
     Sealed,
     Trace,
+    sealed_form,
 )
 from ..vault import Vault
 from .connection import LocalDatabase
 from .grains import LocalGrains
-from .readings import SEALED, opened
+from .journal import Journal
+from .segment_rows import SEALED
 
 _SETTING = "hub"
 _REFUSALS_KEPT = 1000
@@ -160,8 +164,14 @@ class Outbox:
     """What has yet to be sent. The audit chain is the log, and a place in it is the cursor."""
 
     def __init__(
-        self, database: LocalDatabase, grains: LocalGrains, vault: Vault, keys: Keys
+        self,
+        database: LocalDatabase,
+        journal: Journal,
+        grains: LocalGrains,
+        vault: Vault,
+        keys: Keys,
     ) -> None:
+        self._journal = journal
         self._keys = keys
         self._database = database
         self._grains = grains
@@ -255,21 +265,14 @@ class Outbox:
         """What is past the mark, as one segment for each sensor."""
         database = self._database
         after = mark.id if self._mark(mark.id) == mark else 0
-        parts: dict[tuple[bytes, bytes, str, int], list[Segment]] = defaultdict(list)
-        sql = (
-            "SELECT device, sample, text, boot, prefixes, data, checksum FROM journal s"
-            " CROSS JOIN shapes ON shapes.id = shape CROSS JOIN stamps ON stamps.id = stamp"
-            " WHERE s.id > ? ORDER BY s.id"
-        )
         with suppress(DamagedError):  # `verify` names it, and it holds up no other
-            for row in database.each(sql, (after,)):
-                with suppress(DamagedError):
-                    segment = opened(0, 0, *row[1:3], *row[4:]).segment
-                    parts[row[:4]].append(segment)
-        for owner, (whole, *rest) in parts.items():
-            for part in rest:
-                whole.extend(part)
-            batch.segments.append((None, Sealed(None, *owner, whole.prefixes, whole.to_bytes())))
+            gathered = self._journal.gathered("id > ?", [after])
+            for (shape, *_), group in groupby(gathered, itemgetter(0)):
+                first, *rest = (stored for _, stored in group)
+                for stored in rest:
+                    first.segment.extend(stored.segment)
+                device = database.one("SELECT device FROM shapes WHERE id = ?", (shape,))
+                batch.segments += [(None, sealed_form(None, device, first))] if device else []
         batch.journal = self._mark(database.one("SELECT max(id) FROM journal") or 0)
 
     def _mark(self, row_id: int) -> JournalMark:

@@ -1,5 +1,6 @@
 """Finding the segments that retention may remove, and keeping their hourly summaries."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -45,8 +46,10 @@ class Expiry:
         return sorted(sound, key=lambda row: (row[1], row[0]))
 
     def journal_has_older(self, covered: Filter, before_ms: int) -> bool:
-        sql = f"SELECT 1 FROM journal WHERE {_AMONG} AND last_ms < ?"
-        return bool(self._database.one(sql, (self._segments.shapes(covered), before_ms)))
+        shapes = json.loads(self._segments.shapes(covered))
+        spans = self._segments.journal.spans(shapes, -ALWAYS, before_ms)
+        older = (span for span in spans if span.last_ms < before_ms)
+        return any(span.size or span.load() for span in older)
 
     def expire(
         self, segment_id: int, before_ms: int, clock: Jumps | None, keep: Callable[[str], object]
@@ -56,18 +59,20 @@ class Expiry:
         With no `clock`, an operator has named a time. A reading that some grain cites is given to
         `keep`, which must take it out of its segment.
         """
-        for stored in self._segments.load("segments", "s.id = ?", segment_id):
-            if self._latest_ms(stored, clock) >= before_ms:
-                return None
-            while cited := self._first_cited(stored):
-                keep(cited.hex())
-                if len(stored.segment) == 1:
-                    return 0
-                (stored,) = self._segments.load("segments", "s.id = (SELECT max(id) FROM segments)")
+        parts = list(self._segments.load("segments", "s.id = ?", segment_id))
+        if any(self._latest_ms(stored, clock) >= before_ms for stored in parts):
+            return None
+        while cited := next(filter(None, map(self._first_cited, parts)), None):
+            keep(cited.hex())
+            if sum(len(stored.segment) for stored in parts) == 1:
+                return 0
+            parts = list(self._segments.load("segments", "s.id = (SELECT max(id) FROM segments)"))
+        for stored in sorted(parts, key=lambda stored: stored.segment.times[0]):
             self._roll_up(stored)
-            self._segments.drop(stored.id, stored.boot, len(stored.segment))
-            return len(stored.segment)
-        return 0
+        counts = {stored.boot: len(stored.segment) for stored in parts}
+        if parts:
+            self._segments.drop(parts[0].id, counts)
+        return sum(counts.values())
 
     def sweep(self) -> Iterator[int]:
         """Drop the index entries of segments that are gone, a small transaction at each step."""

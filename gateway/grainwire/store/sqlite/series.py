@@ -9,12 +9,11 @@ from typing import Any
 
 from ...oms.grain import read_trusted
 from ...oms.shape import Shape, shape_of
-from ...oms.upgrade import parse_stamp
 from ..database import DamagedError
 from ..filter import Filter
 from ..names import Names
 from ..readings.merging import merged_in_time
-from ..readings.segment import last_of
+from ..readings.segment import Stored, last_of
 from ..readings.sensor import (
     Reading,
     Sensor,
@@ -34,6 +33,7 @@ from ..readings.series import Bucket, Run, StoredSource, clipped, cut, hours_in
 from ..readings.tally import HOUR_MS, Column, Rollup, Tally, tallied
 from .connection import LocalDatabase
 from .grains import LocalGrains
+from .journal import Journal
 from .readings import LocalSegments
 from .rollups import Rollups
 from .summaries import SMALL, SUMMARY_IS_SOUND, TALLY
@@ -74,7 +74,7 @@ class LocalSource(StoredSource):
         self._segments = segments
         self._grains = grains
         self._rollups = Rollups(database)
-        self._stays = Stays(database, names)
+        self._stays = Stays(database, segments.journal, names)
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._database.snapshot()
@@ -88,22 +88,21 @@ class LocalSource(StoredSource):
         return self._stays.all()
 
     def newest(self, sensors: list[Sensor]) -> list[Reading]:
-        # The journal has no index, so it is read once for all of them.
-        sql = "SELECT shape, id, max(last_ms * 65536 + id % 65536) FROM journal GROUP BY shape"
-        journal = {shape: row_id for shape, row_id, _ in self._rows("the latest readings", sql)}
         shapes = defaultdict(list)
         for shape, sensor, _ in self._boards_sensors("1"):
             shapes[sensor.key].append(shape)
+        latest = self._segments.journal.newest({n for one in sensors for n in shapes[one.key]})
         last = "SELECT id FROM segments WHERE shape = ? ORDER BY last_ms DESC LIMIT 1"
         found = []
         for sensor in sensors:
             held = list(self._whole(sensor, -(2**62), 2**62, True, limit=1))
             for shape in shapes[sensor.key]:
-                rows = [("segments", n) for (n,) in self._rows("the latest readings", last, shape)]
-                for row in [*rows, ("journal", journal.get(shape, 0))]:
-                    for stored in self._segments.numbered(*row):
-                        assert stored.stamp
-                        held += readings_in(stored.shape, stored.stamp, last_of(stored.segment))
+                rows = self._rows("the latest readings", last, shape)
+                parts = [one for (n,) in rows for one in self._segments.numbered("segments", n)]
+                parts = sorted(parts, key=lambda one: max(one.segment.times))[-1:]
+                for stored in filter(None, [*parts, latest.get(shape)]):
+                    assert stored.stamp
+                    held += readings_in(stored.shape, stored.stamp, last_of(stored.segment))
             last_held = sorted(held, key=lambda reading: reading.time_ms)[-1:]
             found += [renamed(reading, sensor.device) for reading in last_held]
         return found
@@ -230,11 +229,16 @@ class LocalSource(StoredSource):
     def _stored_columns(
         self, table: str, shape: int, slot: int, since: int, until: int
     ) -> Iterator[Column]:
-        sql = f"SELECT id FROM {table} WHERE shape = ? AND last_ms >= ? AND first_ms < ?"
-        for (row_id,) in self._rows("the readings", sql, shape, since, until):
-            for stored in self._segments.numbered(table, row_id):
-                assert stored.stamp
-                yield Column.of(stored.segment, slot, stored.stamp.boot).within(since, until)
+        for stored in self._stored(table, shape, since, until):
+            assert stored.stamp
+            yield Column.of(stored.segment, slot, stored.stamp.boot).within(since, until)
+
+    def _stored(self, table: str, shape: int, since: int, until: int) -> Iterator[Stored]:
+        if table == "journal":
+            return self._segments.journal.of_shape(shape, since, until)
+        sql = "SELECT id FROM segments WHERE shape = ? AND last_ms >= ? AND first_ms < ?"
+        rows = self._rows("the readings", sql, shape, since, until)
+        return (stored for (n,) in rows for stored in self._segments.numbered(table, n))
 
     def _sampled(self, sensor: Sensor, channel: str, since: int, until: int) -> Iterator[Column]:
         """Of whole grains. They are opened only if some value is no number."""
@@ -277,7 +281,10 @@ class LocalSource(StoredSource):
         self, table: str, shape: int, slot: int, since: int, until: int, only: str = "1"
     ) -> Iterator[Run]:
         where = f"shape = ? AND last_ms >= ? AND first_ms < ? AND {only}"
-        for segment in self._segments.columns(table, where, shape, since, until):
+        segments = self._segments.columns(where, shape, since, until)
+        if table == "journal":
+            segments = (stored.segment for stored in self._stored(table, shape, since, until))
+        for segment in segments:
             yield clipped(numbers(segment.times, segment.columns[slot]), since, until)
 
     def _in_segments(
@@ -333,7 +340,10 @@ def _as_named_now(described: str, first_ms: int | None, names: Names) -> Sensor:
 class Stays:
     """Where each sensor has been, kept up to date by reading only what is new."""
 
-    def __init__(self, database: LocalDatabase, names: Callable[[], Names]) -> None:
+    def __init__(
+        self, database: LocalDatabase, journal: Journal, names: Callable[[], Names]
+    ) -> None:
+        self._latest = journal
         self._database = database
         self._names = names
         self._sealed: tuple[int, Names] | None = None
@@ -362,11 +372,9 @@ class Stays:
         return joined_stays(self._of_segments + whole) if whole else list(self._of_segments)
 
     def _journalled(self, after: int) -> list[Stay]:
-        sql = (
-            f"SELECT name, sample, text, min(first_ms), max(last_ms) FROM journal j {_NAMED}"
-            " JOIN stamps ON stamps.id = stamp WHERE j.id > ? GROUP BY shape, stamp"
-        )
-        return [
-            Stay(sensor_of(name, shape_of(sample)), *stamp_placing(parse_stamp(text)), first, last)
-            for name, sample, text, first, last in self._database.all(sql, (after,))
-        ]
+        names, stays = {row[0]: row[1] for row in self._database.all(_SHAPES)}, []
+        for (row, *_), (_, _, shape, stamp, segment) in self._latest.gathered("id > ?", [after]):
+            if stamp and row in names:
+                span = (min(segment.times), max(segment.times))
+                stays.append(Stay(sensor_of(names[row], shape), *stamp_placing(stamp), *span))
+        return stays

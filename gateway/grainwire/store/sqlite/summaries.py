@@ -7,6 +7,7 @@ has few rows however it was cut up. A whole grain's numbers are listed in `sampl
 import json
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ...oms.grain import Grain
@@ -54,27 +55,39 @@ _SHARED = (
 )
 
 
-def note_segment(database: LocalDatabase, segment_id: int, segment: Segment) -> None:
-    ((shape, sample, stamp, *extent),) = database.all(
-        "SELECT shape, sample, text, first_ms, last_ms FROM segments s"
-        " JOIN shapes ON shapes.id = shape JOIN stamps ON stamps.id = stamp WHERE s.id = ?",
-        (segment_id,),
-    )
+def note_segment(
+    database: LocalDatabase, segment_id: int, about: tuple[Any, ...], segment: Segment
+) -> None:
+    """`about` has its shape's row and sample, its stamp, and its first and last time."""
+    shape, sample, stamp, *extent = about
     database.run(
         "INSERT INTO stays VALUES (?1, ?2, ?3, ?4) ON CONFLICT (shape, placing) DO UPDATE SET"
         " first_ms = min(first_ms, ?3), last_ms = max(last_ms, ?4)",
-        (shape, json.dumps(stamp_placing(parse_stamp(stamp))), *extent),
+        (shape, _placing_text(stamp), *extent),
     )
-    owner, sensor = segment_id if len(segment) >= SMALL else 0, sensor_of(None, shape_of(sample))
-    radians = math.tau / full_turn(sensor.unit) if may_be_angle(sensor.kind, sensor.unit) else None
+    owner = segment_id if len(segment) >= SMALL else 0
+    channels, radians = _channels(sample)
     hours = [time // HOUR_MS for time in extent]
     shared = {row[:2]: row[2:] for row in ([] if owner else database.all(_SHARED, (shape, *hours)))}
     rows = []
-    for slot in slots(shape_of(sample)).values():
+    for slot in channels:
         for tally in tallied(Column.of(segment, slot), (), radians):
             hour = tally.first_ms // HOUR_MS
             rows.append((shape, hour, slot, owner, *_as_kept(tally, shared.get((hour, slot)))))
     database.run_many(_SAVE, rows)
+
+
+@lru_cache(maxsize=1024)
+def _placing_text(stamp: str) -> str:
+    return json.dumps(stamp_placing(parse_stamp(stamp)))
+
+
+@lru_cache(maxsize=4096)
+def _channels(sample: bytes) -> tuple[tuple[int, ...], float | None]:
+    """Their slots, and the radians in a unit if they may be angles."""
+    sensor = sensor_of(None, shape := shape_of(sample))
+    radians = math.tau / full_turn(sensor.unit) if may_be_angle(sensor.kind, sensor.unit) else None
+    return tuple(slots(shape).values()), radians
 
 
 def _as_kept(tally: Tally, shared: Sequence[Any] | None) -> tuple[Any, ...]:

@@ -27,7 +27,8 @@ from .connection import LocalDatabase
 from .devices import LocalBoots, LocalDevices
 from .grains import LocalGrains
 from .migrations import open_database
-from .readings import SEALED, TABLES, LocalSegments
+from .readings import LocalSegments
+from .segment_rows import SEALED, TABLES
 from .summaries import ROLLUP_IS_SOUND, SUMMARY_IS_SOUND
 
 
@@ -127,20 +128,21 @@ def _segment_faults(folder: Checked, checked: Callable[[int], None]) -> Iterator
     numbers: Counter[int] = Counter()
     indexed, segments = 0, set()
     for table in TABLES:
-        columns = "id, boot, count, first_seq, last_seq, first_ms, last_ms"
-        for row_id, boot, *extent in database.readable(table, columns, "1"):
+        columns = "id, count, first_seq, last_seq, first_ms, last_ms, stamp"
+        for row_id, *extent, stamp in database.readable(table, columns, "1"):
             try:
-                (stored,) = folder.segments.load(table, "s.id = ?", row_id)
-                _check_segment(stored, extent)
+                parts = list(folder.segments.load(table, "s.id = ?", row_id))
+                _check_row(parts, extent, is_bundle=table == "journal" and stamp is None)
             except UNREADABLE as error:
-                where = f"{table} row {row_id} (readings {extent[1]} to {extent[2]})"
-                yield f"{where} is damaged: {cause(error)}"
+                told = f" (readings {extent[1]} to {extent[2]})" if extent[2] else ""
+                yield f"{table} row {row_id}{told} is damaged: {cause(error)}"
                 continue
-            held[boot] += extent[0]
-            numbers[boot] += sum(stored.segment.sequences)
-            if table == "segments":
-                segments.add(row_id)
-                indexed += _fingerprint(entries_of(row_id, stored.segment.prefixes))
+            for _, row, _, _, segment in parts:
+                held[row] += len(segment)
+                numbers[row] += sum(segment.sequences)
+                if table == "segments":
+                    segments.add(row_id)
+                    indexed += _fingerprint(entries_of(row_id, segment.prefixes))
             checked(extent[0])
     for boot in folder.boots.all():
         count = held[boot.row]
@@ -155,11 +157,21 @@ def _fingerprint(entries: Iterable[int]) -> int:
     return sum(entry * entry for entry in entries)
 
 
-def _check_segment(stored: Stored, extent: list[int]) -> None:
-    segment = stored.segment
-    numbers, times = segment.sequences, segment.times
-    if extent != [len(segment), min(numbers), max(numbers), min(times), max(times)]:
+def _check_row(parts: list[Stored], extent: list[int], *, is_bundle: bool) -> None:
+    """A bundle gives no range of numbers, and only bounds on its times."""
+    numbers = [number for part in parts for number in part.segment.sequences]
+    times = [time for part in parts for time in part.segment.times]
+    found = [len(numbers), min(numbers), max(numbers), min(times), max(times)]
+    if is_bundle:
+        found[1:] = 0, 0, min(found[3], extent[3]), max(found[4], extent[4])
+    if found != extent:
         raise ValueError("its count or range does not match its readings")
+    for part in parts:
+        _check_segment(part)
+
+
+def _check_segment(stored: Stored) -> None:
+    segment = stored.segment
     if segment.address_prefixes(stored.shape, stored.stamp) != segment.prefixes:
         raise ValueError("ERR_INTEGRITY: a grain no longer has the address that it was stored with")
     if stored.stamp:
@@ -169,8 +181,8 @@ def _check_segment(stored: Stored, extent: list[int]) -> None:
 def count_faults(folder: Checked) -> Iterator[str]:
     held: Counter[int] = Counter()
     for table in TABLES:
-        for row, count in folder.database.readable(table, "boot, count", "1"):
-            held[row] += count
+        for counts in folder.segments.counts(table):
+            held.update(counts)
     names = {device.id: device.name for device in folder.devices.ever()}
     for boot in folder.boots.all():
         where = f"{names.get(boot.device, 'a device that is missing')}, boot {boot.label}"

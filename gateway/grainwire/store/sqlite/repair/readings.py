@@ -3,25 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 from ....oms.shape import shape_of
 from ....oms.upgrade import Stamp, parse_stamp
 from ....times import now_ms
 from ...damage import UNREADABLE
-from ...devices import FILE_LINK, IMPORTED, Boot, Device
+from ...devices import BOOT_FIELDS, FILE_LINK, IMPORTED, Boot, Device
 from ...readings.segment import Segment, Stored, seal_digest
 from ...remains import KeptSegment, Remains
 from ...replication import Sealed
 from ..addresses import Addresses, entries_of
 from ..folder import DataFolder
-from ..readings import ENTRIES_AT_ONCE, JOURNAL_READINGS, opened
+from ..journal import JOURNAL_READINGS
+from ..sealing import ENTRIES_AT_ONCE
+from ..segment_rows import opened
 from .chain import OWN_SOURCES, Chain
 from .remains import Columns, FileRemains, Labels
 from .tables import enrol, salvaged
 
 _BLOCK = 8  # a boot's numbers are kept as bits, 256 to an integer
-_FIELDS = [one.name for one in fields(Boot)]
 
 
 @dataclass
@@ -92,13 +93,13 @@ class Readings:
     def _as_it_was_sealed(self, kept: KeptSegment, source: int) -> int:
         for form in kept.forms:
             row_id = form.salt and self._chain.id_for("segment", seal_digest(form))
-            if row_id and form.salt and (stored := _opened(form)):
-                tally, segment = self._tally(form, stored.stamp), stored.segment
-                if tally is None or tally.boot.row != form.boot or tally.known_in(segment):
-                    continue
-                segments = self._folder.segments
-                owner = segments.owner(tally.boot, stored.shape, form.stamp)
-                _, digest = segments.file(owner, segment, (row_id, form.salt, form.data))
+            if row_id and form.salt and (parts := self._all_new(form)):
+                segments, segment = (
+                    self._folder.segments,
+                    Segment.from_bytes(form.data, form.prefixes),
+                )
+                owner = segments.owner(parts[0][0].boot, parts[0][1].shape, form.stamp)
+                _, digest = segments.sealer.file(owner, segment, form.data, (row_id, form.salt))
                 if source >= OWN_SOURCES:  # a hub may have been told that it was gone
                     self._folder.audit.append("seal", f"segment {row_id}", digest)
                 self._chain.keep("segment", row_id)
@@ -106,10 +107,21 @@ class Readings:
                 if len(self._entries) > ENTRIES_AT_ONCE:
                     Addresses(self._folder.database).add(self._entries)
                     self._entries = []
-                self._add(tally, stored, segment)
-                tally.last_sealed = max(tally.last_sealed, *segment.sequences)
+                for tally, stored in parts:
+                    self._add(tally, stored, stored.segment)
+                    tally.last_sealed = max(tally.last_sealed, *stored.segment.sequences)
                 return len(segment)
         return 0
+
+    def _all_new(self, form: Sealed) -> list[tuple[_Tally, Stored]]:
+        """Its part of each boot. Nothing if some boot has another row now, or has one of them."""
+        parts = []
+        for stored in _opened(form):
+            tally = self._tally(form.device, stored)
+            if tally is None or tally.boot.row != stored.boot or tally.known_in(stored.segment):
+                return []
+            parts.append((tally, stored))
+        return parts
 
     def _loosely(self, kept: KeptSegment, source: int) -> int:
         """Readings that no seal vouches for go by their addresses, and are sealed anew."""
@@ -119,22 +131,25 @@ class Readings:
         if is_own and kept.id and self._chain.fate("segment", kept.id) == "expire":
             return 0
         for form in sorted(kept.forms, key=self._unlikeliness):
-            if (stored := _opened(form)) and (tally := self._tally(form, stored.stamp)):
-                segment = stored.segment.without(tally.known_in(stored.segment))
-                is_current = source == 0 or (is_own and kept.id)
-                if not len(segment) or not (is_current or _cannot_have_left(tally, segment)):
-                    return 0
-                self._folder.segments.append_checked(
-                    tally.boot, stored.shape, stored.stamp, segment
-                )
-                self._add(tally, stored, segment)
-                self.unproven += len(segment) if is_own and kept.id else 0
-                self._journalled += len(segment)
-                if self._journalled > JOURNAL_READINGS:
-                    self._folder.segments.compact()
-                    self._journalled = 0
-                return len(segment)
+            tallied = [(self._tally(form.device, stored), stored) for stored in _opened(form)]
+            if parts := [(tally, stored) for tally, stored in tallied if tally]:
+                is_current = bool(source == 0 or (is_own and kept.id))
+                count = sum(self._journal(*part, is_current) for part in parts)
+                self.unproven += count if is_own and kept.id else 0
+                return count
         return 0
+
+    def _journal(self, tally: _Tally, stored: Stored, is_current: bool) -> int:
+        segment = stored.segment.without(tally.known_in(stored.segment))
+        if not len(segment) or not (is_current or _cannot_have_left(tally, segment)):
+            return 0
+        self._folder.segments.append_checked(tally.boot, stored.shape, stored.stamp, segment)
+        self._add(tally, stored, segment)
+        self._journalled += len(segment)
+        if self._journalled > JOURNAL_READINGS:
+            self._folder.segments.compact()
+            self._journalled = 0
+        return len(segment)
 
     def _unlikeliness(self, form: Sealed) -> tuple[bool, bool]:
         """Two boards' shapes may be alike, so an address does not tell whose a reading is."""
@@ -146,16 +161,16 @@ class Readings:
         if stored.stamp and max(segment.times) > (tally.boot.last_ms or 0):
             tally.boot.last_ms, tally.boot.clock = max(segment.times), stored.stamp.clock
 
-    def _tally(self, form: Sealed, stamp: Stamp | None) -> _Tally | None:
+    def _tally(self, device: bytes, stored: Stored) -> _Tally | None:
         """A stamp names its boot and its device, so either can be made again from it."""
-        there = self._tallies.get(form.boot)
+        there, stamp = self._tallies.get(stored.boot), stored.stamp
         if stamp is None:
-            return there if there and there.boot.device == form.device else None
+            return there if there and there.boot.device == device else None
         name, _, life = stamp.boot.partition("-")
-        boot = Boot(form.boot, form.device, bytes.fromhex(name), int(life or 1))
-        if form.device not in self._devices:
+        boot = Boot(stored.boot, device, bytes.fromhex(name), int(life or 1))
+        if device not in self._devices:
             self._enrol(boot, stamp)
-        if known := self._named.get((form.device, stamp.boot)):
+        if known := self._named.get((device, stamp.boot)):
             return known
         if there and not there.held:  # its row had a damaged name
             del self._named[there.boot.device, there.boot.label]
@@ -184,7 +199,7 @@ class Readings:
             notes.setdefault(row["boot"], row)
         for row in self._boot_rows():
             known = notes.get(row["row"], {}) | row
-            boot = Boot(**{name: known[name] for name in _FIELDS if name in known})
+            boot = Boot(**{name: known[name] for name in BOOT_FIELDS if name in known})
             is_new = boot.row not in self._tallies and (boot.device, boot.label) not in self._named
             if is_new and boot.life > 0:
                 self._track(boot, "next_seq" in row)
@@ -223,10 +238,10 @@ class Readings:
         database.set("boots_ranked", database.one("SELECT max(rank) FROM boots") or 0)
 
 
-def _opened(form: Sealed) -> Stored | None:
+def _opened(form: Sealed) -> list[Stored]:
     with suppress(*UNREADABLE):
         return opened(0, form.boot, form.sample, form.stamp or None, form.prefixes, form.data, None)
-    return None
+    return []
 
 
 def _cannot_have_left(tally: _Tally, segment: Segment) -> bool:

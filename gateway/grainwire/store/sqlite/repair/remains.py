@@ -10,10 +10,11 @@ from ....oms.upgrade import parse_stamp
 from ...audit import AuditEntry
 from ...damage import UNREADABLE
 from ...grains import StoredState
+from ...readings.bundle import Owner, is_bundle, pieces_in, segment_from
 from ...remains import KeptEntry, KeptGrain, KeptSegment, Remains
 from ...replication import Sealed
 from ..connection import LocalDatabase
-from ..readings import TABLES
+from ..segment_rows import TABLES
 from .pages import Pages, Record
 
 Columns = dict[str, Any]
@@ -124,14 +125,28 @@ class FileRemains(Remains):
     def segments(self, seals: Collection[bytes]) -> Iterator[KeptSegment]:
         for table in TABLES:
             for row in self.rows(table):
-                forms = [
-                    Sealed(
-                        row.get("salt"), *shape, stamp, row["boot"], row["prefixes"], row["data"]
-                    )
-                    for shape in self._labels.shapes.get(row["shape"], ())
-                    for stamp in self._labels.stamps.get(row["stamp"], ())
-                ]
+                if is_bundle(row["data"]):
+                    yield from self._unbundled(row["prefixes"], row["data"])
+                    continue
+                owner = (row["shape"], row["boot"], row["stamp"])
+                forms = self._forms(row.get("salt"), owner, row["prefixes"], row["data"])
                 yield KeptSegment(row["id"] if table == "segments" else None, forms)
+
+    def _unbundled(self, prefixes: bytes, data: bytes) -> Iterator[KeptSegment]:
+        with suppress(*UNREADABLE):
+            for owner, *kept in pieces_in(prefixes, data):
+                with suppress(*UNREADABLE):
+                    part = segment_from(*kept)
+                    yield KeptSegment(
+                        None, self._forms(None, owner, part.prefixes, part.to_bytes())
+                    )
+
+    def _forms(self, salt: bytes | None, owner: Owner, *kept: bytes) -> list[Sealed]:
+        return [
+            Sealed(salt, *shape, stamp, owner[1], *kept)
+            for shape in self._labels.shapes.get(owner[0], ())
+            for stamp in self._labels.stamps.get(owner[2], ())
+        ]
 
     def grains(self, puts: Collection[bytes]) -> Iterator[KeptGrain]:
         for row in self.rows("grains"):
