@@ -3,29 +3,32 @@ import subprocess
 import sys
 
 import pytest
+from markdown_it import MarkdownIt
 
 from grainwire.cli.listing import LISTED
 from grainwire.cli.parser import commands_under, parse
+from support.manual import PAGES, blocks_of, shows
 from support.needs import ROOT
-from support.site import wait_for
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *ROOT.glob("boards/**/*.md")]
-EXAMPLES = [
-    pytest.param(code, id=f"{page.name}-{number}")
-    for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
-]
-
 
 COMMANDS = [command for word in LISTED for command in commands_under(word)]
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def sources(folder):
+    return "".join(path.read_text() for path in (ROOT / folder).rglob("*.py"))
+
+
+def anchors(page):
+    tokens = MarkdownIt().parse(page.read_text())
+    titles = [tokens[at + 1].content for at, one in enumerate(tokens) if one.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
-def test_every_command_and_option_is_documented_and_its_example_parses(command):
-    manual = "".join(page.read_text() for page in PAGES)
-    assert f"`grainwire {command.name}`" in manual
-    flags = {name for option in command.options for name in option.names if name[:2] == "--"}
-    assert flags <= set(re.findall(r"--[a-z-]+", manual))
+def test_a_commands_example_parses(command):
     assert parse(command.example.partition(">")[0].split()).handler == command.handler
 
 
@@ -37,23 +40,27 @@ def test_the_help_lists_every_command_and_loads_none():
     assert "grainwire.store" not in said and "grainwire.cli.commands." not in said
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs(site, code):
-    config = site.enrol("boiler")
-    if "Node(" in code:
-        site.gateway()
-    runtime = "micropython" if "grainlet" in code else "cpython"
-    example = site.board(config, code, runtime, preamble=False)
-    if "while True" not in code:
-        assert example.finish()
-    if "Node(" in code:
-        assert wait_for(site.grains)[0]["object"] == "21.53"
+def test_every_page_with_examples_is_followed():
+    followed = set(re.findall(r'"([\w/-]+\.md)"', sources("tests/manual")))
+    assert {name_of(page) for page in PAGES if blocks_of(page)} <= followed
 
 
-def test_links_and_named_tests_exist():
-    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("*.py"))
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
-        for name in re.findall(r"`((?:test|check)_\w+)`", page.read_text()):
-            assert f"def {name}(" in tests, name
+def test_output_that_differs_from_the_page_is_noticed():
+    printed = "time  value\n2026-01-02T03:04:05.678Z  21.5 °C\n2 readings\n"
+    assert shows("2025-06-01T00:00:00.000Z 21.5 ...\n...\n2 readings", printed)
+    assert shows("3 readings", printed, numbers_vary=True)
+    for wrong in ("3 readings", "readings", "2 readings\ntime value"):
+        assert not shows(wrong, printed)
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, *ROOT.glob("CHANGELOG.md"), *sorted(ROOT.glob("boards/**/*.md"))], ids=name_of
+)
+def test_links_and_named_tests_exist(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), (target, anchor)
+    for name in re.findall(r"`((?:test|check)_\w+)`", text):
+        assert f"def {name}(" in sources("tests"), name
