@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from grainwire.cli.listing import LISTED
 from grainwire.cli.parser import commands_under, parse
+from reference import commands
 from support.manual import PAGES, blocks_of, shows
 from support.needs import ROOT
 
@@ -28,8 +29,14 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
-def test_a_commands_example_parses(command):
+def test_a_command_explains_its_options_and_its_example_parses(command):
+    assert all(one.settings["help"] for one in command.options if one.names[0].startswith("-"))
     assert parse(command.example.partition(">")[0].split()).handler == command.handler
+
+
+def test_the_reference_of_commands_is_current():
+    stored = (ROOT / "docs/reference/commands.md").read_text()
+    assert stored == commands.page(), "renew it: cd tools && ../.venv/bin/python -m reference"
 
 
 def test_the_help_lists_every_command_and_loads_none():

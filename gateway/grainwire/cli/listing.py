@@ -7,11 +7,11 @@ HEADINGS = {
     "Everyday": {
         "flash": (
             "devices",
-            "enrol a connected board, and put library, configuration and program on it",
+            "enrol a board on USB, and put the library and a program on it",
         ),
-        "run": ("gateway", "run the gateway"),
+        "run": ("gateway", "run the gateway, until Ctrl-C"),
         "status": ("readings", "show devices and totals"),
-        "query": ("readings", "print grains, oldest first"),
+        "query": ("readings", "print stored readings and other grains, oldest first"),
         "tail": ("readings", "print the last readings, and each new one as it is stored"),
         "get": ("readings", "print one grain"),
         "stats": ("stats", "sum up readings by day, place, device or type"),
@@ -20,25 +20,25 @@ HEADINGS = {
             "enrol, rename, move, replace, command, update and remove devices",
         ),
         "sensor": ("sensors", "say what a sensor is, and calibrate or discard its readings"),
-        "undo": ("sensors", "take back a correction or an import"),
+        "undo": ("sensors", "take back a correction or an import, or list them"),
         "timezone": ("sensors", "show or set the time zone of today, yesterday and daily figures"),
         "demo": ("gateway", "run simulated boards and a gateway, in a scratch folder"),
     },
     "Files and other programs": {
         "import": (
             "files",
-            "store a logger's CSV, a ROS 2 bag, JSON grains, .mg files, streams or bundles",
+            "store a CSV, Parquet or InfluxDB file, a ROS 2 bag, or a file of grains",
         ),
         "export": (
             "files",
             "write grains to a file: .mg, .mgs, .mgb, .csv, .jsonl, .parquet, .lp or .mcap",
         ),
         "serve": ("serving", "serve the page and the HTTP API over a store, with no gateway"),
-        "token": ("serving", "print the token that HTTP needs for writes, and beyond loopback"),
+        "token": ("serving", "print the token that HTTP needs for changes, and from other hosts"),
         "mcp": ("mcp", "serve the memory's tools to a language model, over MCP on stdio"),
         "broker-login": (
             "serving",
-            "print the embedded broker's login for Home Assistant, Node-RED and the like",
+            "print the embedded broker's login for other programs",
         ),
     },
     "Looking after the store": {
@@ -50,7 +50,7 @@ HEADINGS = {
         "prune": ("store", "remove old readings for good, to free space"),
         "quarantine": ("store", "see and retry the readings that were refused"),
         "erase": ("store", "erase a person's grains for good, in backups too"),
-        "preset": ("store", "show or set the policy preset"),
+        "preset": ("store", "show or set the store's privacy and record-keeping rules"),
         "audit": ("store", "print the audit chain, as lines of JSON"),
     },
     "Robots": {
@@ -62,7 +62,7 @@ HEADINGS = {
         "trace": ("missions", "show why something happened, back to the boards' own bytes"),
         "workflows": ("missions", "list the workflows in force"),
         "checkpoint": ("missions", "print the checkpoint that a robot would resume from, as JSON"),
-        "capture": ("missions", "list all that boards and the host observed in a sync group"),
+        "capture": ("missions", "list the readings that were taken together, as one sync group"),
         "content": ("missions", "keep images, point clouds, meshes and audio"),
         "key": ("keys", "make signing keys, and show and trust identities"),
         "sign": ("keys", "sign a grain, given as JSON or bytes"),
@@ -70,7 +70,7 @@ HEADINGS = {
     "Hosts and fleets": {
         "install-service": ("host", "write a systemd unit and a udev rule for the gateway"),
         "doctor": ("host", "check ports, ModemManager, broker, clock and disk"),
-        "sync": ("fleet", "replicate once to a hub"),
+        "sync": ("fleet", "exchange data with a hub, once"),
         "hub": ("fleet", "manage a fleet's hub, named with --data URL"),
     },
 }

@@ -27,25 +27,32 @@ from .parser import option, switch
 
 _LONGEST_AGE_MS = 10**6 * YEAR_MS
 _EXACT = [name for name in BY_OWN_NAME if name != "observer_type"]  # --type stands for that too
-AS_JSON = switch("--json", "as JSON")
-FORMAT = option("--format", "default: table", choices=["table", "jsonl", "csv"], default="table")
-RAW = switch("--raw", "the values as they were read, with no correction")
+AS_JSON = switch("--json", "print JSON")
+AS_JSON_LINES = switch("--json", "print a line of JSON for each result")
+FORMAT = option(
+    "--format", "how to print (default: table)", choices=["table", "jsonl", "csv"], default="table"
+)
+RAW = switch("--raw", "give the values as they were read, with no correction")
 NAME = option("name NAME")
 FILE = option("file FILE", type=Path)
 BROKER_PASSWORD = option(
     "--broker-password-file FILE",
-    "holds the password for mqtt://USER@HOST (default: GRAINWIRE_BROKER_PASSWORD)",
+    "holds your broker's password (default: GRAINWIRE_BROKER_PASSWORD, else it is asked for)",
     type=Path,
 )
-SOURCE = (option("--device NAME", "from this device"), option("--observer ID", "from this sensor"))
+SOURCE = (
+    option("--device NAME", "only from this device"),
+    option("--observer ID", "only from this sensor"),
+)
 FILTERS = (
     *SOURCE,
     option("--type", "a grain type, such as observation, or a sensor type, such as temperature"),
     option(
-        "--since TIME", "from: ISO 8601 (UTC by default), Unix time, today, or an age such as 1h30m"
+        "--since TIME",
+        "from this time on: ISO 8601 (UTC by default), Unix time, today, or an age such as 1h30m",
     ),
-    option("--until TIME", "up to, but not including"),
-    *(option(f"--{name.replace('_', '-')}", f"with this {name}") for name in _EXACT),
+    option("--until TIME", "before this time"),
+    *(option(f"--{name.replace('_', '-')}", f"only with this {name}") for name in _EXACT),
 )
 
 

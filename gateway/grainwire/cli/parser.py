@@ -13,7 +13,7 @@ from .listing import HEADINGS, LISTED
 Handler = Callable[[Namespace], int | None]
 
 MANY: dict[str, Any] = {"action": "append", "default": []}
-_DESCRIPTION = "Sensor readings from microcontrollers, stored exactly once as OMS grains."
+_DESCRIPTION = "Collects sensor readings from microcontrollers, and stores each exactly once."
 
 
 class Option(NamedTuple):
@@ -71,7 +71,7 @@ def commands_under(word: str) -> list[Command]:
 
 DATA = option(
     "--data DIR",
-    "the data folder (default: GRAINWIRE_DATA, else your user data folder)",
+    "the data folder, or a hub's URL (default: GRAINWIRE_DATA, else your user data folder)",
     default=argparse.SUPPRESS,
 )
 

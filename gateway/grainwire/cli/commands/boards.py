@@ -18,7 +18,15 @@ from ...service.control import live_state
 from ...store.sqlite.boards import LogLine, Order
 from ...store.sqlite.folder import DataFolder
 from ...times import format_time
-from ..options import AS_JSON, NAME, asked_by, broker_password, required_folder, wifi_password
+from ..options import (
+    AS_JSON,
+    AS_JSON_LINES,
+    NAME,
+    asked_by,
+    broker_password,
+    required_folder,
+    wifi_password,
+)
 from ..output import print_table, printable, say_progress, to_json
 from ..parser import MANY, command, count, option, seconds, switch
 
@@ -86,10 +94,12 @@ def _shown(value: object) -> str | None:
     "greenhouse pump seconds=30",
     NAME,
     option("called COMMAND"),
-    option("arguments ARG=VALUE", "a value is JSON, or else text", nargs="*"),
+    option(
+        "arguments ARG=VALUE", "the command's arguments; a value is JSON, or else text", nargs="*"
+    ),
     option(
         "--timeout SECONDS",
-        f"after which it will not be run (default: {ordering.DEFAULT_TIMEOUT_S})",
+        f"it is never run later than this (default: {ordering.DEFAULT_TIMEOUT_S})",
         type=seconds,
         default=ordering.DEFAULT_TIMEOUT_S,
     ),
@@ -110,10 +120,14 @@ def device_call(options: Namespace) -> None:
     "device set",
     "greenhouse interval_s=300",
     NAME,
-    option("values KEY=VALUE", "a declared setting, wifi=SSID, link=LINK or key=new", nargs="+"),
+    option(
+        "values KEY=VALUE",
+        "a setting of its program, wifi=SSID, link=LINK, user=NAME, pin=FILE, ca=FILE or key=new",
+        nargs="+",
+    ),
     option(
         "--wait SECONDS",
-        f"for the board (default: {_SETTING_WAIT_S}, or {_LINK_WAIT_S} for its link);"
+        f"how long to wait (default: {_SETTING_WAIT_S}, or {_LINK_WAIT_S} for a link);"
         " 0 leaves it for the next contact",
         type=count,
     ),
@@ -173,13 +187,15 @@ def _with_passwords(given: dict[str, str]) -> dict[str, str]:
 @command(
     "device update",
     "bed-1 bed-2 --program greenhouse.py",
-    option("names NAME", "one after another, stopping at the first failure", nargs="+"),
+    option("names NAME", "the boards, in order; the first failure stops the rest", nargs="+"),
     option("--program FILE", "the board's new program", type=Path),
     option("--module FILE", "a module that it imports; may be repeated", type=Path, **MANY),
-    option("--wait SECONDS", "for each board (default: 600)", type=seconds, default=600),
+    option(
+        "--wait SECONDS", "how long each board may take (default: 600)", type=seconds, default=600
+    ),
     option(
         "--trial SECONDS",
-        "in which it must reach the gateway (default: 60)",
+        "how long the new version has to reach the gateway (default: 60)",
         type=count,
         default=60,
     ),
@@ -209,7 +225,7 @@ def device_update(options: Namespace) -> None:
     "greenhouse --follow",
     NAME,
     switch("--follow", "go on printing lines as they come"),
-    switch("--json", "as lines of JSON"),
+    AS_JSON_LINES,
 )
 def device_log(options: Namespace) -> None:
     """Print what a board has logged, and the tracebacks of its crashes."""

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from ...ingest.foreign.source import is_board
 from ...ingest.frames import parse_health
@@ -13,12 +12,12 @@ from ...store.sqlite import removal
 from ..options import NAME, asked_by, required_folder
 from ..output import printable
 from ..parser import MANY, command, option, switch
-from .devices import BOARD, DEFAULT_CONFIG, FACTS, board_settings, say_where
+from .devices import BOARD, CONFIG, DEFAULT_CONFIG, FACTS, board_settings, say_where
 
 
 @command("device rename", "boiler cellar", option("old OLD"), option("new NEW"))
 def device_rename(options: Namespace) -> None:
-    """Give a device another name; its history follows, and its board needs no change."""
+    """Rename a device; its history follows, and its board needs no change."""
     with required_folder(options) as folder:
         folder.devices.rename(options.old, options.new)
     print(f"{options.old} is now {options.new}")
@@ -56,8 +55,8 @@ def device_edit(options: Namespace) -> None:
     "device replace",
     "boiler --config grainlet.json",
     NAME,
-    option("--link", "the new board's view of this gateway, if it is not the old one's"),
-    option("--config FILE", "to write; its other settings are kept", type=Path),
+    option("--link", "the new board's link, if it differs"),
+    CONFIG,
     *BOARD,
 )
 def device_replace(options: Namespace) -> None:

@@ -36,28 +36,46 @@ from ..parser import MANY, command, count, option, switch
 from .fleet import hub_url, run_pass
 
 BOARD = (
-    option("--wifi SSID", "its password is GRAINWIRE_WIFI_PASSWORD, or asked for"),
-    option("--pin FILE", "your mqtts:// broker's own certificate", type=Path),
-    option("--ca FILE", "or its CA, for a board that sets its clock", type=Path),
+    option(
+        "--wifi SSID",
+        "the network to join; its password is asked for, or is in GRAINWIRE_WIFI_PASSWORD",
+    ),
+    option("--pin FILE", "trust only this certificate of your TLS broker", type=Path),
+    option("--ca FILE", "trust this CA instead; the board must then set its own clock", type=Path),
     BROKER_PASSWORD,
     option("--updates", "whether the board takes updates over its link", choices=("on", "off")),
 )
 FACTS = (
     option("--place TEXT", "where the device is, in words"),
     option("--pose X,Y,Z", "where it is, in metres"),
-    option("--pose-frame FRAME", "the frame of the pose"),
-    option("--tag", "for each of its readings; may be repeated", **MANY),
+    option("--pose-frame FRAME", "the coordinate frame of the pose"),
+    option("--tag", "a tag for its readings; may be repeated", **MANY),
 )
 FOREIGN = (
-    option("--topic FILTER", "another maker's MQTT topics; may be repeated", action="append"),
+    option(
+        "--topic FILTER",
+        "an MQTT topic that it publishes on, with + and # as wildcards; may be repeated",
+        action="append",
+    ),
     option("--lines PORT", "a serial port on which readings are printed"),
-    option("--baud", "its speed (default: 115200)", type=count),
-    option("--field FIELD[=NAME]", "store only this, under NAME; may be repeated", action="append"),
-    option("--unit [FIELD=]UNIT", "may be repeated", action="append"),
-    option("--time FIELD", "has the readings' time (default: they are timed as they arrive)"),
-    option("--timezone ZONE", "of a time that names none (default: UTC)"),
+    option("--baud", "that port's speed (default: 115200)", type=count),
+    option(
+        "--field FIELD[=NAME]",
+        "store only such fields, perhaps renamed; * is a wildcard; may be repeated",
+        action="append",
+    ),
+    option(
+        "--unit [FIELD=]UNIT", "the unit of one field, or of all; may be repeated", action="append"
+    ),
+    option("--time FIELD", "the field with the time (default: the time of arrival)"),
+    option("--timezone ZONE", "the zone of times that name none (default: UTC)"),
 )
 DEFAULT_CONFIG = Path("grainlet.json")
+CONFIG = option(
+    "--config FILE",
+    f"the board's configuration file to write (usually {DEFAULT_CONFIG})",
+    type=Path,
+)
 
 
 def described(options: Namespace, link: str | None) -> Device:
@@ -83,11 +101,14 @@ def board_settings(options: Namespace, link: str | None) -> enrol.Config:
     "device add",
     "boiler --link mqtt://192.0.2.10:1883 --config grainlet.json",
     NAME,
-    option("--link", "the board's view: mqtt[s]://[USER@]HOST:PORT, usb, uart:N or serial:PATH"),
-    switch("--plain", "a device that publishes bare grains, with no grainlet"),
-    switch("--http", "a device that posts plain readings"),
+    option(
+        "--link",
+        "how the board reaches the gateway: mqtt[s]://[USER@]HOST:PORT, usb, uart:N or serial:PATH",
+    ),
+    switch("--plain", "it publishes OMS grains itself, without grainlet"),
+    switch("--http", "it posts readings over HTTP"),
     *FOREIGN,
-    option("--config FILE", "where to write it (default: grainlet.json)", type=Path),
+    CONFIG,
     *BOARD,
     *FACTS,
 )
@@ -147,7 +168,7 @@ def listen_for(folder: DataFolder, device: Device) -> None:
     "device rotate",
     "boiler --config grainlet.json",
     NAME,
-    option("--config FILE", "to write; its other settings are kept", type=Path),
+    CONFIG,
     *BOARD,
 )
 def device_rotate(options: Namespace) -> None:
@@ -222,11 +243,11 @@ def device_list(options: Namespace) -> None:
     "device move",
     "boiler --to south",
     NAME,
-    option("--hub URL", "postgresql://USER@HOST:PORT/DATABASE (default: GRAINWIRE_HUB)"),
-    option("--to GATEWAY", "on its old gateway: hand it over, with its keys"),
-    option("--from GATEWAY", "on its new one: where it has been", dest="source"),
-    option("--link", "on its new one: the board's view of this gateway, if that has changed"),
-    option("--config FILE", "on its new one: the board's file, to write", type=Path),
+    option("--hub URL", "the hub (default: GRAINWIRE_HUB)"),
+    option("--to GATEWAY", "on the old gateway: hand it over, with its keys"),
+    option("--from GATEWAY", "on the new gateway: take it from there", dest="source"),
+    option("--link", "on the new gateway: the board's new link"),
+    CONFIG,
     *BOARD,
 )
 def device_move(options: Namespace) -> None:
@@ -263,14 +284,14 @@ def device_move(options: Namespace) -> None:
     "boiler --wifi workshop",
     NAME,
     option("--port PORT", "its serial port (default: the one board on USB)"),
-    option("--board", "a folder of boards/, such as pico-w (default: what the board says it is)"),
-    option("--program FILE", "to run at its start (default: a ready one)", type=Path),
+    option("--board", "its model, such as pico-w (default: what it says it is)"),
+    option("--program FILE", "your program (default: a ready one)", type=Path),
     switch("--overwrite", "replace your program, or another enrolment"),
-    option("--link", "as for device add (default: usb, or this host's broker with --wifi)"),
+    option("--link", "as for `device add` (default: usb, or this host's broker with --wifi)"),
     option("--drive DIR", "the CIRCUITPY or UF2 drive, if it is not found", type=Path),
     option("--image FILE", "a MicroPython .bin or .uf2 to write first", type=Path),
-    option("--module FILE", "a driver to copy", type=Path, **MANY),
-    option("--wait SECONDS", "for a reading (usually 45); 0 not to wait", type=count),
+    option("--module FILE", "a driver to copy; may be repeated", type=Path, **MANY),
+    option("--wait SECONDS", "how long to wait for a reading (usually 45)", type=count),
     *BOARD,
     *FACTS,
 )

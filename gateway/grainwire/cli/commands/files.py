@@ -40,23 +40,25 @@ from ..output import Progress, printable
 from ..parser import MANY, command, count, option, switch
 
 _TABLE = (
-    option("--device NAME", "whose readings a table or a bag holds (default: imported)"),
-    option("--timezone --tz ZONE", "of times with none, such as Europe/Berlin"),
-    option("--date-order", "for dates such as 01/02/2026", choices=["dmy", "mdy", "ymd"]),
-    option("--decimal", "the mark in numbers such as 1,234", choices=["point", "comma"]),
-    option("--encoding", "such as cp1251 (default: UTF-8 or UTF-16, else Windows-1252)"),
-    option("--separator CHARACTER", "between cells; also tab or space"),
+    option("--device NAME", "the device that the readings belong to (default: imported)"),
+    option("--timezone --tz ZONE", "the zone of times that name none (default: UTC)"),
+    option("--date-order", "how to read 01/02/2026", choices=["dmy", "mdy", "ymd"]),
+    option("--decimal", "the decimal mark", choices=["point", "comma"]),
+    option("--encoding", "the text's encoding (default: UTF-8 or UTF-16, else Windows-1252)"),
+    option("--separator CHARACTER", "what separates cells; also tab or space"),
     option("--header-line N", "the line that has the headings", type=count),
-    option("--headings A,B,...", "for a file with none, or in place of its own"),
+    option("--headings A,B,...", "the headings to use"),
     option("--time-column COLUMN", "holds the time, or a part of it; may be repeated", **MANY),
-    option("--time-format FORMAT", "a strptime pattern, excel, or s or ms for a count"),
+    option("--time-format FORMAT", "a strptime pattern, excel, or s or ms counted from --start"),
     option(
-        "--start TIME", "when a count began, once for each run; or of JSON grains with none", **MANY
+        "--start TIME",
+        "when each run of a logger began, or the time of JSON grains that have none",
+        **MANY,
     ),
-    option("--by COLUMN", "names the sensor or place of each row; may be repeated", **MANY),
-    option("--missing CODE", "stands for no value, as -9999 may; may be repeated", **MANY),
-    option("--text COLUMN", "import it as a sensor of texts; may be repeated", **MANY),
-    option("--skip COLUMN", "leave it out, or a bag's topic; may be repeated", **MANY),
+    option("--by COLUMN", "names each row's sensor; may be repeated", **MANY),
+    option("--missing CODE", "a code for no value, such as -9999; may be repeated", **MANY),
+    option("--text COLUMN", "import this column as text; may be repeated", **MANY),
+    option("--skip COLUMN", "leave out a column, or a bag's topic; may be repeated", **MANY),
 )
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -119,7 +121,7 @@ def _choices(options: Namespace) -> Choices:
     "import",
     "cellar.csv --device cellar --timezone Europe/Berlin",
     option("files FILE", type=Path, nargs="+"),
-    option("--did", "import only what this DID has signed"),
+    option("--did", "import only what this identity has signed"),
     switch("--dry-run", "read and report, but store nothing"),
     switch("--skip-bad", "leave out and name bad rows, cells, grains and messages"),
     *_TABLE,
@@ -209,14 +211,14 @@ def _import_grains(
     "week.csv --since 7d",
     FILE,
     *FILTERS,
-    option("--limit N", "the oldest so many", type=count),
+    option("--limit N", "only the oldest N", type=count),
     RAW,
     switch("--ros", "write FILE.mcap as a ROS 2 bag, with standard messages in SI units"),
-    switch("--uncompressed", "for random access by the file's index"),
+    switch("--uncompressed", "do not compress an .mg file"),
     switch("--overwrite", "replace FILE"),
     switch(
         "--content",
-        "also copy the images, point clouds and the like that the grains name to FILE.content",
+        "also copy the grains' images and other large content to FILE.content",
     ),
 )
 @tidy_if_stopped()
@@ -272,7 +274,7 @@ def _verify_file(options: Namespace) -> None:
     "verify",
     "week.mg",
     option("file FILE", type=Path, nargs="?"),
-    option("--did", "who must have signed it"),
+    option("--did", "the identity that must have signed it"),
 )
 def verify(options: Namespace) -> None:
     if options.file:

@@ -16,6 +16,7 @@ from ...store.opening import is_hub_url, open_hub
 from ...store.sqlite.folder import DataFolder
 from ..options import (
     AS_JSON,
+    AS_JSON_LINES,
     NAME,
     data_path,
     data_place,
@@ -24,7 +25,7 @@ from ..options import (
     secret,
 )
 from ..output import Progress, print_table, printable, to_json
-from ..parser import command, option, switch
+from ..parser import command, option
 
 if TYPE_CHECKING:
     from ...fleet.passes import Outcome, Replication
@@ -33,18 +34,22 @@ if TYPE_CHECKING:
 
 MEMBER = (
     option(
-        "--name NAME", "this gateway's name, if the hub's owner first syncs it", dest="gateway_name"
+        "--name NAME",
+        "this gateway's name, if it first syncs with the hub's owner's login",
+        dest="gateway_name",
     ),
     option(
         "--robot NAME",
-        "also fetch the goals and rules of this robot; it is remembered, and may be repeated",
+        "from now on, also fetch this robot's goals and rules; may be repeated",
         dest="robots",
         action="append",
     ),
 )
 _EXAMPLE = "postgresql://owner@hub.example/fleet"
 _AS_OWNER = f"--data {_EXAMPLE}"
-_PASSWORD_FILE = option("--out FILE", "for its password (default: NAME.pgpass)", type=Path)
+_PASSWORD_FILE = option(
+    "--out FILE", "where to write its password (default: NAME.pgpass)", type=Path
+)
 
 
 def replicator(options: Namespace) -> "list[Link]":
@@ -118,12 +123,12 @@ def _hub(options: Namespace) -> "Hub":
     f"north {_AS_OWNER}",
     NAME,
     option("--did", "the only key that may use the role (default: the first to sync)"),
-    option("--role", "a role that exists, with a login of its own"),
-    option("--server NAME", "the data server for its share (default: the emptiest)"),
+    option("--role", "use this existing PostgreSQL role"),
+    option("--server NAME", "the server for its data (default: the emptiest)"),
     _PASSWORD_FILE,
 )
 def hub_add(options: Namespace) -> None:
-    """Give a gateway its role, or a new password."""
+    """Give a gateway a login to the hub, or a new password."""
     if options.did:
         public_keys(options.did, {})
     with _hub(options) as hub:
@@ -151,7 +156,7 @@ def hub_add(options: Namespace) -> None:
 
 @command("hub add-reader", f"grafana {_AS_OWNER}", NAME, _PASSWORD_FILE)
 def hub_add_reader(options: Namespace) -> None:
-    """Make a role that only reads."""
+    """Make a login that can only read."""
     with _hub(options) as hub:
         path = _password_file(options)
         if hub.members.add_reader(options.name):
@@ -168,7 +173,7 @@ def hub_add_reader(options: Namespace) -> None:
     option("url URL", "its password is asked for, or is in GRAINWIRE_SERVER_PASSWORD"),
 )
 def hub_add_server(options: Namespace) -> None:
-    """Put new gateways' shares on another PostgreSQL server."""
+    """Add a PostgreSQL server for new gateways' data."""
     with _hub(options) as hub:
         from ...store.postgres.administration import add_server
         from ...store.postgres.connection import HubUrl
@@ -184,7 +189,7 @@ def hub_add_server(options: Namespace) -> None:
 
 @command("hub revoke", f"north {_AS_OWNER}", NAME)
 def hub_revoke(options: Namespace) -> None:
-    """Shut a gateway's role out."""
+    """End a gateway's login."""
     with _hub(options) as hub:
         member = hub.members.named(options.name)
         if member is None or member.role is None:
@@ -216,9 +221,9 @@ def hub_status(options: Namespace) -> None:
         print(printable(conflict))
 
 
-@command("hub conflicts", _AS_OWNER, switch("--json", "as JSON, one a line"))
+@command("hub conflicts", _AS_OWNER, AS_JSON_LINES)
 def hub_conflicts(options: Namespace) -> None:
-    """List grains that gateways superseded differently."""
+    """List the grains that two gateways replaced differently."""
     with required_storage(options) as storage:
         found = storage.conflicts()
     for conflict in found:
@@ -229,7 +234,7 @@ def hub_conflicts(options: Namespace) -> None:
 
 @command("hub leave", "")
 def hub_leave(options: Namespace) -> None:
-    """On a gateway: stop keeping things for a hub."""
+    """Stop keeping this gateway's unsent data for a hub."""
     with existing_folder(options) as folder:
         folder.replica.forget()
     print("retention no longer waits for a hub")

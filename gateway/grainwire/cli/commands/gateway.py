@@ -19,57 +19,64 @@ from .serving import page, page_server
 
 _INFLUX_TOKEN = "GRAINWIRE_INFLUX_TOKEN"
 _HTTP = option(
-    "--http HOST:PORT|off", "the page and the API (default: 127.0.0.1:8421, or a free port)"
+    "--http HOST:PORT|off", "where to serve the page (default: 127.0.0.1:8421, or a free port)"
 )
 GATEWAY_OPTIONS = (
-    option("--broker URL", "your own broker: mqtt[s]://[USER@]HOST:PORT"),
+    option("--broker URL", "use your own MQTT broker: mqtt[s]://[USER@]HOST:PORT"),
     BROKER_PASSWORD,
-    option("--broker-ca FILE", "the CA of an mqtts:// broker", type=Path),
-    option("--serial PORT", "a port or a pattern; may be repeated", action="append"),
-    option("--baud", "for serial ports (default: 115200)", type=count, default=115200),
-    option("--listen HOST:PORT|off", "the embedded broker (default: 0.0.0.0:1883)"),
-    option("--listen-tls HOST:PORT|off", "the same with TLS (default: 0.0.0.0:8883)"),
+    option("--broker-ca FILE", "the CA that signed your broker's certificate", type=Path),
+    option(
+        "--serial PORT",
+        "a board's serial port, or a pattern with *; may be repeated",
+        action="append",
+    ),
+    option("--baud", "the serial ports' speed (default: 115200)", type=count, default=115200),
+    option("--listen HOST:PORT|off", "the embedded broker's address (default: 0.0.0.0:1883)"),
+    option("--listen-tls HOST:PORT|off", "its address for TLS (default: 0.0.0.0:8883)"),
     switch("--trust-clock", "never doubt this host's clock"),
     _HTTP,
     option("--backup-dir DIR", "make checked backups there, best on another disk", type=Path),
-    option("--backup-every AGE", "such as 6h or 1w (default: 1d)", default="1d"),
-    option("--backup-keep N", "the newest so many (default: 7)", type=count, default=7),
+    option("--backup-every AGE", "how often, such as 6h (default: 1d)", default="1d"),
+    option("--backup-keep N", "how many backups to keep (default: 7)", type=count, default=7),
     option(
         "--home-assistant PREFIX",
-        "announce the sensors by MQTT discovery (PREFIX: homeassistant)",
+        "announce the sensors to Home Assistant (default: homeassistant)",
         nargs="?",
         const="homeassistant",
     ),
     option(
         "--json-topics PREFIX",
-        "publish each reading as JSON on PREFIX/DEVICE/SENSOR (PREFIX: readings)",
+        "publish each reading as JSON on PREFIX/DEVICE/SENSOR (default: readings)",
         nargs="?",
         const="readings",
     ),
     option(
         "--alert 'KEY=VALUE ...'",
-        "such as 'device=boiler silent=10m topic=alerts'; may be repeated",
+        "an alert, such as 'silent=10m topic=alerts'; may be repeated",
         type=pairs,
         action="append",
     ),
     option("--rule 'KEY=VALUE ...'", "the older name of --alert", type=pairs, action="append"),
-    option("--timezone ZONE", "set the zone of today and of daily figures, as `timezone` does"),
+    option("--timezone ZONE", "set the store's time zone"),
     option("--influx URL", "write each reading to http://HOST:8086?db=NAME, or ?org=O&bucket=B"),
     option(
         "--influx-token-file FILE",
-        f"holds its token, or the password for http://USER@HOST (default: {_INFLUX_TOKEN})",
+        f"holds InfluxDB's token or password (default: {_INFLUX_TOKEN})",
         type=Path,
     ),
     option(
         "--config FILE",
-        "these options in TOML (default: grainwire.toml in the data folder)",
+        "the settings file (default: grainwire.toml in the data folder)",
         type=Path,
         dest="settings_file",
     ),
     option(
-        "--hub URL", "replicate to postgresql://USER@HOST:PORT/DATABASE (default: GRAINWIRE_HUB)"
+        "--hub URL",
+        "keep in sync with postgresql://USER@HOST:PORT/DATABASE (default: GRAINWIRE_HUB)",
     ),
-    option("--hub-interval SECONDS", "between passes (default: 2)", type=seconds, default=2),
+    option(
+        "--hub-interval SECONDS", "the pause between syncs (default: 2)", type=seconds, default=2
+    ),
     *MEMBER,
 )
 
@@ -178,8 +185,8 @@ def run(options: Namespace) -> None:
 @command(
     "demo",
     "--seconds 20",
-    option("which", "a robot's pick-and-place, not boards alone", nargs="?", choices=["mission"]),
-    option("--seconds N", "default: until Ctrl-C on a terminal, else 5", type=seconds),
+    option("which", "show a robot's pick-and-place task", nargs="?", choices=["mission"]),
+    option("--seconds N", "how long (default: until Ctrl-C on a terminal, else 5)", type=seconds),
     _HTTP,
 )
 def demo(options: Namespace) -> None:

@@ -24,19 +24,17 @@ from ..options import AS_JSON, FILE, data_path, existing_folder, existing_storag
 from ..output import print_table, printable, to_json
 from ..parser import MANY, command, count, option, seconds, switch
 
-SIGNED = option("--key FILE", "to sign with (default: this store's own key)", type=Path)
-AS_ROBOT = (
-    option("--robot NAME", "the robot that it is for"),
-    SIGNED,
-)
-_GOAL = option("goal GOAL", "its address, or the first 8 digits or more")
-_REASON = option("--reason TEXT", "why")
+SIGNED = option("--key FILE", "the private key to sign with (default: the store's own)", type=Path)
+ROBOT = option("--robot NAME", "the robot that it is for")
+AS_ROBOT = (ROBOT, SIGNED)
+GOAL = option("goal GOAL", "a goal's address, or its first 8 digits or more")
+REASON = option("--reason TEXT", "the reason, for the record")
 _DEVICE = option(
     "--device NAME",
-    "the board, where the goal names none; as METRIC=NAME, it may be repeated",
+    "whose readings to judge, or METRIC=NAME for each metric",
     **MANY,
 )
-_EVIDENCE = option("--evidence ADDRESS", "a grain that shows it; may be repeated", **MANY)
+EVIDENCE = option("--evidence ADDRESS", "a grain that shows the outcome; may be repeated", **MANY)
 
 _MAX_KEY = 65536
 
@@ -74,15 +72,19 @@ def _devices(given: list[str]) -> Devices:
     "Fasten --until torque==5",
     option("description TEXT"),
     option("--goal-key TEXT", "the same key always gives the same goal"),
-    option("--until CRITERION", "such as '4.8 <= torque <= 5.2'", **MANY),
+    option(
+        "--until CRITERION",
+        "when it is met, such as '4.8 <= torque <= 5.2'; may be repeated",
+        **MANY,
+    ),
     option("--window SECONDS", "how old a reading may be (default: 60)", type=seconds),
-    option("--namespace", "that the readings must be in"),
-    option("--device NAME", "that the readings must come from"),
+    option("--namespace", "judge only this namespace's readings"),
+    option("--device NAME", "judge only this device's readings"),
     option("--priority N", "from 1, the most urgent, to 5", type=count),
     option("--parent GOAL", "a goal that it serves; may be repeated", **MANY),
     option("--after GOAL", "a goal to satisfy first; may be repeated", **MANY),
-    option("--workflow TRIGGER", "that achieves it, by trigger or address", **MANY),
-    option("--rollback TRIGGER", "a workflow to run if it fails", **MANY),
+    option("--workflow TRIGGER", "a workflow that achieves it; may be repeated", **MANY),
+    option("--rollback TRIGGER", "a workflow to run if it fails; may be repeated", **MANY),
     *AS_ROBOT,
 )
 def goal_add(options: Namespace) -> None:
@@ -110,7 +112,7 @@ def goal_add(options: Namespace) -> None:
     "--json",
     option(
         "--state",
-        "only these; open is active or suspended",
+        "only goals in this state",
         choices=["open", "active", "suspended", "satisfied", "failed", "withdrawn"],
     ),
     AS_JSON,
@@ -146,7 +148,7 @@ def _tree(goals: list[dict[str, Any]]) -> Iterator[tuple[object, ...]]:
             stack += [(depth + 1, listed[a]) for a in reversed(goal["children"]) if a in listed]
 
 
-@command("goal check", "3f9a1c22 --device wrench", _GOAL, _DEVICE, AS_JSON)
+@command("goal check", "3f9a1c22 --device wrench", GOAL, _DEVICE, AS_JSON)
 def goal_check(options: Namespace) -> int:
     """Judge a goal on the latest readings; exit 0 only when it is met."""
     with required_storage(options) as storage:
@@ -174,25 +176,25 @@ def _change(options: Namespace, state: str) -> None:
 @command(
     "goal satisfy",
     "3f9a1c22 --wait 30",
-    _GOAL,
+    GOAL,
     _DEVICE,
-    option("--wait SECONDS", "for its criteria to be met", type=seconds),
-    _EVIDENCE,
-    _REASON,
+    option("--wait SECONDS", "how long to wait for its criteria", type=seconds),
+    EVIDENCE,
+    REASON,
     SIGNED,
 )
 def goal_satisfy(options: Namespace) -> None:
-    """Satisfy a goal, by its criteria or with evidence."""
+    """Mark a goal as achieved, by its criteria or with evidence."""
     _change(options, "satisfied")
 
 
-@command("goal fail", "3f9a1c22 --reason shift", _GOAL, _EVIDENCE, _REASON, SIGNED)
+@command("goal fail", "3f9a1c22 --reason shift", GOAL, EVIDENCE, REASON, SIGNED)
 def goal_fail(options: Namespace) -> None:
     """Give a goal up."""
     _change(options, "failed")
 
 
-@command("goal cancel", "3f9a1c22 --reason shift", _GOAL, _REASON, SIGNED)
+@command("goal cancel", "3f9a1c22 --reason shift", GOAL, REASON, SIGNED)
 def goal_cancel(options: Namespace) -> None:
     """Stop a goal's running step, and fail it as cancelled."""
     existing_folder(options).close()
@@ -204,13 +206,13 @@ def goal_cancel(options: Namespace) -> None:
     print(goal.current)
 
 
-@command("goal suspend", "3f9a1c22 --reason shift", _GOAL, _REASON, SIGNED)
+@command("goal suspend", "3f9a1c22 --reason shift", GOAL, REASON, SIGNED)
 def goal_suspend(options: Namespace) -> None:
     """Pause a goal."""
     _change(options, "suspended")
 
 
-@command("goal resume", "3f9a1c22 --reason shift", _GOAL, _REASON, SIGNED)
+@command("goal resume", "3f9a1c22 --reason shift", GOAL, REASON, SIGNED)
 def goal_resume(options: Namespace) -> None:
     """Let a goal go on."""
     _change(options, "active")
@@ -219,8 +221,8 @@ def goal_resume(options: Namespace) -> None:
 @command(
     "goal delegate",
     "3f9a1c22 did:key:z6Mk",
-    _GOAL,
-    option("did DID", "as `grainwire key did` prints it there"),
+    GOAL,
+    option("did DID", "that robot's identity, from `grainwire key did`"),
     *AS_ROBOT,
 )
 def goal_delegate(options: Namespace) -> None:
@@ -231,7 +233,7 @@ def goal_delegate(options: Namespace) -> None:
 
 
 @command(
-    "goal export", "3f9a1c22 job.mg", _GOAL, FILE, switch("--overwrite", "replace FILE"), *AS_ROBOT
+    "goal export", "3f9a1c22 job.mg", GOAL, FILE, switch("--overwrite", "replace FILE"), *AS_ROBOT
 )
 def goal_export(options: Namespace) -> None:
     """Write a goal and all that it rests on to a signed .mg file."""
@@ -250,9 +252,11 @@ def goal_receive(options: Namespace) -> None:
             print(f"{goal.address}  {printable(goal.state)}  {printable(goal.description)}")
 
 
-@command("goal trust", "did:key:z6Mk", option("did DID", nargs="?"), switch("--off", "no longer"))
+@command(
+    "goal trust", "did:key:z6Mk", option("did DID", nargs="?"), switch("--off", "stop trusting it")
+)
 def goal_trust(options: Namespace) -> None:
-    """Take goals from a DID, or list those that are trusted."""
+    """Accept goals from an identity, or list the trusted ones."""
     if options.off and not options.did:
         raise GrainwireError("--off needs the DID to trust no longer")
     with DataFolder(data_path(options)) if options.did else existing_storage(options) as folder:

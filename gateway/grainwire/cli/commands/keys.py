@@ -41,10 +41,15 @@ def _write_new(path: Path, data: bytes) -> None:
     "key new",
     "a.pem",
     FILE,
-    option("--algorithm", "default: Ed25519", choices=["Ed25519", "ES256"], default="Ed25519"),
+    option(
+        "--algorithm",
+        "its algorithm (default: Ed25519)",
+        choices=["Ed25519", "ES256"],
+        default="Ed25519",
+    ),
 )
 def key_new(options: Namespace) -> None:
-    """Make a key and print its DID."""
+    """Make a signing key, and print its identity, a DID."""
     key = SigningKey.generate(options.algorithm)
     _write_new(options.file, key.to_pem())
     print(key.did)
@@ -74,7 +79,7 @@ def key_trust(options: Namespace) -> None:
     "goal.json --key a.pem --out goal.grain",
     FILE,
     option("--key FILE", "a private key in PEM", type=Path, required=True),
-    option("--out FILE", "for the signed grain", type=Path, required=True),
+    option("--out FILE", "where to write the signed grain", type=Path, required=True),
     option("--did", "sign as this did:web (default: the key's own did:key)"),
 )
 def sign(options: Namespace) -> None:

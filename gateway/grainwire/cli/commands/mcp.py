@@ -65,7 +65,7 @@ class _Served(ExitStack):
     switch("--allow-commands", "also let the model run the boards' commands"),
     option(
         "--embedder MODEL",
-        "none, minilm, minilm:FOLDER, ollama:MODEL, openai:MODEL or gemini:MODEL"
+        "for search by meaning: none, minilm[:FOLDER], ollama:MODEL, openai:MODEL or gemini:MODEL"
         " (default: minilm if the memory was made with it, else none)",
     ),
     option("--embedder-url URL", "the embedder's server, if not the usual one"),

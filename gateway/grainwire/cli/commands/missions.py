@@ -22,12 +22,19 @@ from ...store.files import replacing
 from ...store.replication import EVERYONE
 from ...store.sqlite.folder import DataFolder
 from ...times import format_time, parse_time
-from ..options import AS_JSON, data_path, existing_folder, existing_storage, required_storage
+from ..options import (
+    AS_JSON,
+    AS_JSON_LINES,
+    data_path,
+    existing_folder,
+    existing_storage,
+    required_storage,
+)
 from ..output import print_table, to_json
-from ..parser import MANY, command, count, option, switch
-from .goals import AS_ROBOT, key_of, logbook
+from ..parser import MANY, command, count, option
+from .goals import AS_ROBOT, REASON, key_of, logbook
 
-_ON_DEVICE = option("--device NAME", "the only one whose readings --limit is on (default: all)")
+_ON_DEVICE = option("--device NAME", "apply the limit to this device only")
 
 
 def _limits(folder: DataFolder, options: Namespace) -> list[dict[str, Any]]:
@@ -41,14 +48,22 @@ def _limits(folder: DataFolder, options: Namespace) -> list[dict[str, Any]]:
     "rule add",
     "Gently --limit force==0",
     option("text TEXT"),
-    option("--limit CRITERION", "such as 'force <= 50'", action="append"),
+    option(
+        "--limit CRITERION",
+        "a limit on readings, such as 'force <= 50'; may be repeated",
+        action="append",
+    ),
     _ON_DEVICE,
-    option("--changed-by DID", "who may change it", **MANY),
-    option("--reason TEXT", "why it is protected"),
+    option(
+        "--changed-by DID",
+        "an identity that may change it, as nobody else can; may be repeated",
+        **MANY,
+    ),
+    REASON,
     *AS_ROBOT,
 )
 def rule_add(options: Namespace) -> None:
-    """Lay down a safety rule; nobody can change it but those of --changed-by."""
+    """Lay down a safety rule."""
     key = key_of(options)
     with DataFolder(data_path(options)) as folder:
         subject = options.robot or EVERYONE
@@ -59,9 +74,13 @@ def rule_add(options: Namespace) -> None:
 @command(
     "rule change",
     "3f9a1c22 Slowly --key engineer.pem",
-    option("rule RULE", "its address, or the first 8 digits or more"),
+    option("rule RULE", "the rule's address"),
     option("text TEXT"),
-    option("--limit CRITERION", "(default: those that it has)", action="append"),
+    option(
+        "--limit CRITERION",
+        "a new limit, in place of the old ones; may be repeated",
+        action="append",
+    ),
     _ON_DEVICE,
     option("--key FILE", "a private key in PEM", type=Path),
 )
@@ -76,7 +95,7 @@ def rule_change(options: Namespace) -> None:
 
 @command("rule list", "", AS_JSON)
 def rule_list(options: Namespace) -> None:
-    """List those in force."""
+    """List the safety rules in force."""
     with existing_storage(options) as storage:
         found = rules.list_rules(storage)
     rows = [
@@ -117,8 +136,8 @@ def rule_limits(options: Namespace) -> None:
 @command(
     "rule breaches",
     "--since 1d",
-    option("--since TIME", "as for query"),
-    option("--limit N", "at most so many (default: 100)", type=count, default=100),
+    option("--since TIME", "from this time on"),
+    option("--limit N", "only the newest N (default: 100)", type=count, default=100),
     AS_JSON,
 )
 def rule_breaches(options: Namespace) -> None:
@@ -138,11 +157,11 @@ def rule_breaches(options: Namespace) -> None:
 @command(
     "content put",
     "a.pcd --sensor lidar",
-    option("file FILE", "or - for standard input"),
-    option("--modality", "such as image or point_cloud (default: by the file's name)"),
-    option("--mime-type TYPE", "(default: by the file's name)"),
-    option("--sensor ID", "record an observation that refers to it, so that it stays"),
-    option("--sync-group NAME", "of that observation"),
+    option("file FILE", "the file, or - for standard input"),
+    option("--modality", "what it is, such as image (default: by its name)"),
+    option("--mime-type TYPE", "its media type (default: by its name)"),
+    option("--sensor ID", "record it as this sensor's observation, so that it is kept"),
+    option("--sync-group NAME", "that observation's sync group"),
 )
 def content_put(options: Namespace) -> None:
     """Store a file, and print its content reference."""
@@ -165,7 +184,7 @@ def content_put(options: Namespace) -> None:
     "content get",
     "URI --out a.pcd",
     option("uri URI", "cas://sha256: and 64 digits"),
-    option("--out FILE", "(default: standard output)", type=Path),
+    option("--out FILE", "where to write it (default: standard output)", type=Path),
 )
 def content_get(options: Namespace) -> None:
     """Check content, and write it out."""
@@ -183,7 +202,7 @@ def content_get(options: Namespace) -> None:
 
 @command("content list", "")
 def content_list(options: Namespace) -> None:
-    """List what is stored."""
+    """List the stored content."""
     with existing_folder(options) as folder:
         rows = [
             (SCHEME + one, folder.content.size(one), "yes" if folder.grains.is_cited(one) else "no")
@@ -195,7 +214,9 @@ def content_list(options: Namespace) -> None:
 @command(
     "content collect",
     "",
-    option("--grace SECONDS", "spare newer (default: 3600)", type=count, default=3600),
+    option(
+        "--grace SECONDS", "keep what is newer than this (default: 3600)", type=count, default=3600
+    ),
 )
 def content_collect(options: Namespace) -> None:
     """Remove the content that no grain refers to."""
@@ -206,10 +227,12 @@ def content_collect(options: Namespace) -> None:
 @command(
     "trace",
     "3f9a1c22 --format dot",
-    option("address ADDRESS", "of any grain, or its first 8 digits or more"),
-    option("--format", "default: text", choices=["text", "json", "dot"], default="text"),
-    option("--depth N", "at most so many levels", type=count, default=100),
-    option("--limit N", "and grains (default: 2000)", type=count, default=2000),
+    option("address ADDRESS", "any grain's address; its first 8 digits will do"),
+    option(
+        "--format", "how to print (default: text)", choices=["text", "json", "dot"], default="text"
+    ),
+    option("--depth N", "at most N levels (default: 100)", type=count, default=100),
+    option("--limit N", "at most N grains (default: 2000)", type=count, default=2000),
 )
 def trace(options: Namespace) -> None:
     with required_storage(options) as storage:
@@ -234,7 +257,7 @@ def workflows(options: Namespace) -> None:
 @command(
     "checkpoint",
     "--robot arm-7",
-    option("--robot NAME", "(default: the one that saved last)"),
+    option("--robot NAME", "whose (default: the robot that saved last)"),
     option("--goal GOAL", "the latest for this goal"),
 )
 def checkpoint(options: Namespace) -> None:
@@ -254,8 +277,8 @@ def checkpoint(options: Namespace) -> None:
     "capture",
     "grasp-1",
     option("group SYNC_GROUP"),
-    option("--since TIME", "as for query"),
-    switch("--json", "a line of JSON each, as for query"),
+    option("--since TIME", "from this time on"),
+    AS_JSON_LINES,
 )
 def capture(options: Namespace) -> None:
     with existing_storage(options) as storage:

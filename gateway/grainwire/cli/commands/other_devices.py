@@ -24,7 +24,7 @@ from ..parser import command, option
 from .devices import FACTS, FOREIGN, listen_for
 
 _PREFIX = option(
-    "--prefix", "of the discovery topics (default: homeassistant)", default=DEFAULT_PREFIX
+    "--prefix", "the discovery topics' prefix (default: homeassistant)", default=DEFAULT_PREFIX
 )
 
 
@@ -77,7 +77,7 @@ def device_discover(options: Namespace) -> None:
 @command(
     "device adopt",
     "0x00158d0001a2b3c4 --name kitchen",
-    option("announced ID", "or its name, as `device discover` shows them"),
+    option("announced ID", "its id or name, from `device discover`"),
     option("--name NAME", "its name here (default: made from its own)"),
     _PREFIX,
     *FACTS,

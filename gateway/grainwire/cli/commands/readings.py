@@ -42,7 +42,7 @@ _POLL_S = 0.1
     "query",
     "--device boiler --since 10m --format csv",
     *FILTERS,
-    option("--limit N", "at most so many (default: 50 in a table)", type=count),
+    option("--limit N", "only the oldest N (default: 50 in a table, else all)", type=count),
     FORMAT,
     RAW,
 )
@@ -70,8 +70,8 @@ def query(options: Namespace) -> None:
 @command(
     "get",
     "ADDRESS --raw > one.grain",
-    option("address ADDRESS", "or its first 8 digits or more"),
-    switch("--raw", "its bytes, not JSON"),
+    option("address ADDRESS", "a grain's address, or its first 8 digits or more"),
+    switch("--raw", "print its bytes, not JSON"),
 )
 def get(options: Namespace) -> None:
     start = typed_address(options.address) or parse_address(options.address).hex()
@@ -139,10 +139,12 @@ def _print_table(rows: Iterator[Row]) -> None:
     "tail",
     "--device boiler",
     *SOURCE,
-    option("--type", "of this sensor type, such as temperature"),
-    option("--namespace", "in this namespace"),
-    option("--lines -n N", "stored ones first (default: 10)", type=count, default=10),
-    option("--limit N", "end after so many new ones", type=count),
+    option("--type", "only this sensor type"),
+    option("--namespace", "only this namespace"),
+    option(
+        "--lines -n N", "how many stored readings come first (default: 10)", type=count, default=10
+    ),
+    option("--limit N", "end after N new readings", type=count),
     FORMAT,
     RAW,
 )

@@ -49,7 +49,10 @@ def _new_passphrase() -> str:
     "backup",
     "may.db",
     FILE,
-    switch("--with-keys", f"for a move: enclose the keys, under a passphrase ({_PASSPHRASE})"),
+    switch(
+        "--with-keys",
+        f"enclose the keys, under a passphrase that is asked for, or is in {_PASSPHRASE}",
+    ),
     option("--config FILE", "the settings to enclose (default: grainwire.toml)", type=Path),
 )
 @tidy_if_stopped()
@@ -102,7 +105,7 @@ def restore(options: Namespace) -> None:
         **MANY,
     ),
     option("--hub URL", "refill from this hub (default: the gateway's own setting)"),
-    option("--config FILE", "the gateway's settings", type=Path, dest="settings_file"),
+    option("--config FILE", "the gateway's settings file", type=Path, dest="settings_file"),
     switch("--forget-keys", "give up on missing keys, and on what only they can open"),
 )
 @tidy_if_stopped()

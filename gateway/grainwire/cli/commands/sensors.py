@@ -14,14 +14,14 @@ from ..options import AS_JSON, SOURCE, data_place, existing_storage, required_fo
 from ..output import print_table, printable, to_json
 from ..parser import command, option
 
-_SENSOR = (
+SENSOR = (
     option("sensor DEVICE/SENSOR"),
     option("--channel NAME", "only this one of its channels"),
-    option("--unit UNIT", "where it has had several"),
+    option("--unit UNIT", "only readings in this unit, if it has had several"),
 )
-_SPAN = (
-    option("--since TIME", "from: a time as `query` takes it, or now (default: its first reading)"),
-    option("--until TIME", "up to, but not including (default: for good)"),
+SPAN = (
+    option("--since TIME", "from this time on, or from now (default: its first reading)"),
+    option("--until TIME", "before this time (default: no end)"),
 )
 
 
@@ -44,9 +44,13 @@ def sensor_list(options: Namespace) -> None:
 @command(
     "sensor edit",
     "boiler/probe --kind level --valid -55,84",
-    *_SENSOR,
-    option("--kind", "`declared` leaves it to the board again", choices=(*KINDS, AS_DECLARED)),
-    option("--valid LOW,HIGH", "a value outside is a fault; also `any`, or `declared`"),
+    *SENSOR,
+    option(
+        "--kind",
+        "how it is charted and summed up; `declared` leaves that to the board",
+        choices=(*KINDS, AS_DECLARED),
+    ),
+    option("--valid LOW,HIGH", "values outside this range are faults; also `any` or `declared`"),
 )
 def sensor_edit(options: Namespace) -> None:
     """Say what a sensor is, whatever its board declares; this holds for all its readings."""
@@ -58,10 +62,10 @@ def sensor_edit(options: Namespace) -> None:
 @command(
     "sensor calibrate",
     "boiler/probe --offset -1.5 --since 2026-03-01",
-    *_SENSOR,
-    option("--offset X", "is added to each value as it was read"),
-    option("--scale Y", "multiplies it first"),
-    *_SPAN,
+    *SENSOR,
+    option("--offset X", "add this to each value"),
+    option("--scale Y", "multiply by this first"),
+    *SPAN,
 )
 def sensor_calibrate(options: Namespace) -> None:
     """Correct a sensor's values; where two calibrations overlap, the later counts alone."""
@@ -72,7 +76,7 @@ def sensor_calibrate(options: Namespace) -> None:
         )
 
 
-@command("sensor discard", "boiler/probe --since 2h --until 1h", *_SENSOR, *_SPAN)
+@command("sensor discard", "boiler/probe --since 2h --until 1h", *SENSOR, *SPAN)
 def sensor_discard(options: Namespace) -> None:
     """Leave a sensor's readings out of every view; they stay stored."""
     with required_folder(options) as folder:
@@ -92,7 +96,7 @@ def _correct(folder: DataFolder, sensor: Sensor, wanted: Correction, options: Na
     print(f"to take it back: grainwire undo {made.grain.address[:10]}")
 
 
-@command("undo", "3f9c2a71d0", option("id ID", "with none, they are listed", nargs="?"), AS_JSON)
+@command("undo", "3f9c2a71d0", option("id ID", nargs="?"), AS_JSON)
 def undo_one(options: Namespace) -> None:
     with required_folder(options) as folder:
         if options.id is not None:
@@ -113,7 +117,7 @@ def undo_one(options: Namespace) -> None:
         print("there is nothing to undo")
 
 
-@command("timezone", "Europe/Berlin", option("zone ZONE", "with none, it is shown", nargs="?"))
+@command("timezone", "Europe/Berlin", option("zone ZONE", nargs="?"))
 def set_timezone(options: Namespace) -> None:
     if options.zone is None:
         with existing_storage(options) as storage:

@@ -35,7 +35,7 @@ def page_server(options: Namespace) -> list[HttpCompanion]:
 @command(
     "serve",
     "--http 127.0.0.1:8421",
-    option("--http HOST:PORT", "where (default: 127.0.0.1:8421, or a free port)"),
+    option("--http HOST:PORT", "where to listen (default: 127.0.0.1:8421, or a free port)"),
 )
 def serve(options: Namespace) -> None:
     from ...serve.http import server

@@ -23,10 +23,10 @@ _IN_A_TABLE = (
     "stats",
     "--every 1d --by place --since 7d",
     *FILTERS,
-    option("--every SPAN", "a row for each: 15min, 1h, 1d, 1w, 1mo or 1y"),
+    option("--every SPAN", "a row for each span, such as 15min, 1h, 1d, 1w or 1mo"),
     option("--by", "what a row stands for (default: sensor)", choices=GROUPINGS),
-    option("--timezone --tz ZONE", "of its days and dates (default: the store's, else UTC)"),
-    option("--limit N", "at most so many rows", type=count),
+    option("--timezone --tz ZONE", "the zone of its days (default: the store's, else UTC)"),
+    option("--limit N", "at most N rows", type=count),
     FORMAT,
     RAW,
 )

@@ -45,12 +45,12 @@ def _size(text: str) -> int:
     "--type temperature --max-age 90d",
     option("--namespace", "for this namespace (default: any)"),
     option("--type", "for this sensor type (default: any)"),
-    option("--max-age AGE", "such as 12h, 90d, 4w or 2y"),
-    option("--max-size SIZE", "of the readings, such as 500MB"),
+    option("--max-age AGE", "how long to keep them, such as 90d or 2y"),
+    option("--max-size SIZE", "how much room they may take, such as 500MB"),
     switch("--off", "remove the rule"),
 )
 def retention_set(options: Namespace) -> None:
-    """Make or replace a rule."""
+    """Make or replace a rule that removes old grains."""
     age = None if options.max_age is None else age_option(options.max_age)
     size = None if options.max_size is None else _size(options.max_size)
     if (age is None and size is None) != options.off:
@@ -63,7 +63,7 @@ def retention_set(options: Namespace) -> None:
 
 @command("retention list", "")
 def retention_list(options: Namespace) -> None:
-    """List the rules."""
+    """List the retention rules."""
     with existing_folder(options) as folder:
         rows = [
             (
@@ -180,7 +180,9 @@ def audit(options: Namespace) -> None:
 
 
 @command(
-    "prune", "--before 2026-01-01", option("--before TIME", "as for query's --since", required=True)
+    "prune",
+    "--before 2026-01-01",
+    option("--before TIME", "a date, or an age such as 90d", required=True),
 )
 def prune_old(options: Namespace) -> None:
     now = now_ms()
@@ -207,11 +209,11 @@ def _device_id(folder: DataFolder, name: str | None) -> bytes | None:
 @command(
     "quarantine list",
     "--device boiler",
-    option("--device NAME", "of this device"),
-    switch("--json", "a line of JSON each, with the bytes"),
+    SOURCE[0],
+    switch("--json", "print lines of JSON, with the bytes"),
 )
 def quarantine_list(options: Namespace) -> None:
-    """List them, with reasons."""
+    """List the readings that were refused, with the reasons."""
     with existing_folder(options) as folder:
         entries = [
             {"time": (time_ms := one.pop("time_ms")) and format_time(time_ms)} | one
@@ -226,9 +228,9 @@ def quarantine_list(options: Namespace) -> None:
         print("the quarantine is empty")
 
 
-@command("quarantine replay", "", option("--device NAME", "of this device"))
+@command("quarantine replay", "", SOURCE[0])
 def quarantine_replay(options: Namespace) -> None:
-    """Check them again, and store those that are valid now."""
+    """Check the refused readings again, and store those that are valid now."""
     with existing_folder(options) as folder:
         stored, refused = replay(folder, _device_id(folder, options.device))
     print(f"stored {stored}; {refused} are still invalid, and stay in the quarantine")
