@@ -1,4 +1,10 @@
-"""Each order leaves two signed grains: what was asked and by whom, and how it ended."""
+"""Each order leaves two signed grains: what was asked and by whom, and how it ended.
+
+Both have the type `tool`. `tool_name` is `DEVICE.COMMAND`, `DEVICE.set` or `DEVICE.update`, `input`
+has the arguments, and `content` the result or the reason. The context has `gw:device`, `gw:order`,
+and `gw:asked_by` or `gw:outcome`. An answer that comes late supersedes the outcome `unknown`. A
+request that is refused as bad input leaves no grain.
+"""
 
 import json
 import logging

@@ -1,4 +1,8 @@
-"""Settings wait in the store until their board is next heard, with or without a gateway running."""
+"""Settings wait in the store until their board is next heard, with or without a gateway running.
+
+The values of one change are taken together or not at all. A password waits in the `keys` folder,
+and never enters the database.
+"""
 
 import time
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""InfluxDB's line protocol: a measurement for each sensor type, and a field for each value."""
+"""InfluxDB's line protocol: a measurement for each sensor type, and a field for each value.
+
+The tags are `device`, `sensor`, `subject`, `frame`, `unit`, `place`, `tags`, `pose` and
+`pose_frame`. The fields are `value`, the channels, `details`, and a memory's `pose_x` to `pose_qw`.
+A text goes to `text` in place of `value`, and to `mode_text` in place of the channel `mode`.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,9 @@
-"""MCAP for Foxglove: a topic for each sensor, with JSON messages and their JSON schema."""
+"""MCAP for Foxglove: a topic for each sensor, with JSON messages and their JSON schema.
+
+A sensor's topic is `/DEVICE/SENSOR`, so one plots `/boiler/bme280_1.value` or
+`/arm/imu_1.channels.ax`. A pose is in `pose.position` and `pose.orientation`. Other grains are
+under `/grains/TYPE`.
+"""
 
 import json
 import re

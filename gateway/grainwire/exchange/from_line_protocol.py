@@ -1,4 +1,8 @@
-"""InfluxDB's line protocol as a table: a row for each field, or a row as our CSV has them."""
+"""InfluxDB's line protocol as a table: a row for each field, or a row as our CSV has them.
+
+The point `air,room=hall temp=21.5 1768471200` is a reading of the sensor `air hall temp`. Every
+point needs a time, whose precision is told by its size.
+"""
 
 import json
 import re

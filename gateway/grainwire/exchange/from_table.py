@@ -1,4 +1,10 @@
-"""A table as history: a logger's, a database's, or what `export` and `query` wrote."""
+"""A table as history: a logger's, a database's, or what `export` and `query` wrote.
+
+Our own tables come back with their devices, units and channels, and add nothing to the store that
+wrote them. In another store their readings get new addresses, and places, poses and other grains
+are left out with a note. A column `Temp (°C)` joins a sensor `temp` that its device already has,
+unless the units differ.
+"""
 
 import json
 import re

@@ -1,4 +1,9 @@
-"""Which of a file's readings the store has already. A reading is known by its time and value."""
+"""Which of a file's readings the store has already. A reading is known by its time and value.
+
+So a renamed or overlapping file adds only what is new. Two equal rows of one file are two readings,
+and a second import adds neither. Another value for a known time is added, with a note. What
+retention has removed does not come back, up to the count in its hour's rollup.
+"""
 
 import json
 from bisect import bisect_left

@@ -1,4 +1,8 @@
-"""The embedded broker's two logins that are no devices. No device's name starts with `_`."""
+"""The embedded broker's two logins that are no devices. No device's name starts with `_`.
+
+The login for other programs hears all but the boards' own topics. It may publish only to a topic
+that ends in `/status`, and to Home Assistant's controls.
+"""
 
 import hmac
 import os

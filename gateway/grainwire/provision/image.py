@@ -1,4 +1,7 @@
-"""Writing a MicroPython image: a .bin through esptool, or a .uf2 to the bootloader's drive."""
+"""Writing a MicroPython image: a .bin through esptool, or a .uf2 to the bootloader's drive.
+
+MicroPython's own files stay. What other firmware has left in their place is erased.
+"""
 
 import errno
 import importlib.util

@@ -1,4 +1,9 @@
-"""Updating a board over its link: what to send it, and waiting for its verdict."""
+"""Updating a board over its link: what to send it, and waiting for its verdict.
+
+A module replaces a `.py` or `.mpy` of its name in the board's `lib`. A `main.py` that was copied by
+hand gets the starter in front of it. On Linux, CPython restarts itself for an update, while
+MicroPython's Unix port ends, for a service manager to start it again.
+"""
 
 import time
 from collections.abc import Callable, Sequence

@@ -1,4 +1,10 @@
-"""Statistics by span, and by sensor, device, place or type. Every door asks here."""
+"""Statistics by span, and by sensor, device, place or type. Every door asks here.
+
+Beside each extreme stand its reading's time, place, sensor and address. A column that a row's
+readings do not share is empty. Days are the zone's calendar days, so one may have 23 or 25 hours.
+Hourly summaries serve where they can: each reading is read for states, for hours with a fault, for
+a filter such as `session_id`, and on a hub.
+"""
 
 import math
 from bisect import bisect_left, bisect_right

@@ -1,4 +1,10 @@
-"""The times of a table's rows, in their order: where they repeat or go back, and why."""
+"""The times of a table's rows, in their order: where they repeat or go back, and why.
+
+In the hour that clocks repeat, the rows' order says which pass is which, and a file with no zone is
+refused. A time that clocks skipped is a bad row, and so are those of a clock that was reset, until
+it is right again. A count or a time of day that goes back is refused until each run has its
+`--start`. Other rows that are out of order are stored as they are dated, with a note.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Which sensor a row belongs to, in a table that has the rows of several."""
+"""Which sensor a row belongs to, in a table that has the rows of several.
+
+With `--by room`, the table `time,room,t` gives the sensors `kitchen t` and `hall t`. Home
+Assistant's history, InfluxDB's CSV and a table such as `time,sensor,value` need no option, and
+their texts are imported as states.
+"""
 
 import re
 import unicodedata

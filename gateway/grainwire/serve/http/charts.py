@@ -1,4 +1,9 @@
-"""What a chart of one sensor draws, in the form that suits its kind."""
+"""What a chart of one sensor draws, in the form that suits its kind.
+
+A level is a line of each pixel's mean, in a band of its extremes. A counter or a total is bars of
+its increase, an angle its mean on the circle, and a state bands of colour. Long spans come from
+summaries; states other than 0 and 1 have none, and are then sampled.
+"""
 
 import random
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""Who may ask: the checks of host, origin and token, and the headers of every answer."""
+"""Who may ask: the checks of host, origin and token, and the headers of every answer.
+
+A foreign `Origin` or `Sec-Fetch-Site` is refused, and on loopback so is a `Host` that is not local.
+No answer sets a cookie or a CORS header, or can be framed.
+"""
 
 import re
 from collections.abc import Callable

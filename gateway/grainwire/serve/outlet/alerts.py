@@ -1,4 +1,9 @@
-"""Alerts at work: each reports a silent device, a value out of range or a state, and its end."""
+"""Alerts at work: each reports a silent device, a value out of range or a state, and its end.
+
+A backlog is judged by its own times. The host's own sensors have the device `host`, and their
+readings count only while under an hour old. Silence counts from the gateway's start or the device's
+enrolment, whichever is later.
+"""
 
 import json
 import logging

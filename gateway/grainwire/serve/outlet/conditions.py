@@ -1,4 +1,8 @@
-"""Whether one channel of a sensor is as an alert fears, in the way that suits the sensor's kind."""
+"""Whether one channel of a sensor is as an alert fears, in the way that suits the sensor's kind.
+
+For an angle, `below = -20` with `above = 20` is a range round north. A state's case does not
+matter.
+"""
 
 import math
 from collections import deque

@@ -1,4 +1,8 @@
-"""Taking alerts' reports to a webhook or, through Apprise, to a phone."""
+"""Taking alerts' reports to a webhook or, through Apprise, to a phone.
+
+A webhook is tried again when it is unreachable, or answers 5xx, 408 or 429. A redirect is not
+followed. `user:password@` in its URL becomes basic authentication.
+"""
 
 import json
 import logging

@@ -1,4 +1,10 @@
-"""Home Assistant's MQTT discovery: a device for each board, with its channels and controls."""
+"""Home Assistant's MQTT discovery: a device for each board, with its channels and controls.
+
+A device has one retained message, on `PREFIX/device/ID/config`, which is sent again when Home
+Assistant or the broker restarts. Its place is the suggested area, which Home Assistant takes only
+for a new device. States are never retained. It is unavailable when the gateway stops, or its board
+is silent for a minute; a board that sleeps gets three times its longest recent pause.
+"""
 
 import json
 import time

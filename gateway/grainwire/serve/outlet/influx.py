@@ -1,4 +1,8 @@
-"""Every reading to InfluxDB, at least once. A point that is written again replaces itself."""
+"""Every reading to InfluxDB, at least once. A point that is written again replaces itself.
+
+A point that InfluxDB refuses for good, such as one older than its retention, is logged and left
+out.
+"""
 
 import io
 import json

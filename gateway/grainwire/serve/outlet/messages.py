@@ -1,4 +1,8 @@
-"""Readings as JSON, and names as parts of MQTT topics."""
+"""Readings as JSON, and names as parts of MQTT topics.
+
+A JSON topic has the device's present name, so a rename changes it. While the broker is away,
+readings wait in the store; those that still wait when the gateway stops are not sent.
+"""
 
 import hashlib
 import re

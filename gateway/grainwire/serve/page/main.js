@@ -1,4 +1,5 @@
 // The frame of the page: which view shows, the state of the connection, and the token.
+// A new view is a module with `show(element, route, signal)`, which is named here.
 
 import { tokenInput } from "./actions.js";
 import { events, hasToken, tokenAdvice, useToken } from "./api.js";
