@@ -42,9 +42,8 @@ def greenhouse(site):
     (site.path / "greenhouse.py").write_text(GREENHOUSE)
     config = site.path / "greenhouse" / "grainlet.json"
     succeed(site.data, "device", "add", "greenhouse", "--link", site.url, "--config", config)
-    config.with_name("grainlet_main.py").write_text(
-        GREENHOUSE.replace("0.02", "0.001")
-    )  # updates sooner
+    eager = GREENHOUSE.replace("0.02", "0.001")  # an update moves a piece at each poll
+    config.with_name("grainlet_main.py").write_text(eager)
     starter = "import grainlet_start\ngrainlet_start.run(globals())"
     return lambda: site.board(config, starter, "cpython", preamble=False)
 
