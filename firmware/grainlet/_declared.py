@@ -25,6 +25,8 @@ _LINK_SETTINGS = "wifi wifi_password link key user password pin ca"
 
 
 class Setting:
+    """What `Node.setting` returns. It holds a value of the default's type."""
+
     def __init__(self, value: "Any", terms: "Terms") -> None:
         self.value = value
         self._terms = terms

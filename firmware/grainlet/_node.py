@@ -35,9 +35,9 @@ _ticks_ms = system.ticks_ms
 
 
 class Node:
-    """Keeps each reading until the gateway has committed it. Does not wait for the link.
+    """A board's connection to its gateway. It keeps each reading until the gateway has stored it.
 
-    Keywords override the settings in the configuration file.
+    It does not wait for the link. Keywords override the settings in the configuration file.
     """
 
     def __init__(self, path: str = "grainlet.json", **settings: "Any") -> None:
@@ -81,7 +81,7 @@ class Node:
     def sensor(
         self, observer_id: str, observer_type: str, *, live: bool = False, **keywords: "Any"
     ) -> Sensor:
-        """A sensor to record with. Takes the keywords of `Observation`.
+        """Make a sensor to record with. It takes `Observation`'s keywords.
 
         Readings are gathered for up to half a second, but the next `poll` sends a `live` one's.
         """
@@ -102,7 +102,10 @@ class Node:
         return made
 
     def record_grain(self, grain: bytes | bytearray, length: int | None = None) -> bool:
-        """Send an Observation made with `Writer`, as it is. False if there is no room."""
+        """Send a grain made with `Writer`.
+
+        It must be an Observation. Returns False if there is no room.
+        """
         grain = bytes(grain[:length])
         if len(grain) > MAX_GRAIN:
             raise ValueError("a lightweight grain has at most 512 bytes")
@@ -111,35 +114,39 @@ class Node:
     def setting(
         self, name: str, default: "Any", low: float | None = None, high: float | None = None
     ) -> "Setting":
-        """Something that the gateway can change. Its `value` has the type of `default`."""
+        """Declare a value that the gateway can change."""
         return self._obeying().declared.setting(name, default, low, high)
 
     def command(self, name: str, **arguments: "Any") -> "Callable[[Function], Function]":
-        """A decorator: the gateway can call the function, which then runs inside `poll`.
+        """Decorate a function that the gateway can call.
 
-        An argument may be declared, by its type or as `(low, high)`.
+        It runs inside `poll`. An argument may be declared, by its type or as `(low, high)`.
         """
         return self._obeying().declared.command(name, arguments)
 
     def on_silence(self, seconds: float) -> "Callable[[Function], Function]":
-        """A decorator: `poll` calls the function once the gateway has been silent for so long."""
+        """Decorate a function for when the gateway stays silent.
+
+        `poll` calls it once, after so many seconds.
+        """
         return self._obeying().declared.on_silence(seconds)
 
     def log(self, *values: object) -> None:
-        """Send a line of text to the gateway, as `print` would write it."""
+        """Print a line to the gateway's log."""
         self._obeying().log.write(" ".join(str(value) for value in values))
 
     @property
     def pending(self) -> int:
-        """Readings not yet acked, in RAM and in the spool."""
+        """How many readings the gateway has yet to confirm."""
         return self._outbox.pending()
 
     @property
     def connected(self) -> bool:
+        """Whether the gateway answers."""
         return self._session.connected()
 
     def status(self) -> "dict[str, Any]":
-        """Counters since the start, and the latest trouble."""
+        """Return counters and the latest error."""
         session = self._session
         return {
             "connected": session.connected(),
@@ -154,12 +161,18 @@ class Node:
         }
 
     def time(self) -> tuple[int, int] | None:
-        """Seconds since 2020-01-01 UTC and milliseconds, once the gateway has given the time."""
+        """Return seconds since 2020 and milliseconds, or None.
+
+        It is None until the gateway has given the time, which is UTC.
+        """
         known, _, offset = unpack_from(">BQq", self._session.sync)
         return divmod(self._ring.uptime() + offset - 1577836800000, 1000) if known else None
 
     def poll(self, budget_ms: int = 20) -> None:
-        """Send, read acks, reconnect and spool, for about `budget_ms` at most."""
+        """Send readings and take orders. Call it often.
+
+        It also reconnects and spools, and takes about `budget_ms` at most.
+        """
         session = self._session
         crowded = self._ring.used >= session.calm_below
         if crowded or (_ticks_ms() - self._polled) & TICKS >= session.calm_ms:
@@ -229,9 +242,9 @@ class Node:
         return spent_ms + step_ms < budget_ms or 4 * spent_ms < budget_ms
 
     def flush(self, timeout_ms: int = 2000) -> bool:
-        """True once all is acked. False at the deadline, with the rest spooled.
+        """Wait for delivery. Returns False at the timeout.
 
-        It also waits, until that deadline, for any orders that the gateway has.
+        The rest is then spooled. It also waits, until that timeout, for the gateway's orders.
         """
         ring = self._ring
         session = self._session
@@ -255,19 +268,25 @@ class Node:
         return False
 
     def deepsleep(self, duration_ms: int) -> None:
-        """Spool what is not acked, and sleep. The program starts again, in the same boot."""
+        """Spool undelivered readings, and sleep. The program then restarts.
+
+        The boot, its numbers and its time carry on.
+        """
         if self._orders:
             self._orders.before_sleep()
         self.close()
         load("_boot").sleep(self, duration_ms)
 
     def close(self) -> None:
-        """Spool what is not acked, and close the link. A later `poll` opens it again."""
+        """Spool undelivered readings, and close the link.
+
+        A later `poll` opens it again.
+        """
         self._spill_all()
         self._session.close()
 
     async def run(self, period_ms: int = 20) -> None:
-        """Poll for ever: `asyncio.create_task(node.run())`."""
+        """Poll for ever, as an asyncio task."""
         import asyncio
 
         period = period_ms / 1000

@@ -18,10 +18,11 @@ _SMALL = "the buffer is too small for this grain"
 
 
 class Observation:
-    """Encodes one sensor's readings. A shape that cannot fit 512 bytes raises ValueError.
+    """Encodes one sensor's readings as grains, without a `Node`. Its keywords are unit, decimals,
+    channels, kind, valid, subject, namespace, relation, confidence, frame_id, sync_group and
+    context.
 
-    Keywords: namespace, subject, relation, confidence, unit, decimals, channels, frame_id,
-    sync_group, context, kind and valid.
+    A shape that cannot fit 512 bytes raises ValueError.
     """
 
     def __init__(self, observer_id: str, observer_type: str, **keywords: "Any") -> None:
@@ -42,10 +43,10 @@ class Observation:
         self._plain = None if self._order or self._group else int  # the type with a short path
 
     def encode_into(self, buffer: bytearray, value: "Any", seconds: int, millis: int = 0) -> int:
-        """Write one reading at the start of `buffer`, and return its length.
+        """Write one reading, and return its length.
 
-        `value` is a scaled integer, a sequence of them with one a channel, or text.
-        `seconds` counts from 2020-01-01 UTC. Integers below 2**30 allocate nothing.
+        `value` is a scaled integer, a sequence of them with one a channel, or text. `seconds`
+        counts from 2020-01-01 UTC. Integers below 2**30 allocate nothing.
         """
         millis = self._begin(buffer, self._head, seconds, millis)  # now the first slot's place
         if type(value) is self._plain and -_LARGEST <= value <= _LARGEST:

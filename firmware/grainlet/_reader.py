@@ -19,10 +19,10 @@ def _corrupt(reason: str) -> ValueError:
 
 
 class Reader:
-    """Reads one grain from a buffer or a stream, a field at a time, and no byte beyond it.
+    """Reads one grain from a buffer or a stream. Iterating gives its keys and values.
 
-    Iterating gives (short key, value) pairs; `dict(Reader(grain))` gives them all. A grain that
-    is not canonical or not lightweight raises ValueError, starting with the specification's code.
+    The keys are the short ones. It reads no byte beyond the grain. A grain that is not canonical or
+    not lightweight raises ValueError, starting with the specification's code.
     """
 
     def __init__(self, source: "Any") -> None:

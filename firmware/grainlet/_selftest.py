@@ -53,7 +53,10 @@ def _microseconds(function: "Callable[[], object]") -> int:
 
 
 def selftest() -> bool:
-    """Print a line for each check. True if all passed. It needs no link and writes no file."""
+    """Check the library on this board, and print the results.
+
+    Returns True if all passed. It needs no link and writes no file.
+    """
     buffer = bytearray(512)
     shape = Observation(*_NAMES, **_KEYWORDS)
     writer = Writer(buffer)

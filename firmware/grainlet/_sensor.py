@@ -21,7 +21,7 @@ _ONE_A_CHANNEL = "this sensor takes one value a channel"
 
 
 class Sensor:
-    """Made by `Node.sensor`. It sends its shape and its values, and the gateway joins them."""
+    """One sensor of a board, made by `Node.sensor`."""
 
     _guard: "Any" = None  # holds it to its limits, once it has an `on_breach`
 
@@ -45,10 +45,10 @@ class Sensor:
         self._plain = None if layout.order or layout.group or layout.valid else int
 
     def record(self, value: "Any") -> bool:
-        """Take a number, a text, or a sequence with one value a channel.
+        """Record a number, a text, or a value for each channel.
 
-        False, and counted, for None, NaN, infinity, a text too long, or no room. So is a number
-        outside `valid`, but that is sent, since the gateway's range prevails.
+        Returns False, and counts it, for None, NaN, infinity, a text too long, or no room. So it
+        does for a number outside `valid`, but that is sent, since the gateway's range prevails.
         """
         if not self._order or value is None:
             return self.record_scaled(self._scaled(value))
@@ -57,9 +57,10 @@ class Sensor:
         return self.record_scaled([self._scaled(item) for item in value])
 
     def record_scaled(self, value: "Any") -> bool:
-        """Take the value times 10**decimals, as an integer or one a channel.
+        """Record the value times `10**decimals`, as an integer.
 
-        Below 2**30 this allocates nothing, and is safe in an interrupt handler.
+        Give one for each channel. Below 2**30 this allocates nothing, and is safe in an interrupt
+        handler.
         """
         if type(value) is self._plain and -_LARGEST <= value <= _LARGEST:
             return push_entry(self._ring, self._header, value) >= 0
@@ -74,9 +75,10 @@ class Sensor:
         return is_kept and (not self._valid or self._are_valid(value))
 
     def on_breach(self, function: "Function") -> "Function":
-        """`record` calls the function for each reading that breaks a safety rule's limit.
+        """Have `record` call a function whenever a safety limit is broken.
 
-        It gets no arguments. Where an interrupt handler records, it runs in that handler.
+        It gets no arguments, and its exception comes out of `record`. Where an interrupt handler
+        records, it runs in that handler. A second function replaces the first.
         """
         if not callable(function):
             raise TypeError("on_breach takes a function, and not what it returns")

@@ -70,7 +70,10 @@ def digesting(data: bytes) -> "Generator[int, None, bytes]":
 
 
 def address(grain: bytes | bytearray, length: int | None = None) -> str:
-    """The content address of a grain, or of the first `length` bytes of a buffer."""
+    """Return a grain's address.
+
+    With `length`, the grain is the first so many bytes of the buffer.
+    """
     if length is not None and not 0 <= length <= len(grain):
         raise ValueError("length is beyond the buffer")
     return hexlify(digest(grain if length is None else memoryview(grain)[:length])).decode()

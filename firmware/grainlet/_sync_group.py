@@ -4,16 +4,14 @@ from ._pack import checked_text
 
 
 class SyncGroup:
-    """The name of one capture, shared by the sensors that were made with it.
-
-    `next()` starts a new capture, named `PREFIX-N`, without allocating. `set()` names one outright.
-    """
+    """A name shared by readings that several sensors take together."""
 
     def __init__(self, prefix: str) -> None:
         self.set(prefix)
         self.next()
 
     def set(self, name: str) -> None:
+        """Name the next readings outright."""
         text = checked_text("a sync group", name)
         if len(text) > 37:
             raise ValueError("a sync group's name has at most 37 bytes")
@@ -21,4 +19,8 @@ class SyncGroup:
         self._number = 0
 
     def next(self) -> None:
+        """Go on to the name `PREFIX-N`.
+
+        N counts from 1 at each start. This allocates nothing.
+        """
         self._number += 1

@@ -16,10 +16,10 @@ _BUFFER_TEXT = not hasattr(str, "casefold")  # on a board, a str is readable as 
 
 
 class Writer:
-    """Writes grains item by item into a buffer or a stream, allocating nothing.
+    """Writes any small grain into a buffer or a stream, allocating nothing.
 
-    Keys are the specification's short ones, as bytes, in sorted order. Anything that would not
-    be canonical, or would pass 512 bytes or 8 levels, raises ValueError.
+    Keys are the specification's short ones, as bytes, in sorted order. Anything that would not be
+    canonical, or would pass 512 bytes or 8 levels, raises ValueError.
     """
 
     def __init__(self, target: "Any", namespace: str = "shared") -> None:
@@ -36,7 +36,10 @@ class Writer:
         self._depth = self._length = 0
 
     def begin(self, type_byte: int, fields: int, seconds: int, millis: int = 0) -> None:
-        """Start a grain of `fields` entries. `seconds` counts from 2020-01-01 UTC."""
+        """Start a grain.
+
+        It has `fields` entries. `seconds` counts from 2020-01-01 UTC.
+        """
         put_time(self._text, seconds, millis)
         self._put_header(type_byte)
         self.map(fields)
@@ -52,6 +55,7 @@ class Writer:
         self._put(text, SECONDS_AT + 4)
 
     def key(self, key: bytes) -> None:
+        """Write a key."""
         self._close_finished()
         previous = self._keys[self._depth]
         if previous is None or self._left[self._depth] & 1:
@@ -63,7 +67,10 @@ class Writer:
         self._put_text(key, len(key))
 
     def text(self, text: "Any") -> None:
-        """A string, as `str` or as UTF-8 bytes. A board cannot normalise it to NFC."""
+        """Write a string.
+
+        Give a `str` or UTF-8 bytes. A board cannot normalise it to NFC.
+        """
         self._value()
         if isinstance(text, str) and not _BUFFER_TEXT:
             text = system.utf8(text)
@@ -82,35 +89,42 @@ class Writer:
         return length
 
     def integer(self, value: int) -> None:
+        """Write an integer."""
         if not -0x8000 <= value >> 16 >> 16 >> 16 <= 0xFFFF:
             raise ValueError("an integer has at most 64 bits")
         self._value()
         self._put(self._item, put_integer(self._item, 0, value))
 
     def real(self, scaled: int, decimals: int = 0) -> None:
-        """The float `scaled / 10**decimals`, exact on boards with single precision too."""
+        """Write the float `scaled / 10**decimals`.
+
+        It is exact on boards with single precision too.
+        """
         self._value()
         put_ratio(self._item, scaled, 10**decimals)
         self._put(self._item, 9)
 
     def boolean(self, value: bool) -> None:
+        """Write a boolean."""
         self._value()
         self._item[0] = 0xC3 if value else 0xC2
         self._put(self._item, 1)
 
     def created_at(self) -> None:
-        """The time given to `begin`, as epoch milliseconds."""
+        """Write the time given to `begin`."""
         self._value()
         self._put(self._time, 9)
 
     def map(self, entries: int) -> None:
+        """Start a map."""
         self._open(entries, b"")
 
     def array(self, items: int) -> None:
+        """Start an array."""
         self._open(items, None)
 
     def end(self) -> int:
-        """Check that the grain is complete, and return its length."""
+        """Finish the grain, and return its length."""
         self._close_finished()
         if self._depth:
             raise ValueError("the grain has fewer items than were announced")

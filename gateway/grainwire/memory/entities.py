@@ -1,6 +1,13 @@
 """Entities: found in observations by a language model, and merged by meaning and nearness.
 
 Each change is a new grain that names the observations behind it. The first one's address is the id.
+
+An entity is placed at the observations that mention it, and counts only those. If none does, it
+goes to the one closest in meaning, or to the middle of a batch that was all in one spot. Names with
+different numbers are never merged.
+
+When the model's answer is cut off, it is given half as many observations at a time. Those that it
+failed on wait for it, across restarts, and are not archived meanwhile.
 """
 
 import logging

@@ -1,4 +1,10 @@
-"""What a gist keeps of its observations, chosen with no model: the statements that stand out."""
+"""What a gist keeps of its observations, chosen with no model: the statements that stand out.
+
+Each such highlight has its own place, time and count. They are chosen for words that are rare in
+the whole memory. Of statements that differ only in a number, the lowest and the highest stay; of a
+long text, the part that says most. With no language model, a gist's text is its highlights, rarest
+first. A gist covers one frame and one episode.
+"""
 
 import math
 import re

@@ -37,7 +37,11 @@ Node = ObservationNode | GistNode | EntityNode
 
 
 class MemoryStore:
-    """A point of two numbers stands for any height. Queries take a `frame`, as the tools do."""
+    """`memory.store`, which answers with node objects instead of text.
+
+    A point of two numbers stands for any height. Queries take a `frame`, as the tools do. A
+    `time_range` is a start and an end, either of which may be None.
+    """
 
     def __init__(self, view: View, records: Records) -> None:
         self._view = view
@@ -46,26 +50,36 @@ class MemoryStore:
         self.config = view.config
 
     def get_observation(self, obs_id: str) -> ObservationNode | None:
-        """An archived one has lost its text and metadata."""
+        """Return the observation with that id, or None.
+
+        An archived one has lost its text and metadata.
+        """
         look = Look(self._view)
         return next(iter(self._by_address(look, [look.whole_id(obs_id)])), None)
 
     def get_episode(self, episode_id: str) -> EpisodeNode | None:
+        """Return the episode with that id, or None."""
         look = Look(self._view)
         entry = look.one(EPISODE, key=look.whole_id(episode_id))
         return entry and nodes.episode_node(entry)
 
     def get_gist(self, gist_id: str) -> GistNode | None:
+        """Return the gist with that id, or None."""
         look = Look(self._view)
         entry = look.one(GIST, address=look.whole_id(gist_id))
         return entry and self._nodes([entry])[0]
 
     def get_entity(self, entity_id: str) -> EntityNode | None:
+        """Return the entity with that id, or None."""
         look = Look(self._view)
         entry = look.one(ENTITY, key=look.whole_id(entity_id))
         return entry and nodes.entity_node(entry)
 
     def get_episode_observations(self, episode_id: str) -> list[ObservationNode]:
+        """List an episode's observations.
+
+        They come oldest first, with the archived ones.
+        """
         look = Look(self._view)
         wanted = Wanted(episode=look.whole_id(episode_id))
         with self._view.lock:
@@ -79,11 +93,13 @@ class MemoryStore:
         return sorted(archived + self._nodes(stored), key=lambda node: node.timestamp)
 
     def get_entity_observations(self, entity_id: str) -> list[ObservationNode]:
+        """List an entity's sightings."""
         seen = self.get_edges(entity_id, None, EdgeType.OBSERVED_IN)
         found = self._by_address(Look(self._view), [edge.target_id for edge in seen])
         return sorted(found, key=lambda node: node.timestamp)
 
     def get_cooccurring_entities(self, entity_id: str) -> list[EntityNode]:
+        """List entities seen with it."""
         ids = [edge.target_id for edge in self.get_edges(entity_id, None, EdgeType.COOCCURS_WITH)]
         ids += [edge.source_id for edge in self.get_edges(None, entity_id, EdgeType.COOCCURS_WITH)]
         return list(filter(None, map(self.get_entity, dict.fromkeys(ids))))
@@ -94,6 +110,7 @@ class MemoryStore:
         target_id: str | None = None,
         edge_type: EdgeType | str | None = None,
     ) -> list[Edge]:
+        """List matching edges."""
         self._view.settle_entities()
         kind = EdgeType(edge_type) if edge_type else None
         look = Look(self._view)
@@ -101,7 +118,10 @@ class MemoryStore:
         return edges(look, source, target, kind)
 
     def add_edge(self, edge: Edge) -> str:
-        """Between two nodes, by their ids. Returns the address of its grain."""
+        """Link two nodes.
+
+        Returns the address of the edge's grain.
+        """
         if not (is_address(edge.source_id) and is_address(edge.target_id)):
             raise ArgumentError("an edge joins two ids that this memory gave")
         kind, view = EdgeType(edge.edge_type), self._view
@@ -118,6 +138,7 @@ class MemoryStore:
         last_n: int | None = None,
         status: str | None = None,
     ) -> list[EpisodeNode]:
+        """List episodes, newest first."""
         look = Look(self._view)
         after, before = _ends(look, time_range)
         wanted = Wanted(
@@ -130,7 +151,7 @@ class MemoryStore:
         ]
 
     def count_observations(self, tier: str | None = None) -> int:
-        """Sensors' readings are not counted."""
+        """Count observations, without sensors' readings."""
         with self._view.lock:
             self._view.refresh()
             if not tier:
@@ -143,6 +164,10 @@ class MemoryStore:
     def get_observations_for_consolidation(
         self, older_than: float, tier: str = "short_term"
     ) -> list[ObservationNode]:
+        """List a tier's older observations.
+
+        `older_than` is in Unix seconds.
+        """
         with self._view.lock:
             self._view.refresh()
             found = self._tiers.observations(tier == Tier.LONG_TERM, older_than, None, 0, ALL)
@@ -152,6 +177,7 @@ class MemoryStore:
     def get_latest_by_source_type(
         self, source_type: str, layers: list[str] | None = None
     ) -> dict[str, ObservationNode]:
+        """Return each layer's latest observation."""
         look = Look(self._view)
         if source_type == BODY:
             entries = look.body_state(layers)
@@ -173,6 +199,7 @@ class MemoryStore:
         reference_time: float | None = None,
         frame: str | None = None,
     ) -> list[Node]:
+        """Find nodes by words and meaning."""
         look = self._look(frame, reference_time)
         wanted = _wanted(
             look, SEARCHED, layer, time_range, spatial_center, spatial_radius, episode_id
@@ -192,7 +219,7 @@ class MemoryStore:
         reference_time: float | None = None,
         frame: str | None = None,
     ) -> list[Node]:
-        """By cosine alone."""
+        """Find nodes by cosine alone."""
         look = self._look(frame, reference_time)
         self._view.embedder.catch_up()
         query = Query((), unit(checks.vector(query_vector, self._view.embedder.dim())), 0)
@@ -212,6 +239,7 @@ class MemoryStore:
         exclude_source_type: str | None = None,
         frame: str | None = None,
     ) -> list[ObservationNode]:
+        """List observations around a point."""
         look = self._look(frame)
         wanted = _wanted(look, (OBSERVATION,), layer, time_range, center, radius)
         wanted = replace(wanted, label=source_type or None, not_label=exclude_source_type or None)
@@ -220,6 +248,7 @@ class MemoryStore:
     def spatial_nearest(
         self, point: Any, k: int = 5, frame: str | None = None
     ) -> list[ObservationNode]:
+        """List the nearest observations."""
         return self.spatial_query(point, math.inf, n_results=k, frame=frame)
 
     def temporal_query(
@@ -236,6 +265,7 @@ class MemoryStore:
         exclude_source_type: str | None = None,
         frame: str | None = None,
     ) -> list[ObservationNode]:
+        """List a period's observations."""
         look = self._look(frame, reference_time)
         if last_n_seconds and not time_range:
             time_range = (look.now - last_n_seconds, None)
@@ -248,6 +278,7 @@ class MemoryStore:
     def search_gists(
         self, query: str, n_results: int = 5, time_range: Span = None
     ) -> list[GistNode]:
+        """Find gists by text."""
         look = Look(self._view)
         wanted = _wanted(look, (GIST, HIGHLIGHT), None, time_range)
         matches = gists_matching(Search(look, query, latest=False), wanted, int(n_results))
@@ -256,6 +287,7 @@ class MemoryStore:
     def search_gists_by_area(
         self, center: Any, radius: float, n_results: int = 5, frame: str | None = None
     ) -> list[GistNode]:
+        """List gists around a point."""
         look = self._look(frame)
         wanted = _wanted(look, (GIST,), None, None, center, radius)
         return self._nodes(look.entries(wanted, "nearest", int(n_results)))
@@ -268,6 +300,7 @@ class MemoryStore:
         order: str = "newest",
         n_results: int = 10,
     ) -> list[GistNode]:
+        """List a period's gists."""
         look = Look(self._view)
         wanted = _wanted(look, (GIST,), layer, (time_after, time_before))
         return self._nodes(
@@ -284,6 +317,7 @@ class MemoryStore:
         n_results: int = 10,
         frame: str | None = None,
     ) -> list[EntityNode]:
+        """List entities, last seen first."""
         self._view.settle_entities()
         look = self._look(frame)
         wanted = _wanted(

@@ -1,6 +1,11 @@
 """How a text falls short of what was asked for.
 
 Vectors cannot tell: MiniLM puts "green" as close to "red" as "mug" is to "cup". So words decide.
+
+Another colour, number, letter, side, size, material or state, by a short list of English words, is
+said `instead`. Such a place is left out when a better one is known, and such entities are never
+merged. A synonym is only `missing`, and so is another kind of thing, such as a bowl for a cup. A
+place that has every word comes before both, even where the latest is asked for.
 """
 
 import re

@@ -16,6 +16,8 @@ Array = NDArray[Any]
 
 
 class EdgeType(str, Enum):
+    """The kinds of `Edge`."""
+
     BELONGS_TO = "belongs_to"  # from an observation to its episode
     FOLLOWS = "follows"  # from an episode to the one before it under the same parent
     SUBTASK_OF = "subtask_of"  # from an episode to its parent
@@ -25,6 +27,12 @@ class EdgeType(str, Enum):
 
 
 class Tier(str, Enum):
+    """How far an observation has come.
+
+    It is `working` in the buffer, `short_term` once committed, `long_term` once a gist names it as
+    a source, and `archived` once `maintenance` has removed its grain.
+    """
+
     WORKING = "working"
     SHORT_TERM = "short_term"
     LONG_TERM = "long_term"
@@ -32,6 +40,8 @@ class Tier(str, Enum):
 
 
 class EpisodeStatus(str, Enum):
+    """How an episode stands."""
+
     ACTIVE = "active"
     COMPLETED = "completed"
     ABANDONED = "abandoned"
@@ -43,7 +53,10 @@ def _unstored() -> str:
 
 @dataclass
 class ObservationNode:
-    """Where the place is unknown, `frame` is None and the coordinates are NaN."""
+    """One thing that the robot saw.
+
+    Where the place is unknown, `frame` is None and the coordinates are NaN.
+    """
 
     text: str
     coordinates: Array
@@ -61,6 +74,8 @@ class ObservationNode:
 
 @dataclass
 class EpisodeNode:
+    """One task of the robot. Its `gist` is its summary."""
+
     name: str
     start_time: float
     end_time: float | None = None
@@ -74,6 +89,8 @@ class EpisodeNode:
 
 @dataclass
 class GistNode:
+    """A summary of observations in one area."""
+
     text: str
     center_position: Array
     radius: float
@@ -90,6 +107,8 @@ class GistNode:
 
 @dataclass
 class EntityNode:
+    """An object, person or landmark."""
+
     name: str
     coordinates: Array
     last_seen: float
@@ -106,6 +125,8 @@ class EntityNode:
 
 @dataclass
 class Edge:
+    """A link between two nodes."""
+
     source_id: str
     target_id: str
     edge_type: EdgeType

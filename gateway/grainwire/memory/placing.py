@@ -1,4 +1,9 @@
-"""Where each sensor is: at a fixed place, riding on a moving frame, or nowhere that is known."""
+"""Where each sensor is: at a fixed place, riding on a moving frame, or nowhere that is known.
+
+A reading keeps the pose that its device had when it arrived. Without one, its device's mount
+counts, or else the origin of its `frame_id`, if that frame moves or has a transform. A riding
+sensor is placed when a question is asked, so poses may arrive before its readings or after.
+"""
 
 import math
 from functools import cached_property

@@ -1,6 +1,10 @@
 """Pose streams: where a moving frame was at any moment.
 
 A pose is a row of time, x, y, z, and a quaternion's x, y, z, w.
+
+Positions are interpolated linearly, and orientations along the shorter arc. A sensor of the type
+`pose` is a stream too, with the channels `x` and `y` in metres, and perhaps `z` and `yaw`, or `qx`
+to `qw`. Its `frame_id` is the map, and its `subject`, if it has one, the moving frame.
 """
 
 import math

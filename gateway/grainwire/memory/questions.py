@@ -1,4 +1,9 @@
-"""What a question asks for, and the words that it is searched by, in any script."""
+"""What a question asks for, and the words that it is searched by, in any script.
+
+English words are matched by their stems, and other languages have none. In Chinese, Japanese,
+Korean, Thai, Lao, Khmer and Burmese, each two neighbouring letters count as a word, and so does
+each Chinese character. Words such as "where" and "is" are left out.
+"""
 
 # ruff: noqa: RUF003 (letters of other scripts are meant)
 

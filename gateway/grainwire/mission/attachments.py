@@ -35,6 +35,13 @@ _ROBOTS_OWN = {
 
 
 class Attachments:
+    """`robot.content`, which keeps large files such as images.
+
+    They lie in the data folder's content/, unencrypted, and a grain holds only a reference. A
+    running gateway removes what no grain refers to once it is an hour old. Deleting or erasing the
+    last grain that refers to a file removes it at once.
+    """
+
     def __init__(self, log: Logbook) -> None:
         self._log = log
 
@@ -45,7 +52,11 @@ class Attachments:
         mime_type: str | None = None,
         **metadata: Any,
     ) -> dict[str, Any]:
-        """Store bytes, a file by its path, an open file or chunks. Returns a content reference."""
+        """Store a file, and return a reference.
+
+        `source` is bytes, a path, an open file or an iterable of chunks. A file's name gives the
+        defaults of `modality` and `mime_type`. It appears whole or not at all.
+        """
         if modality not in (None, *MODALITIES):
             raise GrainwireError(f"a modality is {', '.join(MODALITIES)}; not {brief(modality)}")
         name = ""
@@ -65,7 +76,11 @@ class Attachments:
         } | ({"metadata": plain(metadata)} if metadata else {})
 
     def open(self, reference: Mapping[str, Any] | str) -> IO[bytes]:
-        """A file to read, once all of it has been checked. Takes a reference or its URI."""
+        """Open a file for reading.
+
+        It takes a reference or its URI, and fetches nothing. The whole file is hashed first. Damage
+        raises ERR_INTEGRITY, and storing the same content again mends it.
+        """
         fields = reference if isinstance(reference, Mapping) else {"uri": reference}
         digest = digest_of(str(fields.get("uri")))
         if str(fields.get("checksum", digest)).lower().removeprefix("sha256:") != digest:
@@ -73,11 +88,15 @@ class Attachments:
         return self._log.storage.content.open(digest)
 
     def read(self, reference: Mapping[str, Any] | str) -> bytes:
+        """Return a file's bytes."""
         with self.open(reference) as file:
             return file.read()
 
     def collect(self, grace: float = GRACE_S) -> int:
-        """Remove what no grain names, unless it is under `grace` seconds old. Returns the bytes."""
+        """Remove files that no grain refers to.
+
+        It spares those under `grace` seconds old. Returns the bytes freed.
+        """
         with self._log.alone() as storage:
             return sum(storage.content.collect(grace))
 

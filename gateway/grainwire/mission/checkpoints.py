@@ -21,6 +21,8 @@ from .records import citing, context_of, grains, kind, list_in, text_in
 
 
 class Checkpoint(NamedTuple):
+    """A saved state, from `Robot.checkpoint` or `Robot.resume`."""
+
     address: str
     state: dict[str, Any]
     plan: list[str]
@@ -31,6 +33,7 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def of(cls, grain: Grain) -> "Checkpoint":
+        """For this package: read it from its State grain."""
         fields = grain.fields
         lists = (list_in(fields, "plan", str), list_in(fields, "history"))
         whose = (task_of(fields), text_in(fields, "subject"))

@@ -1,4 +1,9 @@
-"""Whose a goal is. A delegation counts by its signature, never by what it claims (OMS §6.11)."""
+"""Whose a goal is. A delegation counts by its signature, never by what it claims (OMS §6.11).
+
+Whenever a receiver acts on a goal, however it arrived, the goal must be signed by the DID that it
+claims, that DID must be trusted, and `delegation_expiry` must not have passed. `delegation_depth`
+and `authorized_tools` are checked when it delegates on, or runs a workflow.
+"""
 
 from ..oms.did import public_keys
 from ..oms.errors import GrainError, GrainwireError, brief

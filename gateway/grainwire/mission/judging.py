@@ -42,18 +42,36 @@ class Finding(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """True only when it is met."""
+    """Whether criteria are met. It is true only then, and prints why.
+
+    Its state is unknown when:
+
+    - there is no reading within the window, or none since the goal last became active;
+    - the latest reading has an unknown time, another unit, or a value that cannot be compared;
+    - the board cannot be asked, and by its sensor's own pace a reading is missing;
+    - the metric fits several sensors, or the goal has criteria only in words.
+
+    A board that has flushed and then sleeps or stops is judged on what it sent. A sensor that
+    reports seldom, or only its changes, has no pace. If its board cannot be asked, a step's verdict
+    is unknown, and a goal's rests on the last reading within the window.
+
+    These readings never count: one dated more than two seconds ahead, one from before the host's
+    clock went back, a retracted one, and another robot's evidence under the name of a sensor of
+    this one. A hub judges on what has been synced.
+    """
 
     findings: tuple[Finding, ...]
     problem: str = "it has no measurable criteria"  # for when there are no findings
 
     @property
     def state(self) -> str:
+        """`met`, `unmet` or `unknown`."""
         results = {finding.met for finding in self.findings}
         return "unmet" if False in results else "met" if results == {True} else "unknown"
 
     @property
     def evidence(self) -> list[str]:
+        """The addresses of the readings that decided it."""
         return list(dict.fromkeys(f.reading.address for f in self.findings if f.reading))
 
     def __bool__(self) -> bool:
@@ -65,6 +83,7 @@ class Verdict(NamedTuple):
         return f"{self.state}: {reasons or self.problem}"
 
     def data(self) -> dict[str, Any]:
+        """Return it as a dict."""
         findings = [
             {"criterion": str(f.criterion), "met": f.met, "why": f.why}
             | {"reading": f.reading and f.reading.address}

@@ -3,6 +3,11 @@
 A ledger is a file with a line for each top goal and each run that serves no goal. The line is on
 the disk before its grain is. The file is locked while its program lives, and removed at a normal
 end. So one that is there and not locked is an interrupted program's.
+
+After an interruption, calls with the same description and terms give the earlier goals in their
+order, and so does `Robot.run` with the same workflow and state. If the program ended by an
+exception, the goals that failed after its last success are tried anew. After a normal end, finished
+goals are set anew, but for those that an open goal has as sub-goals or depends on.
 """
 
 import hashlib

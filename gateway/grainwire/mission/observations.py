@@ -20,33 +20,40 @@ _CODE = re.compile(r"0\d+|\d{16,}")  # such as a barcode, which a float would ch
 
 
 class Observation(NamedTuple):
+    """A reading, from `Robot.observe` or `Robot.capture`."""
+
     address: str
     time_ms: int
     fields: dict[str, Any]
 
     @classmethod
     def of(cls, grain: Grain) -> "Observation":
+        """For this package: read it from its grain."""
         return cls(grain.address, grain.time_ms, grain.fields)
 
     @classmethod
     def seen(cls, storage: Storage, grain: Grain) -> "Observation":
-        """Corrected. One that is discarded or out of range has no value."""
+        """For this package: corrected. One that is discarded or out of range has no value."""
         return cls.of(storage.lens().shown(grain, even_empty=True) or grain)
 
     @property
     def sensor(self) -> str:
+        """Its sensor's id."""
         return text_in(self.fields, "observer_id") or ""
 
     @property
     def device(self) -> str | None:
+        """Its device's name, or None for the host."""
         return text_in(context_of(self.fields), "gw:device")
 
     @property
     def unit(self) -> str:
+        """Its unit, or an empty text."""
         return text_in(context_of(self.fields), "unit") or ""
 
     @property
     def is_dated(self) -> bool:
+        """Whether its time is known."""
         return context_of(self.fields).get("gw:clock") != "unknown"
 
     @property
@@ -61,7 +68,10 @@ class Observation(NamedTuple):
         return list_in(self.fields, "content_refs")
 
     def texts(self) -> dict[str, Any]:
-        """By channel. "" stands for the grain's `object`."""
+        """Return its values as stored, by channel.
+
+        The channel "" stands for the grain's `object`.
+        """
         own = {"": self.fields["object"]} if "object" in self.fields else {}
         context = context_of(self.fields).items()
         return own | {k: v for k, v in context if k not in ("", "unit") and k[:3] != "gw:"}

@@ -1,4 +1,18 @@
-"""Safety rules: facts whose policy the robot cannot meet. A rule only ever adds to the others."""
+"""Safety rules: facts whose policy the robot cannot meet. A rule only ever adds to the others.
+
+So a newer fact that says otherwise is stored and is no rule, and one that is locked too is one more
+rule. One that claims `replaces` or `contradicts` with no authorised signature is not listed.
+
+The store holds the policy, so every way in meets it. It refuses to supersede, contradict, retract
+or delete a rule, by an import too, or to supersede another grain with one derived from it.
+Retention and a withdrawn consent leave it. An authorised did:web's document cannot be replaced by
+one that adds a key; the first is taken on trust, so `lay_down` wants it to be there already.
+
+More holds for a fact whose relation is `constraint`, `mg:prohibits`, `mg:requires` or `mg:avoids`,
+or whose namespace contains `safety`. It refuses the erasure of a person, as a hold does, so a rule
+should have no `user_id`. A new version with no policy keeps the old one's. For those relations, a
+signature counts only on a grain derived from the rule.
+"""
 
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -22,6 +36,11 @@ _NAMESPACE = "robotics:safety"
 
 
 class Rule(NamedTuple):
+    """A safety rule, from `Robot.rule`.
+
+    `subject` is the robot's name, or * for all. `mode` is that of its policy, such as `locked`.
+    """
+
     address: str
     subject: str
     relation: str

@@ -36,7 +36,7 @@ def is_start(grain: Grain) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """What `Robot.run` returns. True if it ended well."""
+    """What `Robot.run` returns. It is true if it ended well."""
 
     address: str
     ok: bool

@@ -64,13 +64,19 @@ class Witness:
 
 @dataclass(kw_only=True, eq=False)
 class Step:
-    """One try of one step, made by a `Robot`.
+    """What a step's function is given, made by a `Robot` for each try.
 
-    `state` belongs to the run, and is saved after each try. `results` has what the earlier steps
-    returned. `attempt` counts from 1. `interrupted` says that this same try began before and was
-    cut off, so any part of it may have happened; `key` is the same then, and only then.
+    `state` belongs to the run, and is saved after each try. The try fails if no checkpoint can hold
+    it. `results` has what the earlier steps returned, or its text where no grain can hold it.
+    `attempt` counts from 1.
 
-    In an `async def`, await `call`, `check`, `wait`, `require` and `sleep`.
+    `interrupted` counts how often this same try began before and was cut off, so any part of it may
+    have happened. `key` is the same then, and only then. That uses up no retry, so a step that may
+    crash its own process should raise when `interrupted` is high.
+
+    A step fails by raising an exception, whose traceback goes to `logging`, or by returning False
+    where no condition takes that. In an `async def`, await `call`, `check`, `wait`, `require` and
+    `sleep`. A forgotten `await` fails the step.
     """
 
     name: str
@@ -87,19 +93,26 @@ class Step:
 
     @property
     def cancelled(self) -> str | None:
-        """Why it should stop now. A step that has read a reason here does not count as done."""
+        """Why it should stop now, or None.
+
+        A step that has read a reason here does not count as done. A plain function that returns
+        without having been told does, unless a limit was broken.
+        """
         if (cause := self._interruption.cause) is None:
             return None
         self._interruption.was_told = True
         return cause.reason
 
     def checkpoint(self, **changes: Any) -> None:
-        """Change `state` and save it now, for a step that is cut off later to find."""
+        """Change `state`, and save it now.
+
+        If the step is cut off later, it finds this state when it runs again.
+        """
         self.state.update(changes)
         self._save(self)
 
     def cite(self, *grains: object) -> None:
-        """Name what this step rests on, for its trace."""
+        """Add grains to its trace."""
         self._witness.cite(several(*grains))
 
     def call(
@@ -112,20 +125,26 @@ class Step:
         timeout: float = DEFAULT_TIMEOUT_S,
         **more: Any,
     ) -> Any:
-        """As `Robot.call`, and the call and its outcome become part of this step's trace."""
+        """Do `Robot.call`, and add it to the trace.
+
+        If the step is cancelled, a command that has not yet been sent is dropped.
+        """
         given = {**(arguments or {}), **more}
         return self._do("call", lambda: self._witness.call(device, command, given, timeout))
 
     def check(self, criteria: Written | Iterable[Written]) -> Verdict:
-        """The verdict on the readings from this step's start up to now, which are cited."""
+        """Judge the readings since this try began.
+
+        Returns a `Verdict`, and cites its readings.
+        """
         return cast(Verdict, self._do("check", lambda: self._judge(criteria, 0)))
 
     def wait(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Verdict:
-        """The same, but for up to `timeout` seconds until they are met."""
+        """Wait until the criteria are met, and return the `Verdict`."""
         return cast(Verdict, self._do("wait", lambda: self._judge(criteria, timeout)))
 
     def require(self, criteria: Written | Iterable[Written], timeout: float = 10) -> Any:
-        """Wait, and fail the step unless they are met."""
+        """Wait as `wait` does, and fail the step unless they are met."""
 
         def insist() -> None:
             if not (verdict := self._judge(criteria, timeout)):
@@ -134,11 +153,15 @@ class Step:
         return self._do("require", insist)
 
     def hold(self, criteria: Written | Iterable[Written]) -> None:
-        """From now until the step ends, one reading that does not meet them stops and fails it."""
+        """Fail the step at any later reading that breaks the criteria.
+
+        This lasts until the step ends, on the values as they are now calibrated. The step also
+        fails if no sensor fits, or if its device does not answer at the end. It needs no `await`.
+        """
         self._witness.hold(criteria_of(criteria))
 
     def sleep(self, seconds: float) -> Any:
-        """A pause that a cancel cuts short."""
+        """Pause, unless it is cancelled."""
         check_seconds("a sleep", seconds)
         return self._do("sleep", lambda: current().sleep(min(seconds, threading.TIMEOUT_MAX)))
 

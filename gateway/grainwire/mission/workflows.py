@@ -1,4 +1,8 @@
-"""Workflows in the list form and the graph form, and the order of their steps (OMS §8.4)."""
+"""Workflows in the list form and the graph form, and the order of their steps (OMS §8.4).
+
+A plain grain has the list form with `steps`, or the graph form with `nodes`, `edges`, `retries` and
+`bindings`. `Robot.workflow` says how a graph runs.
+"""
 
 import heapq
 from collections import Counter
@@ -25,6 +29,8 @@ class Edge(NamedTuple):
 
 
 class Workflow:
+    """Named steps, from `Robot.workflow`."""
+
     def __init__(self, grain: Grain) -> None:
         fields = self.fields = grain.fields
         self.address = grain.address

@@ -44,9 +44,14 @@ _log = logging.getLogger(__name__)
 
 
 class Store:
-    """Grains in a data folder, a file named *.db, *.sqlite or *.sqlite3, or a postgresql:// hub.
+    """All stored grains and readings. Threads and processes may share it with a running gateway.
 
-    An address may be cut short, to its first eight digits or more.
+    `path` is a data folder, a hub's postgresql:// URL, or a file named *.db, *.sqlite or *.sqlite3,
+    whose keys then lie in NAME.keys/. An address may be cut short, to its first eight digits or
+    more.
+
+    A grain's `invalidation_policy` binds every change to it. A change that the policy forbids
+    raises `GrainError` with the code ERR_INVALIDATION_DENIED, and is audited.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -59,12 +64,13 @@ class Store:
 
     @classmethod
     def over(cls, folder: Storage) -> "Store":
-        """A store on a folder that is open already. Closing it closes the folder."""
+        """For this package: a store on a folder that is open already, which it will close."""
         store = cls.__new__(cls)
         store._begin(folder, None)
         return store
 
     def close(self) -> None:
+        """Close it, as leaving `with` does."""
         for follower in list(self._followers):
             follower.close()
         with self._lock:
@@ -77,11 +83,14 @@ class Store:
         self.close()
 
     def put(self, blob: bytes) -> str:
-        """Verify and store a grain, or a signed one's envelope. Storing it again does nothing."""
+        """Verify and store a grain. Returns its address.
+
+        A signed grain comes in its envelope. Storing a grain again does nothing.
+        """
         return self.put_batch([blob])[0]
 
     def put_batch(self, blobs: Iterable[bytes]) -> list[str]:
-        """All of them in one commit, or none."""
+        """Store all the grains, or none."""
         addresses = []
         with self._writing() as storage:
             for blob in blobs:
@@ -90,24 +99,31 @@ class Store:
         return addresses
 
     def get(self, address: str) -> Fields | None:
+        """Return a grain's fields, or None."""
         blob = self.get_blob(address)
         return None if blob is None else read_trusted(blob).fields
 
     def get_batch(self, addresses: Iterable[str]) -> list[Fields | None]:
+        """Do `get` for each address."""
         with self._reading():
             return [self.get(address) for address in addresses]
 
     def get_blob(self, address: str) -> bytes | None:
-        """The bytes as they were stored."""
+        """Return a grain's bytes, or None."""
         with self._reading() as storage:
             whole = self._address(address)
             return storage.queries.grain(whole) if whole else None
 
     def exists(self, address: str) -> bool:
+        """Tell whether a grain is stored."""
         return self.get_blob(address) is not None
 
     def state(self, address: str) -> Fields:
-        """What the store knows of a grain beside its bytes."""
+        """Tell who signed a grain, and whether it has ended.
+
+        The keys are `signer`, `superseded_by`, `system_valid_to`, `contradicted`,
+        `verification_status` and `justification`.
+        """
         with self._reading() as storage:
             grain = self._grain(address)
             row = storage.grains.find(grain.address)
@@ -116,7 +132,11 @@ class Store:
             return {name: state[name] for name in _SHOWN_STATE} | {"signer": signer}
 
     def supersede(self, old: str, new_blob: bytes, justification: str | None = None) -> str:
-        """Store the new grain and end the old one, both or neither, if its policies allow."""
+        """Replace a grain with a newer one.
+
+        It stores the new one and ends the old one, both or neither, if the old one's policies
+        allow.
+        """
         with self._writing() as storage:
             new = storage.settings.read(new_blob)
             storage.writing.supersede(self._known(old), new, justification)
@@ -125,13 +145,20 @@ class Store:
     def contradict(
         self, address: str, by: bytes | None = None, justification: str | None = None
     ) -> None:
-        """End a grain with no successor. `by` is a grain that says why, and may carry authority."""
+        """End a grain with no successor.
+
+        `by` is a grain that says why. If it is signed, it may carry the authority that a policy
+        asks for.
+        """
         with self._writing() as storage:
             proof = None if by is None else storage.settings.read(by)
             storage.writing.contradict(self._known(address), proof, justification)
 
     def set_status(self, address: str, status: str, justification: str | None = None) -> None:
-        """Set `verification_status`, under the grain's policy. `retracted` ends it."""
+        """Set a grain's `verification_status`.
+
+        The grain's policy must allow it. The status `retracted` ends the grain.
+        """
         if status not in STATUSES:
             raise ValueError(f"the status is one of {', '.join(STATUSES)}")
         with self._writing() as storage:
@@ -140,21 +167,28 @@ class Store:
             )
 
     def lift_hold(self, address: str, by: bytes) -> None:
-        """`by` is derived from the held grain, and signed by a DID that its policy authorises."""
+        """Release a grain from a legal hold.
+
+        `by` is a grain derived from the held one, and signed by a DID that its policy authorises.
+        """
         with self._writing() as storage:
             storage.writing.lift_hold(self._known(address), storage.settings.read(by))
 
     def delete(self, address: str, justification: str | None = None) -> None:
-        """Remove a grain for good, if its policies allow. One that is absent is no error."""
+        """Remove a grain for good.
+
+        Its policies must allow it. A grain that is absent is no error.
+        """
         with self._writing() as storage:
             if self.exists(address):
                 storage.writing.delete(self._known(address), justification)
 
     def erase(self, user_id: str, *, everywhere: bool = False) -> int:
-        """Remove a person's grains and those derived from them, and destroy their keys.
+        """Remove a person's grains, and destroy their keys.
 
-        `everywhere` adds the grains and readings whose subject, object, session or run is that
-        person. Without it, a warning is logged if there are any.
+        Grains derived from them go too. Returns how many went. `everywhere` adds the grains and
+        readings whose subject, object, session or run is that person. Without it, a warning is
+        logged if there are any.
         """
         person = unicodedata.normalize("NFC", user_id)
         with self._lock, self._storage.database.urgently(), self._writing() as storage:
@@ -164,14 +198,29 @@ class Store:
         return erased.grains
 
     def trust(self, document: Mapping[str, Any]) -> str:
-        """Take a did:web's keys from its DID document. Returns the DID."""
+        """Take a `did:web` signer's keys from its document.
+
+        Returns the DID. Nothing is ever fetched.
+        """
         with self._writing() as storage:
             return storage.writing.trust(document)
 
     def query(
         self, *, limit: int = 100, cursor: str | None = None, order: str = "oldest", **filters: Any
     ) -> Fields:
-        """The envelope of §28.1, in order of time. Pass `next_cursor` back for the next page."""
+        """Return one page of matching grains, in order of time. The filters are `since`, `until`,
+        `as_of`, `device`, `place`, `observer_id`, `observer_type`, `type`, `namespace`, `subject`,
+        `relation`, `object`, `tags`, `frame_id`, `sync_group`, `session_id`, `run_id`, `user_id`
+        and `superseded`.
+
+        The answer has `results`, `total` and `next_cursor` (OMS §28.1). Pass that as `cursor` for
+        the next page. `order` is "oldest" or "newest".
+
+        The three times take epoch milliseconds, or a time as the commands write it, such as "7d".
+        `as_of` gives what this store held in force then; a board's reading counts from its own
+        time. A grain must have all of `tags`. `superseded=True` adds the grains that are no longer
+        in force. The other filters must match exactly.
+        """
         if order not in ("oldest", "newest"):
             raise ValueError("the order is oldest or newest")
         wanted, newest = self._filter(filters, limit), order == "newest"
@@ -195,16 +244,26 @@ class Store:
         return _envelope(results, total, more, skipped)
 
     def blobs(self, **filters: Any) -> Iterator[bytes]:
-        """Every grain that matches `query`'s filters, oldest first, from one snapshot."""
+        """Yield every matching grain's bytes.
+
+        It takes `query`'s filters. The grains come oldest first, from one snapshot.
+        """
         wanted = self._filter(filters, 0)
         with self._reading() as storage, closing(storage.queries.query(wanted)) as found:
             yield from (one.grain for one in found)
 
     def follow(self, *, live: bool = False, **filters: Any) -> "Follower":
-        """The readings from now on, each once, after their commit. For `for` and `async for`.
+        """Return a `Follower` of new readings.
 
-        With `live` they come as soon as the gateway has verified them, and a reader that falls
-        5,000 behind skips the oldest. It takes `query`'s filters, but for those of time.
+        It gives each reading once, corrected, after its commit. It takes `query`'s filters, apart
+        from those of time.
+
+        With `live`, a reading comes as soon as the gateway has verified it, and a reader that falls
+        5,000 behind skips the oldest. Even then, these come only with their commit: readings taken
+        before the board had the time or in an earlier boot, those of the host's own sensors, and
+        those of another maker's device beyond 32 messages between two commits. So one that waited
+        for its time may come after later ones. A live reading's address changes if its device is
+        renamed or moved before the commit.
         """
         from .following import Follower
 
@@ -224,7 +283,14 @@ class Store:
     def search(
         self, text: str, *, limit: int = 100, cursor: str | None = None, **filters: Any
     ) -> Fields:
-        """The grains that have every word of the text, best first. Takes `query`'s filters."""
+        """Find the grains that have every word.
+
+        The best come first, in pages as for `query`, whose filters it takes. Boards' readings are
+        not searched. Case, width and accents are ignored, but words are not stemmed.
+
+        A word of a script without spaces is found anywhere in a text. For that it reads through
+        every text with other than plain Latin letters, and ranks those after the rest.
+        """
         wanted = self._filter(filters, limit)
         start = max(0, (_numbers(cursor, 1) or (0,))[0])
         with self._reading() as storage, storage.database.skips.watched() as skipped:
@@ -234,13 +300,16 @@ class Store:
         return _envelope(results, total, more, skipped)
 
     def history(self, address: str) -> list[str]:
-        """The addresses in a grain's supersession chain, oldest first."""
+        """List a grain's versions, oldest first."""
         with self._reading() as storage:
             row = storage.grains.find(address := self._grain(address).address)
             return [r.grain.address for r in storage.guard.lineage(row)] if row else [address]
 
     def provenance(self, address: str) -> dict[str, list[str] | None]:
-        """For a grain and all that it comes from, its sources; None for one that is not here."""
+        """Map a grain and its ancestors to their sources.
+
+        A grain that is not in this store has None.
+        """
         found: dict[str, list[str] | None] = {}
         with self._reading():
             queue = [self._grain(address).address]
@@ -252,12 +321,18 @@ class Store:
         return found
 
     def conflicts(self) -> list[Fields]:
-        """The grains that gateways superseded in different ways while apart, with the rivals."""
+        """List grains that two gateways replaced differently.
+
+        Each comes with its rival successors.
+        """
         with self._reading() as storage:
             return [conflict.as_fields() for conflict in storage.conflicts()]
 
     def rollups(self, *, device: str | None = None, observer_id: str | None = None) -> list[Fields]:
-        """The hourly minimum, mean, maximum and count of readings that have been removed."""
+        """List the hourly summaries of removed readings.
+
+        Each has a minimum, a mean, a maximum and a count.
+        """
         with self._reading() as storage:
             return stats.rollups(storage, device, observer_id)
 
@@ -270,10 +345,11 @@ class Store:
         raw: bool = False,
         **filters: Any,
     ) -> list[Fields]:
-        """A row for each sensor, or each `device`, `place` or `type`, in each span such as "1d".
+        """Return statistics of readings, as `grainwire stats` does.
 
-        It takes `query`'s filters, where `type` may also be a sensor's. Days and dates are those
-        of `timezone`, or else of the store's. With `raw`, no correction counts.
+        There is a row for each sensor, or `by` each "device", "place" or "type", in `every` span
+        such as "1d". It takes `query`'s filters, where `type` may also be a sensor's. Days and
+        dates are those of `timezone`, or else of the store's. With `raw`, no correction counts.
         """
         with self._reading() as storage:
             zone = parse_zone(timezone) if isinstance(timezone, str) else timezone

@@ -40,7 +40,12 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Followed:
-    """A reading, corrected. `value` is a number, a text, or a dict of them by channel."""
+    """One reading from a `Follower`.
+
+    `value` is a number or a text, with corrections applied. For a sensor with channels it is a dict
+    of them, which is also `channels`. `clock` says how `time_ms` is known. `skipped` counts the
+    readings that this reader missed just before this one. `blob` is the reading's grain.
+    """
 
     device: str | None
     observer_id: str
@@ -55,10 +60,12 @@ class Followed:
 
     @property
     def sensor(self) -> str:
+        """The same as `observer_id`."""
         return self.observer_id
 
     @property
     def address(self) -> str:
+        """The address of its grain, as it is or will be stored."""
         return address(self.blob)
 
 
@@ -276,7 +283,10 @@ def _number(reading: Reading) -> int:
 
 
 class Follower:
-    """Made by `Store.follow`. Iterate over it, or use `async for`. Any thread may `close` it."""
+    """New readings, for `for` or `async for`. It is made by `Store.follow`.
+
+    It waits through a restart of the gateway, and gives a sensor's readings in their order.
+    """
 
     def __init__(self, place: Place, wanted: Filter, *, live: bool) -> None:
         self._intake = Intake(place, wanted, live)
@@ -289,10 +299,12 @@ class Follower:
         return self._taken_skipped + self._intake.skipped
 
     def close(self) -> None:
+        """End the loop, from any thread."""
         self._intake.close()
         self._intake.join()
 
     async def aclose(self) -> None:
+        """Close it under asyncio."""
         await asyncio.to_thread(self.close)
 
     def __enter__(self) -> "Follower":
@@ -326,7 +338,10 @@ class Follower:
         return reading
 
     def get(self, timeout: float | None = None) -> Followed | None:
-        """The next reading. None after `timeout` seconds with none, or once it is closed."""
+        """Return the next reading, or None at the timeout.
+
+        The timeout is in seconds. It also returns None once it is closed.
+        """
         skipped, readings = self.take(timeout, 1)
         if skipped and skipped == self._taken_skipped:
             _log.warning("a slow reader has skipped %d readings: see `skipped`", skipped)

@@ -17,13 +17,17 @@ _MINILM_NAMES = ("all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2")
 
 @runtime_checkable
 class EmbeddingProvider(Protocol):
-    """Turns texts into vectors. A `name` attribute, if there is one, says which model does it."""
+    """What an embedding model must offer the memory.
+
+    A `name` attribute, if there is one, says which model it is, and is stored with the vectors.
+    """
 
     @property
-    def dim(self) -> int: ...
+    def dim(self) -> int:
+        """How many numbers a vector has."""
 
     def embed(self, texts: list[str]) -> Vectors:
-        """One row of `dim` numbers for each text."""
+        """Return `dim` numbers for each text."""
 
 
 def as_vectors(rows: Any, count: int, dim: int | None = None) -> Vectors:
@@ -42,7 +46,7 @@ def as_vectors(rows: Any, count: int, dim: int | None = None) -> Vectors:
 
 
 class NullEmbeddingProvider:
-    """Embeds nothing. A memory that has it searches by full text alone."""
+    """No model, so searches go by words alone."""
 
     name = "none"
 
@@ -50,13 +54,14 @@ class NullEmbeddingProvider:
         self.dim = dim
 
     def embed(self, texts: list[str]) -> Vectors:
+        """Return zeros for each text."""
         return np.zeros((len(texts), self.dim), dtype=np.float32)
 
 
 class CallableEmbeddingProvider:
-    """A function from a list of texts to a list of vectors, as a provider.
+    """Your own function from texts to vectors.
 
-    Without `dim`, the function is called once to learn it.
+    It takes and returns a list. Without `dim`, it is called once to learn that.
     """
 
     def __init__(
@@ -67,16 +72,22 @@ class CallableEmbeddingProvider:
         self.name = name or f"callable:{self.dim}"
 
     def embed(self, texts: list[str]) -> Vectors:
+        """Return the function's vector for each text."""
         if not texts:
             return np.empty((0, self.dim), dtype=np.float32)
         return as_vectors(self._embed(list(texts)), len(texts), self.dim)
 
 
 class MiniLMProvider:
-    """all-MiniLM-L6-v2 in ONNX, without PyTorch. It needs the `embeddings` extra.
+    """all-MiniLM-L6-v2, run locally without PyTorch.
 
-    `model` is a folder or a repository on the Hugging Face hub, with `tokenizer.json` and an
-    ONNX file. Any other sentence encoder that pools by the mean will do as well.
+    It needs the `embeddings` extra. `model` is a repository on the Hugging Face hub, which is
+    downloaded once and then read from the hub's cache. Or it is a folder with `tokenizer.json`, and
+    `model_quantized.onnx` or `model.onnx`, which may be under `onnx/`. Any other sentence encoder
+    that pools by the mean will do as well.
+
+    It reads the first 256 tokens of a text. Its `name` is a hash of the weights, so the hub's copy
+    and a folder's are one model.
     """
 
     def __init__(self, model: str | Path = MINILM, threads: int | None = None) -> None:
@@ -87,6 +98,7 @@ class MiniLMProvider:
         self.dim = len(self._encoder.encode(""))
 
     def embed(self, texts: Sequence[str]) -> Vectors:
+        """Return a vector for each text."""
         # One text a run: an 8-bit model scales by the whole batch, so that in a batch a text's
         # vector would depend on its neighbours, and could not be rebuilt the same.
         vectors = np.empty((len(texts), self.dim), dtype=np.float32)
@@ -114,6 +126,7 @@ class SentenceTransformerProvider:
         self.dim = self._provider.dim
 
     def embed(self, texts: list[str]) -> Vectors:
+        """Return a vector for each text."""
         return self._provider.embed(texts)
 
 

@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 
 class ModelError(GrainwireError):
-    """A model could not be loaded or reached, was too slow, or gave an answer of no use."""
+    """A model failed, was too slow, or gave a useless answer."""
 
 
 class CutOffError(ModelError):
@@ -47,14 +47,19 @@ class CutOffError(ModelError):
 
 @runtime_checkable
 class LLMClient(Protocol):
-    """Writes a memory's gists, and finds the entities in its observations."""
+    """What a language model must offer the memory."""
 
-    def summarize(self, texts: list[str]) -> str: ...
+    def summarize(self, texts: list[str]) -> str:
+        """Return one summary of the texts."""
 
-    def synthesize(self, layer_texts: dict[str, list[str]]) -> str: ...
+    def synthesize(self, layer_texts: dict[str, list[str]]) -> str:
+        """Return one summary of several layers."""
 
     def extract_entities(self, texts: list[str]) -> list[dict[str, Any]]:
-        """Each has `name`, `entity_type` and `confidence`, and may have `observation_index`."""
+        """List the things that the texts name.
+
+        Each is a dict of `name`, `entity_type` and `confidence`, and may have `observation_index`.
+        """
 
 
 class PromptedClient(ABC):
@@ -77,14 +82,19 @@ class PromptedClient(ABC):
         return answer.strip()
 
     def summarize(self, texts: list[str]) -> str:
+        """Return one summary. More than one request holds is summarised in parts."""
         return self._condense(_SUMMARIZE, texts)
 
     def synthesize(self, layer_texts: dict[str, list[str]]) -> str:
+        """Return one summary of several layers."""
         lines = [f"[{layer}] {text}" for layer, texts in layer_texts.items() for text in texts]
         return self._condense(_SYNTHESIZE, lines)
 
     def extract_entities(self, texts: list[str]) -> list[dict[str, Any]]:
-        """`observation_index` counts from 0 in `texts`, and is there when the model gave one."""
+        """List the things that the texts name.
+
+        `observation_index` counts from 0 in `texts`, and is there when the model gave one.
+        """
         entities: list[dict[str, Any]] = []
         first = 0
         for lines in _pages(texts):
@@ -113,10 +123,11 @@ class PromptedClient(ABC):
 
 
 class InferenceLLMClient(PromptedClient):
-    """A function as a language model.
+    """Your own function as a language model.
 
-    It is given a dict of `query` (chat messages), `temperature`, `max_new_tokens` and `stream`,
-    and returns one whose `output` is the text. It may add the model's `finish_reason`.
+    It is given a dict of `query` (chat messages), `temperature`, `max_new_tokens` and `stream`, and
+    returns one whose `output` is the text. It may add the model's `finish_reason`. A reasoning
+    model's thinking counts towards `max_new_tokens`, so give it some thousands.
     """
 
     def __init__(

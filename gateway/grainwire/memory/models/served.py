@@ -210,7 +210,10 @@ class ChatClient(PromptedClient):
         schema: Mapping[str, Any] | None = None,
         png: bytes | None = None,
     ) -> str:
-        """The model's next turn. `schema` asks for JSON of it; `png` goes with the last message."""
+        """Return the model's next turn.
+
+        `schema` asks for JSON of that form, and `png` goes with the last message.
+        """
         image = base64.b64encode(png).decode() if png else None
         reply = self._reply([dict(message) for message in messages], schema, image)
         if len(text := self._answer(*reply)) > max(_LONGEST_ANSWER, 8 * (self._max_tokens or 0)):
@@ -225,7 +228,12 @@ class ChatClient(PromptedClient):
 
 
 class OllamaLLMClient(ChatClient):
-    """A model that Ollama serves, at `url`, else at OLLAMA_HOST, else on this host."""
+    """A language model that Ollama serves.
+
+    The server is at `url`, else at OLLAMA_HOST, else on this host. The key, if it needs one, is
+    `api_key` or GRAINWIRE_MODEL_KEY. The model is asked not to think, which some ignore. With no
+    `max_tokens` it gets 1,024 tokens or, once it has spent those on thinking, 8,192.
+    """
 
     _connect = staticmethod(_ollama)
 
@@ -261,7 +269,15 @@ class OllamaLLMClient(ChatClient):
 
 
 class OpenAILLMClient(ChatClient):
-    """A model at any server that speaks OpenAI's protocol. `url` usually ends in /v1."""
+    """A language model at any server with OpenAI's protocol.
+
+    `url` usually ends in /v1, and is OpenAI's by default. Gemini's is
+    https://generativelanguage.googleapis.com/v1beta/openai. The key is `api_key`, else
+    OPENAI_API_KEY or GEMINI_API_KEY for that maker's host alone, else GRAINWIRE_MODEL_KEY.
+
+    `timeout` bounds a whole request, with up to two retries of a busy server. Leave `max_tokens`
+    unset for a reasoning model, whose thinking counts towards it.
+    """
 
     _needs_new_name = False  # for the limit: OpenAI's models do, and other servers need the old one
 
@@ -322,6 +338,7 @@ class _ServedEmbeddings(ABC):
         return self._dim or int(self.embed(["dimension"]).shape[1])
 
     def embed(self, texts: Sequence[str]) -> Vectors:
+        """Return the server's vector for each text."""
         if not texts:
             return np.empty((0, self.dim), dtype=np.float32)
         texts = [text[:_EMBEDDED_CHARACTERS] or " " for text in texts]  # servers refuse ""
@@ -337,7 +354,10 @@ class _ServedEmbeddings(ABC):
 
 
 class OllamaEmbeddingProvider(_ServedEmbeddings):
-    """An embedding model that Ollama serves, at `url`, else at OLLAMA_HOST, else on this host."""
+    """An embedding model that Ollama serves.
+
+    `url` and the key are as for `OllamaLLMClient`. It is sent a text's first 8,000 characters.
+    """
 
     _connect = staticmethod(_ollama)
     _protocol = "ollama"
@@ -348,7 +368,10 @@ class OllamaEmbeddingProvider(_ServedEmbeddings):
 
 
 class OpenAIEmbeddingProvider(_ServedEmbeddings):
-    """An embedding model at any server that speaks OpenAI's protocol."""
+    """An embedding model at any server with OpenAI's protocol.
+
+    `url` and the key are as for `OpenAILLMClient`. It is sent a text's first 8,000 characters.
+    """
 
     def _rows(self, texts: list[str]) -> Any:
         answer = self._endpoint.post("/embeddings", {"model": self.model, "input": texts})
