@@ -13,7 +13,7 @@ def test_every_public_name_is_documented(robot):
 
     workflow = robot.workflow("look", [look])
     things = [robot, robot.content, robot.goal("Look"), workflow, robot.run(workflow), steps[0]]
-    prose = "".join(page.read_text() for page in (ROOT / "docs").glob("mission*.md"))
+    prose = (ROOT / "docs/reference/python.md").read_text()
     code = re.findall(r"`([^`\n]+)`", prose)
     described = set(re.findall(r"\w+", " ".join(code)))
     public = {name for thing in things for name in dir(thing) if not name.startswith("_")}
