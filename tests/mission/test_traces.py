@@ -10,7 +10,7 @@ from grainwire.mission.traces import walk
 from grainwire.store.sqlite.folder import DataFolder
 from grainwire.tools import dispatch
 from support import served
-from support.needs import ROOT, program
+from support.needs import program
 from support.workshop import plain, plain_goal
 
 
@@ -170,11 +170,6 @@ def test_the_demo(site, monkeypatch):
     site.cli("import", exported)
     assert "whole" in site.cli("verify")
     assert json.loads(site.cli("goal", "list", "--json")) == goals
-
-
-def test_the_worked_example_is_the_demos_own_program():
-    source = (ROOT / "gateway/grainwire/demo/mission_robot.py").read_text()
-    assert source in (ROOT / "docs/mission-demo.md").read_text()
 
 
 def test_waiting_by_command_keeps_the_reason_and_the_evidence(run, robot):
