@@ -36,6 +36,7 @@ def test_the_boards_packets_are_read(datagram, piece):
 
 @given(st.binary(max_size=256) | st.just(b"\x03" * 256))
 def test_the_gateways_packets_are_read_and_hold_nothing_that_a_repl_obeys(datagram):
+    """Field case: micropython/micropython 6846, 0x03 interrupts."""
     data = packets.encode(datagram)
     assert not set(data) & {1, 2, 3, 4, 5, 6, 10, 13, 17, 19}
     board = Packets(Port(data))

@@ -67,6 +67,7 @@ def check_the_golden_conversation():
 
 
 def check_ten_thousand_records_with_the_heap_locked():
+    """Field case: micropython/micropython 6455, ENOMEM on connecting."""
     board = Board()
     node = board.node
     group = grainlet.SyncGroup("capture")
@@ -328,6 +329,7 @@ def check_a_program_that_polls_once_a_minute():
 
 
 def check_ticks_wrap():
+    """Field case: adafruit/circuitpython 9434, ticks wrap."""
     for bits in (29, 30):
         Ticks.mask = (1 << bits) - 1
         Ticks.now = Ticks.mask - 99
@@ -344,6 +346,7 @@ def check_ticks_wrap():
 
 
 def check_months_of_uptime_with_readings_held_in_ram():
+    """Field case: adafruit/Adafruit_CircuitPython_MiniMQTT 209, coarse float time."""
     board = Board(spool_kb=0)
     board.go_offline()
     day = 86400000
@@ -360,6 +363,7 @@ def check_months_of_uptime_with_readings_held_in_ram():
 
 
 def check_enomem_backs_off_and_closes_every_time():
+    """Field case: micropython/micropython 6455, ENOMEM on connecting."""
     board = Board()
     board.wire.error = OSError(12)
     times = []

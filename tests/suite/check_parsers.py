@@ -84,6 +84,7 @@ def check_a_packet_is_its_datagram_and_checksum_in_cobs():
 
 
 def check_framing_recovers_at_the_next_delimiter():
+    """Field case: micropython/micropython 17236, UART bytes dropped."""
     random = Random(5)
     good = escaped(packet_of(random.bytes(130)))
     pipe = Pipe()

@@ -42,6 +42,7 @@ def write(path, data):
 
 
 def check_a_healthy_link_writes_nothing():
+    """Field case: littlefs-project/littlefs 581, an erase for each append."""
     board = Board()
     erases = board.flash and board.flash.erases
     for value in range(1000):
@@ -56,6 +57,7 @@ def check_a_healthy_link_writes_nothing():
 
 
 def check_an_outage_costs_few_erases_and_survives_a_reset():
+    """Field case: littlefs-project/littlefs 581, an erase for each append."""
     board = Board()
     erases = board.flash and board.flash.erases
     record_offline(board, range(5000))
@@ -81,6 +83,7 @@ def check_a_reading_stays_in_ram_only_for_the_time_set():
 
 
 def check_a_cut_at_every_byte_keeps_the_whole_records():
+    """Field case: adafruit/circuitpython 7065, a cut wipes the drive."""
     board = Board()
     ends = []
     for first in (0, 3, 6):

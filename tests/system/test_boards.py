@@ -228,6 +228,7 @@ def test_circuitpython_pins_a_certificate_of_any_name_if_it_is_self_signed(site,
 
 @pytest.mark.parametrize("spool", [False, True])
 def test_circuitpython_spools_only_when_asked_and_sleeps(site, spool):
+    """Field case: adafruit/circuitpython 7065, a cut wipes the drive."""
     config = site.enrol("b", site.url, "--wifi", "shed")
     if spool:
         config.write_text(json.dumps(json.loads(config.read_text()) | {"spool_kb": 64}))

@@ -1,6 +1,6 @@
 """Failures reported of similar systems, with board and gateway together on virtual time.
 
-`docs/delivery.md` lists every case with its test.
+A "Field case" here or in another test names the report: a project on GitHub, and its number there.
 """
 
 from contextlib import closing
@@ -49,6 +49,7 @@ def record_for(world, board, seconds):
 
 
 def test_the_boards_epoch_and_tick_count_do_not_matter(world):
+    """Field case: micropython/micropython 16490, two epochs."""
     world.gateway.start()
     boards = [world.add_board(), world.add_board()]
     boards[1].first_tick = 946_684_800
@@ -62,6 +63,7 @@ def test_the_boards_epoch_and_tick_count_do_not_matter(world):
 
 
 def test_faults_reach_the_gateway_as_a_count_and_never_as_values(world, board):
+    """Field case: arendst/Tasmota 4147, NaN."""
     world.gateway.start()
     air = board.call(lambda node: node.sensor("dht", "temperature", decimals=1))
     for value in (21.5, float("nan"), float("inf"), None, 21.6):
@@ -84,6 +86,7 @@ def test_a_program_that_flushes_and_then_waits_long_keeps_its_times_synced(world
 
 
 def test_a_reading_from_before_the_first_contact_gets_its_true_time(world, board):
+    """Field case: arendst/Tasmota 6890, dated 1970."""
     world.gateway.start()
     world.pass_time(7_000)
     board.record()
@@ -98,6 +101,7 @@ def test_a_reading_from_before_the_first_contact_gets_its_true_time(world, board
 
 @pytest.mark.parametrize("sleeps", [True, False])
 def test_an_ack_lost_just_before_a_reset(world, board, sleeps):
+    """Field case: knolleary/pubsubclient 690, lost before sleep."""
     world.gateway.start()
     record_for(world, board, 1)
     assert world.drain()
@@ -116,6 +120,7 @@ def test_an_ack_lost_just_before_a_reset(world, board, sleeps):
 
 
 def test_with_no_broker_flush_gives_up_on_time_and_spools(world, board):
+    """Field case: stefanbode/Sonoff-Tasmota 21, awake with no broker."""
     board.link.refusing = True
     board.record()
     assert board.call(lambda node: node.flush(2000)) is False
@@ -125,6 +130,7 @@ def test_with_no_broker_flush_gives_up_on_time_and_spools(world, board):
 
 
 def test_a_clock_that_runs_fast_through_sleep_is_corrected(world, board):
+    """Field case: espressif/esp-idf 6687, drift in sleep."""
     world.gateway.start()
     board.drift = 0.03
     record_for(world, board, 2)
@@ -141,6 +147,7 @@ def test_a_clock_that_runs_fast_through_sleep_is_corrected(world, board):
 
 
 def test_a_wiped_board_is_not_mistaken_for_duplicates(world, board):
+    """Field case: adafruit/circuitpython 7065, a cut wipes the drive."""
     world.gateway.start()
     for _ in range(2):
         record_for(world, board, 3)
@@ -165,6 +172,7 @@ def test_a_wiped_board_with_no_entropy_repeats_its_boot_id_and_loses_nothing(wor
 
 
 def test_a_gateway_that_boots_three_days_slow(world, board):
+    """Field case: guysoft/OctoPi 606, the Pi boots slow."""
     gateway = world.gateway
     gateway.reboot_host()
     gateway.clock_error_ms, gateway.synchronised = -3 * DAY_MS, False

@@ -55,6 +55,7 @@ def test_from_a_bare_board_to_a_reading(site, runtime, own_dtls):
 
 
 def test_flashing_again_takes_the_port_from_the_gateway_and_loses_nothing(site, counting):
+    """Field case: micropython/micropython 6846, 0x03 interrupts."""
     board = Console(site)
     gateway = site.gateway("--serial", board.port)
     site.cli("flash", "boiler", "--port", board.port, "--program", counting)
