@@ -1,4 +1,9 @@
-"""The way down: goals, workflows and rules for this gateway, and what became of its own grains."""
+"""The way down: goals, workflows and rules for this gateway, and what became of its own grains.
+
+A later version, a result or an ending comes to every gateway that holds the grain. A deletion comes
+to those that had the grain from the deleter, and the hub's own to every holder. What a gateway
+refuses is audited, listed by `hub status`, and tried again.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

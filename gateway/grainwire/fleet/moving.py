@@ -2,6 +2,9 @@
 
 Its keys travel sealed for the receiver, by the key that its DID already names: X25519 with a fresh
 key, then HKDF and AES-GCM. The sender signs the whole.
+
+If a dead gateway returns with readings that the new one has too, the hub counts them once. A plain
+device has no numbers, so a grain that it gave to both gateways counts twice.
 """
 
 import hashlib

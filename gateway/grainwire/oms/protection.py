@@ -1,4 +1,8 @@
-"""Who may take a grain out of force (OMS §23). Authority is a verified signature, never a claim."""
+"""Who may take a grain out of force (OMS §23). Authority is a verified signature, never a claim.
+
+A policy's `scope` is its own grain by default. `lineage` adds the grain's successors. `subtree`
+adds those, and what derives from it within `MAX_HOPS`. An unknown mode is taken as locked.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

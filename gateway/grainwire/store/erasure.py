@@ -1,4 +1,8 @@
-"""Removal that leaves no trace: of a grain, of a person, or of all that a consent allowed."""
+"""Removal that leaves no trace: of a grain, of a person, or of all that a consent allowed.
+
+Content that only the removed grains named goes with them, unless another program stores it again
+in the same instant.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager

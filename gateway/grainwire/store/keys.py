@@ -1,4 +1,15 @@
-"""The gateway's and the devices' secrets. They live apart from the database, a file each."""
+"""The gateway's and the devices' secrets. They live apart from the database, a file each.
+
+gateway.json        the Ed25519 key whose did:key is each upgraded grain's author
+device-ID.json      a device's keys
+order-ID.json       the passwords of a change of link, until the board has answered
+master.json         with subjects/, the keys of personal data
+destroyed/          an empty file for each such key that an erasure has destroyed
+broker.json         the embedded broker's certificate, which boards pin
+broker_*.json       its two logins that are no device's
+http.json           the HTTP token
+chain.json          how far the audit chain has come
+"""
 
 import hmac
 import os

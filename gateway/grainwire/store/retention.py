@@ -1,4 +1,9 @@
-"""Retention rules, by age and by size. There are none until the operator makes one."""
+"""Retention rules, by age and by size. There are none until the operator makes one.
+
+Where rules overlap, each applies. A reading is judged by the latest time that it can have: by
+`gw:not_after` if its clock is unknown, and by its sealing if its time is estimated or from before a
+jump of the clock.
+"""
 
 import logging
 from collections.abc import Iterator
