@@ -19,7 +19,7 @@ def absent(reason):
 
 def program(name):
     if (path := programs.find(name)) is None:
-        absent(f"{name} is not installed; docs/development.md says where it comes from")
+        absent(f"{name} is not installed; docs/development/testing.md says where it comes from")
     return str(path)
 
 

@@ -17,7 +17,7 @@ _RUNTIMES = {"micropython": "Unix, 64 bits", "micropython-32": "Unix, 32 bits"}
 def measure(_scratch: Path, size: float = 1) -> Iterator[Figure]:
     for runtime, name in _RUNTIMES.items():
         if not programs.find(runtime):
-            yield skipped(name, "docs/development.md says what building it needs")
+            yield skipped(name, "docs/development/testing.md says how to build it")
             continue
         results = json.loads(on_micropython(runtime, "encoding.py", round(_COUNT * size), 0))
         peer, peer_bytes = results["json"]

@@ -56,7 +56,7 @@ def heaps(scratch: Path) -> dict[str, int]:
 def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     """It has only one size."""
     if not programs.find("micropython-32"):
-        yield skipped("The heap", "docs/development.md says what the 32-bit build needs")
+        yield skipped("The heap", "docs/development/testing.md says what the 32-bit build needs")
         return
     for name, held in heaps(scratch).items():
         yield Figure(f"heap, {name}", f"{held:,} bytes")

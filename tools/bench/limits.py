@@ -15,7 +15,7 @@ from . import Figure, report_sized, skipped
 def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     """It has only one size."""
     if not programs.find("pico"):
-        yield skipped("The emulated Pico", "docs/development.md says what building it needs")
+        yield skipped("The emulated Pico", "docs/development/testing.md says how to build it")
         return
     config = enrolled(scratch / "data", "bench", "usb").read_bytes()
     with closing(Pico(scratch / "pico", paced=False)) as pico:

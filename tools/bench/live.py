@@ -87,7 +87,7 @@ def _pty(folder: Path, seconds: float) -> Iterator[Figure]:
 def _pico(folder: Path, seconds: float) -> Iterator[Figure]:
     name, data = "The emulated Pico, with DTLS on USB", folder / "data"
     if not programs.find("pico"):
-        yield skipped(name, "docs/development.md says what building it needs")
+        yield skipped(name, "docs/development/testing.md says how to build it")
         return
     files = {"grainlet.json": enrolled(data, "board", "usb").read_bytes()}
     with closing(Pico(folder / "pico")) as pico:

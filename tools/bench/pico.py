@@ -73,7 +73,7 @@ def _longest_poll(what: str, found: dict[str, Any]) -> Figure:
 def measure(scratch: Path, size: float = 1) -> Iterator[Figure]:
     """It has only one size."""
     if not programs.find("pico"):
-        yield skipped("The emulated Pico", "docs/development.md says what building it needs")
+        yield skipped("The emulated Pico", "docs/development/testing.md says how to build it")
         return
     yield from _encoding(scratch / "encoding")
     found = _run(scratch / "viper", bytecode=False)

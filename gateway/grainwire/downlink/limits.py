@@ -27,7 +27,7 @@ from .declarations import read_description
 from .jobs import Job, Rank, RefusedError, Steps, as_request, asked
 from .messages import Kind
 
-Entry = dict[str, Any]  # a limit as a board holds it: `docs/protocol.md` has the fields
+Entry = dict[str, Any]  # a limit as a board holds it: `docs/reference/protocol.md` has the fields
 
 HELD, WAITING, UNKEPT = "held", "on its way", "held until a reset"
 NOT_ON_A_BOARD, NO_SENSOR, REFUSED = "gateway only", "no sensor", "refused"

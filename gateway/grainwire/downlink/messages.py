@@ -1,4 +1,4 @@
-"""The bytes of orders and replies, as `docs/protocol.md` lays them out."""
+"""The bytes of orders and replies, as `docs/reference/protocol.md` lays them out."""
 
 import hmac
 import struct
