@@ -18,7 +18,7 @@ from ..oms.protection import OPEN_MODES, Attempt, policy_of
 from ..store.damage import UNREADABLE
 from ..store.database import StoreError
 from ..store.filter import columns
-from ..store.goals import check_transition
+from ..store.goals import check_transition, is_goal
 from ..store.grains import Row, State
 from ..store.guard import denied, refusal
 from ..store.postgres.administration import Member
@@ -56,7 +56,7 @@ def fetch(hub: Hub, me: Member, address: str, *, whole: bool) -> Parcel:
         first = hub.guard.lineage(row)[0] if whole else row
         versions = _following(hub, [first.grain.address, address])
         named = [state.invalidated_by for one in versions for _, state in one.states]
-        if _is_goal(row):
+        if is_goal(row.grain.fields):
             named += closure(hub, address)
         own = {version.address for version in versions}
         attached = _following(hub, [other for other in named if other], own)
@@ -64,10 +64,6 @@ def fetch(hub: Hub, me: Member, address: str, *, whole: bool) -> Parcel:
         attached.sort(key=lambda one: bool(columns(read_trusted(one.data).fields)["device"]))
         erased = hub.news.erased_by(me, own | {version.address for version in attached})
     return Parcel(*([v for v in part if v.address not in erased] for part in (versions, attached)))
-
-
-def _is_goal(row: Row) -> bool:
-    return standard_type(row.grain.fields["type"]) == "goal"
 
 
 def _following(hub: Hub, starts: list[str], left_out: set[str] | None = None) -> list[Version]:
