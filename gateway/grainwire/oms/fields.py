@@ -1,6 +1,7 @@
 """Grain types, and each field's short key and kind (OMS §3.1, §6, §7, §14.2)."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 
 class Field(NamedTuple):
@@ -151,6 +152,12 @@ def standard_type(name: str) -> str | None:
     """Today's name for a type, or None if it is not a standard one."""
     name = OLDER_TYPES.get(name, name)
     return name if name in TYPE_BYTES else None
+
+
+def context_of(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Empty if it is absent, or is no map, as it may be in an imported grain."""
+    context = fields.get("context")
+    return context if isinstance(context, dict) else {}
 
 
 def fields_of(type_name: str) -> dict[str, Field]:

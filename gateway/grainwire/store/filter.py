@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..oms.fields import standard_type
+from ..oms.fields import context_of, standard_type
 
 # The fields that a filter compares whole. Each is also a column of `grains` in both databases,
 # an option of the commands, and a parameter over HTTP. A new one goes at the end.
@@ -53,11 +53,11 @@ class Filter:
 
 
 def columns(fields: Mapping[str, Any]) -> dict[str, str | None]:
-    context = fields.get("context")
+    context = context_of(fields)
     found = {"namespace": "shared", **fields}
     found["type"] = standard_type(fields["type"]) or fields["type"]
     for name in STAMPED:
-        found[name] = context.get("gw:" + name) if isinstance(context, dict) else None
+        found[name] = context.get("gw:" + name)
     return {name: found[name] if isinstance(found.get(name), str) else None for name in EXACT}
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
+from ..oms.fields import context_of
 from ..oms.grain import Grain
 from .damage import Skips
 from .database import DamagedError
@@ -72,5 +73,4 @@ class CurrentNames:
 
 def boot_of(grain: Grain) -> str:
     """The label of the boot in which a reading was taken, or nothing."""
-    context = grain.fields.get("context")
-    return str(context.get("gw:boot", "")) if isinstance(context, dict) else ""
+    return str(context_of(grain.fields).get("gw:boot", ""))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..oms.errors import GrainError, GrainwireError
-from ..oms.fields import standard_type
+from ..oms.fields import context_of, standard_type
 from ..oms.protection import Attempt
 from .database import DamagedError
 from .filter import Filter, tags
@@ -184,8 +184,7 @@ def _expire_rows(folder: DataFolder, ids: list[int], now_ms: int) -> int:
 
 def _latest_ms(row: Row) -> int:
     """A reading whose clock is unknown bears the earliest time that it can have."""
-    context = row.grain.fields.get("context")
-    bound = context.get("gw:not_after") if isinstance(context, dict) else None
+    bound = context_of(row.grain.fields).get("gw:not_after")
     is_time = isinstance(bound, str) and bound.isdecimal() and len(bound) < 18
     return max(row.grain.time_ms, row.grain.created_ms, int(str(bound)) if is_time else 0)
 
@@ -226,8 +225,7 @@ def _serves_an_open_goal(folder: DataFolder, row: Row) -> bool:
 def _is_latest(folder: DataFolder, row: Row) -> bool:
     """Of its robot, or of a goal or a run that is not over."""
     fields = row.grain.fields
-    context = fields["context"] if isinstance(fields.get("context"), dict) else {}
-    goals = addresses_in([fields.get("parent_task_id"), context.get("current_task")])
+    goals = addresses_in([fields.get("parent_task_id"), context_of(fields).get("current_task")])
     tasks = [goal for goal in goals if state_at(folder.guard, goal) in OPEN]
     tasks += [run for run in addresses_in(fields.get("run_id")) if _is_running(folder, run)]
     return folder.grains.is_latest_checkpoint(row, tasks)
