@@ -2,7 +2,9 @@ import pytest
 from hypothesis import settings
 
 from grainwire import Store
+from grainwire.store.sqlite.folder import DataFolder
 from support.desk import Desk
+from support.fleet import postgres_server
 from support.site import Site
 
 settings.register_profile(
@@ -55,6 +57,18 @@ def site(tmp_path):
 def store(site):
     with Store(site.data) as made:
         yield made
+
+
+@pytest.fixture
+def folder(site):
+    with DataFolder(site.data) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
 
 
 @pytest.fixture

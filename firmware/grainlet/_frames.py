@@ -1,4 +1,4 @@
-"""The bytes of frames and acks, as `docs/protocol.md` lays them out."""
+"""The bytes of frames and acks, as `docs/reference/protocol.md` lays them out."""
 
 from struct import pack_into, unpack_from
 

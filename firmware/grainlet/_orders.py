@@ -1,4 +1,4 @@
-"""Obeying the gateway's orders, one at a time, as `docs/protocol.md` lays them out.
+"""Obeying the gateway's orders, one at a time, as `docs/reference/protocol.md` lays them out.
 
 An order counts only in the turn that it names: this start of the program, and a number above all
 that came before. So none is obeyed twice, whatever is repeated and whoever resets.

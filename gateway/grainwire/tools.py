@@ -36,20 +36,28 @@ _KINDS = {
 
 
 class Answer(NamedTuple):
+    """A tool's answer, as `text` for a model and as `data` for a program."""
+
     text: str
     data: dict[str, Any]  # fit for JSON
 
     @property
     def failed(self) -> bool:
+        """Whether the call was refused. `text` then says what to send instead."""
         return "error" in self.data
 
     @classmethod
     def refusal(cls, message: str) -> "Answer":
+        """For this package: an answer that has failed."""
         return cls(message, {"error": message})
 
 
 class Tool:
-    """`call` is given checked arguments: every property, with its default or None if left out."""
+    """A tool for a language model, from `SpatioTemporalMemory.tools`.
+
+    It takes what a model plainly meant: "3" for 3, "a, b" for a list, "null" or "" for nothing, and
+    `limit`, `top_k` or `since` for the parameter with that meaning.
+    """
 
     def __init__(
         self,
@@ -60,10 +68,11 @@ class Tool:
         writes: bool = False,
         unlisted: Schema | None = None,
     ) -> None:
-        """`unlisted` are properties that it accepts and does not advertise.
+        """`call` is given checked arguments: every property, with its default or None if left out.
 
-        If they include IGNORED, `call` lists there the keys that are nothing like a parameter,
-        and does not refuse them. Only a model's call has that key.
+        `unlisted` are properties that it accepts and does not advertise. If they include IGNORED,
+        `call` lists there the keys that are nothing like a parameter, and does not refuse them.
+        Only a model's call has that key.
         """
         self.name = name
         self.description = description
@@ -74,21 +83,27 @@ class Tool:
         self._accepted = {**parameters, "properties": properties}
 
     def run(self, arguments: object) -> Answer:
-        """For a program's own call: it raises, and ignores nothing."""
+        """Call it, and raise on bad arguments.
+
+        This is for a program's own call, so it ignores no unknown key.
+        """
         given = coerce(self._accepted, arguments)
         if ignored := given.pop(IGNORED, None):
             raise _unknown(ignored[0], self.parameters["properties"])
         return self._answer(given)
 
     def call(self, arguments: object = None) -> Answer:
-        """Takes a dict or its JSON. What goes wrong comes back as an answer that has `failed`."""
+        """Call it, and put any error in the answer.
+
+        It takes a dict or its JSON.
+        """
         try:
             return self._answer(coerce(self._accepted, arguments))
         except GrainwireError as error:
             return Answer.refusal(f"Error in {self.name}: {error}")
 
     def definition(self) -> dict[str, Any]:
-        """In the function-calling form of OpenAI, which Ollama and others share."""
+        """Return its schema, in OpenAI's form."""
         parameters = json.loads(json.dumps(self.parameters))
         function = {"name": self.name, "description": self.description, "parameters": parameters}
         return {"type": "function", "function": function}

@@ -6,12 +6,6 @@ from support.fleet import Fleet, postgres_server
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    with postgres_server() as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
 def spare_servers():
     """Two more, which a test may kill if it starts them again."""
     with postgres_server() as first, postgres_server() as second:

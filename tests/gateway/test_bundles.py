@@ -73,7 +73,7 @@ def test_the_fast_path_stores_refuses_and_acks_as_the_plain_one(runs):
 
 @pytest.fixture
 def live(desk):
-    """Two boards of 40 sensors, in five commits. A reading's value is 100 × sensor + commit."""
+    """Two boards of 40 sensors, in five commits. A value is 100 times sensor plus commit."""
     desk.enrol("other", OTHER)
     sensors = [reference.definition(f"s{n}", "counter") for n in range(40)]
     for turn in range(5):

@@ -13,12 +13,6 @@ from support.season import DAY, HOUR, MARCH, Plot, columns, each, stats
 
 
 @pytest.fixture
-def folder(site):
-    with DataFolder(site.data) as opened:
-        yield opened
-
-
-@pytest.fixture
 def plot(folder):
     made = Plot(folder, "house", place="north", tags=["glass"])
     made.record("air", each(HOUR, ["21.53", "22.00", "40.00", "23.10"]), seal=True)

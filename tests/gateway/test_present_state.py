@@ -12,17 +12,10 @@ from grainwire.service import troubles
 from grainwire.service.advice import Advice
 from grainwire.service.status import status
 from grainwire.store.readings.current import current
-from grainwire.store.sqlite.folder import DataFolder
 from grainwire.times import DAY_MS, now_ms
 from support.commands import refuse, succeed
 from support.desk import DEVICE, OFFSET, Desk
 from support.sensors import Board
-
-
-@pytest.fixture
-def folder(tmp_path):
-    with DataFolder(tmp_path / "data") as made:
-        yield made
 
 
 def report(number, device="shed"):

@@ -21,12 +21,6 @@ BERLIN = ZoneInfo("Europe/Berlin")
 
 
 @pytest.fixture
-def folder(site):
-    with DataFolder(site.data) as opened:
-        yield opened
-
-
-@pytest.fixture
 def plot(folder):
     return Plot(folder, "house", place="north")
 

@@ -13,19 +13,13 @@ from support import reference
 from support.commands import succeed
 from support.desk import Desk
 from support.disks import flip
-from support.fleet import postgres_server, run_sql
+from support.fleet import run_sql
 from support.needs import ROOT
 
 HUB = "postgresql://owner@hub.example/fleet"
 NORTH = "postgresql://grainwire_cbdbe652_1@hub.example/fleet"
 RELEASE = ROOT / "tests/released/b333a39"
 PROBE = reference.definition("probe", "temperature")
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with postgres_server() as server:
-        yield server
 
 
 @pytest.fixture

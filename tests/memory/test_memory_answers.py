@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from grainwire.memory.questions import question_in
-from grainwire.store.sqlite.folder import DataFolder
 from support import needs
 from support.commands import succeed
 from support.robot import START, Clock, memory_at, places, results, texts
@@ -176,12 +175,6 @@ def test_entities_that_differ_in_one_quality_are_not_merged(minilm):
 
 
 ZERO = MARCH / 1000
-
-
-@pytest.fixture
-def folder(site):
-    with DataFolder(site.data) as opened:
-        yield opened
 
 
 def press(plot, peak, at, start=0):

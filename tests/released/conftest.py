@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 
 from freeze import unpack_release
-from support.fleet import postgres_server
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/stored.tar.xz"))
 
@@ -33,9 +32,3 @@ def older(release, tmp_path_factory):
         return unpack_release(release.name, tmp_path_factory.mktemp("release"))
     except subprocess.CalledProcessError:
         pytest.skip(f"the commit {release.name} is not in this checkout's history")
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with postgres_server() as server:
-        yield server

@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from grainwire import Store, encode
-from grainwire.store.sqlite.folder import DataFolder
 from support.commands import refuse, rows, succeed
 from support.season import HOUR, MARCH, Plot, columns, each, stats
 from support.served import client, serving
@@ -89,12 +88,6 @@ def test_a_season_beside_a_running_gateway_with_no_visit_to_the_board(site):
     assert "3 readings checked" in succeed(data, "verify")
     succeed(data, "repair")
     assert columns(devices(data), "name", "stored") == [("boiler", 3)]
-
-
-@pytest.fixture
-def folder(site):
-    with DataFolder(site.data) as opened:
-        yield opened
 
 
 def shown(data, *options):

@@ -14,10 +14,10 @@ Source = Store | str | os.PathLike[str]
 
 
 def to_arrow(store: Source, *, limit: int | None = None, raw: bool = False, **filters: Any) -> Any:
-    """The grains that match `Store.query`'s filters as a `pyarrow.Table`, oldest first.
+    """Return the grains that match `Store.query`'s filters as a `pyarrow.Table`.
 
-    `store` is a `Store`, or where one is. A number is in `value`, anything else in `text`.
-    Values are corrected, unless `raw` is set.
+    They come oldest first. `store` is a `Store`, or where one is. A number is in `value`, anything
+    else in `text`. Values are corrected, unless `raw` is set.
     """
     arrow = library("pyarrow", "tables")
     with ExitStack() as stack:
@@ -29,6 +29,6 @@ def to_arrow(store: Source, *, limit: int | None = None, raw: bool = False, **fi
 
 
 def to_pandas(store: Source, *, limit: int | None = None, **filters: Any) -> Any:
-    """`to_arrow`'s table as a `pandas.DataFrame`."""
+    """Return `to_arrow`'s table as a `pandas.DataFrame`."""
     library("pandas", "tables")
     return to_arrow(store, limit=limit, **filters).to_pandas()

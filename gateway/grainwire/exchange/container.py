@@ -1,6 +1,12 @@
 """The .mg file of OMS §11, written and read in bounded memory.
 
 The manifest's last entry is our signed statement, which covers every byte before it.
+
+That entry has the address of 64 `f`s. Its `gw:statement` is the gateway's COSE Sign1 of a
+MessagePack map: `version`, `count`, `created_at`, and the `size` and `sha256` of those bytes. Its
+`blocks` has a CRC-32 for each `max(1024, size // 16384 + 1)` bytes, by which `verify` says where a
+file differs. Offsets count from the file's start or, when it is compressed, from the inflated
+region's; either is read. The grains take 4 GB at most.
 """
 
 import hashlib

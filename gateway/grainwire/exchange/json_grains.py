@@ -1,4 +1,9 @@
-"""Grains in JSON, as people type them and as `export` and `query` write them, one a line."""
+"""Grains in JSON, as people type them and as `export` and `query` write them, one a line.
+
+A grain needs `created_at`, or `--start` to give it one, since the present time would make each
+import add it again. A `content_address` beside a grain must match it. One whose bytes do not follow
+from its fields, such as a signed one, travels with them in base64, as `blob`.
+"""
 
 import difflib
 import json

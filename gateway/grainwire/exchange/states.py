@@ -1,4 +1,8 @@
-"""A grain's state to and from a manifest entry. An entry passes the same policies as any change."""
+"""A grain's state to and from a manifest entry. An entry passes the same policies as any change.
+
+Beside OMS's `sb`, `svt` and `vstatus`, an entry may have `ct` (contradicted), `gw:why` (the
+justification), `gw:by` (the grain that contradicted it or lifted its hold) and `gw:lifted`.
+"""
 
 from typing import Any
 

@@ -2,6 +2,10 @@
 
 A stream (OMS §11.6) has a length before each grain, and a zero at the end. A bundle is areev's log
 of operations, each with its grain.
+
+A stream carries no states, and only each grain's form is checked. A bundle carries supersession by
+a derived grain, though areev follows only those that it wrote itself, and shows both grains of any
+other.
 """
 
 import struct

@@ -2,6 +2,9 @@
 
 OMS keeps vectors out of grains (§7), and has the manifest for what an index knows of a grain
 (§11.7). A vector that a model made of a text is not sent, since the model makes it again.
+
+An entry's `gw:vectors` is a list of maps. Each has `vector` (little-endian 32-bit floats, scaled to
+length 1), `part` (0, or which highlight of a gist has it) and the store's `model`, if it has one.
 """
 
 import math

@@ -34,9 +34,19 @@ from .working import Working
 
 
 class SpatioTemporalMemory(MemoryReader):
-    """What a robot saw, where and when. `db_path` is a database file or a gateway's data folder.
+    """What a robot saw, where and when.
 
-    Threads may share one. Models are called after the commit, mostly on a thread of their own.
+    `db_path` is a gateway's data folder, a file named *.db, *.sqlite or *.sqlite3, or ":memory:". A
+    hub's URL opens for reading. Threads may share a memory, and processes may share its store.
+
+    Models are called after the commit, mostly on a thread of their own. A question waits
+    `model_patience` for one, then answers from what is there and says so. A search first lets an
+    embedder that is answering finish its backlog. Consolidation, `maintenance`, `save` and `close`
+    wait for the language model, up to `llm_timeout` a call. While a call is overdue, others fail at
+    once.
+
+    A bad argument raises ValueError at once, and affects nothing else. `call_tool` and
+    `dispatch_tool_call` answer with a message instead.
     """
 
     _writes = True
@@ -92,7 +102,18 @@ class SpatioTemporalMemory(MemoryReader):
         embedding: Any = None,
         frame: str | None = None,
     ) -> str:
-        """Returns the observation's id, which is its grain's address."""
+        """Remember an observation. Returns its id.
+
+        The id is its grain's address. Coordinates are finite metres. `timestamp` is Unix seconds or
+        a datetime, from 1970 to 2106. `confidence` is from 0 to 1. A text has at most 200,000
+        characters. `metadata` is kept as JSON, with numpy's values made plain.
+
+        The observation waits in a buffer until the next commit. If a commit fails, this call raises
+        and is not taken, and the earlier ones stay in the buffer.
+
+        A point in a frame that moves, such as a camera's, is stored where it then was on the map.
+        If no pose is known for that moment, it stays in that frame.
+        """
         moment = self._moment(timestamp)
         place = self._place(frame, checks.point(x, y, z), moment)
         return self._add(
@@ -111,6 +132,10 @@ class SpatioTemporalMemory(MemoryReader):
         metadata: Mapping[str, Any] | None = None,
         frame: str | None = None,
     ) -> str:
+        """Remember the robot's own state.
+
+        That is an observation with the source type "interoception". It does not move the robot.
+        """
         return self.add(
             text, x, y, z, timestamp, layer_name, BODY, confidence, metadata, None, frame
         )
@@ -129,7 +154,10 @@ class SpatioTemporalMemory(MemoryReader):
         frame: str | None = None,
         merge: bool = False,
     ) -> str:
-        """With `merge`, an entity of the same meaning nearby counts as seen again."""
+        """Remember an object, person or landmark.
+
+        With `merge`, an entity of the same meaning nearby counts as seen again. Returns its id.
+        """
         self._view.check_writable()
         moment = self._moment(timestamp)
         frame, point = self._place(frame, checks.point(x, y, z), moment)
@@ -148,6 +176,7 @@ class SpatioTemporalMemory(MemoryReader):
         metadata: Mapping[str, Any] | None = None,
         parent_episode_id: str | None = None,
     ) -> str:
+        """Begin a task, to which later observations belong."""
         self._view.check_writable()
         parent = checks.name("parent_episode_id", parent_episode_id) if parent_episode_id else None
         return self._episodes.start(
@@ -155,7 +184,10 @@ class SpatioTemporalMemory(MemoryReader):
         )
 
     def end_episode(self, consolidate: bool = True, abandoned: bool = False) -> str | None:
-        """Returns its id. The episode that was active before it becomes so again."""
+        """End the task, and summarise it.
+
+        Returns its id. The episode that was active before it becomes so again.
+        """
         self._view.check_writable()
         if (episode := self._episodes.leave()) is None:
             return None
@@ -168,11 +200,15 @@ class SpatioTemporalMemory(MemoryReader):
 
     @property
     def active_episode_id(self) -> str | None:
+        """The episode that new observations belong to. It survives a restart."""
         return self._episodes.active
 
     @property
     def current_position(self) -> Array | None:
-        """In the configured frame, if the robot's is related to it."""
+        """Where the robot last was. It survives a restart.
+
+        It is in the configured frame, if the robot's frame is related to that.
+        """
         look = Look(self._view, flush=False)
         if (place := look.position()) is None:
             return None
@@ -180,7 +216,10 @@ class SpatioTemporalMemory(MemoryReader):
         return np.array(way.apply(place[1]) if way else place[1])
 
     def get_recent(self, n: int | None = None) -> list[ObservationNode]:
-        """The last that this object was given, oldest first."""
+        """List the observations just added.
+
+        They are those that this object was given, oldest first.
+        """
         with self._view.lock:
             recent = list(self._working.recent)[-(n or 0) :]
             buffered = {added.grain.address for added in self._working.buffer}
@@ -192,31 +231,50 @@ class SpatioTemporalMemory(MemoryReader):
         return found
 
     def consolidate_time_window(self) -> list[str]:
-        """Summarises clusters of observations older than the window. Returns the gists' ids."""
+        """Summarise old observations as gists.
+
+        It clusters those older than `consolidation_window` on the floor plan, with DBSCAN. One that
+        is in no cluster stays short-term. Returns the gists' ids.
+        """
         self._view.check_writable()
         gists = self._consolidation.time_window()
         self._entities.extract()
         return gists
 
     def maintenance(self) -> int:
-        """Archives long-term observations that are old enough. Returns how many."""
+        """Remove old observations that have a gist.
+
+        Returns how many it archived. They are older than `archive_after_seconds`. It leaves those
+        that a policy or preset protects, that a grain from outside the memory cites, that a hub has
+        yet to receive, or that the language model has yet to read; and the latest of each layer of
+        body state. It never touches boards' readings, nor Observations that other programs stored.
+        SQLite uses the freed pages again, so the file does not shrink.
+        """
         self._view.check_writable()
         self._entities.extract()
         return self._consolidation.archive(spare_unextracted=self._has_llm)
 
     def tools(self, extra: bool = False, writes: bool = False) -> list[Tool]:
+        """List the tools for a language model.
+
+        They are eMEM's ten. `extra` adds `sensor_statistics`, `look_up` and `list_sensors`.
+        `writes` adds `remember` and `remember_entity`, which `dispatch_tool_call` does not reach.
+        """
         found = super().tools(extra)
         return found + writing_tools(self._view, self._note, self._name) if writes else found
 
     def save(self) -> None:
-        """Commits the buffer, and then waits for the models to catch up."""
+        """Commit now, and wait for the models."""
         self._view.refresh()
         self._entities.extract()
         self._view.refresh()
         self._view.embedder.catch_up()
 
     def close(self) -> None:
-        """If the commit fails the memory stays open, with its buffer."""
+        """Save and close it.
+
+        If the commit fails, the memory stays open with its buffer.
+        """
         if self._view.closed:
             return
         self._view.refresh()
@@ -240,12 +298,19 @@ class SpatioTemporalMemory(MemoryReader):
         frame: str | None = None,
         body: str | None = None,
     ) -> None:
-        """Where the robot or the moving frame `body` is. An orientation is x, y, z, w."""
+        """Record where the robot is.
+
+        `body` names another moving frame. `yaw` is in radians, and `orientation` is a quaternion x,
+        y, z, w.
+        """
         pose = (self._moment(timestamp), *checks.point(x, y, z), *quaternion(yaw, orientation))
         self._add_poses(np.array([pose]), frame, body)
 
     def add_poses(self, poses: Any, frame: str | None = None, body: str | None = None) -> None:
-        """Rows of time, x, y and z, perhaps with qx, qy, qz and qw: the layout of TUM's files."""
+        """Record rows of time, x, y, z.
+
+        Each may go on with qx, qy, qz and qw, which is how `numpy.loadtxt` reads a TUM file.
+        """
         try:
             rows = np.array(poses, float, ndmin=2)
         except (TypeError, ValueError):
@@ -276,7 +341,11 @@ class SpatioTemporalMemory(MemoryReader):
         yaw: float | None = None,
         orientation: Any = None,
     ) -> str:
-        """Where `frame` lies within `parent`. A later call for the same two corrects it."""
+        """Fix one coordinate frame within another.
+
+        A later call for the same two corrects it, for old observations too. One that would close a
+        loop is refused. `yaw` and `orientation` are as for `add_pose`.
+        """
         frame, parent = checks.name("frame", frame), checks.name("parent", parent)
         detail = json.dumps({"orientation": quaternion(yaw, orientation)})
         with self._view.lock:
@@ -291,7 +360,11 @@ class SpatioTemporalMemory(MemoryReader):
     def mount(
         self, device: str, x: float = 0.0, y: float = 0.0, z: float = 0.0, frame: str | None = None
     ) -> str:
-        """Places a device's readings that have no pose of their own: by default, on the robot."""
+        """Say that a device rides on the robot.
+
+        It is at that offset in `frame`, which is the robot's by default. This places all its
+        readings that have no pose of their own, old ones too.
+        """
         frame = checks.name("frame", frame or self._view.config.body_frame)
         return self._revise(MOUNT, checks.name("device", device), frame, checks.point(x, y, z))
 

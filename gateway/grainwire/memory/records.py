@@ -1,4 +1,23 @@
-"""The memory's grains. `store/memory/entries.py` reads them back as entries."""
+"""The memory's grains. `store/memory/entries.py` reads them back as entries.
+
+They are in the namespace `gw:memory`, with the store's DID as their author. None has
+`embedding_refs`, since a grain is committed before a model is called, and outlives it.
+
+- An observation is an Observation, with its text in `object`, its layer in `observer_type` and its
+  episode in `session_id`.
+- An episode is an Event when it starts, and another, derived from that, when it ends.
+- A gist is a Fact, `gw:summarizes`, derived from its sources. It holds its highlights, and each
+  source's place, time and layer.
+- An entity is a Fact, `mg:knows`, for each batch of sightings, derived from those.
+- A transform or a mount is a Fact, `gw:transform` or `gw:mount`, derived from the one that it
+  corrects.
+- Poses are a Fact, `gw:poses`, with up to 256 rows of eight little-endian doubles.
+- An edge is a Fact, `gw:edge`, for `cooccurs_with` and for a program's own.
+
+In `context`, `gw:memory` is the version of this layout. A grain with a newer one is kept, and left
+out of the memory with a warning. `gw:at` has the position, `gw:time` the exact time and `gw:detail`
+the metadata. `gw:nonce` makes equal things seen at one moment two.
+"""
 
 import itertools
 import secrets

@@ -76,7 +76,10 @@ def verifies(key: PublicKey, signature: bytes, message: bytes) -> bool:
 
 
 class SigningKey:
-    """A private key, and the DID that it signs as: its own did:key, unless another is given."""
+    """A private key. Its `did` is the public name that it signs as.
+
+    That is its own did:key, unless another DID is given. Get one from `generate` or `from_pem`.
+    """
 
     def __init__(
         self,
@@ -95,6 +98,10 @@ class SigningKey:
 
     @classmethod
     def generate(cls, algorithm: str = "Ed25519") -> "SigningKey":
+        """Make a new key.
+
+        The algorithm is Ed25519 or ES256.
+        """
         if algorithm not in ("Ed25519", "ES256"):
             raise ValueError(f"the algorithm is Ed25519 or ES256, not {algorithm!r}")
         if algorithm == "ES256":
@@ -103,6 +110,7 @@ class SigningKey:
 
     @classmethod
     def from_pem(cls, data: bytes, did: str | None = None) -> "SigningKey":
+        """Read a key file's bytes."""
         try:
             private = serialization.load_pem_private_key(data.removeprefix(b"\xef\xbb\xbf"), None)
         except (ValueError, TypeError):
@@ -114,10 +122,12 @@ class SigningKey:
         raise GrainwireError("a key is an Ed25519 or P-256 private key in PEM, with no passphrase")
 
     def to_pem(self) -> bytes:
+        """Return a key file's bytes, unencrypted."""
         form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
         return self._private.private_bytes(*form, serialization.NoEncryption())
 
     def signature(self, message: bytes) -> bytes:
+        """Sign some bytes."""
         if isinstance(self._private, ed25519.Ed25519PrivateKey):
             return self._private.sign(message)
         r, s = utils.decode_dss_signature(self._private.sign(message, _ES256))

@@ -18,7 +18,10 @@ def _elision_hash(type_name: str, name: str, value: Any) -> str:
 
 
 def disclose(blob: bytes, hide: Iterable[str]) -> bytes:
-    """A view of the grain without these fields. A short or guessable value is not hidden well."""
+    """Return a grain with these fields replaced by hashes.
+
+    The hashes have no salt, so a short or guessable value is not hidden well.
+    """
     fields = decode(blob, verify_signature=False)
     elided = {}
     for name in [hide] if isinstance(hide, str) else hide:
@@ -32,7 +35,7 @@ def disclose(blob: bytes, hide: Iterable[str]) -> bytes:
 
 
 def reveals(disclosed: bytes, values: Mapping[str, Any]) -> bool:
-    """Whether these are the values that were elided from a disclosed grain."""
+    """Tell whether these are the values that `disclose` hid."""
     fields = decode(disclosed)
     claimed = fields.get("_elided", {})
     return bool(values) and all(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class GrainwireError(Exception):
-    """Something the user can put right. The message says what, and needs no traceback."""
+    """The base of Grainwire's errors. Its message says what to put right."""
 
 
 class NotFoundError(GrainwireError, LookupError):
@@ -16,7 +16,10 @@ class NewerError(GrainwireError):
 
 
 class GrainError(GrainwireError, ValueError):
-    """A grain breaks the specification. `code` is its name for the fault, such as ERR_SCHEMA."""
+    """A grain is invalid, or protected from a change.
+
+    `code` is the specification's name for the fault, such as ERR_SCHEMA.
+    """
 
     address: str | None = None  # of the grain that a store protected
 

@@ -69,7 +69,10 @@ _SENSITIVITY = {"phi:": 3, "pii:": 2, "sec:": 2, "legal:": 2, "reg:": 1}
 
 
 def address(blob: bytes) -> str:
-    """The content address: SHA-256 of the whole grain, as 64 hex digits, with no envelope."""
+    """Return a grain's address, which is its SHA-256.
+
+    That is 64 hex digits, of the whole grain with no envelope.
+    """
     return hashlib.sha256(unwrapped(blob)).hexdigest()
 
 
@@ -98,10 +101,10 @@ def encode(
     compress: bool = False,
     type_byte: int | None = None,
 ) -> bytes:
-    """The canonical bytes of a grain given with full field names.
+    """Return the bytes of a grain, given as a dict.
 
-    With a `key` the grain is born signed, and comes in its COSE envelope. A type that is not a
-    standard one needs its `type_byte`, from 0xF0 to 0xFF.
+    It has full field names. With a `key` the grain is born signed, and comes in its COSE envelope.
+    A type that is not a standard one needs its `type_byte`, from 0xF0 to 0xFF.
     """
     limits = _profile(profile)
     if not isinstance(grain, Mapping):
@@ -151,9 +154,10 @@ def decode(
     documents: "Documents | None" = None,
     verify_signature: bool = True,
 ) -> dict[str, Any]:
-    """Verify a grain or its envelope, and return it with full field names.
+    """Verify a grain's bytes, and return it as a dict.
 
-    `documents` holds the DID document of each did:web that may have signed, by its id.
+    It takes a signed grain's envelope too, and gives full field names. `documents` holds the DID
+    document of each did:web that may have signed, by its id.
     """
     return read(blob, _profile(profile), (documents or {}) if verify_signature else None).fields
 

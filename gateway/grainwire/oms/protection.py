@@ -88,7 +88,10 @@ def _approved_text(old_address: str, new_fields: Fields) -> bytes:
 
 
 def approve(old_address: str, new_fields: Fields, key: SigningKey) -> bytes:
-    """One signature towards a quorum, for the new grain's `supersession_auth`."""
+    """Sign one approval of a change that needs several.
+
+    It goes in the new grain's `supersession_auth`, for a policy of the mode `quorum`.
+    """
     return cose.wrap(_approved_text(old_address, new_fields), key, _APPROVAL)
 
 

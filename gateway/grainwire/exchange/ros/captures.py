@@ -1,4 +1,8 @@
-"""A bag's images and point clouds as content, in formats that other programs open."""
+"""A bag's images and point clouds as content, in formats that other programs open.
+
+A raw image becomes a PNG if it is grey, RGB or BGR in whole numbers. Any other keeps its bytes,
+with its layout in the reference's `metadata`. A point cloud becomes a binary PCD file.
+"""
 
 import hashlib
 import io

@@ -1,4 +1,8 @@
-"""The time of each message in a bag, and a word to the user wherever it is not the stamp."""
+"""The time of each message in a bag, and a word to the user wherever it is not the stamp.
+
+A message with no header, or a stamp of zero, is dated by the recorder's clock; or by the last
+/clock, if the bag has that topic and was recorded in wall time.
+"""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,10 @@
-"""For an export: the topic, message and field that each channel of each sensor goes to."""
+"""For an export: the topic, message and field that each channel of each sensor goes to.
+
+A sensor goes to the first of `QUANTITIES` that fits its unit, channels and name. Those of the type
+`joint` share /DEVICE/joint_states, and those of the type `pose` go to /tf. Any other is an array of
+one number, on a topic for each channel, or a String on TOPIC/text. A field that no sensor fills is
+NaN, which an Imu marks with a covariance of -1.
+"""
 
 import re
 from collections.abc import Iterable

@@ -1,7 +1,11 @@
 """A bag's transforms and poses, as the memory's fixed frames and pose streams.
 
-The memory places a point through one moving frame. So where /tf has a chain of them, such as
-map, odom and base_link, each gets its poses in the frame at the chain's top.
+The memory places a point through one moving frame. So where /tf has a chain of them, such as map,
+odom and base_link, each gets its poses in the frame at the chain's top.
+
+While a link above it is unknown, as before the robot has localised itself, its poses stay in the
+frame below that link. Where /tf and a topic both say where a body is, /tf counts. A transform that
+the store has already, or a pose for the same moment, is never replaced.
 """
 
 import json

@@ -1,4 +1,10 @@
-"""The devices that announce themselves by Home Assistant's MQTT discovery."""
+"""The devices that announce themselves by Home Assistant's MQTT discovery.
+
+Sensors, numbers, binary sensors, switches, lights and fans are adopted. No template is run: one is
+understood if it picks a value, multiplies or divides it, or turns it into on and off. Tasmota's own
+discovery is not read. On the embedded broker, a device that is adopted under another name than its
+login's is heard through that login, as suits a bridge.
+"""
 
 import json
 import re

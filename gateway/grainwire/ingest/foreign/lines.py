@@ -1,4 +1,8 @@
-"""Printed lines, such as `T=21.5 H=60`, and the forms that Arduino's plotter reads."""
+"""Printed lines, such as `T=21.5 H=60`, and the forms that Arduino's plotter reads.
+
+`21.5` is the sensor `value`, and `21.5,60` are `value1` and `value2`, unless a line such as
+`temp,hum` came before the first values. `Humidity: 45%` gives a unit too.
+"""
 
 import re
 

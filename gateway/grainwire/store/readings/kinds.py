@@ -1,4 +1,8 @@
-"""What kind of quantity a sensor measures, and which of its values can be true."""
+"""What kind of quantity a sensor measures, and which of its values can be true.
+
+Where nobody has said, a sensor is a level, unless its words leave little doubt, as `kWh` and `door`
+do.
+"""
 
 import math
 import re

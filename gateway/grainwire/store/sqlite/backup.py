@@ -1,4 +1,9 @@
-"""A checked copy of the store in one file, and the way back from it."""
+"""A checked copy of the store in one file, and the way back from it.
+
+A restore keeps personal grains whose key is missing. Once the key is back they can be read, and
+`repair --from` that backup brings back their content. The preset and the retention rules are the
+backup's, since they are in its audit chain. A settings file that is there already is left alone.
+"""
 
 import os
 import shutil
