@@ -1,8 +1,10 @@
 """Canonical MessagePack (OMS §4)."""
 
 import math
+import threading
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgpack
@@ -10,6 +12,16 @@ import msgpack
 from .errors import GrainError, brief
 
 _BOM = "\ufeff"
+
+
+class _Packers(threading.local):
+    """Making one costs more than packing a grain."""
+
+    def __init__(self) -> None:
+        self.packer = msgpack.Packer(buf_size=1024)
+
+
+_packers = _Packers()
 
 
 def _corrupt(reason: str) -> GrainError:
@@ -57,11 +69,42 @@ def normalise(value: Any, max_depth: int, depth: int = 1, loose: bool = False) -
     return dict(sorted(entries.items()))  # code points sort as their UTF-8 bytes do
 
 
+def is_normal(value: dict[Any, Any] | list[Any], max_depth: int) -> bool:
+    """True only if `normalise` would neither change nor refuse it. It is several times as quick."""
+    items: Iterable[Any] = value
+    if type(value) is dict:
+        if not _are_normal_keys(tuple(value)):
+            return False
+        items = value.values()
+    for item in items:
+        if (kind := type(item)) is str:
+            if not (item.isascii() or (item[0] != _BOM and unicodedata.is_normalized("NFC", item))):
+                return False
+        elif kind is int:
+            if not -(2**63) <= item < 2**64:
+                return False
+        elif kind is float:
+            if not math.isfinite(item):
+                return False
+        elif kind is dict or kind is list:
+            if max_depth <= 1 or not is_normal(item, max_depth - 1):
+                return False
+        elif kind is not bool and kind is not bytes:
+            return False
+    return True
+
+
+@lru_cache(maxsize=64)
+def _are_normal_keys(keys: tuple[Any, ...]) -> bool:
+    return all(type(key) is str and key.isascii() for key in keys) and list(keys) == sorted(keys)
+
+
 def pack(normal: Any) -> bytes:
     try:
-        return bytes(msgpack.packb(normal))
+        packed: bytes = _packers.packer.pack(normal)
     except UnicodeEncodeError as error:
         raise _corrupt("a string holds a lone surrogate, which UTF-8 cannot") from error
+    return packed
 
 
 def _map_without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -117,6 +160,12 @@ def parse(data: bytes, max_depth: int) -> dict[str, Any]:
 
 def unpack(data: bytes, max_depth: int) -> dict[str, Any]:
     """The map in `data`, which must be exactly what `pack` would write for it."""
+    try:  # a key that is there twice would make it shorter
+        payload = unpack_trusted(data)
+        if type(payload) is dict and is_normal(payload, max_depth) and pack(payload) == data:
+            return payload
+    except (ValueError, msgpack.UnpackException):
+        pass
     payload = parse(data, max_depth)
     if pack(normalise(payload, max_depth)) != data:
         _explain(payload)

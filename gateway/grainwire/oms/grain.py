@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import canonical, payload, schema
 from .compaction import compact, expand
 from .errors import GrainError, brief
-from .fields import TYPE_BYTES, fields_of, standard_type
+from .fields import NESTED, OLDER_TYPES, TYPE_BYTES, fields_of, standard_type
 
 if TYPE_CHECKING:  # cryptography is loaded only when a signature is met
     from .did import Documents, SigningKey
@@ -47,6 +47,14 @@ class Profile(NamedTuple):
     max_depth: int
 
 
+class _Layout(NamedTuple):
+    """Of a grain's fields, in the order of their short keys."""
+
+    keys: list[str]
+    names: list[str]
+    nesting: list[tuple[str, str]]  # the name and key of each whose maps have short keys too
+
+
 PROFILES = {
     profile.name: profile
     for profile in (
@@ -65,6 +73,7 @@ GRAIN_STARTS = (b"\x01", *ENVELOPE_STARTS)
 _ADDRESS = re.compile("[0-9a-f]{64}")
 MAX_ENVELOPE = 4096  # what it may add to its grain
 _REFERENCES = {"cr": 0x08, "er": 0x10}
+_SPELT_OUT = ("provenance_chain",)  # its maps have no short keys
 _SENSITIVITY = {"phi:": 3, "pii:": 2, "sec:": 2, "legal:": 2, "reg:": 1}
 
 
@@ -86,6 +95,8 @@ def parse_address(text: str) -> bytes:
 
 def flags_for(compacted: Mapping[str, Any]) -> int:
     """The header flags that a compacted payload calls for."""
+    if not ("tags" in compacted or "cr" in compacted or "er" in compacted):
+        return 0
     tags = compacted.get("tags", ())
     levels = [level for start, level in _SENSITIVITY.items() for t in tags if t.startswith(start)]
     references = sum(bit for key, bit in _REFERENCES.items() if compacted.get(key))
@@ -107,6 +118,8 @@ def encode(
     A type that is not a standard one needs its `type_byte`, from 0xF0 to 0xFF.
     """
     limits = _profile(profile)
+    if not (key or cbor or compress) and (quickly := _as_it_stands(grain, limits)):
+        return quickly.data
     if not isinstance(grain, Mapping):
         raise GrainError("ERR_NOT_MAP", f"a grain is a mapping, not a {type(grain).__name__}")
     type_name = _type_of(grain.get("type"))
@@ -127,6 +140,49 @@ def encode(
     from . import cose
 
     return cose.wrap(blob, key, f"application/vnd.mg+{'cbor' if cbor else 'msgpack'}")
+
+
+def encoded(fields: Mapping[str, Any]) -> Grain:
+    """What `read` would give of `encode`'s bytes."""
+    return _as_it_stands(fields, PROFILES["extended"]) or read_trusted(encode(fields))
+
+
+def _as_it_stands(given: Mapping[str, Any], limits: Profile) -> Grain | None:
+    """The quick way to encode. None wherever a field needs changing, or would be refused."""
+    if type(given) is not dict or type(type_name := given.get("type")) is not str:
+        return None
+    if (layout := _layout(type_name, tuple(given))) is None:
+        return None
+    keys, names, nesting = layout
+    values = list(map(given.__getitem__, names))
+    try:
+        if not canonical.is_normal(values, limits.max_depth):
+            values = canonical.normalise(values, limits.max_depth)
+        fields, compacted = dict(zip(names, values)), dict(zip(keys, values))  # noqa: B905
+        if None in values:
+            return None
+        _check_fields(fields, limits)
+        for name, key in nesting:
+            items = [compact(item, NESTED[name]) for item in fields[name]]
+            compacted[key] = canonical.normalise(items, limits.max_depth, 2)
+        body, number = canonical.pack(compacted), TYPE_BYTES[OLDER_TYPES.get(type_name, type_name)]
+        named = (number, _namespace_hash(compacted), _seconds(compacted))
+        blob = HEADER.pack(1, flags_for(compacted), *named) + body
+        _check_size(len(blob), limits)
+    except GrainError:
+        return None
+    return Grain(blob, hashlib.sha256(blob).hexdigest(), fields)
+
+
+@lru_cache(maxsize=64)
+def _layout(type_name: str, names: tuple[str, ...]) -> _Layout | None:
+    """None unless the type and every field are standard ones."""
+    table = fields_of(type_name)
+    if standard_type(type_name) is None or not table.keys() >= set(names):
+        return None
+    ordered = _in_order(type_name, names)
+    nesting = [(name, key) for key, name in ordered if name in NESTED and name not in _SPELT_OUT]
+    return _Layout([key for key, _ in ordered], [name for _, name in ordered], nesting)
 
 
 def signed(fields: Mapping[str, Any], key: "SigningKey") -> Grain:
@@ -172,7 +228,7 @@ def read(
 
     With `loose`, a grain that is sound but does not conform is kept, and says how it deviates.
     """
-    if not isinstance(data, bytes | bytearray | memoryview):
+    if not isinstance(data, (bytes, bytearray, memoryview)):
         raise TypeError(f"a grain is bytes, not {type(data).__name__}")
     blob = data = bytes(data)
     signer = None
@@ -265,14 +321,12 @@ def _conforming(blob: bytes, body: bytes, limits: Profile) -> dict[str, Any]:
     wanted = flags_for(compacted)
     if flags >> 6 < wanted >> 6:
         raise GrainError("ERR_SENSITIVITY_MISMATCH", "the header's sensitivity is below the tags'")
-    for what, agrees in (
-        ("type", type_byte == TYPE_BYTES[standard]),
-        ("namespace hash", namespace_hash == _namespace_hash(compacted)),
-        ("time", seconds == _seconds(compacted)),
-        ("reference flags", flags & 0x18 == wanted & 0x18),
-    ):
-        if not agrees:
-            raise GrainError("ERR_CORRUPT", f"the header's {what} does not match the payload")
+    found = (type_byte, namespace_hash, seconds, flags & 0x18)
+    due = (TYPE_BYTES[standard], _namespace_hash(compacted), _seconds(compacted), wanted & 0x18)
+    if found != due:
+        parts = zip(("type", "namespace hash", "time", "reference flags"), found, due, strict=True)
+        what = next(name for name, one, other in parts if one != other)
+        raise GrainError("ERR_CORRUPT", f"the header's {what} does not match the payload")
     return fields
 
 
@@ -322,7 +376,12 @@ def _check_fields(fields: dict[str, Any], limits: Profile) -> None:
 
 
 def _namespace_hash(compacted: Mapping[str, Any]) -> bytes:
-    return hashlib.sha256(compacted.get("ns", "shared").encode()).digest()[:2]
+    return _short_hash(compacted.get("ns", "shared"))
+
+
+@lru_cache(maxsize=16)
+def _short_hash(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()[:2]
 
 
 def _seconds(compacted: Mapping[str, Any]) -> int:

@@ -1,6 +1,7 @@
 """What each type of grain must hold (OMS §8, §19.3, §25 to §27)."""
 
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 from .errors import GrainError, brief
@@ -10,7 +11,7 @@ Fields = dict[str, Any]
 
 _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "text": ("a string", lambda v: isinstance(v, str)),
-    "claim": ("a string or a map", lambda v: isinstance(v, str | dict)),
+    "claim": ("a string or a map", lambda v: isinstance(v, (str, dict))),
     "share": ("a float", lambda v: isinstance(v, float)),
     "float": ("a float", lambda v: isinstance(v, float)),
     "int": ("an integer", lambda v: type(v) is int),
@@ -23,6 +24,9 @@ _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "maps": ("an array of maps", lambda v: _array_of(dict, v)),
     "any": ("anything", lambda v: True),
 }
+
+# The kinds of which any value of this type will do.
+_SUFFICIENT = {"text": str, "claim": str, "int": int, "time": int, "bool": bool, "map": dict}
 
 _REQUIRED = {
     "fact": "subject relation object confidence",
@@ -61,11 +65,13 @@ _MAY_BE_EMPTY = ("object", "content")
 
 
 def _array_of(kind: type, value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+    return isinstance(value, list) and all(map(isinstance, value, repeat(kind)))
 
 
 def _require(fields: Fields, names: str) -> None:
     for name in names.split():
+        if fields.get(name):
+            continue
         if name in fields.get("_elided", ()) and name not in NOT_ELIDABLE:
             continue
         if name not in fields:
@@ -78,7 +84,8 @@ def _check_kinds(fields: Fields, table: dict[str, Field]) -> None:
     for name, value in fields.items():
         if name not in table:
             continue
-        kind = table[name].kind
+        if _SUFFICIENT.get(kind := table[name].kind) is type(value):
+            continue
         wanted, fits = _KINDS[kind]
         if not fits(value):
             raise GrainError("ERR_SCHEMA", f"{name} must be {wanted}, not {brief(value)}")
@@ -160,10 +167,10 @@ def check(fields: Fields) -> None:
     """Check a grain of a standard type, given with full field names."""
     type_name = standard_type(fields["type"]) or ""
     _check_kinds(fields, fields_of(type_name))
-    for name in INDEX_FIELDS & fields.keys():
+    for name in INDEX_FIELDS.intersection(fields):
         raise GrainError("ERR_SCHEMA", f"{name} is kept by a store, and cannot be in a grain")
     for name, values in _CLOSED.items():
-        if fields.get(name, values[0]) not in values:
+        if name in fields and fields[name] not in values:
             raise GrainError("ERR_SCHEMA", f"{name} must be one of {', '.join(values)}")
     _require(fields, "created_at " + _REQUIRED.get(type_name, ""))
     if type_name in _RULES and "_elided" not in fields:
