@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ..oms.grain import Grain, parents, read_trusted
@@ -16,6 +17,8 @@ RowOrder = Literal["arrival", "address", "oldest", "newest"]
 Only = Literal["private", "changed"] | None
 DERIVES, CITES = 0, 1  # kinds of link
 _ADDRESS = re.compile(r"(?:(?:grain:|cas://)?sha256:)?([0-9a-f]{64})")
+_PLAIN = b"\x01\x00"  # starts a grain whose texts stand in its bytes as they are
+_HEX_AS_ZEROS, _AN_ADDRESS = bytes.maketrans(b"123456789abcdef", b"0" * 15), b"0" * 64
 _NUMBER = re.compile(r"[-\d.]*")
 _SEARCHED = (
     *("subject", "relation", "object", "content", "description", "conclusion", "name"),
@@ -51,26 +54,37 @@ class Row(NamedTuple):
     state: State
 
 
-def strings(value: Any) -> list[str]:
+def strings(value: Any, shortest: int = 0) -> list[str]:
     if not isinstance(value, (dict, list)):
-        return [value] if isinstance(value, str) else []
+        return [value] if isinstance(value, str) and len(value) >= shortest else []
     found = []
     for item in value.values() if isinstance(value, dict) else value:
         if (kind := type(item)) is str:
-            found.append(item)
+            if len(item) >= shortest:
+                found.append(item)
         elif kind is not float and kind is not int:
-            found += strings(item)
+            found += strings(item, shortest)
     return found
 
 
 def searched_texts(fields: Mapping[str, Any]) -> dict[str, str]:
-    present = filter(fields.__contains__, _SEARCHED)
-    return {name: text for name in present if (text := " ".join(strings(fields[name])))}
+    texts = {}
+    for name in _searched(tuple(fields)):
+        if text := value if type(value := fields[name]) is str else " ".join(strings(value)):
+            texts[name] = text
+    return texts
+
+
+@lru_cache(maxsize=64)
+def _searched(names: tuple[str, ...]) -> list[str]:
+    return [name for name in _SEARCHED if name in names]
 
 
 def links(grain: Grain) -> set[tuple[int, bytes]]:
     """Every address that a grain names, wherever it stands, counts as a citation."""
-    long = [text for text in strings(grain.fields) if len(text) >= 64]
+    if grain.data[:2] == _PLAIN and _AN_ADDRESS not in grain.data.translate(_HEX_AS_ZEROS):
+        return set()
+    long = strings(grain.fields, len(_AN_ADDRESS))
     cited = {found[1] for found in map(_ADDRESS.fullmatch, long) if found}
     derived = cited.intersection(parents(grain.fields)) if "derived_from" in grain.fields else ()
     return {(DERIVES if text in derived else CITES, bytes.fromhex(text)) for text in cited}

@@ -35,7 +35,7 @@ def _beside_emem(folder: Path, size: int, batch: int | None) -> Iterator[Figure]
     kept = " (from an earlier run in part)" if any(c.filled["size"] for c in both) else ""
     _fill(both, patrols)
     ours, theirs = (contender.filled for contender in both)
-    yield _faster(f"An add, of {size:,}{kept}", ours["seconds"] / size, theirs["seconds"] / size, 5)
+    yield _faster(f"An add, of {size:,}{kept}", ours["seconds"] / size, theirs["seconds"] / size, 6)
     yield _faster("The same in CPU time", ours["cpu"] / size, theirs["cpu"] / size)
     our, their = (cold(contender, size) for contender in both)
     yield _faster("Opening", our.opening, their.opening, 10)

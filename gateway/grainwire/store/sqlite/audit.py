@@ -10,6 +10,7 @@ from ..audit import SIGNED, Audit, AuditEntry, Seal, link_hash
 from ..damage import REPAIR
 from ..database import DamagedError
 from ..keys import Keys
+from .bulk import insert_rows
 from .connection import LocalDatabase
 
 HEAD = "audit_head"  # the setting with the number of the last signed entry
@@ -34,7 +35,7 @@ class LocalAudit(Audit):
             text = f"[{number}, {time_ms}, {_quoted(kind)}, {_quoted(subject)}, {_quoted(detail)}]"
             digest = hashlib.sha256(digest + text.encode()).digest()
             rows.append((number, time_ms, kind, subject, detail, digest))
-        self._database.run_many("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+        insert_rows(self._database, "audit", (*AuditEntry._fields, "hash"), rows)
         self._database.before_commit = self._sign
 
     def entries(self, after: int = 0) -> Iterator[AuditEntry]:

@@ -30,6 +30,7 @@ from ..readings.corrections import MARK
 from ..vault import Vault
 from ..words import POORLY_INDEXED
 from .audit import LocalAudit
+from .bulk import insert_rows
 from .connection import LocalDatabase
 from .summaries import note_grain
 
@@ -44,12 +45,10 @@ _ONLY = {None: "1", "private": "key_id IS NOT NULL", "changed": "state IS NOT NU
 _POORLY_INDEXED = (
     f"(length(text) < length(CAST(text AS BLOB)) AND text GLOB '*[{POORLY_INDEXED}]*')"
 )
+_ASKED_AT_ONCE = 500
 _ROW = "id, key_id, stored_ms, blob, state"
 SET_STATE = "UPDATE grains SET state = ?, successor = ?, ended_ms = ?, is_source = ? WHERE id = ?"
-_INSERT = (
-    f"INSERT INTO grains (id, address, time_ms, stored_ms, key_id, blob, {', '.join(EXACT)})"
-    f" VALUES (?, ?, ?, ?, ?, ?{', ?' * len(EXACT)})"
-)
+_INSERTED = ("id", "address", "time_ms", "stored_ms", "key_id", "blob", *EXACT)
 
 
 class LocalGrains(Grains):
@@ -63,6 +62,15 @@ class LocalGrains(Grains):
 
     def find(self, address: str) -> Row | None:
         return next(self.select("address = ?", bytes.fromhex(address)), None)
+
+    def among(self, digests: Sequence[bytes]) -> set[bytes]:
+        """Those that have a row."""
+        found: set[bytes] = set()
+        for start in range(0, len(digests), _ASKED_AT_ONCE):
+            asked = digests[start : start + _ASKED_AT_ONCE]
+            sql = f"SELECT address FROM grains WHERE address IN (?{', ?' * (len(asked) - 1)})"
+            found.update(digest for (digest,) in self._database.all(sql, asked))
+        return found
 
     def select(self, where: str, *values: object) -> Iterator[Row]:
         """For this package alone. It raises at damage, so no policy can hide behind any."""
@@ -194,12 +202,15 @@ class LocalGrains(Grains):
         return list(self.select("successor = ? ORDER BY id", bytes.fromhex(address)))
 
     def insert(self, grain: Grain, key_id: str | None, stored_ms: int) -> Row:
-        # After a restore, a row may be left whose key was destroyed, or is missing.
-        sql = "SELECT id, key_id FROM grains WHERE address = ?"
-        for dead, its_key in self._database.all(sql, (bytes.fromhex(grain.address),)):
-            self.remove(dead, "erase" if self._vault.is_destroyed(its_key) else LOSS)
+        self.remove_unreadable(bytes.fromhex(grain.address))
         (row_id,) = self.insert_many([grain], key_id, stored_ms)
         return Row(row_id, key_id, stored_ms, grain, State())
+
+    def remove_unreadable(self, digest: bytes) -> None:
+        """For an address that `find` lacks: a restore may leave a row whose key is gone."""
+        sql = "SELECT id, key_id FROM grains WHERE address = ?"
+        for dead, its_key in self._database.all(sql, (digest,)):
+            self.remove(dead, "erase" if self._vault.is_destroyed(its_key) else LOSS)
 
     def insert_many(self, grains: Sequence[Grain], key_id: str | None, stored_ms: int) -> range:
         """None of them may be stored already. Returns their rows' ids."""
@@ -224,14 +235,10 @@ class LocalGrains(Grains):
             tagged += [(row_id, tag) for tag in own_tags]
             linked += [(row_id, *link) for link in links(grain)]
             worded += [(row_id, words)] if words else []
-        for sql, each in (
-            (_INSERT, rows),
-            ("INSERT INTO tags VALUES (?, ?)", tagged),
-            ("INSERT INTO links VALUES (?, ?, ?)", linked),
-            ("INSERT INTO words (rowid, text) VALUES (?, ?)", worded),
-        ):
-            if each:
-                database.run_many(sql, each)
+        insert_rows(database, "grains", _INSERTED, rows)
+        insert_rows(database, "tags", ("grain", "tag"), tagged)
+        insert_rows(database, "links", ("grain", "kind", "target"), linked)
+        insert_rows(database, "words", ("rowid", "text"), worded)
         for row_id, key_id, _, _, grain in given:
             if key_id is None:
                 note_grain(database, row_id, grain)

@@ -4,7 +4,7 @@ import json
 import math
 import time
 
-from ....oms.grain import read_trusted
+from ....oms.grain import Grain, read_trusted
 from ...memory.entries import (
     HIGHLIGHT,
     NAMESPACE,
@@ -14,11 +14,13 @@ from ...memory.entries import (
     entries_of,
     searched_text,
 )
+from ..bulk import insert_rows
 from ..connection import LocalDatabase
 
 PAUSE_S = 0.03  # between the commits of a long job, for a gateway to take its turn
 _CURSOR = "memory_filed"
 _GRAINS_A_COMMIT = 4000
+_COLUMNS = ("id", *Entry._fields, "strip", "length", "spaced")
 _CANDIDATES = (
     "FROM grains NOT INDEXED WHERE id > ? AND id <= ?"
     " AND key_id IS NULL AND ended_ms IS NULL AND NOT is_source"
@@ -32,7 +34,8 @@ class Filing:
         self._database = database
         self._seen = 0
 
-    def catch_up(self) -> None:
+    def catch_up(self, decoded: dict[bytes, Grain]) -> None:
+        """It takes the grains that it finds in `decoded`, by their bytes, out of that."""
         database = self._database
         last = database.one("SELECT max(id) FROM grains") or 0
         if last <= self._seen:
@@ -42,16 +45,17 @@ class Filing:
             with database.transaction():
                 start = max(first - 1, database.setting(_CURSOR) or 0)
                 at = max(start, min(start + _GRAINS_A_COMMIT, last))
-                self._file(start, at)
+                self._file(start, at, decoded)
                 database.set(_CURSOR, at)
             if last - at > _GRAINS_A_COMMIT:
                 time.sleep(PAUSE_S)
         self._seen = last
 
-    def _file(self, after: int, last: int) -> None:
+    def _file(self, after: int, last: int, decoded: dict[bytes, Grain]) -> None:
         database, rows, highlights = self._database, [], []
         for grain_id, blob in database.all(f"SELECT id, blob {_CANDIDATES}", (after, last)):
-            for part, entry in enumerate(entries_of(read_trusted(blob))):
+            grain = decoded.pop(blob) if blob in decoded else read_trusted(blob)
+            for part, entry in enumerate(entries_of(grain)):
                 row = _row(grain_id * PARTS + part, entry)
                 if entry.kind == HIGHLIGHT:
                     source = bytes.fromhex(json.loads(entry.detail or "")["source"])
@@ -91,8 +95,7 @@ class Filing:
         return True
 
     def _insert(self, rows: list[tuple[object, ...]]) -> None:
-        marks = ", ".join("?" * (len(Entry._fields) + 4))
-        self._database.run_many(f"INSERT INTO memories VALUES ({marks})", rows)
+        insert_rows(self._database, "memories", _COLUMNS, rows)
 
 
 def _row(row_id: int, entry: Entry) -> tuple[object, ...]:

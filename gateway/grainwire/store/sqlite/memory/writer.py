@@ -35,7 +35,8 @@ class LocalWriter(MemoryWriter):
         self._database = database
         self._grains = grains
         self._writing = writing
-        self._decoded: dict[bytes, Grain] = {}
+        self._decoded: dict[bytes, Grain] = {}  # of the journal, by their bytes
+        self.last_stored: dict[bytes, Grain] = {}  # so that filing need not decode them again
 
     def journalled(self) -> int:
         return len(self._decoded)
@@ -98,6 +99,7 @@ class LocalWriter(MemoryWriter):
             return
         # Each has a nonce, and no source, tag, person, consent or policy, so no rule can refuse it.
         rows = self._grains.insert_many([added.grain for added in batch], None, now_ms())
+        self.last_stored = {added.grain.data: added.grain for added in batch}
         stored = [(row * PARTS, added) for row, added in zip(rows, batch, strict=True)]
         self._database.run_many(
             "INSERT INTO memory_vectors SELECT ?1, 1, ?2, ?3, ?4 WHERE length(?3) ="
