@@ -2,11 +2,9 @@
 
 import json
 import os
-import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
@@ -17,7 +15,6 @@ from ..oms.errors import GrainError, GrainwireError, brief
 from ..oms.grain import PROFILES, encode
 from ..oms.shape import Shape, split
 from ..oms.upgrade import Stamp
-from ..service.control import live_state
 from ..store.devices import IMPORTED, Device, check_name
 from ..store.readings.kinds import KIND_TAG, VALID_TAG, Valid
 from ..store.readings.segment import Segment
@@ -28,6 +25,7 @@ from ..store.sqlite.sorter import Sorter
 from ..times import format_time, now_ms
 from .choices import Notes
 from .stored import Item, StoredAlready
+from .turns import Turns
 from .units import name_and_unit, same_unit
 
 DEFAULT_DEVICE = "imported"
@@ -35,7 +33,6 @@ TAG = "imported"
 CLOCK = "estimated"
 MAX_SENSORS = 10_000
 _READINGS_A_COMMIT = 8192
-_PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 _SAMPLE_MS = 1_577_836_800_000
 _DESCRIPTION = ("observer_id", "observer_type", "subject", "namespace", "frame_id")
 _AHEAD_MS = 600_000  # a logger's clock may be this fast, and no zone is nearer to UTC
@@ -62,7 +59,7 @@ class History:
         """A `device` takes the place of any that the file names."""
         self.size = self.added = self.known = 0
         self._folder, self._device, self._notes = folder, device, notes
-        self._pause_s = _PAUSE_FOR_A_GATEWAY_S if live_state(folder.path) else _PAUSE_S
+        self._turns = Turns(folder)
         devices = folder.devices.all()
         self._renamed = {old: device.name for device in devices for old in device.names}
         self._renamed |= {device.name: device.name for device in devices}
@@ -148,7 +145,8 @@ class History:
 
     def _first_release(self) -> str:
         noted: str | None = self._folder.database.setting(_FIRST_RELEASE)
-        ids = (device.id.hex() for device in self._folder.devices.all() if device.imported)
+        devices = self._folder.devices.all()
+        ids = (device.id.hex() for device in devices if device.imported and not device.is_copy)
         return " ".join(ids) if noted is None else noted
 
     def held_as(self, sensor: int, names: list[str], items: list[Item]) -> Counter[Item]:
@@ -220,7 +218,7 @@ class History:
             name, shape = self._sensors[sensor]
             held = StoredAlready(folder, self._stored_as(sensor), slots(shape), shape.width)
             for items in _commits(rows):
-                with folder.database.snapshot() if pretend else self._turn():
+                with folder.database.snapshot() if pretend else self._turns.take():
                     new = held.lacking(items)
                     if new and not pretend:
                         self._append(name, shape, new)
@@ -251,16 +249,8 @@ class History:
         return list({each.key: each for each in (*alike, own)}.values())
 
     def _compact(self) -> None:
-        with self._turn():
+        with self._turns.take():
             self._folder.segments.compact()
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """A transaction, and then a pause, since a waiting writer looks only now and then."""
-        with self._folder.database.transaction():
-            start = time.monotonic()
-            yield
-        time.sleep(min(time.monotonic() - start, self._pause_s))
 
     def summary(self) -> Iterator[str]:
         units = ((n, s.observer_id, s.payload.get("ctx", {}).get("unit")) for n, s in self._sensors)

@@ -2,27 +2,33 @@
 
 import json
 import re
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 from ..oms.did import Documents
 from ..oms.errors import GrainError, GrainwireError
-from ..oms.grain import ENVELOPE_STARTS, GRAIN_STARTS, Grain, parents, read
+from ..oms.grain import ENVELOPE_STARTS, GRAIN_STARTS, Grain, parents, read, read_trusted
 from ..store.grains import State
+from ..store.sqlite.folder import DataFolder
+from ..store.sqlite.readings import JOURNAL_READINGS
 from ..store.sqlite.sorter import Sorter
 from ..store.storage import Storage
+from ..times import now_ms
 from . import container, json_grains, states, vectors
 from .choices import Choices, Notes
+from .copies import Copies
+from .exported import Run, in_parts, runs_among
 from .from_line_protocol import is_line_protocol
 from .records import MAX_GRAIN, Blob, Deletion, ManifestEntry, Record, checked_size
+from .staging import READINGS_A_COMMIT, Change, Staging, Successor
 from .streams import BUNDLE_MAGIC, read_bundle, read_stream
 from .text import Text, encoding_of
+from .turns import Turns
 
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 # Comments and a code fence may come first. A list holds maps, where a title may be in brackets.
@@ -39,9 +45,10 @@ _OTHERS = {
     b"#ROSBAG": "a ROS 1 bag: `rosbags-convert` makes a ROS 2 bag of it",
     b"SQLite format": "a database: `grainwire restore` takes a backup, and a bag ends in .db3",
 }
-_RECORDS_A_COMMIT = 1000
-_PAUSE_S = 0.03  # for another writer to take its turn
+_RECORDS_A_COMMIT = 2000
+_A_RUN = 32  # readings take as long to file as a run does by itself
 _NO_CHOICES = Choices()
+_Item = TypeVar("_Item")
 
 
 class Kind(Enum):
@@ -141,24 +148,30 @@ def check(
     progress: Callable[[int], None],
     choices: Choices = _NO_CHOICES,
     notes: Notes | None = None,
+    staging: Staging | None = None,
 ) -> Checked:
+    """What it has passed goes to the `staging`, from which an `Importer` can store it."""
     kind = kind_of(file)
     signer = container.check(file, documents) if kind is Kind.CONTAINER else None
     count = deviating = 0
-    for record in records(file, choices, notes):
-        if isinstance(record, ManifestEntry):
-            states.state_of(record)
-        elif isinstance(record, Blob):
-            grain = _grain(record, documents)
-            signer = grain.signer if kind is Kind.ENVELOPE else signer
-            count += 1
-            deviating += grain.deviation is not None
-            progress(1)
+    for part in in_parts(records(file, choices, notes)):
+        runs, others = runs_among(part)
+        for few in _parts(others, _RECORDS_A_COMMIT):
+            changes = [_checked(record, documents) for record in few]
+            for grain in filter(None, map(_grain_in, changes)):
+                signer = grain.signer if kind is Kind.ENVELOPE else signer
+                deviating += grain.deviation is not None
+            if staging:
+                staging.add_changes(changes)
+        if staging:
+            staging.add_runs(runs)
+        progress(size := sum(isinstance(record, Blob) for record in part))
+        count += size
     return Checked(count, signer, deviating)
 
 
 class Importer:
-    """Stores a file that `check` has passed, in small commits, so that a gateway can run on."""
+    """Stores a file in small commits, so that a gateway can run on."""
 
     def __init__(
         self, storage: Storage, progress: Callable[[int], None], tell: Callable[[str], None]
@@ -168,51 +181,118 @@ class Importer:
         self._progress = progress
         self._vectors = vectors.Incoming(storage, tell)
         self._tell = tell
-        self._documents = storage.settings.documents()
+        self._turns = Turns(storage)
 
-    def run(self, file: IO[bytes], choices: Choices = _NO_CHOICES) -> None:
+    def run(self, file: IO[bytes]) -> None:
+        """For a mission's evidence, whose few readings stay whole grains and bring no device."""
+        with closing(Staging()) as staging:
+            check(file, self._storage.settings.documents(), lambda _count: None, staging=staging)
+            self.store(staging, in_segments=False)
+
+    def store(self, staging: Staging, *, in_segments: bool = True) -> None:
+        """Readings come first, since other records may name them. A hub has them as whole ones."""
+        runs = staging.runs()
+        if in_segments and isinstance(self._storage, DataFolder):
+            runs = self._into_segments(self._storage, runs)
+        whole: Iterator[Change] = (read_trusted(data) for run in runs for data in run.grains())
         with closing(Sorter()) as later:
-            self._in_commits(records(file, choices), lambda record: self._take(record, later))
-            self._in_commits(later.texts(), self._apply)
+            for changes in chain(_parts(whole, _RECORDS_A_COMMIT), staging.changes()):
+                with self._turns.take():
+                    self._take_all(changes, later)
+            for texts in _parts(later.texts(), _RECORDS_A_COMMIT):
+                with self._turns.take():
+                    for text in texts:
+                        self._apply(text)
 
-    def _in_commits(self, items: Iterator[Any], store: Callable[[Any], None]) -> None:
-        for first in items:
-            with self._storage.writing.transaction():
-                for item in chain([first], islice(items, _RECORDS_A_COMMIT - 1)):
-                    store(item)
-            time.sleep(_PAUSE_S)
+    def _into_segments(self, folder: DataFolder, runs: Iterator[Run]) -> Iterator[Run]:
+        """Yields the readings that cannot go there."""
+        copies, before = Copies(folder), self.outcome.added
+        for part in _parts(runs, READINGS_A_COMMIT, lambda run: len(run.segment) + _A_RUN):
+            with self._turns.take():
+                filed, left = zip(*map(copies.file, part), strict=True)
+            added, whole, size = (sum(r.grain_count for r in rs) for rs in (filed, left, part))
+            self.outcome.added += added
+            self.outcome.known += size - added - whole
+            self._progress(size - whole)
+            if added and folder.segments.journal_size() >= JOURNAL_READINGS:
+                self._seal(folder)
+            yield from left
+        if self.outcome.added > before:
+            self._seal(folder)
 
-    def _take(self, record: Record, later: Sorter) -> None:
-        if isinstance(record, ManifestEntry):
+    def _seal(self, folder: DataFolder) -> None:
+        with self._turns.take():
+            folder.segments.compact()
+
+    def _take_all(self, changes: Iterable[Change], later: Sorter) -> None:
+        """In their order. A gateway stores each stretch of ordinary grains at once."""
+        folder = self._storage
+        if not isinstance(folder, DataFolder):
+            for change in changes:
+                self._take(change, later)
+            return
+        preset, sensors = folder.settings.preset(), folder.imports.sensors_in_segments()
+        stretch: list[Grain] = []
+        for change in changes:
+            if isinstance(change, Grain) and folder.writing.is_ordinary(change, preset):
+                stretch.append(change)
+                continue
+            self._add_ordinary(folder, stretch, sensors)
+            stretch = []
+            self._take(change, later)
+        self._add_ordinary(folder, stretch, sensors)
+
+    def _add_ordinary(self, folder: DataFolder, grains: list[Grain], sensors: set[str]) -> None:
+        if not grains:
+            return
+        digests = [bytes.fromhex(grain.address) for grain in grains]
+        rows, new = folder.grains.among(digests), dict[bytes, Grain]()
+        for digest, grain in zip(digests, grains, strict=True):
+            may_be_held = digest in rows or grain.fields.get("observer_id") in sensors
+            if not (may_be_held and folder.writing.holds(grain)):
+                new.setdefault(digest, grain)
+        for digest in rows & new.keys():
+            folder.grains.remove_unreadable(digest)
+        if new:
+            folder.imports.expect(len(new))
+            folder.grains.insert_many(list(new.values()), None, now_ms())
+        self.outcome.added += len(new)
+        self.outcome.known += len(grains) - len(new)
+        self._progress(len(grains))
+
+    def _take(self, change: Change, later: Sorter) -> None:
+        if isinstance(change, ManifestEntry):
             # States are replayed in the order in which they came about: a policy follows its chain.
-            state = states.state_of(record)
-            self._vectors.take(record)
-            row = self._storage.grains.find(record.address)
+            state = states.state_of(change)
+            self._vectors.take(change)
+            row = self._storage.grains.find(change.address)
             moment = 0 if state.hold_lifted else state.system_valid_to or 0
-            later.add(moment, row.id if row else 0, json.dumps([record.address, state]))
-        elif isinstance(record, Deletion):
-            self._delete(record.address)
+            later.add(moment, row.id if row else 0, json.dumps([change.address, state]))
+        elif isinstance(change, Deletion):
+            self._delete(change.address)
+        elif isinstance(change, Successor):
+            self._add(change.grain, supersedes=True)
         else:
-            self._add(record)
+            self._add(change, supersedes=False)
 
     def _apply(self, text: str) -> None:
         address, values = json.loads(text)
         with self._or_refused():
             states.apply(self._storage, address, State(*values))
 
-    def _add(self, blob: Blob) -> None:
-        storage, grain = self._storage, _grain(blob, self._documents)
+    def _add(self, grain: Grain, supersedes: bool) -> None:
+        storage = self._storage
         self._progress(1)
         if grain.deviation:
             self._tell(f"{grain.address} deviates from OMS, and is kept as is: {grain.deviation}")
         with self._or_refused():
             known = storage.writing.holds(grain)
-            olds = [
-                a for a in parents(grain.fields)[:1] if blob.supersedes and storage.queries.grain(a)
-            ]
+            olds = [a for a in parents(grain.fields)[:1] if supersedes and storage.queries.grain(a)]
             if olds:
                 storage.writing.supersede(olds[0], grain, None, grain.created_ms)
-            elif not known:
+            elif known:  # it may have come without its board's grain, as in JSON
+                storage.writing.hide_source(grain)
+            else:
                 storage.writing.add_new(grain)
             self.outcome.known += known
             self.outcome.added += not known
@@ -233,9 +313,36 @@ class Importer:
             self._tell(f"refused: {error}")
 
 
+def _parts(
+    items: Iterable[_Item], most: int, weight: Callable[[_Item], int] = lambda _item: 1
+) -> Iterator[list[_Item]]:
+    part, total = [], 0
+    for item in items:
+        part.append(item)
+        if (total := total + weight(item)) >= most:
+            yield part
+            part, total = [], 0
+    if part:
+        yield part
+
+
+def _checked(record: Record, documents: Documents) -> Change:
+    if isinstance(record, Blob):
+        grain = _grain(record, documents)
+        return Successor(grain) if record.supersedes else grain
+    if isinstance(record, ManifestEntry):
+        states.state_of(record)
+    return record
+
+
+def _grain_in(change: Change) -> Grain | None:
+    change = change.grain if isinstance(change, Successor) else change
+    return change if isinstance(change, Grain) else None
+
+
 def _grain(blob: Blob, documents: Documents) -> Grain:
     try:
-        grain = read(blob.data, documents=documents, loose=True)
+        grain = blob.checked or read(blob.data, documents=documents, loose=True)
     except GrainError as error:
         reason = str(error).removeprefix(f"{error.code}: ")
         raise GrainError(error.code, f"{blob.where}: {reason}") from None

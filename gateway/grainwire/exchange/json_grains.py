@@ -12,12 +12,14 @@ import re
 import unicodedata
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from types import NoneType
 from typing import IO, Any
 
 from ..oms.compaction import expand
 from ..oms.errors import GrainError, GrainwireError, brief
 from ..oms.fields import fields_of, standard_type
-from ..oms.grain import Grain, address, encode, read_trusted
+from ..oms.grain import Grain, address, encode, encoded, read_trusted
 from .choices import Choices, Notes
 from .logger.numbers import spelling_of
 from .logger.times import Times
@@ -37,23 +39,27 @@ _TOKEN = re.compile(
 Fields = dict[str, Any]
 
 _LISTS = ("grains", "results")
+_MILLISECONDS = range(315_532_800_000, 2**32 * 1000)  # the numbers that are taken for no other unit
+# The type in which a kind of field is left as it is. Other kinds are never changed.
+_TIDY = {"text": str, "claim": str, "share": float, "float": float, "bool": bool}
+_TIDY |= {"int": int, "count": int, "time": int, "texts": list, "array": list}
 
 
-def objects(text: Text) -> Iterator[tuple[int, str]]:
-    """Each one's line and text."""
+def objects(text: Text) -> Iterator[tuple[int, str, Fields | None]]:
+    """Each one's line and text, and its value if that is strict JSON."""
     pieces = text.pieces(_PIECE, newline=None)
     buffer, at, line, lists, ended = "", 0, 1, 0, False
     while True:
         start = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
         first = buffer[start : start + 1]
-        end = start + 1 if first in ("[", "]") else None
+        value, end = None, start + 1 if first in ("[", "]") else None
         if first == "{":
-            end = _end(buffer, start)
+            value, end = _strict(buffer, start) or (None, _end(buffer, start))
         here = line + buffer.count("\n", at, start)
         if end is not None:
             lists += (first == "[") - (first == "]")
             if first == "{":
-                yield here, buffer[start:end]
+                yield here, buffer[start:end], value
             at, line = end, here + buffer.count("\n", start, end)
         elif not ended and first in ("", "{", "/", "#", "`"):
             if len(buffer) - at > _LONGEST:
@@ -93,11 +99,24 @@ def parsed(line: int, text: str) -> Any:
 
 
 def _map(pairs: Any) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    if len(found := dict(pairs)) == len(pairs):
+        return found
+    found = {}
     for key, value in pairs:
         if found.setdefault(key, value) != value and value == value:
             raise ValueError(f"the key {brief(key)} is there twice")
     return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_map)
+
+
+def _strict(buffer: str, start: int) -> tuple[Fields, int] | None:
+    """The object at `start` and its end, which the parser finds far sooner than `_end`."""
+    try:
+        return _DECODER.raw_decode(buffer, start)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _end(buffer: str, start: int) -> int | None:
@@ -126,11 +145,11 @@ def _take(pieces: Iterator[str], size: int) -> str:
 
 def read(text: Text, choices: Choices, notes: Notes) -> Iterator[Blob]:
     notes.add(text.note)
-    for line, source in objects(text):
+    for line, source, strict in objects(text):
         try:
             if fault := text.fault(source):
                 raise ValueError(fault)
-            value = parsed(line, source)
+            value = parsed(line, source) if strict is None else strict
         except ValueError as error:
             notes.bad(line, str(error))
             continue
@@ -139,29 +158,40 @@ def read(text: Text, choices: Choices, notes: Notes) -> Iterator[Blob]:
         ]
         for number, item in enumerate(listed[0] if listed else [value], 1):
             try:
-                yield Blob(_encoded(item, line, choices, notes), f"line {line}")
+                yield _encoded(item, line, choices, notes)
             except (GrainwireError, ValueError) as error:
                 notes.bad(line, f"grain {number}: {error}" if listed else str(error))
 
 
-def _encoded(item: Any, line: int, choices: Choices, notes: Notes) -> bytes:
+def _encoded(item: Any, line: int, choices: Choices, notes: Notes) -> Blob:
     if not isinstance(item, dict):
         raise ValueError(f"a grain is an object in {{ }}, not {brief(item)}")
     if "type" in item or not isinstance(item.get("grain"), dict):
-        return encode(_tidied(item, line, choices, notes))
-    if (claimed := item.get("content_address")) is None:
-        return encode(_tidied(item["grain"], line, choices, notes))
-    data = b64decode(item["blob"]) if isinstance(item.get("blob"), str) else encode(item["grain"])
-    if address(data) != claimed:
+        grain = encoded(_tidied(item, line, choices, notes))
+    elif (claimed := item.get("content_address")) is None:
+        grain = encoded(_tidied(item["grain"], line, choices, notes))
+    elif isinstance(item.get("blob"), str):
+        _check_claim(address(data := b64decode(item["blob"])), claimed)
+        return Blob(data, f"line {line}")
+    else:
+        _check_claim((grain := encoded(item["grain"])).address, claimed)
+        if _is_reading(grain):  # its fields are not needed again, and thousands wait at a time
+            return Blob(grain.data, f"line {line}")
+    return Blob(grain.data, f"line {line}", checked=grain)
+
+
+def _check_claim(found: str, claimed: object) -> None:
+    if found != claimed:
         raise ValueError(
             "the grain does not have its content_address. If it was edited, remove the address;"
             " if it was signed, take it from `grainwire export`, which adds its bytes"
         )
-    return data
 
 
 def _tidied(typed: Fields, line: int, choices: Choices, notes: Notes) -> Fields:
     """Each field in the form that OMS gives it, where what was meant is plain."""
+    if not (choices.time_format or choices.start) and _is_tidy(typed):
+        return typed
     if "type" not in typed and isinstance(typed.get("t"), str):
         typed = expand(typed, fields_of(typed["t"]), loose=True)
     fields = {name: value for name, value in typed.items() if value is not None}
@@ -183,6 +213,30 @@ def _tidied(typed: Fields, line: int, choices: Choices, notes: Notes) -> Fields:
             raise ValueError("it has no created_at: add one, or date such grains with --start TIME")
         fields["created_at"] = fields.get("timestamp_ms", Times(choices, notes).start_ms)
     return fields
+
+
+def _is_tidy(typed: Fields) -> bool:
+    """True only if `_tidied` would neither change nor remark on it."""
+    if type(name := typed.get("type")) is not str or "created_at" not in typed:
+        return False
+    times = _times_if_tidy(name, tuple(typed), tuple(map(type, typed.values())))
+    return times is not None and all(typed[name] in _MILLISECONDS for name in times)
+
+
+@lru_cache(maxsize=64)
+def _times_if_tidy(
+    type_name: str, names: tuple[str, ...], types: tuple[type, ...]
+) -> list[str] | None:
+    """The fields that hold times, if every field is known and has the type of its kind."""
+    table = fields_of(type_name)
+    if standard_type(type_name) is None or not table.keys() >= set(names):
+        return None
+    kinds = [table[name].kind for name in names]
+    if not all(
+        _TIDY.get(kind, own) is own is not NoneType for kind, own in zip(kinds, types, strict=True)
+    ):
+        return None
+    return [name for name, kind in zip(names, kinds, strict=True) if kind == "time"]
 
 
 def _as_kind(kind: str, value: Any) -> Any:
@@ -231,11 +285,15 @@ def write(
         file.write(json.dumps(line, default=bytes.hex).encode() + b"\n")
 
 
+def _is_reading(grain: Grain) -> bool:
+    context = grain.fields.get("context")
+    return grain.data[:2] == b"\x01\x00" and isinstance(context, dict) and "gw:seq" in context
+
+
 def _follows_from_its_fields(grain: Grain) -> bool:
     """A signed or compressed grain does not, nor one that holds bytes or deviates from OMS."""
-    context = grain.fields.get("context")
-    if grain.data[:2] == b"\x01\x00" and isinstance(context, dict) and "gw:seq" in context:
-        return True  # a reading: there are millions, and encoding one takes longer than the rest
+    if _is_reading(grain):
+        return True  # there are millions, and encoding one takes longer than the rest
     try:
         return encode(json.loads(json.dumps(grain.fields))) == grain.data
     except (GrainError, TypeError):

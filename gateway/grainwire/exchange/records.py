@@ -3,7 +3,7 @@
 from typing import IO, Any, NamedTuple
 
 from ..oms.errors import GrainError
-from ..oms.grain import MAX_ENVELOPE, PROFILES
+from ..oms.grain import MAX_ENVELOPE, PROFILES, Grain
 
 MAX_GRAIN = PROFILES["extended"].max_bytes + MAX_ENVELOPE
 
@@ -13,6 +13,7 @@ class Blob(NamedTuple):
     where: str = ""
     address: str | None = None  # what the file says that it is
     supersedes: bool = False  # the grain that it derives from
+    checked: Grain | None = None  # where it was encoded here, from its fields
 
 
 class ManifestEntry(NamedTuple):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ..oms.errors import GrainError, NotFoundError, brief, nearest
 from ..times import now_ms
 from .audit import WITHDRAWAL
-from .devices import IMPORTED, Boot
+from .devices import IMPORTED, Boot, Device, boot_id
+from .names import boot_of
 from .replication import withdrawal_of
 from .sqlite import removal
 from .sqlite.folder import DataFolder
@@ -100,8 +101,16 @@ def _boots(folder: DataFolder, parts: list[Part]) -> list[Boot]:
 
 def _undo_readings(folder: DataFolder, boots: list[Boot]) -> Iterator[str]:
     devices = {device.id: device for device in folder.devices.all()}
-    held = [removal.holdings(folder, devices[boot.device].name, [boot]) for boot in boots]
-    for boot, own in zip(boots, held, strict=True):
+    copied: dict[bytes, list[Boot]] = defaultdict(list)
+    for boot in boots:
+        if devices[boot.device].is_copy:
+            copied[boot.device].append(boot)
+    files = [boot for boot in boots if boot.device not in copied]
+    held = [removal.holdings(folder, devices[boot.device].name, [boot]) for boot in files]
+    copies = [
+        (devices[n], removal.holdings(folder, devices[n].name, own)) for n, own in copied.items()
+    ]
+    for boot, own in zip(files, held, strict=True):
         device = devices[boot.device]
         removal.remove_readings(folder, own)
         with removal.step(folder):
@@ -111,8 +120,28 @@ def _undo_readings(folder: DataFolder, boots: list[Boot]) -> Iterator[str]:
                 removal.forget(folder, device)
             elif boot.removed > len(own.rows):
                 yield f"retention had removed some of {device.name}'s, and their rollups stay"
+    for device, own in copies:
+        yield from _undo_copy(folder, device, own)
     for _ in folder.expiry.sweep() if boots else ():
         pass
+
+
+def _undo_copy(folder: DataFolder, device: Device, held: removal.Holdings) -> Iterator[str]:
+    """A reading that has left its segment, to be given a state, is known only by its boot."""
+    others = [one for one in folder.devices.bearing(device.name) if one.id != device.id]
+    moved = [row for row in held.rows if row.stored_ms == row.grain.time_ms]
+    own = [
+        row
+        for row in moved
+        if all(
+            folder.boots.last_heard_ms(d.id, boot_id(boot_of(row.grain))) is None for d in others
+        )
+    ]
+    removal.remove_readings(folder, held._replace(rows=own))
+    with removal.step(folder):
+        removal.forget(folder, device)
+    if doubtful := len(moved) - len(own):
+        yield f"{doubtful:,} changed or cited readings stay, since they may have come another way"
 
 
 def _undo_grains(folder: DataFolder, parts: list[Part]) -> Iterator[str]:

@@ -14,11 +14,12 @@ from ..times import now_ms
 from .audit import Audit
 from .database import Database, StoreError
 from .erasure import Erasure
-from .filter import columns, tags
+from .filter import tags
 from .goals import check_transition, delegation_of
 from .grains import Row
 from .guard import Guard, denied
 from .readings.merging import Readings, Segments
+from .settings import Preset
 from .vault import Vault
 
 _IMPLY_SUPERSESSION = {"supersession_justification", "supersession_auth", "invalidation_type"}
@@ -27,6 +28,11 @@ _REFUSALS = ("ERR_INVALIDATION_DENIED", "ERR_EVIDENCE_REQUIRED")
 
 def _text(value: object) -> str | None:
     return value if isinstance(value, str) else None
+
+
+def _is_stamped(fields: Mapping[str, Any]) -> bool:
+    context = fields.get("context")
+    return isinstance(context, dict) and bool(_text(context.get("gw:device")))
 
 
 class Writing:
@@ -86,10 +92,20 @@ class Writing:
         fields = grain.fields
         self.admit(grain)
         self._grains.insert(grain, self._key_for(grain), now_ms())
-        if columns(fields)["device"]:
-            self._hide_sources(grain)
+        self.hide_source(grain)
         if fields["type"] == "consent" and fields.get("is_withdrawal") is True:
             self._erasure.withdraw(grain)
+
+    def is_ordinary(self, grain: Grain, preset: Preset) -> bool:
+        """Whether `add_new` would only insert it, as a public grain."""
+        fields = grain.fields
+        if grain.deviation or "user_id" in fields or "processing_basis" in fields:
+            return False
+        if fields["type"] == "consent" or standard_type(fields["type"]) is None:
+            return False
+        if preset.personal and any(tag.startswith(preset.personal) for tag in tags(fields)):
+            return False
+        return "derived_from" not in fields or not (_is_stamped(fields) or self._key_for(grain))
 
     def admit(self, grain: Grain) -> None:
         """Raises if this store may not hold the grain."""
@@ -211,8 +227,7 @@ class Writing:
             grain = read_trusted(data)
             if not self._grains.find(grain.address):  # equal readings share a board's grain
                 self._grains.insert(grain, None, grain.time_ms)
-            if columns(grain.fields)["device"]:
-                self._hide_sources(grain)
+            self.hide_source(grain)
         if row := self._grains.find(address):
             return row
         raise NotFoundError(f"no grain has the address {address}")
@@ -231,7 +246,10 @@ class Writing:
         sources = filter(None, map(self._grains.find, parents(fields)))
         return next((row.key_id for row in sources if row.key_id), None)
 
-    def _hide_sources(self, upgraded: Grain) -> None:
+    def hide_source(self, upgraded: Grain) -> None:
+        """If it is a device's reading, queries leave out the board's grain from now on."""
+        if not _is_stamped(upgraded.fields):
+            return
         for row in filter(None, map(self._grains.find, parents(upgraded.fields)[:1])):
             fields = row.grain.fields
             same = all(
@@ -240,5 +258,6 @@ class Writing:
                 if n in ("type", "observer_id", "object")
             )
             unprotected = "invalidation_policy" not in fields and not parents(fields)
-            if same and unprotected and standard_type(fields["type"]) == "observation":
+            is_shown = standard_type(fields["type"]) == "observation" and not row.state.is_source
+            if same and unprotected and is_shown:
                 self._grains.change(row, "state", is_source=True)

@@ -12,17 +12,19 @@ from .segment_rows import TABLES
 # reading that only moves out of its segment is stored at its own time, and is not the import's.
 _RECORDING = """
 CREATE TEMP TRIGGER imported_boot AFTER INSERT ON main.boots BEGIN
-    INSERT INTO imports (id, time_ms, file, boot) SELECT *, new.row FROM importing;
+    INSERT INTO imports (id, time_ms, file, boot) SELECT id, time_ms, file, new.row FROM importing;
 END;
 CREATE TEMP TRIGGER imported_grain AFTER INSERT ON main.grains
-WHEN new.stored_ms != new.time_ms OR new.stored_ms >= (SELECT time_ms FROM importing) BEGIN
+WHEN new.id > (SELECT noted FROM importing)
+    AND (new.stored_ms != new.time_ms OR new.stored_ms >= (SELECT time_ms FROM importing)) BEGIN
     UPDATE imports SET last_grain = new.id WHERE row = (SELECT max(row) FROM imports)
         AND last_grain = new.id - 1 AND id = (SELECT id FROM importing);
     INSERT INTO imports (id, time_ms, file, first_grain, last_grain)
-        SELECT *, new.id, new.id FROM importing
+        SELECT id, time_ms, file, new.id, new.id FROM importing
         WHERE new.id IS NOT (SELECT last_grain FROM imports ORDER BY row DESC LIMIT 1);
 END
 """
+_WORTH_EXPECTING = 500  # grains, for a row of their own
 _STOPPING = "DROP TRIGGER imported_boot; DROP TRIGGER imported_grain; DROP TABLE importing"
 
 
@@ -40,16 +42,30 @@ class Part(NamedTuple):
 class LocalImports:
     def __init__(self, database: LocalDatabase) -> None:
         self._database = database
+        self._is_recording = False
 
     @contextmanager
     def recording(self, import_id: str, time_ms: int, file: str) -> Iterator[None]:
         named = (import_id, time_ms, file.encode(errors="replace").decode())
-        self._database.run("CREATE TEMP TABLE importing AS SELECT ? id, ? time_ms, ? file", named)
+        sql = "CREATE TEMP TABLE importing AS SELECT ? id, ? time_ms, ? file, 0 noted"
+        self._database.run(sql, named)
         self._database.run_script(_RECORDING)
+        self._is_recording = True
         try:
             yield
         finally:
+            self._is_recording = False
             self._database.run_script(_STOPPING)
+
+    def expect(self, count: int) -> None:
+        """Records the next rows of grains at once, which spares the trigger its work for each."""
+        if self._is_recording and count >= _WORTH_EXPECTING:
+            first, last = (self._database.last_id("grains") + n for n in (1, count))
+            self._database.run("UPDATE importing SET noted = ?", (last,))
+            sql = "INSERT INTO imports (id, time_ms, file, first_grain, last_grain)"
+            self._database.run(
+                f"{sql} SELECT id, time_ms, file, ?, ? FROM importing", (first, last)
+            )
 
     def parts(self) -> list[Part]:
         sql = f"SELECT {', '.join(Part._fields)} FROM imports"
@@ -60,6 +76,10 @@ class LocalImports:
         """The rows that are still there."""
         sql = "SELECT id FROM grains WHERE id BETWEEN ? AND ?"
         return [n for (n,) in self._database.all(sql, (part.first_grain, part.last_grain))]
+
+    def sensors_in_segments(self) -> set[str]:
+        """An observation of any other sensor need not be looked for there."""
+        return {name for (name,) in self._database.all("SELECT DISTINCT observer_id FROM shapes")}
 
     def forget(self, import_id: str) -> None:
         self._database.run("DELETE FROM imports WHERE id = ?", (import_id,))
