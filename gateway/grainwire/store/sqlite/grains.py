@@ -238,7 +238,8 @@ class LocalGrains(Grains):
         insert_rows(database, "grains", _INSERTED, rows)
         insert_rows(database, "tags", ("grain", "tag"), tagged)
         insert_rows(database, "links", ("grain", "kind", "target"), linked)
-        insert_rows(database, "words", ("rowid", "text"), worded)
+        if worded:
+            database.run_many("INSERT INTO words (rowid, text) VALUES (?, ?)", worded)
         for row_id, key_id, _, _, grain in given:
             if key_id is None:
                 note_grain(database, row_id, grain)
