@@ -15,7 +15,7 @@ from ..oms.errors import GrainError, GrainwireError
 from ..oms.grain import ENVELOPE_STARTS, GRAIN_STARTS, Grain, parents, read, read_trusted
 from ..store.grains import State
 from ..store.sqlite.folder import DataFolder
-from ..store.sqlite.readings import JOURNAL_READINGS
+from ..store.sqlite.journal import JOURNAL_READINGS
 from ..store.sqlite.sorter import Sorter
 from ..store.storage import Storage
 from ..times import now_ms

@@ -138,7 +138,7 @@ def _device(
         "revoked": revoked,
         "online": recent and not revoked if is_board(device) else None,
         "stored": totals.stored,
-        "removed": totals.removed,
+        "removed": 0 if device.is_copy else totals.removed,  # or only left out of its file
         "quarantined": totals.quarantined,
         "lost": totals.lost,
         "gaps": [gap._asdict() for gap in gaps],

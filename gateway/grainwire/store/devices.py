@@ -12,6 +12,7 @@ from ..oms.errors import GrainwireError, NotFoundError, brief, nearest
 FILE_LINK = "file"  # of a device that stands for imported readings
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 IMPORTED = b"file"  # starts the id of a boot that stands for an imported file, and is no restart
+COPIED = b"exported"  # starts the id of a device that stands for one in an imported export
 COLUMNS = (
     *("id", "name", "link", "place", "pose", "pose_frame", "tags", "enrolled_ms", "revoked_ms"),
     "history",
@@ -76,6 +77,10 @@ class Device:
     @property
     def imported(self) -> bool:
         return self.link == FILE_LINK
+
+    @property
+    def is_copy(self) -> bool:
+        return self.id.startswith(COPIED)
 
     @property
     def placing(self) -> Placing:

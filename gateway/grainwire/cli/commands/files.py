@@ -14,6 +14,7 @@ from ...exchange import content, exporting, from_table, importing
 from ...exchange.choices import Choices, Notes
 from ...exchange.history import History
 from ...exchange.importing import TABLES, is_bag, kind_of
+from ...exchange.staging import Staging
 from ...oms.did import Documents
 from ...oms.errors import GrainwireError, brief
 from ...store.damage import REPAIR
@@ -88,10 +89,15 @@ def _tell(text: str) -> None:
 
 
 def _checked(
-    file: IO[bytes], documents: Documents, did: str | None, choices: Choices, notes: Notes
+    file: IO[bytes],
+    documents: Documents,
+    did: str | None,
+    choices: Choices,
+    notes: Notes,
+    staging: Staging | None = None,
 ) -> importing.Checked:
     with Progress("checked", "grains") as progress:
-        checked = importing.check(file, documents, progress.add, choices, notes)
+        checked = importing.check(file, documents, progress.add, choices, notes, staging)
     if did is not None and checked.signer != did:
         raise GrainwireError(f"it is signed by {checked.signer or 'nobody'}, not by {did}")
     return checked
@@ -193,15 +199,17 @@ def _import_grains(
     choices = _choices(options)
     if choices.device:
         notes.add("--device is for tables: these grains were kept as they are")
-    count = _checked(file, storage.settings.documents(), options.did, choices, notes).grains
+    documents = storage.settings.documents()
     if options.dry_run:
-        return f"holds {count} grains", 0
-    carried = content.receive(storage, path)
-    notes.count("content files taken", carried.files)
-    notes.count(f"content files that {content.beside(path)} lacks", carried.absent)
-    with Progress("imported", "grains", count) as progress:
-        importer = importing.Importer(storage, progress.add, _tell)
-        importer.run(file, choices)
+        return f"holds {_checked(file, documents, options.did, choices, notes).grains} grains", 0
+    with closing(Staging()) as staging:
+        count = _checked(file, documents, options.did, choices, notes, staging).grains
+        carried = content.receive(storage, path)
+        notes.count("content files taken", carried.files)
+        notes.count(f"content files that {content.beside(path)} lacks", carried.absent)
+        with Progress("imported", "grains", count) as progress:
+            importer = importing.Importer(storage, progress.add, _tell)
+            importer.store(staging)
     outcome = importer.outcome
     return f"imported {outcome.added} grains; {outcome.known} were here already", outcome.refused
 

@@ -1,7 +1,7 @@
 """The readings that reach the hub from now on, from any gateway, but for imported history."""
 
 from ...oms.grain import read_trusted
-from ..devices import IMPORTED
+from ..devices import COPIED, IMPORTED
 from ..readings.segment import last_of
 from ..readings.sensor import Reading, reading_of, readings_in, renamed
 from ..readings.series import Feed
@@ -69,7 +69,7 @@ class HubFeed(Feed):
         self._segments[gateway] = end
 
     def _new_in(self, piece: Piece, last_only: bool) -> list[Reading]:
-        if piece.boot.startswith(IMPORTED.hex()):
+        if piece.boot.startswith(IMPORTED.hex()) or piece.sealed.device.startswith(COPIED):
             return []
         _, _, shape, stamp, segment = piece.stored(piece.counted())
         given = self._given.get(key := (piece.shape_id, piece.sealed.stamp), -1)

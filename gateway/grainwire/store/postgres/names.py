@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from ..devices import COLUMNS, Device
+from ..devices import COLUMNS, COPIED, Device
 from ..filter import Filter
 from ..memory.entries import BODY, POSES, TRANSFORM, Entry
 from ..names import Names
@@ -58,7 +58,8 @@ class DeviceNames:
         homes = {device: home for device, _, _, home in rows}
         rivals = defaultdict(set)
         for device, name, *_ in rows:
-            rivals[name].add(homes[device])
+            if not device.startswith(COPIED):
+                rivals[name].add(homes[device])
         self._shared = {name for name, at in rivals.items() if len(at) > 1}
         self._full = {(device, name): f"{name}{AT}{homes[device]}" for device, name, *_ in rows}
         self._held = {

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from ...oms.errors import GrainwireError
-from ...oms.upgrade import parse_stamp
 from ..filter import Filter
 from ..readings.merging import Segments, Span, shapes_matching, span_of, takes_every_shape
 from ..readings.segment import PREFIX, Stored
@@ -32,7 +31,7 @@ class HubSegments(Segments):
     def pieces(self, where: str, *values: object) -> Iterator[Piece]:
         """Without any whose readings would name another gateway as their author."""
         for row in self._database.all(f"{_PIECES} {where}", values):
-            if parse_stamp((piece := Piece.of(row)).sealed.stamp).gateway_did == row[-1]:
+            if (piece := Piece.of(row)).may_be_from(row[-1]):
                 yield piece
 
     def spans(self, wanted: Filter, newest: bool) -> Iterator[Span]:

@@ -1,9 +1,9 @@
 """Taking a gateway's segments so that each reading counts once.
 
 A reading may be here already: from the gateway's journal, in a segment that was sealed again, from
-before a restore, from the board's previous gateway, or as a whole grain. What the same gateway has
-sent with the same address is left out. Any other twin is kept, since its address may be cited, but
-is hidden from queries. Whichever came later yields.
+before a restore, from the board's previous gateway, from an imported export, or as a whole grain.
+What the same gateway has sent with the same address is left out. Any other twin is kept, since its
+address may be cited, but is hidden from queries. Whichever came later yields.
 """
 
 from bisect import bisect_left
@@ -14,11 +14,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
+from ..devices import COPIED, boot_id
 from ..readings.segment import PREFIX
 from ..replication import Trace
 from . import addresses
-from .segment_rows import DERIVED, PIECE, Piece, signed_form
+from .grain_rows import indexable
+from .segment_rows import DERIVED, PIECE, Piece, signed_form, stream_of
 from .share import Share
 
 _COLUMNS = {
@@ -52,11 +55,15 @@ class SegmentIntake:
         streams = defaultdict(list)
         for piece in pieces:
             streams[piece.stream].append(piece)
+        for gateway, stream, piece in self._copied_streams(pieces):
+            streams[stream].append(piece)
+            gateways = list({*gateways, gateway})
         replaced, remnants, given_up = [], [], 0
         for stream, older in self._overlapping(streams, gateways):
             given_up += sum(map(_counted, older))
             for piece in streams[stream]:
-                self._yield_to_segments(piece, older)
+                if piece.size:
+                    self._yield_to_segments(piece, older)
             given_up -= sum(map(_counted, older))
             replaced += [piece.id for piece in older if piece.amended]
             remnants += [piece for piece in older if piece.amended and piece.size]
@@ -100,6 +107,25 @@ class SegmentIntake:
         rows = [r for r in database.all(sql, (shapes,)) if boot in (None, parse_stamp(r[2]).boot)]
         self._replace([row[0] for row in rows], [])
         share.excuse({row[1] for row in rows if row[1]})
+
+    def _copied_streams(self, pieces: list[Piece]) -> Iterator[tuple[int, int, Piece]]:
+        """An import files a boot's readings under a copy of their device, so in other streams."""
+        by_boot = defaultdict(list)
+        for piece in pieces:
+            sensor = indexable(shape_of(piece.sealed.sample).observer_id)
+            by_boot[boot_id(piece.boot), sensor].append(piece)
+        has_copies = any(piece.sealed.device.startswith(COPIED) for piece in pieces)
+        for gateway, device, sample, *named in self._database.all(
+            "SELECT d.gateway, d.id, h.sample, b.id, h.observer_id FROM devices d"
+            " JOIN boots b ON b.gateway = d.gateway AND b.device = d.id"
+            " JOIN shapes h ON h.gateway = d.gateway AND h.device = d.id"
+            " WHERE b.id = ANY ($1) AND ($2 OR position($3::bytea IN d.id) = 1)",
+            (list({boot for boot, _ in by_boot}), has_copies, COPIED),
+        ):
+            for piece in by_boot.get((named[0], named[1]), ()):
+                own = piece.sealed.device
+                if own != device and (own.startswith(COPIED) or device.startswith(COPIED)):
+                    yield gateway, stream_of(device, piece.boot, sample), piece
 
     def _yield_to_segments(self, piece: Piece, older: list[Piece]) -> None:
         first, last = piece.extent[:2]

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ...oms.shape import Hole, Shape, shape_of
 from ...oms.upgrade import parse_stamp
 from ..database import DamagedError
+from ..devices import COPIED
 from ..readings.segment import PREFIX, Segment, Stored, seal_digest
 from ..readings.sensor import numbers, slots
 from ..readings.series import Bucket
@@ -69,6 +70,12 @@ def _joined(texts: list[str]) -> str:
     return joined if plain else SEPARATOR.join(map(shown, texts))
 
 
+def stream_of(device: bytes, boot: str, sample: bytes) -> int:
+    """A boot's label has a suffix that only one gateway knows, so that is left out."""
+    name = device + boot.partition("-")[0].encode() + sample
+    return int.from_bytes(hashlib.sha256(name).digest()[:8], "big", signed=True)
+
+
 class Extent(NamedTuple):
     first_seq: int
     last_seq: int
@@ -109,9 +116,12 @@ class Piece:
 
     @cached_property
     def stream(self) -> int:
-        """A boot's label has a suffix that only one gateway knows, so that is left out."""
-        name = self.sealed.device + self.boot.partition("-")[0].encode() + self.sealed.sample
-        return int.from_bytes(hashlib.sha256(name).digest()[:8], "big", signed=True)
+        return stream_of(self.sealed.device, self.boot, self.sealed.sample)
+
+    def may_be_from(self, gateway_did: str | None) -> bool:
+        """Its readings name that gateway as their author, unless it imported them."""
+        author = parse_stamp(self.sealed.stamp).gateway_did
+        return author == gateway_did or self.sealed.device.startswith(COPIED)
 
     @property
     def size(self) -> int:

@@ -120,7 +120,7 @@ class _Check:
         if not (as_sealed or self._vouched(self._id, signature, "segment", *signed_form(piece))):
             raise ValueError("it does not match its seal")
         _, _, shape, stamp, segment = piece.stored(piece.segment)
-        if stamp is None or stamp.gateway_did != self._member.did:
+        if stamp is None or not piece.may_be_from(self._member.did):
             raise ValueError("its readings name another gateway as their author")
         if segment.address_prefixes(shape, stamp) != piece.sealed.prefixes:
             raise ValueError("ERR_INTEGRITY: a grain no longer has the address that it came with")

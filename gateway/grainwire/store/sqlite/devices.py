@@ -88,7 +88,8 @@ class LocalDevices(Devices):
         """Where imported readings are filed. It is born revoked, so its name stays free."""
         check_name(name)
         with self._database.transaction():
-            device = next((d for d in self.all() if d.name == name and d.imported), None)
+            own = (d for d in self.all() if d.imported and not d.is_copy)
+            device = next((d for d in own if d.name == name), None)
             if device is None:
                 device = Device(
                     os.urandom(8), name, FILE_LINK, enrolled_ms=now_ms, revoked_ms=now_ms

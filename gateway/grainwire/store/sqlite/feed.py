@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cache
 
 from ...oms.upgrade import stamp_text
-from ..devices import IMPORTED
+from ..devices import COPIED, IMPORTED
 from ..readings.segment import Segment, Stored, last_of
 from ..readings.sensor import Reading, reading_of, readings_in
 from ..readings.series import Feed
@@ -97,8 +97,9 @@ class LocalFeed(Feed):
 
     def _boot_name(self, row: int) -> str | None:
         """None for an import's."""
-        sql = f"SELECT {_BOOT} FROM boots b WHERE row = ? AND substr(b.id, 1, ?) != ?"
-        name: str | None = self._database.one(sql, (row, len(IMPORTED), IMPORTED))
+        sql = f"SELECT {_BOOT} FROM boots b WHERE row = ?"
+        sql += " AND instr(b.id, ?) != 1 AND instr(b.device, ?) != 1"
+        name: str | None = self._database.one(sql, (row, IMPORTED, COPIED))
         return name
 
     def _first(self, boot: str, sample: bytes, stamp: str) -> int:

@@ -145,7 +145,9 @@ class DataFolder(Storage):
     def corrections(self) -> list[Correction]:
         """One that came in another gateway's export is for the readings that came with it."""
         said = list(filter(None, (Correction.of(row.grain) for row in self.grains.corrections())))
-        names = {device.id.hex(): device.name for device in self.devices.all()} if said else {}
+        devices = self.devices.all() if said else []
+        names = {device.id.hex(): device.name for device in devices}
+        own = {device.name for device in devices if not device.is_copy}
         found = []
         for one in said:
             assert one.grain
@@ -153,7 +155,7 @@ class DataFolder(Storage):
                 found.append(one._replace(device=names[one.device]))
             elif self.is_ours(one.grain.fields.get("author_did", "")):
                 found += [] if one.device else [one]
-            elif one.device and (name := one.named_device) not in names.values():
+            elif one.device and (name := one.named_device) not in own:
                 found.append(one._replace(device=name))
         return found
 

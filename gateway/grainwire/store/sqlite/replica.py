@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ...oms.upgrade import parse_stamp
 from ..audit import WITHDRAWAL, AuditEntry
 from ..database import DamagedError
+from ..devices import COPIED
 from ..grains import StoredState
 from ..keys import Keys
 from ..readings.segment import seal_digest
@@ -238,15 +239,15 @@ class Outbox:
         """One that is damaged holds up no other. `repair` seals anew what it can refill."""
         with suppress(DamagedError):
             for row in self._database.all(f"SELECT {SEALED} WHERE s.id = ?", (row_id,)):
-                if seal_digest(row) == seal.entry.detail and self._is_ours(row[3]):
+                if seal_digest(row) == seal.entry.detail and self._is_ours(row[1], row[3]):
                     batch.segments.append((seal.hash, sealed := Sealed(*row)))
                     return len(sealed.prefixes) + len(sealed.data)
         batch.gone.append(seal.hash)
         return 0
 
-    def _is_ours(self, stamp: str) -> bool:
+    def _is_ours(self, device: bytes, stamp: str) -> bool:
         """What a gateway stored under a key that it has lost, the hub has under that key."""
-        return parse_stamp(stamp).gateway_did == self._keys.gateway_did
+        return device.startswith(COPIED) or parse_stamp(stamp).gateway_did == self._keys.gateway_did
 
     def _add_put(self, batch: Batch, link: Link, row_id: int) -> int:
         row = self._grains.if_sound(row_id)

@@ -41,7 +41,7 @@ class LocalMemory(MemoryIndex):
 
     def refresh(self) -> None:
         self._writer.recover()
-        self._filing.catch_up()
+        self._filing.catch_up(self._writer.last_stored)
 
     def entries(self, wanted: Wanted, order: Order, count: int) -> list[Entry]:
         if order == "nearest":

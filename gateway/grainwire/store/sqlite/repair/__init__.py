@@ -19,6 +19,7 @@ from ....oms.errors import GrainwireError
 from ....oms.upgrade import parse_stamp
 from ...damage import UNREADABLE
 from ...database import DamagedError
+from ...devices import COPIED
 from ...files import scratch_in, set_aside
 from ...keys import PUT_BACK, Keys
 from ...remains import Remains
@@ -186,9 +187,12 @@ def _signers(keys: Keys, files: Sequence[FileRemains], labels: Labels, forget: b
 
 def _is_by(files: Sequence[FileRemains], did: str) -> bool:
     signed = (kept for one in files for kept in one.entries() if kept.signature)
-    return any(vouches(did, *kept[1:]) for kept in islice(signed, _SIGNATURES_TRIED)) or any(
-        did in row["text"] for one in files for row in one.rows_twice("stamps", "text")
-    )
+    if any(vouches(did, *kept[1:]) for kept in islice(signed, _SIGNATURES_TRIED)):
+        return True
+    # Another gateway's store has our stamps too, once it has imported our readings.
+    has_copies = any(row["id"].startswith(COPIED) for one in files for row in one.rows("devices"))
+    stamps = (row["text"] for one in files for row in one.rows_twice("stamps", "text"))
+    return not has_copies and any(did in text for text in stamps)
 
 
 def _known_head(keys: Keys, own: FileRemains) -> int:

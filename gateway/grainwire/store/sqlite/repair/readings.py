@@ -9,7 +9,7 @@ from ....oms.shape import shape_of
 from ....oms.upgrade import Stamp, parse_stamp
 from ....times import now_ms
 from ...damage import UNREADABLE
-from ...devices import BOOT_FIELDS, FILE_LINK, IMPORTED, Boot, Device
+from ...devices import BOOT_FIELDS, COPIED, FILE_LINK, IMPORTED, Boot, Device
 from ...readings.segment import Segment, Stored, seal_digest
 from ...remains import KeptSegment, Remains
 from ...replication import Sealed
@@ -180,7 +180,7 @@ class Readings:
         return self._track(boot, False)
 
     def _enrol(self, boot: Boot, stamp: Stamp) -> None:
-        is_file, now = boot.id.startswith(IMPORTED), now_ms()
+        is_file, now = boot.id.startswith(IMPORTED) or boot.device.startswith(COPIED), now_ms()
         facts = (stamp.place, stamp.pose, stamp.pose_frame, stamp.tags)
         revoked = None if self._folder.keys.has(f"device-{boot.device.hex()}") else now
         link = FILE_LINK if is_file else "unknown"
