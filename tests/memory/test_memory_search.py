@@ -10,6 +10,7 @@ import pytest
 from grainwire import Store
 from grainwire.memory.reader import MemoryReader
 from grainwire.store.memory.index import UP, Area, Query, Wanted
+from grainwire.store.sqlite.memory import kept
 from grainwire.store.sqlite.memory import ranking as memory_ranking
 from support import needs
 from support.robot import START, Clock, Spotter, WordEmbedder, memory_at, results, texts
@@ -222,6 +223,7 @@ def test_the_shortlist_changes_no_result(tmp_path, monkeypatch, spread):
     needs.library("faiss")
     monkeypatch.setattr(memory_ranking, "WORTHWHILE", 0)
     monkeypatch.setattr(memory_ranking, "_SHORTLIST", 300)
+    monkeypatch.setattr(kept, "BLOCK_GRAINS", 700)
     chance = np.random.default_rng(1)
     vectors = chance.normal(size=(4, 64))[np.arange(3000) % 4] + spread * chance.normal(
         size=(3000, 64)
@@ -236,8 +238,7 @@ def test_the_shortlist_changes_no_result(tmp_path, monkeypatch, spread):
             found = memory.store.semantic_search_by_vector(query, 10, layer)
             rows = [round(node.coordinates[0]) for node in found]
             assert cosines[rows] == pytest.approx(np.sort(cosines)[::-1][:10], abs=2e-5)
-        assert memory._view.index._ranking._shortlist._covered.all()
-        assert memory._view.index._ranking._shortlist._index.ntotal == 3000
+        assert memory._view.index._ranking._shortlist._covered.sum() == 4 * 700 - 1
 
 
 def test_a_model_that_hangs_holds_up_no_question(tmp_path):

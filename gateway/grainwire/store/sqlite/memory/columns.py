@@ -1,10 +1,10 @@
 """The searched entries as columns in memory, so that a filter applies to all before any is ranked.
 
-Each is read when a search first needs it, and only added to after that. The database has the last
-word on whether an entry is still there.
+They begin with the whole blocks. After those, each is read when a search first needs it, and only
+added to. The database has the last word on whether an entry is still there.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...memory.entries import SEARCHED, digest_of
 from ...memory.index import Area, Wanted
 from ..connection import LocalDatabase
+from .blocks import NAMES, TYPES, Blocks, EntryBlock, first_id
 from .vectors import LocalVectors, stacked
 
 Rows = NDArray[np.intp]
@@ -20,23 +21,25 @@ Mask = NDArray[np.bool_]
 
 _STEP = 8192
 _LARGEST_ID = 2**62
-_NAMES = ("kind", "frame", "layer", "label", "episode")  # held as small numbers
 _BASIC = ("length",)
 _GROUPS = (("time", "until"), ("frame", "x", "y", "z"), ("kind", "label"), ("layer",), ("episode",))
 _GROUP_OF = {name: group for group in _GROUPS for name in group}
-_TYPES = {"id": "i8", "length": "f4", "gone": "?", "scale": "f4"}
-_TYPES |= {name: "i4" if name in _NAMES else "f8" for name in _GROUP_OF}
+_TYPES = TYPES | {"gone": "?", "scale": "f4"}
 
 
 class Columns:
-    def __init__(self, database: LocalDatabase, vectors: LocalVectors) -> None:
+    def __init__(self, database: LocalDatabase, vectors: LocalVectors, blocks: Blocks) -> None:
         self._database = database
         self._vectors = vectors
+        self._blocks = blocks
         self._arrays = {name: np.zeros(0, kind) for name, kind in _TYPES.items()}
         self._read_to: dict[tuple[str, ...], int] = {}  # the last id, for each group
         self._codes: dict[object, int] = {}
         self._coarse = np.zeros((0, 1), np.int8)
-        self._vectors_seen: tuple[object, int, int] = (None, 0, 0)  # model, revision, size
+        self._vectors_seen = (0, 0)  # revision, size
+        self._vector_blocks = 0  # how many have been read
+        self.edition: object = None  # of the vectors
+        self.whole = 0  # blocks
         self.size = 0
         self.last_id = 0
         self.total_length = 0.0
@@ -55,12 +58,12 @@ class Columns:
     def coarse(self) -> NDArray[np.int8]:
         return self._coarse[: self.size]
 
-    @property
-    def model(self) -> object:
-        """Changes when the vectors are replaced."""
-        return self._vectors_seen[0]
-
     def read_new(self) -> None:
+        """A block that has become whole is read even if its rows are here, so that it is kept."""
+        blocks = [self._blocks.entries(n) for n in range(self.whole, self._blocks.whole())]
+        self.whole += len(blocks)
+        if blocks and not self.size:
+            self._begin_with(blocks)
         for ids, columns in self._read(_BASIC, self.last_id, _LARGEST_ID):
             new = slice(self.size, self.size + len(ids))
             self.size, self.last_id = new.stop, ids[-1]
@@ -68,27 +71,49 @@ class Columns:
             self.total_length += float(self["length"][new].sum())
 
     def read_vectors(self) -> None:
-        model, revision = self._vectors.model(), self._vectors.revision()
-        known, known_revision, known_size = self._vectors_seen
-        if model is None or (model[1:], revision, self.size) == self._vectors_seen:
+        edition, revision = self._vectors.edition(), self._vectors.revision()
+        if edition is None:
             return
-        if model[1:] != known:
-            self._coarse = np.zeros((0, model.dim), np.int8)
-            self["scale"][:] = self.vector_count = known_size = 0
+        shape = (self.size + self.size // 32, edition.dim)
+        if edition != self.edition:
+            self.edition, self._coarse = edition, np.zeros(shape, np.int8)
+            self["scale"][:] = self.vector_count = self._vector_blocks = 0
+            self._vectors_seen = (revision, 0)
+        if (revision, self.size) == self._vectors_seen:
+            return
         if len(self._coarse) < self.size:
-            self._coarse.resize((self.size + self.size // 32, model.dim), refcheck=False)
+            self._coarse.resize(shape, refcheck=False)
+        for block in filter(
+            None, map(self._blocks.vectors, range(self._vector_blocks, self.whole))
+        ):
+            rows, is_held = self.find(block.ids)
+            held = slice(None) if is_held.all() else is_held
+            self._put_vectors(rows[held], block.scales[held], block.coarse[held])
+        self._vector_blocks = self.whole
+        known_revision, known_size = self._vectors_seen
         start = known_size if revision == known_revision else 0
         missing = self["id"][start:][(self["scale"][start:] == 0) & ~self["gone"][start:]]
         for at in range(0, len(missing), _STEP):
             if found := self._vectors.coarse(missing[at : at + _STEP].tolist()):
                 ids, scales, blobs = zip(*found, strict=True)
-                rows = self.rows_of(ids)
-                self["scale"][rows], self._coarse[rows] = scales, stacked(blobs)
-                self.vector_count += len(rows)
-        self._vectors_seen = (model[1:], revision, self.size)
+                self._put_vectors(self.rows_of(ids), scales, stacked(blobs))
+        self._vectors_seen = (revision, self.size)
+
+    def check(self, block: int) -> None:
+        """Marks what has gone from a block."""
+        rows = self.rows_in(block)
+        self["gone"][rows] = ~np.isin(self["id"][rows], self._blocks.remaining(block))
 
     def rows_of(self, ids: Any) -> Rows:
         return np.searchsorted(self["id"], np.asarray(ids))
+
+    def rows_in(self, block: int) -> slice:
+        return slice(*self.rows_of([first_id(block), first_id(block + 1)]))
+
+    def find(self, ids: NDArray[np.int64]) -> tuple[Rows, Mask]:
+        """A row for each id, and whether it is that id's."""
+        rows = self.rows_of(ids).clip(max=self.size - 1)
+        return rows, self["id"][rows] == ids
 
     def chosen(self, wanted: Wanted) -> Mask:
         mask = ~self["gone"]
@@ -110,6 +135,24 @@ class Columns:
             mask &= ~self._inside(wanted.away)
         return mask
 
+    def _begin_with(self, blocks: list[EntryBlock]) -> None:
+        self.size = sum(len(block.columns["id"]) for block in blocks)
+        self.last_id = first_id(self.whole) - 1
+        self._read_to = dict.fromkeys(_GROUPS, self.last_id)
+        for name in _TYPES:
+            self._make_room(name)
+        rows = slice(0, 0)
+        for columns, names in blocks:
+            rows = slice(rows.stop, rows.stop + len(columns["id"]))
+            codes = np.array(self._coded(names), np.int32)
+            for name, values in columns.items():
+                self._arrays[name][rows] = codes[values] if name in NAMES else values
+        self.total_length = float(self["length"].sum(dtype=np.float64))
+
+    def _put_vectors(self, rows: Rows, scales: Any, coarse: NDArray[np.int8]) -> None:
+        self.vector_count += int(np.count_nonzero(self["scale"][rows] == 0))
+        self["scale"][rows], self._coarse[rows] = scales, coarse
+
     def _read(self, names: tuple[str, ...], after: int, last: int) -> Iterator[tuple[Any, Any]]:
         sql = f"SELECT id, {', '.join(names)} FROM memories NOT INDEXED"
         sql += f" WHERE id > ? AND id <= ? AND length IS NOT NULL ORDER BY id LIMIT {_STEP}"
@@ -121,7 +164,7 @@ class Columns:
     def _put(self, names: tuple[str, ...], rows: Rows | slice, columns: list[Any]) -> None:
         for name, values in zip(names, columns, strict=True):
             self._make_room(name)
-            self._arrays[name][rows] = self._coded(values) if name in _NAMES else values
+            self._arrays[name][rows] = self._coded(values) if name in NAMES else values
 
     def _make_room(self, name: str) -> None:
         if len(old := self._arrays[name]) < self.size:
@@ -133,7 +176,7 @@ class Columns:
         found: Mask = column == self._codes.get(value, -1)
         return found
 
-    def _coded(self, values: tuple[object, ...]) -> list[int]:
+    def _coded(self, values: Sequence[object]) -> list[int]:
         for value in set(values).difference(self._codes):
             self._codes[value] = len(self._codes)
         return list(map(self._codes.__getitem__, values))

@@ -2,10 +2,6 @@
 
 import json
 import math
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 import simsimd
@@ -15,7 +11,9 @@ from ...memory.entries import is_in_no_index, searched_text, spellings
 from ...memory.index import Match, Query, Wanted
 from ...memory.scoring import EVERY_WORD, UNEMBEDDED, Vector, brevity_terms, planes, word_weights
 from ..connection import LocalDatabase
+from .blocks import Blocks, block_of
 from .columns import Columns, Mask, Rows
+from .shortlist import Shortlist
 from .vectors import LocalVectors
 from .where import AMONG, COLUMNS, entry_from
 
@@ -23,15 +21,11 @@ Scores = NDArray[np.float32]
 _MAX_REMEMBERED = 4_000_000  # rows, over all words
 _PER_WORD = 50  # what remembering a word costs, in rows
 WORTHWHILE = 20_000  # vectors; fewer are quicker to scan
-_PLAIN_SEARCHES = 2  # a program that searches no more than this builds nothing
-_STEP = 16_384
-_SAMPLE = 1024
 _COARSE_ERROR = 0.004  # five standard deviations of the gap between two cosines taken at 8 bits
 _MAX_REFINED = 200  # beyond the number asked for
 _SHORTLIST = 1000
 _DEVIATIONS = 3.5  # of the error in the index's cosines, as measured on each shortlist
 _BLOCK = 2048
-_MISSES = 3  # rounds that meet a removed entry, before the columns are read afresh
 
 
 class Words:
@@ -83,100 +77,45 @@ class Words:
         return rows
 
 
-@cache
-def _is_installed() -> bool:
-    return find_spec("faiss") is not None
-
-
-class Shortlist:
-    """Faiss's product quantiser, which narrows a large search down to a few thousand vectors.
-
-    It lives in memory only, and grows by a step at each search, so that no one search pays for all.
-    """
-
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        self._index: Any = None
-        self._model: object = None
-        self._searches = 0
-        self._covered: Mask = np.zeros(0, np.bool_)  # by row: whether its vector is in the index
-
-    def nearest(self, vector: Vector, chosen: Mask, count: int) -> tuple[Rows, Vector, Mask] | None:
-        """Rows and their rough cosines, best first, and the chosen rows that it left out."""
-        self._searches += 1
-        if self._searches <= _PLAIN_SEARCHES or len(vector) % 2 or not _is_installed():
-            return None
-        faiss: Any = import_module("faiss")
-        self._grow(faiss)
-        if not len(self._covered):
-            return None
-        considered = chosen[: len(self._covered)] & self._covered
-        bits = np.packbits(considered, bitorder="little")
-        only = (
-            None if considered.all() else faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
-        )
-        (cosines,), (rows,) = self._index.search(vector[None], count, params=only)
-        others = chosen.copy()
-        others[: len(considered)] &= ~considered
-        return rows[rows >= 0], cosines[rows >= 0], others
-
-    def _grow(self, faiss: Any) -> None:
-        columns = self._columns
-        if self._model != columns.model:
-            dim, rows = columns.coarse.shape[1], np.flatnonzero(columns["scale"])
-            self._index = faiss.IndexPQFastScan(dim, dim // 2, 4, faiss.METRIC_INNER_PRODUCT)
-            self._index.pq.cp.niter = 6
-            self._index.train(self._vectors(rows[:: max(1, len(rows) // _SAMPLE)]))
-            self._model, self._covered = columns.model, np.zeros(0, np.bool_)
-        new = np.arange(len(self._covered), min(len(self._covered) + _STEP, columns.size))
-        present = columns["scale"][new] > 0
-        # While many still wait for the model, they are left for a later step.
-        if len(new) and (present | columns["gone"][new]).mean() > 0.9:
-            self._index.add(self._vectors(new))
-            self._covered = np.concatenate([self._covered, present])
-
-    def _vectors(self, rows: Rows) -> Vector:
-        vectors: Vector = self._columns.coarse[rows] * self._columns["scale"][rows, None]
-        return vectors
-
-
 class Ranking:
     _check_at: int  # the size at which to see how many of the columns' rows are gone
 
     def __init__(self, database: LocalDatabase, vectors: LocalVectors) -> None:
         self._database = database
         self._vectors = vectors
+        self._blocks = Blocks(database, vectors)
         self._forget()
 
     def ranked(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
         """Inside a snapshot."""
         if self._columns.size > self._check_at:
             if self._columns.size > 2 * self._database.one("SELECT count(*) FROM memories"):
+                for block in range(self._columns.whole):
+                    self._columns.check(block)
                 self._forget()
             self._check_at = self._columns.size * 5 // 4 + _BLOCK
-        misses = 0
-        while (matches := self._try(query, wanted, count)) is None:
-            if (misses := misses + 1) == _MISSES:
-                self._forget()
+        is_first = True
+        while (matches := self._try(query, wanted, count, is_first)) is None:
+            is_first = False
         return matches
 
     def _forget(self) -> None:
-        self._columns = Columns(self._database, self._vectors)
+        self._columns = Columns(self._database, self._vectors, self._blocks)
         self._words = Words(self._database, self._columns)
-        self._shortlist = Shortlist(self._columns)
+        self._shortlist = Shortlist(self._columns, self._blocks)
         self._check_at = _BLOCK
 
-    def _try(self, query: Query, wanted: Wanted, count: int) -> list[Match] | None:
-        """None if one of the winners has been removed."""
+    def _try(self, query: Query, wanted: Wanted, count: int, is_first: bool) -> list[Match] | None:
+        """None if one of the winners has been removed. After the first, it looks for more."""
         columns, vector = self._columns, query.vector
         columns.read_new()
+        if not columns.size or count < 1:
+            return []
         if vector is not None:
             columns.read_vectors()
             vector = (
                 vector if columns.vector_count and len(vector) == columns.coarse.shape[1] else None
             )
-        if not columns.size or count < 1:
-            return []
         chosen, coverage = columns.chosen(wanted), self._words.coverage(query.words)
         if query.needs_every_word:
             chosen = chosen & (coverage > EVERY_WORD)
@@ -196,6 +135,8 @@ class Ranking:
         found = {row[0]: row[1:] for row in self._database.all(sql, (json.dumps(ids),))}
         if len(found) < len(ids):
             columns["gone"][rows[[row_id not in found for row_id in ids]]] = True
+            for block in () if is_first else set(map(block_of, set(ids) - set(found))):
+                columns.check(block)
             return None
         matches = [
             Match(entry_from(found[row_id]), score, similarity.get(row_id), min(share, 1.0))

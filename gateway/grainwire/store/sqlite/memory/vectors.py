@@ -6,7 +6,7 @@ plane in memory, and reads the fine one only for the few that are close to winni
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,16 @@ from ..connection import LocalDatabase
 from .where import AMONG
 from .writer import finish_jobs
 
-_MODEL, _REVISION = "memory_model", "memory_vectors"
+_MODEL, _REVISION, _REPLACED = "memory_model", "memory_vectors", "memory_vectors_replaced"
+
+
+class Edition(NamedTuple):
+    """While it stays the same, vectors come and go but none changes."""
+
+    name: str | None
+    dim: int
+    generation: int
+    replaced: int  # how many an import has replaced with others
 
 
 def stacked(blobs: Sequence[bytes]) -> NDArray[np.int8]:
@@ -32,6 +41,10 @@ class LocalVectors(Vectors):
     def model(self) -> Model | None:
         text = self._database.setting(_MODEL)
         return Model(*json.loads(text)) if text else None
+
+    def edition(self) -> Edition | None:
+        model = self.model()
+        return model and Edition(*model, self._database.setting(_REPLACED) or 0)
 
     def revision(self) -> int:
         return self._database.setting(_REVISION) or 0
@@ -106,6 +119,8 @@ class LocalVectors(Vectors):
         for (grain_id,) in database.all(sql, (bytes.fromhex(address),)):
             row_id = grain_id * PARTS + supplied.part
             (stored,) = as_stored(unit(np.array([supplied.vector], np.float32)))
+            if any(coarse != stored[1] for *_, coarse in self.coarse([row_id])):
+                database.advance(_REPLACED)
             sql = "INSERT OR REPLACE INTO memory_vectors VALUES (?, 1, ?, ?, ?)"
             database.run(sql, (row_id, *stored))
             finish_jobs(database, "embed", [row_id])
