@@ -169,8 +169,11 @@ class MemoryIndex(Protocol):
     """Entries come from `entries_of`, and go when their grain goes or ends."""
 
     tiers: Tiers
-    vectors: Vectors | None  # a hub gives them to its owner alone
     writer: MemoryWriter | None  # a hub has none
+
+    @property
+    def vectors(self) -> Vectors | None:
+        """A hub gives them to its owner alone."""
 
     def refresh(self) -> None:
         """Take in the grains stored since the last call. Quick when there are none."""

@@ -4,7 +4,7 @@ The front has no statistics of their tables, and would fetch every row to sort i
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ class Ordered(NamedTuple):
     keys: tuple[str, ...]  # numbers
     descending: bool
     values: Sequence[Any]
+    only: Mapping[int, str] | None = None  # a further test for some of the shares that are here
 
 
 @contextmanager
@@ -58,15 +59,18 @@ class Spread:
         database, width = self._database, len(query.keys)
         order = ", ".join(f"{n + 1}{' DESC' if query.descending else ''}" for n in range(width))
         select = f"SELECT {', '.join(query.keys)}, {query.columns} {query.source}"
-        here, *others = (f"{select} AND {part} ORDER BY {order}" for part in self.parts)
+        (rest, *others), only = self.parts, query.only or {}
+        here = [" AND ".join([rest, *(f"gateway <> {gateway}" for gateway in only)])]
+        here += (f"gateway = {gateway} AND {test}" for gateway, test in only.items())
 
-        def started(sql: str) -> Iterator[Any]:
+        def started(part: str) -> Iterator[Any]:
+            sql = f"{select} AND {part} ORDER BY {order}"
             if limit is not None:
                 return iter(database.all(f"{sql} LIMIT {limit}", query.values))
             rows = database.each(sql, query.values)
             return chain(list(islice(rows, 1)), rows)
 
-        each = [started(here)]
+        each = list(map(started, here))
         if others:
             with pushed_down(database, self.elsewhere):
                 each += map(started, others)

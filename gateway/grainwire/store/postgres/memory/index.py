@@ -19,6 +19,7 @@ from ..series import HubSource, ended
 from ..spread import Ordered, Spread, pushed_down
 from .filing import gateway_of, start_of, unpacked
 from .ranking import Ranking
+from .shortlist import narrowed
 from .tiers import HubTiers
 from .vectors import HubVectors
 from .where import Statement
@@ -42,10 +43,14 @@ class HubMemory(MemoryIndex):
         self._ranking = Ranking(database, self._vectors)
         # Only the owner may write in every share.
         has_pgvector = database.one("SELECT to_regtype('vector') IS NOT NULL")
-        self.vectors = self._vectors if database.is_owner and has_pgvector else None
+        self._may_embed = database.is_owner and has_pgvector
         self.tiers = HubTiers(database)
         self.writer = None
         self.refresh()
+
+    @property
+    def vectors(self) -> HubVectors | None:
+        return self._vectors if self._may_embed else None
 
     def refresh(self) -> None:
         """Gateways file their entries as they sync."""
@@ -65,8 +70,14 @@ class HubMemory(MemoryIndex):
 
     def ranked(self, query: Query, wanted: Wanted, count: int) -> list[Match]:
         with self._database.snapshot():
-            asked = self._ranking.query(Statement(self._robots), self._spread, query, wanted)
-            rows = self._first(asked, count) if asked else []
+            scored = self._ranking.query(Statement(self._robots), self._spread, query, wanted)
+            if scored is None or count < 1:
+                return []
+            # Twice as many, since another gateway may have ended some.
+            asked, least = narrowed(self._database, scored, 2 * count)
+            rows = self._first(asked, count)
+            if asked.only and (len(rows) < count or rows[-1][-1] < least):
+                rows = self._first(scored.every, count)
         return [
             Match(entry, score, vector and float(np.dot(vector, query.vector)), coverage)  # type: ignore[arg-type]
             for entry, vector, coverage, score in rows

@@ -15,6 +15,7 @@ from ...memory.scoring import Vector, unit
 from ..connection import HUB, HubDatabase
 from ..share import Share
 from .filing import gateway_of, unpacked
+from .shortlist import Indexing
 
 _A_COMMIT = 500
 
@@ -32,6 +33,7 @@ def array_text(vector: Vector) -> str:
 class HubVectors(Vectors):
     def __init__(self, database: HubDatabase) -> None:
         self._database = database
+        self._indexing = Indexing(database)
 
     def model(self) -> Model | None:
         """None without pgvector too."""
@@ -83,6 +85,7 @@ class HubVectors(Vectors):
                     pairs = zip(ids, vectors, strict=True)
                     own = {i: (v, False) for i, v in pairs if gateway_of(i) == gateway}
                     put_vectors(self._database, gateway, model, own)
+            self._indexing.consider(gateway, tag_of(model), model.dim)
 
     def supplied(self, address: str) -> list[Supplied]:
         rows = self._database.all(
@@ -152,6 +155,7 @@ class VectorSending:
         self._vectors = vectors
         self._share = share
         self._database = share.database
+        self._indexing = Indexing(share.database)
         self._vectors_then: object = None
         self._changes_then = 0
         self._after = 0  # the last of the hub's entries that was tried with those vectors
@@ -175,6 +179,7 @@ class VectorSending:
                     drop_vectors(self._database, f"{share.schema}.memories", model)
                 save_model(self._database, share.id, model, 0)
             self._send_lacking(model)
+            self._indexing.consider(share.id, tag, model.dim)
         self._vectors_then, self._changes_then = vectors_now, share.progress.changes
 
     def _send_lacking(self, model: Model) -> None:
