@@ -1,9 +1,12 @@
 import shlex
+import subprocess
+import sys
 
 import pytest
 
 from grainwire.cli import settings
 from grainwire.cli.parser import parse
+from grainwire.oms.errors import GrainwireError
 from support.commands import attempt, refuse, succeed
 
 TEXT = """
@@ -39,6 +42,19 @@ def test_the_file_fills_in_what_was_not_typed(site, encoding):
     assert options.broker_password_file == site.data / "secret.txt"
     assert options.home_assistant == "homeassistant"
     assert options.rule == [{"silent": "10m", "topic": "alerts"}]
+
+
+def test_another_process_finds_the_encoding_and_says_what_is_wrong_with_it(site):
+    (path := site.path / "a.toml").write_text('data = "Küche"  # at 20 °C', "cp1252")
+    program = (
+        "import sys; from grainwire.cli import parser, settings;"
+        " settings.apply(options := parser.parse(sys.argv[1:]), sys.argv[1:]);"
+        " assert options.data.endswith('K\\xfcche') and 'chardet' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, "run", "--config", path], check=True)
+    path.write_bytes("# 20 °C, süß\n".encode() + b"data = '\xff'")
+    with pytest.raises(GrainwireError, match=r"a\.toml: line 2: it is not utf-8 text near"):
+        options_of("run", "--config", path)
 
 
 def test_the_file_can_name_the_data_folder(site):

@@ -9,9 +9,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..exchange.text import decoded
 from ..oms.errors import GrainwireError, brief
 from ..store.sqlite.enclosures import SETTINGS_NAME
+from .decoding import decoded_apart
 from .options import data_path
 from .parser import DATA, Option, commands_under, pairs, parse
 
@@ -80,7 +80,7 @@ def _entries(path: Path, known: dict[str, Option]) -> dict[str, Any]:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise GrainwireError(f"it is over the limit of {_MAX_BYTES} bytes")
-    text = decoded(data)
+    text = decoded_apart(data)
     try:
         table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
