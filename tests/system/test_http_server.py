@@ -1,6 +1,7 @@
 """The HTTP process beside a real gateway: who gets in, its life, and the live stream."""
 
 import json
+import math
 import os
 import signal
 import socket
@@ -12,6 +13,7 @@ from itertools import islice
 import psutil
 import pytest
 
+from grainwire import SpatioTemporalMemory
 from support.served import address_in, client, serving
 from support.site import Site, counting, wait_for
 
@@ -94,6 +96,18 @@ def test_a_taken_port_stops_the_gateway_only_if_it_was_named(site):
         gateway = site.start(sys.executable, "-c", code, "run", *links, "--data", site.data)
         line = gateway.expect("ready")
     assert "http://127.0.0.1:" in line and f":{port}/" not in line
+
+
+def test_a_map_with_no_poses_and_no_search_loads_no_numpy(site):
+    with SpatioTemporalMemory(site.data) as memory:
+        memory.set_transform("dock", "map", 5, 0, yaw=math.pi / 2)
+        memory.add("a crate", 1, 0, frame="dock")
+    gateway, url = serving(site)
+    with client(url) as api:
+        (thing,) = api.get("/api/v1/map").json()["things"]
+    assert (thing["x"], thing["y"]) == pytest.approx((5, 1))
+    (http,) = psutil.Process(gateway.popen.pid).children()
+    assert not any("numpy" in region.path for region in http.memory_maps())
 
 
 def test_the_process_starts_on_demand_and_neither_death_takes_the_other(site):

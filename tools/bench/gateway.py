@@ -1,18 +1,22 @@
 """A running gateway's memory with 200 boards, its writes when they idle, and `grainwire --help`."""
 
 import compileall
+import json
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 
 import grainwire
+from grainwire.provision.enrol import moved
 from grainwire.store.sqlite.folder import DataFolder
 from processes import enrolled, free_port, running, start_boards, start_gateway
 
@@ -22,7 +26,9 @@ _BOARDS, _EACH, _A_SECOND = 200, 400, 20  # enough to seal the journal twice
 _MEGABYTES = 100
 _HELP = 5
 _IDLE_S = 25  # every board sends a heartbeat in this time
-_PAGE = ("/", "/api/v1/status", "/api/v1/sensors", "/metrics")
+_CONNECTIONS = 6  # that a browser opens to one server
+_ASKED = ("api/v1/status", "api/v1/sensors", "api/v1/map", "metrics")
+_SETTINGS = "# The cellar's gateway, at 12 °C\ntrust_clock = true\n"
 
 
 def _resident(gateway: psutil.Process) -> float:
@@ -40,27 +46,73 @@ def _stored(folder: DataFolder) -> int:
     return sum(totals.stored for totals in folder.boots.totals().values())
 
 
+def _place(folder: DataFolder) -> None:
+    for number, device in enumerate(folder.devices.all()):
+        folder.devices.update(moved(device, pose=f"{number % 20},{number // 20},0"))
+
+
+def _browse(site: str, done: threading.Event) -> int:
+    """The page's files, its stream, and its queries each second. Returns the things on the map."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def get(path: str) -> bytes:
+        with opener.open(f"http://{site}/{path}", timeout=60) as answer:
+            return bytes(answer.read())
+
+    def follow() -> None:
+        with opener.open(f"http://{site}/api/v1/stream?readings=latest", timeout=60) as stream:
+            while not done.is_set():
+                stream.readline()
+
+    page = Path(grainwire.__file__).with_name("serve") / "page"
+    with ThreadPoolExecutor(_CONNECTIONS) as browser:
+        list(browser.map(get, ["", *(f"page/{path.name}" for path in page.glob("*.*s"))]))
+        following = browser.submit(follow)
+        while True:
+            answers = dict(zip(_ASKED, browser.map(get, _ASKED), strict=True))
+            if done.wait(1):
+                following.result()
+                return len(json.loads(answers["api/v1/map"])["things"])
+
+
+def _peak(gateway: psutil.Process, folder: DataFolder, readings: int) -> float:
+    """Until so many are stored."""
+    deadline, peak = time.monotonic() + 10 * _EACH / _A_SECOND, 0.0
+    while _stored(folder) < readings:
+        if time.monotonic() > deadline:
+            sys.exit("the boards never finished")
+        peak = max(peak, _resident(gateway))
+        time.sleep(0.25)
+    return peak
+
+
 def _with_boards(scratch: Path, boards: int) -> Iterator[Figure]:
     """Both of the broker's listeners are on, as by default. The boards use the costlier, TLS."""
     data = scratch / "data"
     plain, secure, http = (f"127.0.0.1:{free_port()}" for _ in range(3))
     configs = [enrolled(data, f"board-{n}", f"mqtts://{secure}") for n in range(boards)]
+    (data / "grainwire.toml").write_text(_SETTINGS, "utf-8")
     with ExitStack() as stack:
+        folder = stack.enter_context(DataFolder(data))
+        _place(folder)
         options = ("--listen", plain, "--listen-tls", secure, "--http", http)
         gateway = psutil.Process(stack.enter_context(running(start_gateway(data, *options))).pid)
-        folder = stack.enter_context(DataFolder(data))
         for process in start_boards(configs, _EACH, _A_SECOND, then_idle=True):
             stack.enter_context(running(process))
-        deadline = time.monotonic() + 10 * _EACH / _A_SECOND
-        peak = 0.0
-        while _stored(folder) < boards * _EACH:
-            if time.monotonic() > deadline:
-                sys.exit("the boards never finished")
-            peak = max(peak, _resident(gateway))
-            time.sleep(0.25)
+        peak, done = _peak(gateway, folder, boards * _EACH // 2), threading.Event()
+        with ThreadPoolExecutor(1) as user:
+            things = user.submit(_browse, http, done)
+            try:
+                total = _peak(gateway, folder, boards * _EACH)
+            finally:
+                done.set()
+        total = max(total, _resident(gateway))
         busy = sum(gateway.cpu_times()[:2]) / (_EACH / _A_SECOND)
         name = f"{boards} boards on the embedded broker, with TLS"
         yield Figure(name, f"{peak:.0f} MB at most", f"{_MEGABYTES}", peak <= _MEGABYTES)
+        value = f"{total:.0f} MB at most, with the HTTP process"
+        name = f"With the page open, and {things.result()} sensors on its map"
+        yield Figure(name, value, f"{_MEGABYTES}", total <= _MEGABYTES)
         yield Figure(f"Its load at {boards * _A_SECOND:,} a second", f"{busy:.0%} of a core")
         time.sleep(3)
         before = gateway.io_counters().write_bytes, folder.database.one("PRAGMA data_version")
@@ -68,12 +120,6 @@ def _with_boards(scratch: Path, boards: int) -> Iterator[Figure]:
         written = gateway.io_counters().write_bytes - before[0]
         quiet = not written and folder.database.one("PRAGMA data_version") == before[1]
         yield Figure(f"Written in {_IDLE_S} s of heartbeats", f"{written} bytes", "none", quiet)
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        for path in _PAGE:
-            opener.open(f"http://{http}{path}", timeout=60).read()
-        total = _resident(gateway)
-        value = f"{total:.0f} MB, with the HTTP process"
-        yield Figure("With the page open", value, f"{_MEGABYTES}", total <= _MEGABYTES)
 
 
 def _help() -> Figure:

@@ -5,22 +5,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..oms.errors import GrainwireError
 from ..oms.grain import Grain
 from ..store.memory.entries import BODY, GIST, HIGHLIGHT, OBSERVATION, PARTS, Entry
 from ..store.memory.index import UP, Area, Match, MemoryWriter, Order, Point, Query, Wanted
-from ..store.memory.scoring import Vector
 from ..store.queries import typed_address
 from ..store.storage import Storage
 from .boards import Boards, BoardSearch, is_called
 from .config import SpatioTemporalMemoryConfig
-from .embedder import Embedder
-from .models.embeddings import EmbeddingProvider
-from .nodes import detail_of, numbers_in
+from .details import detail_of, numbers_in
 from .placing import Placing
 from .questions import search_words
+
+if TYPE_CHECKING:
+    from .embedder import Embedder
+    from .models.embeddings import EmbeddingProvider
 
 Fix = tuple[float, str, Point]  # a time, a frame and a point in it
 
@@ -37,7 +38,7 @@ class View:
         self,
         storage: Storage,
         config: SpatioTemporalMemoryConfig,
-        provider: EmbeddingProvider | None,
+        provider: "EmbeddingProvider | None",
         now: Callable[[], float],
         writes: bool,
     ) -> None:
@@ -46,7 +47,8 @@ class View:
         self.now = now
         self.lock = threading.RLock()
         self.index = storage.memory_index()
-        self.embedder = Embedder(provider, self.index, self.lock, writes, config.model_patience)
+        self._provider, self._writes = provider, writes
+        self._embedder: Embedder | None = None
         self.patience_s = math.inf if writes else _READER_PATIENCE_S
         self.boards = Boards(storage)
         self.board_search = BoardSearch(storage)
@@ -57,6 +59,19 @@ class View:
         self.last_pose: Fix | None = None
         self.has_home = False  # whether anything is known to be in the configured frame
         self.closed = False
+
+    @property
+    def embedder(self) -> "Embedder":
+        if self._embedder is None:
+            from .embedder import Embedder  # it brings numpy
+
+            with self.lock:
+                if self._embedder is None:
+                    patience_s = self.config.model_patience
+                    self._embedder = Embedder(
+                        self._provider, self.index, self.lock, self._writes, patience_s
+                    )
+        return self._embedder
 
     def check_open(self) -> None:
         if self.closed:
@@ -146,7 +161,7 @@ class Look:
 
     def query(self, text: str) -> Query:
         embedder = self.view.embedder
-        vector: Vector | None = embedder.query(text, self.view.patience_s) if embedder else None
+        vector = embedder.query(text, self.view.patience_s) if embedder else None
         if embedder.trouble:
             self.notes.append(f"Matched by words only, in part or whole: {embedder.trouble}")
         return Query(search_words(text), vector, 1 if vector is None else self.config.text_weight)

@@ -22,6 +22,11 @@ from ...oms.errors import GrainwireError
 DEFAULT = Endpoint("127.0.0.1", 8421)
 _SPARE_PORTS = 10
 _STOP_S = 3
+_FRUGAL = {
+    "MALLOC_ARENA_MAX": "1",  # else glibc keeps a heap a thread
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONNODEBUGRANGES": "1",  # a traceback has its lines, without their columns
+}
 _log = logging.getLogger(__name__)
 
 
@@ -117,7 +122,7 @@ class HttpCompanion:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             cwd=Path(__file__).parents[3],  # so that no module is taken from the user's folder
-            env={"MALLOC_ARENA_MAX": "1", **os.environ},  # else glibc keeps a heap a thread
+            env={**_FRUGAL, **os.environ},
             pass_fds=() if sys.platform == "win32" else (handle,),
         )
         assert process.stdin

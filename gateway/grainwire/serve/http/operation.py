@@ -19,6 +19,7 @@ from ...store.api import Store
 from ...store.database import StoreError
 from ...store.opening import open_storage
 from ...store.queries import typed_address
+from ...store.sqlite.folder import DataFolder
 from ...store.storage import Storage
 from ...times import parse_time
 
@@ -232,7 +233,10 @@ class Workers:
         storage = getattr(self._own, "storage", None) or open_storage(self._place)
         self._own.storage = storage
         try:
-            return work(storage)
+            result = work(storage)
+            if isinstance(storage, DataFolder):  # else each thread holds 2 MB of pages
+                storage.database.run("PRAGMA shrink_memory")
+            return result
         except StoreError:  # a hub's connection may have been cut
             self._own.storage = None
             storage.close()

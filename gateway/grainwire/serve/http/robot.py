@@ -1,13 +1,16 @@
 """The robot's side of the store: its map, its goals and traces, and the tools for models.
 
-What they need is loaded on first use, since the memory brings numpy.
+What they need is loaded on first use, since the tools and a search bring numpy.
 """
 
 import threading
+import time
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from ...oms.errors import NotFoundError, brief
 from ...store.database import StoreError
+from ...store.opening import open_storage
 from .gate import NEEDS_TOKEN
 from .operation import ADDRESS, API, JSON, SINCE, UNTIL, Call, Json, Operation, Refusal, count, text
 
@@ -27,9 +30,13 @@ class _Memory:
         self._has_searched = False
 
     def map(self, call: Call) -> Json:
-        asked = (call.given[name] for name in ("since", "until", "search", "frame", "limit"))
+        since, until, search, frame, limit = (
+            call.given[name] for name in ("since", "until", "search", "frame", "limit")
+        )
+        if not search:
+            return _plain_map(self._place, since, until, frame, limit)
         try:
-            return self._catalogue(searches=bool(call.given["search"])).memory.map(*asked)
+            return self._catalogue(searches=True).memory.map(since, until, search, frame, limit)
         except StoreError:  # a hub's connection may have been cut
             self._open.clear()
             raise
@@ -60,6 +67,19 @@ class _Memory:
             if (key := (self._embedder is not None, writes)) not in self._open:
                 self._open[key] = Catalogue(self._place, writes, self._embedder)
             return self._open[key]
+
+
+def _plain_map(
+    place: str, since: int | None, until: int | None, frame: str | None, limit: int
+) -> Json:
+    """Without the tools, and on a connection that does not keep the pages it has read."""
+    from ...memory.config import SpatioTemporalMemoryConfig
+    from ...memory.map import map_data
+    from ...memory.view import Look, View
+
+    with closing(open_storage(place)) as storage:
+        view = View(storage, SpatioTemporalMemoryConfig(), None, time.time, writes=False)
+        return map_data(Look(view, frame), since, until, None, limit)
 
 
 def _goals(call: Call) -> Json:

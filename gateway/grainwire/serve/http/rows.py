@@ -7,7 +7,7 @@ from itertools import islice
 
 from starlette.responses import Response
 
-from ...exchange import as_csv, exporting
+from ...exchange import as_csv
 from ...exchange.rows import Row, as_text, number_of
 from ...oms.fields import standard_type
 from ...store.filter import BY_OWN_NAME, Filter
@@ -59,6 +59,8 @@ def _filter(given: Json) -> Filter:
 
 def _found(call: Call) -> Iterator[Row]:
     """A chart that was cut short would look whole, so only a `limit` cuts."""
+    from ...exchange import exporting  # it brings every format
+
     wanted, limit, queries = _filter(call.given), call.given["limit"], call.storage.queries
     advice = "ask for a shorter span, fewer sensors or a limit"
     too_many = Refusal(400, f"over {_MAX_ROWS:,} rows match: {advice}", "TOO_MANY_ROWS")

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ...store.sqlite.folder import DataFolder
-from .couriers import Report
+
+Report = dict[str, Any]
 
 FILE_BYTES = 128 << 10  # about 600 reports
 _MAX_TEXT = 300  # characters; a state's text is the board's own

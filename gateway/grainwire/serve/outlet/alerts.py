@@ -23,11 +23,11 @@ from ...store.readings.kinds import STATE
 from ...store.readings.sensor import Reading, Sensor
 from ...store.sqlite.folder import DataFolder
 from ...times import format_time, now_ms
-from .alert_history import AlertHistory, summary
+from .alert_history import AlertHistory, Report, summary
 from .alert_settings import Alert
 from .conditions import Condition, Finding, spoken
 from .contacts import Contacts, news
-from .couriers import Courier, Notifier, Report, Webhook
+from .couriers import Courier, Notifier, Webhook
 from .messages import reading_message
 from .publisher import Publisher
 

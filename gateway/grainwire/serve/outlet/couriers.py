@@ -9,14 +9,13 @@ import logging
 import queue
 import threading
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from ...exchange.rows import library
 from ...oms.errors import GrainwireError
 from ...times import now_ms
+from .alert_history import Report
 from .posting import Target
-
-Report = dict[str, Any]
 
 _WAITS_S = (1, 2, 5, 15, 60, 120, 300, 600)
 _MAX_WAITING = 1000

@@ -13,10 +13,10 @@ from ...oms.errors import GrainwireError
 from ...service.gateway import Settings
 from ...store.readings.sensor import Reading
 from ...store.sqlite.folder import DataFolder
+from .alert_history import Report
 from .alert_settings import Alert
 from .alerts import Alerts
 from .contacts import Contacts, news
-from .couriers import Report
 from .home_assistant import HomeAssistant
 from .messages import HOST, reading_message, topic_level
 from .publisher import Publisher

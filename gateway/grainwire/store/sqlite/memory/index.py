@@ -3,20 +3,24 @@
 import math
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from ...grains import address_range
 from ...memory.entries import BODY, ENTITY, OBSERVATION, PARTS, POSES, Entry
 from ...memory.index import Area, Extent, Match, MemoryIndex, Model, Order, Query, Supplied, Wanted
-from ...memory.scoring import Vector
 from ...words import folded
 from ..connection import LocalDatabase
 from .filing import Filing
-from .ranking import Ranking
 from .tiers import LocalTiers
-from .vectors import LocalVectors
 from .where import COLUMNS, Clause, box, entry_from, indexed_part, squared_distance, where
 from .writer import LocalWriter
+
+if TYPE_CHECKING:
+    from ...memory.scoring import Vector
+    from .ranking import Ranking
+    from .vectors import LocalVectors
 
 _FEW = 1000  # rows that are quicker to read through than to choose another index for
 _CACHE_KB = 24_000  # so that a bulk commit's index pages are written once
@@ -34,10 +38,20 @@ class LocalMemory(MemoryIndex):
         database.run(f"PRAGMA cache_size = -{_CACHE_KB}")
         self._database = database
         self.writer = self._writer = writer
-        self.vectors = self._vectors = LocalVectors(database)
         self.tiers = LocalTiers(database)
         self._filing = Filing(database)
-        self._ranking = Ranking(database, self._vectors)
+
+    @cached_property
+    def vectors(self) -> "LocalVectors":
+        from .vectors import LocalVectors  # it brings numpy, which only a search needs
+
+        return LocalVectors(self._database)
+
+    @cached_property
+    def _ranking(self) -> "Ranking":
+        from .ranking import Ranking
+
+        return Ranking(self._database, self.vectors)
 
     def refresh(self) -> None:
         self._writer.recover()
@@ -88,13 +102,13 @@ class LocalMemory(MemoryIndex):
         return list(map(entry_from, self._database.all(sql, (*address_range(prefix), count))))
 
     def model(self) -> Model | None:
-        return self._vectors.model()
+        return self.vectors.model()
 
     def supplied(self, address: str) -> list[Supplied]:
-        return self._vectors.supplied(address)
+        return self.vectors.supplied(address)
 
-    def sample(self) -> tuple[str, Vector] | None:
-        return self._vectors.sample()
+    def sample(self) -> "tuple[str, Vector] | None":
+        return self.vectors.sample()
 
     def _distinct(self, column: str, test: str) -> list[str]:
         """One step along an index for each value."""
