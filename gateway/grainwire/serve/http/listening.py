@@ -24,6 +24,7 @@ _SPARE_PORTS = 10
 _STOP_S = 3
 _FRUGAL = {
     "MALLOC_ARENA_MAX": "1",  # else glibc keeps a heap a thread
+    "MALLOC_MMAP_THRESHOLD_": "65536",  # and the room that the largest answers took
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONNODEBUGRANGES": "1",  # a traceback has its lines, without their columns
 }

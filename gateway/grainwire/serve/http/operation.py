@@ -29,6 +29,7 @@ JSON = "application/json"
 LAST_MS = 2**32 * 1000  # a grain's header holds no later time
 _MAX_TEXT = 512
 Result = TypeVar("Result")
+_CACHE_KB = 256  # for each thread; the system keeps the same pages for all of them
 _WAITING = 64
 
 
@@ -229,14 +230,17 @@ class Workers:
         finally:
             self._waiting -= 1
 
+    def _open(self) -> Storage:
+        storage = open_storage(self._place)
+        if isinstance(storage, DataFolder):
+            storage.database.run(f"PRAGMA cache_size = -{_CACHE_KB}")
+        return storage
+
     def _work(self, work: Callable[[Storage], Result]) -> Result:
-        storage = getattr(self._own, "storage", None) or open_storage(self._place)
+        storage = getattr(self._own, "storage", None) or self._open()
         self._own.storage = storage
         try:
-            result = work(storage)
-            if isinstance(storage, DataFolder):  # else each thread holds 2 MB of pages
-                storage.database.run("PRAGMA shrink_memory")
-            return result
+            return work(storage)
         except StoreError:  # a hub's connection may have been cut
             self._own.storage = None
             storage.close()
