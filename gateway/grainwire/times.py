@@ -217,3 +217,9 @@ def _iso(text: str, zone: tzinfo) -> float:
     moment = datetime.fromisoformat(re.sub(r"\.(\d+)", lambda part: f".{part[1]:0<6.6}", text))
     moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
     return (moment - _EPOCH) / timedelta(milliseconds=1)
+
+
+def milliseconds(since: float, until: float) -> tuple[int, int]:
+    """A series' range, which leaves out its end."""
+    start, end = (min(max(moment * 1000, -(2.0**61)), 2.0**61) for moment in (since, until))
+    return math.ceil(start - 1e-3), math.floor(end + 1e-3) + 1

@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..exchange.text import decoded
 from ..oms.errors import GrainwireError, brief
 from ..oms.fields import standard_type
 from ..store.filter import BY_OWN_NAME, Filter
@@ -23,6 +22,7 @@ from ..store.settings import YEAR_MS
 from ..store.sqlite.folder import DATABASE_NAME, DataFolder, locate
 from ..store.storage import Storage
 from ..times import duration_ms, parse_time
+from .decoding import decoded_apart
 from .parser import option, switch
 
 _LONGEST_AGE_MS = 10**6 * YEAR_MS
@@ -154,7 +154,7 @@ def asked_by() -> str:
 def secret(what: str, variable: str, file: Path | None = None) -> str:
     """From a file, the environment or the keyboard, but never the command line."""
     if file:
-        return decoded(file.read_bytes()).strip("\n")
+        return decoded_apart(file.read_bytes()).strip("\n")
     if variable in os.environ:
         return os.environ[variable]
     if not sys.stdin.isatty():

@@ -10,9 +10,9 @@ from ..store.queries import typed_address
 from ..times import parse_seconds
 from ..tools import Answer
 from .boards import is_called
+from .details import numbers_in
 from .episodes import summary_of
 from .gists import JOINT
-from .nodes import numbers_in
 from .placing import ALL
 from .reply import Line, Reply, head_of, when
 from .search import Search

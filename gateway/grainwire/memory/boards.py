@@ -15,9 +15,8 @@ from ..store.readings.kinds import ANGLE, LEVEL
 from ..store.readings.sensor import Reading, Sensor
 from ..store.stats import statistics
 from ..store.storage import Storage
-from ..times import duration_text
+from ..times import duration_text, milliseconds
 from .placing import Placed
-from .poses import milliseconds
 from .questions import words_among
 from .wording import shown
 

@@ -8,7 +8,8 @@ from ..store.grains import CITES, DERIVES
 from ..store.memory.entries import EDGE, ENTITY, EPISODE, GIST, OBSERVATION, Entry, entries_of
 from ..store.memory.index import Wanted
 from ..store.queries import typed_address
-from .nodes import Edge, EdgeType, detail_of
+from .details import detail_of
+from .nodes import Edge, EdgeType
 from .placing import ALL
 from .records import traces_in
 from .view import Look

@@ -8,7 +8,8 @@ from ..store.filter import Filter
 from ..store.goals import state_of, terms_of
 from ..store.memory.entries import EPISODE, GIST, Entry
 from ..store.memory.index import Wanted
-from .nodes import EpisodeStatus, detail_of
+from .details import detail_of
+from .nodes import EpisodeStatus
 from .placing import ALL
 from .records import Records
 from .view import Look, View

@@ -1,57 +1,50 @@
 """Frames, and the fixed transforms between them."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from operator import add, mul
+from typing import NamedTuple
 
-import numpy as np
-
-from ..oms.errors import ArgumentError, brief
 from ..store.memory.entries import Entry
 from ..store.memory.index import Area, Point
-from .checks import number
-from .nodes import Array, numbers_in
-
-LEVEL = (0.0, 0.0, 0.0, 1.0)  # the quaternion of no rotation: x, y, z, w
-
-
-def quaternion(yaw: Any = None, orientation: Any = None) -> tuple[float, ...]:
-    """From an angle about z in radians, or from x, y, z and w."""
-    if orientation is None:
-        half = 0.0 if yaw is None else number("yaw", yaw) / 2
-        return 0.0, 0.0, math.sin(half), math.cos(half)
-    if yaw is not None:
-        raise ArgumentError("give a yaw or an orientation, not both")
-    parts = [number("an orientation", part) for part in np.ravel(orientation)]
-    if len(parts) != 4 or not (length := math.hypot(*parts)):
-        raise ArgumentError(f"an orientation is a quaternion x, y, z, w, not {brief(orientation)}")
-    return tuple(part / length for part in parts)
-
-
-def rotated(quaternions: Array, vectors: Any) -> Array:
-    """Either may be one, or one a row."""
-    axes = quaternions[..., :3]
-    twice = 2 * np.cross(axes, vectors)
-    turned: Array = vectors + quaternions[..., 3:] * twice + np.cross(axes, twice)
-    return turned
+from .details import numbers_in
 
 
 class Transform(NamedTuple):
-    rotation: Array
-    translation: Array
+    """In plain numbers, so that the page's map need not load numpy."""
 
-    def apply(self, point: Iterable[float]) -> Point:
-        x, y, z = (self.rotation @ np.array(point) + self.translation).tolist()
+    rotation: tuple[tuple[float, ...], ...]  # the rows of its matrix
+    translation: Point
+
+    def turn(self, vector: Sequence[float]) -> Point:
+        x, y, z = (sum(map(mul, row, vector)) for row in self.rotation)
+        return x, y, z
+
+    def apply(self, point: Sequence[float]) -> Point:
+        x, y, z = map(add, self.turn(point), self.translation)
         return x, y, z
 
     def inverse(self) -> "Transform":
-        return Transform(self.rotation.T, -self.rotation.T @ self.translation)
+        back = self._replace(rotation=tuple(zip(*self.rotation, strict=True)))
+        return back._replace(translation=back.turn([-part for part in self.translation]))
 
     def after(self, first: "Transform") -> "Transform":
-        return Transform(self.rotation @ first.rotation, np.array(self.apply(first.translation)))
+        columns = map(self.turn, zip(*first.rotation, strict=True))
+        return Transform(tuple(zip(*columns, strict=True)), self.apply(first.translation))
 
 
-_SAME = Transform(np.eye(3), np.zeros(3))
+def _transform(orientation: Sequence[float], translation: Point) -> Transform:
+    """From a quaternion of any length."""
+    x, y, z, w = (part / math.hypot(*orientation) for part in orientation)
+    rotation = (
+        (1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)),
+        (2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)),
+        (2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)),
+    )
+    return Transform(rotation, translation)
+
+
+_SAME = _transform((0, 0, 0, 1), (0.0, 0.0, 0.0))
 
 
 class Frames:
@@ -63,8 +56,7 @@ class Frames:
         for entry in transforms:
             orientation = numbers_in(entry, "orientation", 4)
             if entry.frame and entry.layer and orientation and any(orientation):
-                turn = np.array(quaternion(None, orientation))
-                step = Transform(rotated(turn, np.eye(3)).T, np.array(entry.point))
+                step = _transform(orientation, entry.point)
                 self._steps.setdefault(entry.frame, {})[entry.layer] = step
                 self._steps.setdefault(entry.layer, {})[entry.frame] = step.inverse()
 
@@ -91,7 +83,7 @@ class Frames:
         areas = [area]
         for frame, transform in list(self.related(area.frame).items())[1:]:
             back = transform.inverse()
-            axis = area.axis and back._replace(translation=_SAME.translation).apply(area.axis)
+            axis = area.axis and back.turn(area.axis)
             if axis and math.hypot(*axis[:2]) < 1e-9:
                 axis = (0.0, 0.0, 1.0)
             areas.append(Area(frame, back.apply(area.centre), area.radius, axis))

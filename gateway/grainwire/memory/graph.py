@@ -23,6 +23,7 @@ from ..times import When
 from . import checks, nodes
 from .answers import gists_matching
 from .checks import seconds_of
+from .details import detail_of
 from .edges import edges, grains_about, is_address
 from .entities import edge_entry
 from .extras import reading_entry
@@ -360,7 +361,7 @@ class MemoryStore:
                 if entry.kind == ENTITY:
                     found.append(nodes.entity_node(entry))
                 elif entry.kind == HIGHLIGHT:
-                    found.append(nodes.gist_node(entry, [nodes.detail_of(entry)["source"]]))
+                    found.append(nodes.gist_node(entry, [detail_of(entry)["source"]]))
                 elif entry.kind == GIST:
                     found.append(nodes.gist_node(entry, parents(self._grain(entry.address).fields)))
                 else:

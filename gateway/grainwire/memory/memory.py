@@ -22,11 +22,11 @@ from .consolidation import Consolidation
 from .deadlines import TimedClient
 from .entities import Entities
 from .episodes import Episodes
-from .frames import LEVEL, quaternion
 from .graph import MemoryStore
 from .models.embeddings import EmbeddingProvider
 from .models.language import LLMClient
 from .nodes import Array, EpisodeStatus, ObservationNode, Tier, observation_node
+from .poses import LEVEL, quaternion
 from .reader import MemoryReader
 from .records import Records
 from .view import NOTED, Look

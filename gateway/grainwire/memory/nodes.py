@@ -1,6 +1,5 @@
 """The objects that `mem.store` returns. Their fields are eMEM's, with a frame added."""
 
-import json
 import math
 import uuid
 from dataclasses import dataclass, field
@@ -10,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..store.memory.entries import DEFAULT_FRAME, FARTHEST, Entry
+from ..store.memory.entries import DEFAULT_FRAME, Entry
+from .details import detail_of
 
 Array = NDArray[Any]
 
@@ -132,22 +132,6 @@ class Edge:
     edge_type: EdgeType
     metadata: dict[str, Any] = field(default_factory=dict)
     id: str = field(default_factory=_unstored)
-
-
-def detail_of(entry: Entry) -> dict[str, Any]:
-    """An imported grain may hold anything there."""
-    try:
-        found = json.loads(entry.detail) if entry.detail else {}
-    except (ValueError, RecursionError):
-        return {}
-    return found if isinstance(found, dict) else {}
-
-
-def numbers_in(entry: Entry, name: str, count: int) -> list[float] | None:
-    found = detail_of(entry).get(name)
-    if not isinstance(found, list) or len(found) != count:
-        return None
-    return found if all(isinstance(n, int | float) and abs(n) <= FARTHEST for n in found) else None
 
 
 def _position(entry: Entry) -> Array:

@@ -7,7 +7,7 @@ sensor is placed when a question is asked, so poses may arrive before its readin
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..oms.grain import read_trusted
 from ..store.memory.entries import DEFAULT_FRAME, MOUNT, POSES, TRANSFORM, Entry, point_of
@@ -16,7 +16,9 @@ from ..store.readings.sensor import Reading, Sensor, Stay, grain_placing
 from ..store.storage import Storage
 from .config import SpatioTemporalMemoryConfig
 from .frames import Frames
-from .poses import SensorTrack, StoredTrack, Track
+
+if TYPE_CHECKING:
+    from .poses import Track
 
 ALL = 2**62  # as a count
 _BODY_TAG = "body"
@@ -27,7 +29,7 @@ class Placed(NamedTuple):
     stay: Stay
     frame: str | None
     point: Point
-    track: Track | None  # of `frame`, if that moves
+    track: "Track | None"  # of `frame`, if that moves
     is_body: bool
 
     def at(self, time: float) -> tuple[str, Point] | None:
@@ -71,17 +73,12 @@ class Placing:
             and placed.stay.first_ms <= time_ms <= placed.stay.last_ms
         ]
 
-    def track(self, body: str) -> Track | None:
+    def track(self, body: str) -> "Track | None":
         if body not in self._tracks:
-            gap = self._config.pose_max_gap
-            sensor = next((s.sensor for s in self._stays if self._moves(s) == body), None)
-            if self._index.entries(Wanted((POSES,), body), "newest", 1):
-                self._tracks[body] = StoredTrack(self._index, self._grains, body, gap)
-            else:
-                self._tracks[body] = sensor and SensorTrack(self._series, sensor, gap)
+            self._tracks[body] = self._track_of(body)
         return self._tracks[body]
 
-    def carrier(self, frame: str, point: Point) -> tuple[str, Point, Track] | None:
+    def carrier(self, frame: str, point: Point) -> "tuple[str, Point, Track] | None":
         """The moving frame that this one is, or is fixed to, and the point within it."""
         for body in self.frames.related(frame):
             if track := self.track(body):
@@ -95,6 +92,18 @@ class Placing:
     @cached_property
     def _stays(self) -> list[Stay]:
         return self._series.stays()
+
+    def _track_of(self, body: str) -> "Track | None":
+        sensor = next((s.sensor for s in self._stays if self._moves(s) == body), None)
+        is_stored = self._index.entries(Wanted((POSES,), body), "newest", 1)
+        if not (is_stored or sensor):
+            return None
+        from .poses import SensorTrack, StoredTrack  # they bring numpy
+
+        gap = self._config.pose_max_gap
+        if sensor and not is_stored:
+            return SensorTrack(self._series, sensor, gap)
+        return StoredTrack(self._index, self._grains, body, gap)
 
     def _moves(self, stay: Stay) -> str | None:
         """The frame whose pose a sensor reports: its subject, or else the robot's own."""

@@ -12,25 +12,50 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
+from ..oms.errors import ArgumentError, brief
 from ..store.grains import Grains
 from ..store.memory.entries import DEFAULT_FRAME, POSES, POSES_SPAN, Entry
 from ..store.memory.index import Area, MemoryIndex, Point, Wanted
 from ..store.readings.sensor import Sensor
 from ..store.readings.series import Series
-from .frames import LEVEL, quaternion, rotated
+from ..times import milliseconds
+from .checks import number
 from .nodes import Array
 
 Span = tuple[float, float]
 Poses = tuple[Array, list[str]]  # in order of time, with the frame that each is in
 
+LEVEL = (0.0, 0.0, 0.0, 1.0)  # the quaternion of no rotation: x, y, z, w
 _A_GRAIN = 256
 _HOLD_S = 1.0  # how long before the first pose and after the last one it still stands
 _PARKED_M = 0.1  # a gap of any length is bridged if the robot moved no more than this
 _MAX_STRETCHES = 400  # of the stream, newest first, that are searched for visits to an area
 _MAX_POSES = 200_000
+
+
+def quaternion(yaw: Any = None, orientation: Any = None) -> tuple[float, ...]:
+    """From an angle about z in radians, or from x, y, z and w."""
+    if orientation is None:
+        half = 0.0 if yaw is None else number("yaw", yaw) / 2
+        return 0.0, 0.0, math.sin(half), math.cos(half)
+    if yaw is not None:
+        raise ArgumentError("give a yaw or an orientation, not both")
+    parts = [number("an orientation", part) for part in np.ravel(orientation)]
+    if len(parts) != 4 or not (length := math.hypot(*parts)):
+        raise ArgumentError(f"an orientation is a quaternion x, y, z, w, not {brief(orientation)}")
+    return tuple(part / length for part in parts)
+
+
+def rotated(quaternions: Array, vectors: Any) -> Array:
+    """Either may be one, or one a row."""
+    axes = quaternions[..., :3]
+    twice = 2 * np.cross(axes, vectors)
+    turned: Array = vectors + quaternions[..., 3:] * twice + np.cross(axes, twice)
+    return turned
 
 
 def stretches(body: str, frame: str, poses: Array) -> Iterator[tuple[Entry, bytes]]:
@@ -208,12 +233,6 @@ class SensorTrack(Track):
                     point = (values["x"], values["y"], values.get("z", 0.0))
                     rows.append((reading.time_ms / 1000, *point, *turn))
         return rows
-
-
-def milliseconds(since: float, until: float) -> tuple[int, int]:
-    """A series' range, which leaves out its end."""
-    start, end = (min(max(moment * 1000, -(2.0**61)), 2.0**61) for moment in (since, until))
-    return math.ceil(start - 1e-3), math.floor(end + 1e-3) + 1
 
 
 def _thinned(poses: Array, frames: list[str], span: Span, count: int) -> list[Entry]:

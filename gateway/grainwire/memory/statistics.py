@@ -9,12 +9,11 @@ from ..store.memory.entries import Entry, words_in
 from ..store.memory.index import Wanted
 from ..store.readings.sensor import Sensor
 from ..store.stats import statistics
-from ..times import parse_time, parse_zone
+from ..times import milliseconds, parse_time, parse_zone
 from ..tools import Answer
 from .answers import Arguments, wanted_by
 from .boards import LABEL, READING, Place, described, is_called, suited
 from .placing import ORIGIN
-from .poses import milliseconds
 from .questions import words_among
 from .reply import Line, Reply, one_line
 from .view import Look

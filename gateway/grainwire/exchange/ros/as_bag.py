@@ -8,8 +8,9 @@ from fractions import Fraction
 from itertools import groupby
 from typing import IO, Any
 
-from ...memory.frames import LEVEL, Frames, quaternion
-from ...memory.nodes import numbers_in
+from ...memory.details import numbers_in
+from ...memory.frames import Frames
+from ...memory.poses import LEVEL, quaternion
 from ...store.filter import Filter
 from ...store.memory.entries import DEFAULT_FRAME, MOUNT, NAMESPACE, TRANSFORM
 from ...store.readings.sensor import Sensor

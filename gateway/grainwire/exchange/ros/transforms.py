@@ -22,8 +22,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...memory.details import numbers_in
 from ...memory.frames import Frames
-from ...memory.nodes import Array, numbers_in
+from ...memory.nodes import Array
 from ...memory.poses import stretches
 from ...memory.records import Records
 from ...store.filter import Filter
@@ -249,4 +250,8 @@ def _interpolated(stream: Array, times: Array) -> tuple[Any, Array, Any]:
 
 def _is_same(old: Entry, new: Entry) -> bool:
     one, other = (Frames([e]).related(new.frame or "").get(new.layer or "") for e in (old, new))
-    return bool(one and other and all(map(np.allclose, one, other)))
+    if not (one and other):
+        return False
+    return np.allclose(one.rotation, other.rotation) and np.allclose(
+        one.translation, other.translation
+    )

@@ -24,6 +24,7 @@ from ..keys import Keys
 from . import checkup, enclosures, witness
 from .connection import LocalDatabase
 from .folder import DataFolder, beside, locate
+from .memory import kept
 
 CONTENT = "backup_content"
 CONTENT_TABLE = (
@@ -108,6 +109,7 @@ def put_in_place(fresh: Path, data: Path) -> None:
         os.fsync(file.fileno())
     for ending in ("-wal", "-shm"):  # the old store may be too damaged to open
         target.with_name(target.name + ending).unlink(missing_ok=True)
+    kept.discard(target)
     os.replace(fresh, target)
     sync_folder(target.absolute().parent)
     with DataFolder(data) as folder:

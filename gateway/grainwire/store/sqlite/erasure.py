@@ -10,6 +10,7 @@ from ..erasure import Shredder
 from .connection import LocalDatabase
 from .devices import LocalQuarantine
 from .grains import LocalGrains
+from .memory import kept
 from .segment_rows import TABLES
 
 
@@ -45,6 +46,7 @@ class LocalShredder(Shredder):
         targets = self._database.all("SELECT target FROM links WHERE grain = ?", (row_id,))
         self._begin().update(target.hex() for (target,) in targets)
         self._grains.remove(row_id, kind)
+        kept.shred(self._database, None if kind == "erase" else row_id)
 
     def shred_quarantined(self, data: bytes) -> None:
         self._begin()
