@@ -16,6 +16,7 @@ from ..store.memory.index import Wanted
 from ..store.sqlite.memory.filing import PAUSE_S
 from ..times import now_ms
 from . import checks
+from .dbscan import NOISE, dbscan
 from .gists import COMMON_FROM, Digest, gist_text, merged, pieces
 from .models.language import LLMClient
 from .placing import ALL
@@ -111,8 +112,6 @@ class Consolidation:
 
     def _clusters(self, observations: list[Entry]) -> Iterator[list[Entry]]:
         """By DBSCAN on the floor plan of each frame. What it calls noise stays as it is."""
-        from sklearn.cluster import DBSCAN  # type: ignore[import-untyped]
-
         eps, least = (
             self._view.config.consolidation_spatial_eps,
             self._view.config.consolidation_min_samples,
@@ -127,14 +126,12 @@ class Consolidation:
             unique, back, weights = np.unique(
                 points, axis=0, return_inverse=True, return_counts=True
             )
-            labels = DBSCAN(eps=eps, min_samples=max(1, int(least))).fit_predict(
-                unique, sample_weight=weights
-            )
+            labels = dbscan(unique, weights, eps, max(1, int(least)))
             clusters: dict[int, list[Entry]] = {}
             for entry, label in zip(own, labels[back.reshape(-1)].tolist(), strict=True):
                 clusters.setdefault(label, []).append(entry)
             yield from (
-                found for label, found in clusters.items() if label >= 0 and len(found) >= least
+                found for label, found in clusters.items() if label != NOISE and len(found) >= least
             )
 
     def _summarise(self, groups: list[list[Entry]], digest: Digest) -> list[str]:
