@@ -60,11 +60,12 @@ _log = logging.getLogger(__name__)
 def page_routes() -> list[Route]:
     """A route a file, so that no request ever becomes a path."""
     files = [path for path in _PAGE.iterdir() if path.suffix in _TYPES]
-    uplot = find_spec("uplot")  # importing it would load numpy and IPython
-    if uplot and uplot.origin:
-        static = Path(uplot.origin).with_name("static")
-        files += [static / "uPlot.iife.js", static / "uPlot.min.css"]
     urls = {"/" if path.name == "index.html" else f"/page/{path.name}": path for path in files}
+    package = find_spec("youplot")  # only its copy of uPlot is used, so it is never imported
+    if package and package.origin:
+        vendor = Path(package.origin).with_name("vendor")
+        urls["/page/uPlot.iife.js"] = vendor / "uplot.iife.min.js"
+        urls["/page/uPlot.min.css"] = vendor / "uplot.min.css"
     return [Route(url, partial(_send, path)) for url, path in urls.items()]
 
 
