@@ -20,6 +20,7 @@ from ..oms.errors import GrainwireError
 from . import topics
 from .address import BrokerUrl
 from .subscriptions import Subscriptions
+from .tls import client_context
 
 _KEEP_ALIVE_S = 10
 _RETRY_S = 0.5
@@ -36,7 +37,7 @@ def make_client(url: BrokerUrl, password: str | None, ca: Path | None, name: str
         client.username_pw_set(url.user, password)
     if url.secure:
         try:
-            client.tls_set_context(ssl.create_default_context(cafile=ca))
+            client.tls_set_context(client_context(ca))
         except OSError as error:
             raise GrainwireError(f"cannot use {ca} as a CA file: {error.strerror}") from error
     return client
