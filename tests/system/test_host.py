@@ -1,13 +1,16 @@
 """`install-service` and `doctor`."""
 
 import os
+import pwd
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from grainwire.links import usb
-from grainwire.provision import doctor
+from grainwire.oms.errors import GrainwireError
+from grainwire.provision import doctor, service_files
 from grainwire.service.gateway import Settings, in_background
 from grainwire.store.sqlite.folder import DataFolder
 from support.needs import program
@@ -52,6 +55,50 @@ def test_a_service_needs_a_real_user_and_a_password_in_a_file(site):
     )
 
 
+@pytest.mark.parametrize("closed", ["env", "python"])
+def test_a_service_is_refused_if_its_user_cannot_reach_the_interpreter(site, monkeypatch, closed):
+    link, interpreter = site.path / "env/python3", site.path / "python/python3"
+    for path in (link, interpreter):
+        path.parent.mkdir()
+    interpreter.touch()
+    link.symlink_to(interpreter)
+    monkeypatch.setattr("sys.executable", str(link))
+    me = pwd.getpwuid(os.getuid())
+    service_files.check_reach(site.path, me, [])
+    with pytest.raises(GrainwireError, match=f"nobody cannot reach {link}.*install.py"):
+        service_files.check_reach(site.path, pwd.getpwnam("nobody"), [])
+    (site.path / closed).chmod(0o600)
+    try:
+        with pytest.raises(GrainwireError, match="cannot reach"):
+            service_files.check_reach(site.path, me, [])
+    finally:
+        (site.path / closed).chmod(0o700)
+
+
+def test_a_service_cannot_use_the_hosts_tmp():
+    with pytest.raises(GrainwireError, match="a /tmp of its own"):
+        service_files.check_reach(Path("/"), pwd.getpwuid(os.getuid()), [Path("/tmp/not-there")])
+
+
+def test_what_the_user_may_not_write_is_written_through_sudo(site, monkeypatch):
+    sudo = site.path / "sudo"
+    sudo.write_text('#!/bin/sh\n[ -z "$REFUSE" ] && exec "$@"\n')
+    sudo.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{site.path}:{os.environ['PATH']}")
+
+    def forbidden(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "mkdir", forbidden)  # root may write anywhere
+    arguments = (site.path, pwd.getpwuid(os.getuid()), site.data, [], None)
+    unit, rule = service_files.write_service(*arguments)
+    assert "ExecStart=" in unit.read_text() and "ID_MM_DEVICE_IGNORE" in rule.read_text()
+    assert unit.stat().st_mode & 0o777 == 0o644
+    monkeypatch.setenv("REFUSE", "1")
+    with pytest.raises(GrainwireError, match="have root run"):
+        service_files.write_service(*arguments)
+
+
 def test_doctor_on_the_broker_and_the_ports(site):
     port = site.cable().ends[0]
     result = site.run(
@@ -92,6 +139,21 @@ def test_doctor_on_modem_manager(site, monkeypatch):
     assert "install-service" in problems(site)["ModemManager"]
     site.cli("install-service", "--root", site.path)
     assert "ModemManager" not in problems(site)
+
+
+def test_doctor_on_brltty(site, monkeypatch):
+    monkeypatch.setattr(doctor, "RULE_FOLDERS", [site.path])
+
+    def levels():
+        return [
+            one.level for one in doctor.examine(Settings(site.data)) if "remove brltty" in one.text
+        ]
+
+    assert levels() == []
+    (site.path / "85-brltty.rules").touch()
+    assert levels() == ["note"]
+    site.start(shutil.copy(shutil.which("sleep"), site.path / "brltty"), "60")
+    assert levels() == ["problem"]
 
 
 @pytest.mark.parametrize("enrolled", [True, False])

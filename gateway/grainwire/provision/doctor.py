@@ -23,7 +23,7 @@ from ..store.jumps import LAST_RUN
 from ..store.sqlite import checkup
 from ..store.sqlite.folder import DATABASE_NAME, DataFolder
 
-RULE_FOLDERS = ("/etc/udev/rules.d", "/run/udev/rules.d")
+RULE_FOLDERS = ("/etc/udev/rules.d", "/run/udev/rules.d", "/lib/udev/rules.d")
 _LOW_DISK = 100 << 20
 _BROKER_S = 5
 
@@ -56,6 +56,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
     yield _clock(last_run, gateway)
     yield from _ports(settings.serial or [], gateway)
     yield _modem_manager()
+    yield from _brltty()
     if settings.broker:
         yield _broker(settings, settings.broker)
     elif gateway is None:
@@ -119,8 +120,24 @@ def _ports(patterns: list[str], gateway: Answer | None) -> Iterator[Diagnosis]:
             yield Diagnosis("ok", "port", path)
 
 
+def _is_running(name: str) -> bool:
+    return any(process.info["name"] == name for process in psutil.process_iter(["name"]))
+
+
+def _brltty() -> Iterator[Diagnosis]:
+    """Ubuntu's udev rules start it when a port appears that might be a braille display's."""
+    text = "it takes the USB ports of boards with a CP210x or CH340 chip, as most ESP32s have:"
+    text += (
+        " unless you use a braille display, `sudo apt remove brltty` and plug the board in again"
+    )
+    if _is_running("brltty"):
+        yield Diagnosis("problem", "brltty", text)
+    elif any(any(Path(folder).glob("*-brltty.rules")) for folder in RULE_FOLDERS):
+        yield Diagnosis("note", "brltty", text)
+
+
 def _modem_manager() -> Diagnosis:
-    if not any(process.info["name"] == "ModemManager" for process in psutil.process_iter(["name"])):
+    if not _is_running("ModemManager"):
         return Diagnosis("ok", "ModemManager", "not running")
     if any(Path(folder, "70-grainwire.rules").exists() for folder in RULE_FOLDERS):
         return Diagnosis("ok", "ModemManager", "told to leave boards alone")

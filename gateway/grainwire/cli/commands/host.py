@@ -23,7 +23,7 @@ from .gateway import GATEWAY_OPTIONS, gateway_settings, outlets
 def install_service(options: Namespace) -> None:
     if sys.platform != "linux":
         raise GrainwireError("install-service is for Linux with systemd")
-    from ...provision.service_files import account, write_service
+    from ...provision.service_files import account, check_reach, write_service
 
     settings = gateway_settings(options, with_password=False)
     outlets(options, settings)  # a mistake shows now, not when the service starts
@@ -34,6 +34,8 @@ def install_service(options: Namespace) -> None:
     data = data_path(options).absolute()
     if owner.pw_uid != os.getuid() and not (options.data or os.environ.get("GRAINWIRE_DATA")):
         data = Path(owner.pw_dir, ".local/share/grainwire")
+    files = (options.settings_file, options.broker_password_file, options.broker_ca)
+    check_reach(options.root, owner, [data, *filter(None, files)])
     arguments = as_arguments(options)
     for path in write_service(options.root, owner, data, arguments, options.backup_dir):
         print(f"wrote {path}")
