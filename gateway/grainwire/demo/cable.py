@@ -3,14 +3,21 @@
 import os
 import select
 import threading
-import tty
 from collections.abc import Callable
 from contextlib import suppress
+
+from ..oms.errors import GrainwireError
 
 
 class Cable:
     def __init__(self, carry: Callable[[int, bytes], bytes] = lambda _end, data: data) -> None:
         """`carry` sees the bytes that come in at end 0 or 1, and returns those that get across."""
+        try:
+            import tty
+        except ImportError:
+            raise GrainwireError(
+                "the demo needs pseudo-terminals, which Windows lacks: run it in WSL"
+            ) from None
         self._carry = carry
         self._pairs = [os.openpty(), os.openpty()]
         for master, slave in self._pairs:

@@ -39,10 +39,11 @@ def show(data: Path | None, page: Callable[[Path], Link] | None) -> None:
     """With `data`, the store is kept there, and the export in it."""
     if data and data.is_dir() and any(data.iterdir()):
         raise GrainwireError(f"{data} is not empty: the demo keeps its store only in a new folder")
-    with tempfile.TemporaryDirectory(prefix="grainwire-demo-") as name:
+    with closing(Cable()) as cable, tempfile.TemporaryDirectory(prefix="grainwire-demo-") as name:
+        print("Starting a gateway and its simulated boards ...", flush=True)
         scratch = Path(name)
         with DataFolder(data or scratch / "data") as folder:
-            with _boards(folder, scratch, [page(folder.path)] if page else []) as arm:
+            with _boards(folder, scratch, cable, [page(folder.path)] if page else []) as arm:
                 _lay_down_the_rule(folder)
                 _pick_and_place(folder, arm, scratch / "world.json")
             failed = list_goals(folder, "failed")
@@ -56,14 +57,13 @@ def show(data: Path | None, page: Callable[[Path], Link] | None) -> None:
 
 
 @contextmanager
-def _boards(folder: DataFolder, scratch: Path, servers: list[Link]) -> Iterator[Arm]:
+def _boards(folder: DataFolder, scratch: Path, cable: Cable, servers: list[Link]) -> Iterator[Arm]:
     shutil.copy(Path(__file__).with_name("mission_board.py"), scratch)
     shutil.copytree(Path(grainlet.__file__).parent, scratch / "grainlet")
     arm, found = Arm(scratch / "world.json"), find_micropython()
     runtime = f"MicroPython {found[1]}" if found else "CPython, since no MicroPython was found"
     print(f"A force sensor on serial with DTLS and an IMU on MQTT run under {runtime}.")
     with ExitStack() as stack:
-        cable = stack.enter_context(closing(Cable()))
         listen = Endpoint("127.0.0.1", 0)
         settings = Settings(folder.path, listen=listen, serial=[cable.ends[0]], trust_clock=True)
         broker = stack.enter_context(in_background(settings, servers))[0].split()[-1]

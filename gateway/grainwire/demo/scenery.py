@@ -42,7 +42,9 @@ _OVERHEATED_MS = 75 * DAY_MS
 
 
 def furnish(folder: DataFolder) -> None:
+    print("  Storing a year of readings ...", flush=True)
     _add_year(folder)
+    print("  Storing the robot's round ...", flush=True)
     _add_memories(folder.path)
 
 

@@ -58,11 +58,12 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
     stays = page is not None and sys.stdin.isatty() and sys.stdout.isatty()
     seconds = seconds or (_LONGEST_S if stays else _BRIEF_S)
     with ExitStack() as stack:
+        cable = stack.enter_context(closing(Cable()))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="grainwire-demo-")))
         shutil.copy(Path(__file__).with_name("board.py"), scratch)
         shutil.copytree(Path(grainlet.__file__).parent, scratch / "grainlet")
         folder = stack.enter_context(DataFolder(data or scratch / "data"))
-        cable = stack.enter_context(closing(Cable()))
+        print("Starting a gateway and its simulated boards ...", flush=True)
         listen = Endpoint("127.0.0.1", 0)
         settings = Settings(folder.path, listen=listen, serial=[cable.ends[0]], trust_clock=True)
         servers = [page(folder.path)] if page else []
@@ -74,7 +75,7 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
         if visited:
             links["door"] = broker
             print("Board door makes two mistakes, for the page to explain.")
-            print("The boiler's past year and the robot's memories are made up.", flush=True)
+            print("The boiler's past year and the robot's memories are made up.")
             furnish(folder)
         for server in servers:
             print(f"See it at {server.describe()}")
@@ -87,6 +88,7 @@ def show(seconds: float | None, data: Path | None, page: Page | None = None) -> 
         with suppress(KeyboardInterrupt):
             _pump(folder.path, visited)
             if visited:
+                print("A robot pursues its goals, judged on these boards ...\n", flush=True)
                 pursue_goals(folder.path)
                 folder.segments.compact()  # so that their evidence has a seal to show
             _watch(folder, list(boards.values()), _SAMPLE_S if visited else math.inf)
