@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._sync_group import SyncGroup
     from ._writer import Writer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Node", "Observation", "Reader", "Sensor", "SyncGroup", "Writer", "address", "selftest"]
 
 _HOMES = "node observation reader node sync_group writer sha256 selftest"

@@ -5,15 +5,18 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 
 import pytest
 
 import grainlet
+import grainwire
+from grainwire.service.advice import for_device
 from processes import free_port, listens
 from support.console import Console
 from support.needs import ROOT, program
-from support.site import wait_for
+from support.site import counting, wait_for
 
 FOR_MICROPYTHON = sorted(
     path.relative_to(ROOT / "firmware").as_posix()
@@ -93,3 +96,32 @@ def test_the_manifest_freezes_every_module_for_micropython():
         {"package": package, "module": module, "metadata": lambda description: None},
     )
     assert frozen == [f"firmware/{name}" for name in FOR_MICROPYTHON]
+
+
+def test_the_version_is_written_only_in_grainlet_and_for_mip():
+    assert grainwire.__version__ == grainlet.__version__
+    sources = [*(ROOT / "gateway").rglob("*.py"), *(ROOT / "firmware").rglob("*.py")]
+    sources += [ROOT / name for name in ("pyproject.toml", "manifest.py", "install.py")]
+    holders = [path for path in sources if f'"{grainlet.__version__}"' in path.read_text("utf-8")]
+    assert holders == [ROOT / "firmware/grainlet/__init__.py"]
+
+
+def test_a_board_of_the_first_release_is_advised_to_update_and_then_to_use_a_cable(site):
+    config = site.enrol("old")
+    with tarfile.open(ROOT / "tests/released/b333a39/firmware.tar.xz") as archive:
+        archive.extractall(site.path / "released", filter="data")
+    next((site.path / "released").rglob("grainlet")).rename(config.with_name("grainlet"))
+    site.gateway()
+    site.board(config, counting(1)).finish()
+    advice = {one.topic: one.text for one in for_device(site.status()["devices"][0], True)}
+    assert f"grainlet 0.1.0, and this gateway has {grainlet.__version__}" in advice["version"]
+    assert "grainwire flash old" in site.refusal("device", "update", "old")
+
+
+@pytest.mark.parametrize("which", [[], ["mission"]])
+def test_with_no_pseudo_terminals_the_demo_says_so(tmp_path, which):
+    as_on_windows = "import serial, sys; sys.modules['tty'] = None; import grainwire.__main__"
+    command = [sys.executable, "-c", as_on_windows, "demo", *which]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("grainwire: the demo needs pseudo-terminals")

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from grainlet import __version__
+
 from ..ingest.foreign.source import is_foreign
 from ..oms.errors import brief
 from ..store.keys import PUT_BACK
@@ -143,6 +145,14 @@ def for_device(device: dict[str, Any], gateway_running: bool) -> Iterator[Advice
         yield Advice("warning", "crash", text, action)
     if device["clock"] in _CLOCKS:
         yield Advice("warning", "clock", *_CLOCKS[device["clock"]])
+    if _numbers(version := device["health"].get("version", __version__)) < _numbers(__version__):
+        text = f"It runs grainlet {version}, and this gateway has {__version__}."
+        action = f"`grainwire device update {device['name']}` sends it, or asks for a cable."
+        yield Advice("note", "version", text, action)
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, version.split(".")))
 
 
 def _counted(count: int, noun: str = "reading") -> str:
