@@ -46,7 +46,10 @@ def write_image(image: Path, port: str | None, drive: Path | None) -> None:
     if port is None:
         raise GrainwireError("no board was found on USB: name its port with --port")
     if importlib.util.find_spec("esptool") is None:
-        raise GrainwireError("writing a .bin needs esptool: install grainwire with its `esp` extra")
+        raise GrainwireError(
+            "writing a .bin needs esptool, from the `esp` extra:"
+            " run `python3 install.py esp` in Grainwire's folder"
+        )
     files_at = hex(_files_at(data[_PARTITION_TABLE_AT - offset :]))
     with tempfile.TemporaryDirectory() as scratch:
         start = Path(scratch, "start.bin")
