@@ -5,6 +5,8 @@ python3 tools/dev.py demo pico              an emulated Pico, flashed and read o
 python3 tools/dev.py test [PYTEST ARGS]     the tests
 python3 tools/dev.py lint                   ruff, mypy, and the direction of imports
 python3 tools/dev.py wheels                 does every dependency have an aarch64 wheel?
+python3 tools/dev.py versions [--quick]     the tests on the oldest and the newest versions
+python3 tools/dev.py programs NAME ...      only get the programs that the tests run
 python3 tools/dev.py bench [NAME ...]       speed and size, beside the peers
 python3 tools/dev.py harness ...            the memory's evaluation
 python3 tools/dev.py simulate [--seeds N]   faults on virtual time
@@ -17,13 +19,16 @@ python3 tools/dev.py freeze COMMIT          a release's stored formats, as fixtu
 
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(ROOT))
+
+from install import check_processor, make_environment  # noqa: E402
+
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(BIN / "python")
@@ -48,6 +53,8 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
         ],
     ),
     "wheels": ("dev", [], [["-m", "check_wheels"]]),
+    "versions": ("dev", ["micropython", "mosquitto", "postgres"], [["-m", "versions"]]),
+    "programs": ("dev", [], [["-m", "programs"]]),
     "bench": ("dev", ["all"], [["-m", "bench"]]),
     "harness": ("embeddings,harness", [], [["-m", "harness"]]),
     "simulate": ("dev", [], [["-m", "simulator"]]),
@@ -76,27 +83,24 @@ def install(extras: str) -> None:
     if done.exists() and done.read_text() == wanted:
         return
     print(f"Installing grainwire[{extras}] into .venv ...", flush=True)
-    if not (BIN / "activate").exists():
-        made = subprocess.run(
-            [sys.executable, "-m", "venv", VENV], capture_output=True, check=False
-        )
-        if made.returncode:  # Debian's Python comes without ensurepip
-            shutil.rmtree(VENV, ignore_errors=True)
-            run(sys.executable, "-m", "venv", "--without-pip", str(VENV))
-    if (BIN / "pip").exists() or (BIN / "pip.exe").exists():
-        pip = [PYTHON, "-m", "pip"]
-    else:
-        pip = [sys.executable, "-m", "pip", "--python", PYTHON]
-    command = [*pip, "install", "-q", "-e", f".[{extras}]"]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    if result.returncode:
-        sys.exit(f"{result.stderr}\npip could not install the dependencies")
+    make_environment(VENV)
+    # Most of what the tools' packages hold is never imported, and compiling it takes a minute.
+    run(
+        PYTHON,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-compile",
+        "--prefer-binary",
+        "-e",
+        f".[{extras}]",
+    )
     done.write_text(wanted)
 
 
 def main() -> None:
-    if sys.version_info < (3, 10):  # noqa: UP036
-        sys.exit("grainwire needs Python 3.10 or later")
+    check_processor()
     task, *arguments = sys.argv[1:] or [""]
     if arguments and f"{task} {arguments[0]}" in TASKS:
         task += f" {arguments.pop(0)}"

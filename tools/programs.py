@@ -1,8 +1,8 @@
 """The programs that tests and benchmarks run: where they are, and how `.tools` gets them.
 
-MicroPython, mosquitto and PostgreSQL come from conda-forge. The 32-bit interpreter and the Pico's
-firmware are built from Debian's packages, where the machine has the compilers. What cannot be had
-is named and left out.
+MicroPython, mosquitto, PostgreSQL and other Pythons come from conda-forge. The 32-bit interpreter
+and the Pico's firmware are built from Debian's packages, where the machine has the compilers. What
+cannot be had is named and left out.
 """
 
 import asyncio
@@ -19,12 +19,14 @@ import pico.build
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT / ".tools"
 
-_CONDA = {
+_FOR_TESTS = {
     "micropython": ("micropython 1.29.*", "bin/micropython"),
     "micropython-1.28": ("micropython 1.28.*", "bin/micropython"),  # has no pre-shared keys
     "mosquitto": ("mosquitto", "sbin/mosquitto"),
     "postgres": ("postgresql 18.*; pgvector", "bin/postgres"),
 }
+_PYTHONS = {f"python-{number}": (f"python {number}.*", "bin/python") for number in ("3.10", "3.15")}
+_CONDA = _FOR_TESTS | _PYTHONS
 _SINGLE_PRECISION = """
 #define MICROPY_CONFIG_ROM_LEVEL (MICROPY_CONFIG_ROM_LEVEL_EXTRA_FEATURES)
 #define MICROPY_FLOAT_IMPL (MICROPY_FLOAT_IMPL_FLOAT)
@@ -92,7 +94,7 @@ _BUILDS = {"micropython-32": _build_32_bits, "pico": pico.build.build}
 
 def main(names: list[str]) -> None:
     TOOLS.mkdir(exist_ok=True)
-    for name in [*_CONDA, *_BUILDS] if names == ["all"] else names:
+    for name in [*_FOR_TESTS, *_BUILDS] if names == ["all"] else names:
         if _own(name).exists():
             continue
         print(f"Getting {name} ..." if name in _CONDA else f"Building {name}, once ...", flush=True)
