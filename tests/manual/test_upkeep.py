@@ -121,9 +121,9 @@ def test_join_gateways(manual, site, postgres, monkeypatch):
     assert len(run_sql(hub, query)) == 300
 
     succeed(south, "sync", hub, "--name", "south")
-    monkeypatch.setenv("GRAINWIRE_HUB", f"{north}?passfile=north.pgpass")
     page.follow(until="--link")
-    monkeypatch.setenv("GRAINWIRE_HUB", hub)
+    (south / "grainwire.toml").write_text(f'hub = "{hub}"')
+    assert "south sent" in succeed(south, "sync")
     monkeypatch.setenv("GRAINWIRE_DATA", str(south))
     page.follow()
     assert page.broker in (site.path / "grainlet.json").read_text() and count(hub) == 300

@@ -49,6 +49,14 @@ def apply(options: Namespace, arguments: list[str] | None) -> None:
         raise GrainwireError(f"{path}: {error}") from None
 
 
+def hub_of(options: Namespace) -> str | None:
+    """For a command that takes nothing else from the settings file."""
+    arguments = ["run", "--data", str(data_path(options))]
+    apply(as_run := parse(arguments), arguments)
+    hub: str | None = as_run.hub
+    return hub
+
+
 def as_arguments(options: Namespace) -> list[str]:
     """What makes `run` see the same settings from another folder, but for --data."""
     words = [f"--config={options.settings_file.absolute()}"] if options.settings_file else []

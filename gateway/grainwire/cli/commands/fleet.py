@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...oms.did import public_keys
-from ...oms.errors import GrainwireError, brief
+from ...oms.errors import GrainwireError, brief, printable
 from ...store.devices import check_name
 from ...store.files import write_private
 from ...store.opening import is_hub_url, open_hub
@@ -24,8 +24,9 @@ from ..options import (
     required_storage,
     secret,
 )
-from ..output import Progress, print_table, printable, to_json
+from ..output import Progress, print_table, to_json
 from ..parser import command, option
+from ..settings import hub_of
 
 if TYPE_CHECKING:
     from ...fleet.passes import Outcome, Replication
@@ -65,11 +66,15 @@ def replicator(options: Namespace) -> "list[Link]":
 @command(
     "sync",
     _EXAMPLE,
-    option("url URL", "postgresql://USER@HOST:PORT/DATABASE (default: GRAINWIRE_HUB)", nargs="?"),
+    option(
+        "url URL",
+        "postgresql://USER@HOST:PORT/DATABASE (default: GRAINWIRE_HUB, else the settings')",
+        nargs="?",
+    ),
     *MEMBER,
 )
 def sync(options: Namespace) -> None:
-    url = hub_url(options.url)
+    url = chosen_hub(options.url, options)
     from ...fleet.passes import Replication, enlist
 
     with DataFolder(data_path(options)) as folder, open_hub(url) as hub:
@@ -94,6 +99,10 @@ def run_pass(replication: "Replication") -> "Outcome":
     for line in outcome.troubles():
         print(printable(line), file=sys.stderr)
     return outcome
+
+
+def chosen_hub(given: str | None, options: Namespace) -> str:
+    return hub_url(given or os.environ.get("GRAINWIRE_HUB") or hub_of(options))
 
 
 def hub_url(given: str | None) -> str:
