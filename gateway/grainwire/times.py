@@ -17,7 +17,7 @@ from .oms.errors import ArgumentError, brief, nearest
 
 When = str | int | float | datetime | date | timedelta
 
-DAY_MS = 86_400_000
+HOUR_MS, DAY_MS = 3_600_000, 86_400_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _LONGEST = 80  # characters
 _FARTHEST_MS = 2**61

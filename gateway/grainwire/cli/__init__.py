@@ -4,8 +4,7 @@ import io
 import os
 import sys
 
-from ..oms.errors import GrainwireError
-from .output import printable
+from ..oms.errors import GrainwireError, printable
 from .parser import parse
 
 

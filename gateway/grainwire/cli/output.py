@@ -6,12 +6,9 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..oms.errors import printable
+
 _LOG_INTERVAL_S = 5
-
-
-def printable(value: object) -> str:
-    text = "" if value is None else str(value)
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

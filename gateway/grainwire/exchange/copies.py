@@ -11,12 +11,10 @@ from ..oms.grain import read_trusted
 from ..oms.shape import shape_of
 from ..store.devices import COPIED, FILE_LINK, Boot, Device, boot_id
 from ..store.filter import Filter
-from ..store.readings.segment import PREFIX, Segment
+from ..store.readings.numbering import Numbers
 from ..store.sqlite.folder import DataFolder
 from ..times import now_ms
 from .exported import Run
-
-_BLOCK = 8  # a boot's numbers are kept as bits, 256 to an integer
 
 
 class Copies:
@@ -26,7 +24,7 @@ class Copies:
         self._devices: dict[tuple[str, str], Device] = {}  # by their grains' name, and today's
         self._boot_name = ("", "")  # runs come boot by boot, so only the present one is kept
         self._boot_row = 0
-        self._numbers: dict[int, int] = {}
+        self._numbers = Numbers()
 
     def file(self, run: Run) -> tuple[Run, Run]:
         """Inside a transaction. Returns the readings that it has filed, and those that must be
@@ -38,7 +36,7 @@ class Copies:
             return run.pick([]), run
         rows, held = folder.grains.among(run.sources + run.upgrades), self._held(run)
         new, whole = [], []
-        for place, name in enumerate(_named(segment)):
+        for place, name in enumerate(segment.named()):
             if run.upgrades[place] in rows or (run.sources[place] in rows and name not in held):
                 whole.append(place)  # its board's grain must be hidden behind it
             elif name not in held:
@@ -46,7 +44,7 @@ class Copies:
         if new:
             boot = self._boot(run)
             # A boot has one reading of each number, whatever a file may say.
-            free = {place: self._take(segment.sequences[place]) for place in new}
+            free = {place: self._numbers.take(segment.sequences[place]) for place in new}
             whole += [place for place in new if not free[place]]
             new = [place for place in new if free[place]]
             self._append(boot, run.pick(new))
@@ -61,15 +59,8 @@ class Copies:
             for span in list(self._folder.segments.spans(wanted, False)):
                 for stored in span.load():
                     if stored.stamp and stored.stamp.boot == stamp.boot:
-                        held.update(_named(stored.segment))
+                        held.update(stored.segment.named())
         return held
-
-    def _take(self, number: int) -> bool:
-        """Whether the boot had no such number yet."""
-        block, bit = number >> _BLOCK, 1 << number % (1 << _BLOCK)
-        taken = self._numbers.get(block, 0)
-        self._numbers[block] = taken | bit
-        return not taken & bit
 
     def _append(self, boot: Boot, run: Run) -> None:
         """The numbers that the file leaves out count as removed, since no board lost them."""
@@ -87,7 +78,7 @@ class Copies:
         if self._boot_name != (run.stamp.device, label):
             life = int(label.partition("-")[2] or 1)
             self._boot_row = boots.begin(self._device(run).id, boot_id(label), life).row
-            self._boot_name, self._numbers = (run.stamp.device, label), {}
+            self._boot_name, self._numbers = (run.stamp.device, label), Numbers()
         return boots.get(self._boot_row)
 
     def _device(self, run: Run) -> Device:
@@ -101,10 +92,3 @@ class Copies:
             self._folder.devices.rewrite(device)
             self._devices[borne, name] = device
         return self._devices[borne, name]
-
-
-def _named(segment: Segment) -> list[tuple[int, bytes]]:
-    """Each reading's number, and the starts of its two addresses."""
-    pair, prefixes = 2 * PREFIX, segment.prefixes
-    pairs = (prefixes[at : at + pair] for at in range(0, len(prefixes), pair))
-    return list(zip(segment.sequences, pairs, strict=True))

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from ..oms.compaction import expand
 from ..oms.errors import GrainError, GrainwireError, brief
-from ..oms.fields import fields_of, standard_type
+from ..oms.fields import context_of, fields_of, standard_type
 from ..oms.grain import Grain, address, encode, encoded, read_trusted
 from .choices import Choices, Notes
 from .logger.numbers import spelling_of
@@ -286,8 +286,7 @@ def write(
 
 
 def _is_reading(grain: Grain) -> bool:
-    context = grain.fields.get("context")
-    return grain.data[:2] == b"\x01\x00" and isinstance(context, dict) and "gw:seq" in context
+    return grain.data[:2] == b"\x01\x00" and "gw:seq" in context_of(grain.fields)
 
 
 def _follows_from_its_fields(grain: Grain) -> bool:

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from ..oms.grain import ENVELOPE_STARTS
 from ..store.filter import Filter
-from ..store.readings.tally import HOUR_MS
 from ..store.storage import Storage
+from ..times import HOUR_MS
 from .content import named_by
 from .rows import Row, as_text, number_of
 from .vectors import Outgoing

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError
-from ..oms.fields import standard_type
+from ..oms.fields import context_of, standard_type
 from ..oms.grain import Grain, read_trusted
 
 NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
@@ -86,7 +86,7 @@ def row_of(grain: bytes | Grain) -> Row:
 def rows_of(grain: Grain) -> Iterator[Row]:
     """One, but for a memory's grain of poses, which has a row for each."""
     row = _row(grain)
-    packed = _context(grain).get("gw:poses")
+    packed = context_of(grain.fields).get("gw:poses")
     if not (packed and isinstance(packed, bytes)) or len(packed) % _POSE.size:
         yield row
         return
@@ -99,7 +99,7 @@ def rows_of(grain: Grain) -> Iterator[Row]:
 
 
 def _row(grain: Grain) -> Row:
-    fields, context = grain.fields, _context(grain)
+    fields, context = grain.fields, context_of(grain.fields)
     value = next((name for name in _VALUES if name in fields), "")
     ours = {k: v for k, v in context.items() if k.startswith("gw:")}
     at = ours.get("gw:at")  # where a memory is, in its `frame_id`
@@ -128,11 +128,6 @@ def _row(grain: Grain) -> Row:
         as_text(fields.get("frame_id") if at else ours.get("gw:pose_frame")),
         _details(fields | ours, value, grain.time_ms) or None,
     )
-
-
-def _context(grain: Grain) -> dict[str, Any]:
-    context = grain.fields.get("context")
-    return context if isinstance(context, dict) else {}
 
 
 def _details(fields: dict[str, Any], value: str, time_ms: int) -> dict[str, Any]:

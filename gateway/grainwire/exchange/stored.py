@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from itertools import chain
 
 from ..store.readings.sensor import Sensor, number
-from ..store.readings.tally import HOUR_MS
 from ..store.storage import Storage
+from ..times import HOUR_MS
 
 Item = tuple[int, str]  # a time, and the value: a list in JSON where the shape has several
 

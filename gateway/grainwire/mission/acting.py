@@ -10,6 +10,7 @@ from ..downlink import settings
 from ..downlink.declarations import NOTHING, arguments_in_words
 from ..downlink.records import COMMAND, REFUSED, UNKNOWN, Outcome, call_fields, result_fields
 from ..oms.errors import brief
+from ..oms.fields import context_of
 from ..service import ordering
 from ..store.filter import Filter
 from ..store.opening import own_folder
@@ -19,7 +20,7 @@ from ..times import now_ms
 from ..tools import Answer, Tool, parameter, schema
 from .interruption import Cause, current
 from .logbook import Logbook
-from .records import context_of, grains, provenance
+from .records import grains, provenance
 from .rules import limits_on
 
 _ON_A_HUB = "a board takes commands from its own gateway, not from a hub"

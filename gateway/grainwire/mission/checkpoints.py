@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
+from ..oms.fields import context_of
 from ..oms.grain import ORDERED, Grain
 from ..store.filter import Filter, tags
 from ..store.goals import addresses_in
@@ -17,7 +18,7 @@ from ..store.storage import Storage
 from ..times import now_ms
 from .goal_graph import StoredGoal
 from .logbook import Logbook
-from .records import citing, context_of, grains, kind, list_in, text_in
+from .records import citing, grains, kind, list_in, text_in
 
 
 class Checkpoint(NamedTuple):

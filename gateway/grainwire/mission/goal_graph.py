@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..oms.errors import GrainwireError, NotFoundError
+from ..oms.fields import context_of
 from ..store.criteria import Criterion, criteria_of
 from ..store.filter import Filter, tags
 from ..store.goals import KEY, OPEN, addresses_in, is_goal, signer_of, state_of, terms_of, waits_for
@@ -15,7 +16,7 @@ from ..times import now_ms
 from .judging import Devices, Judge, Snapshot, Verdict, on_devices
 from .metrics import AHEAD_MS, Start
 from .observations import Observation
-from .records import SHORT, citing, context_of, grains, list_in, load, resolve, text_in
+from .records import SHORT, citing, grains, list_in, load, resolve, text_in
 
 STATES = ("active", "suspended", "satisfied", "failed", "withdrawn")
 WAITING = "waiting for the goals that it depends on"  # the reason of one that starts by itself

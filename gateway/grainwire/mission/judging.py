@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, brief
+from ..oms.fields import context_of
 from ..store.criteria import Criterion, is_within_arc
 from ..store.devices import Device
 from ..store.storage import Storage
@@ -25,7 +26,6 @@ from .metrics import (
     sensor_groups,
 )
 from .observations import Observation, measured_ms
-from .records import context_of
 
 Devices = str | Mapping[str, str] | None  # one for every metric, or one for each
 Snapshot = Callable[[], AbstractContextManager[object]]

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
+from ..oms.fields import context_of
 from ..oms.grain import read_trusted
 from ..store.filter import Filter
 from ..store.readings.kinds import ANGLE, full_turn
@@ -14,7 +15,7 @@ from ..store.readings.merging import Found
 from ..store.readings.sensor import Sensor
 from ..store.storage import Storage
 from .observations import HOST, Observation
-from .records import context_of, grains, text_in
+from .records import grains, text_in
 
 AHEAD_MS = 2000  # how far a board's clock may lead the host's
 # A sensor has a pace once it has so many readings, and they were not all one burst.

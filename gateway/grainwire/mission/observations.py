@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ..oms.errors import GrainwireError, NotFoundError, brief
+from ..oms.fields import context_of
 from ..oms.grain import Grain
 from ..store.content import SCHEME, digests_in
 from ..store.criteria import exact
@@ -13,7 +14,7 @@ from ..store.filter import Filter
 from ..store.plain import plain
 from ..store.storage import Storage
 from .logbook import Logbook, checked_text
-from .records import context_of, grains, list_in, load, provenance, resolve, text_in
+from .records import grains, list_in, load, provenance, resolve, text_in
 
 HOST = "gw:host"  # in the context of a host's observation: the DID of its store
 _CODE = re.compile(r"0\d+|\d{16,}")  # such as a barcode, which a float would change

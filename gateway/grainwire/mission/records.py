@@ -20,10 +20,6 @@ def kind(grain: Grain) -> str:
     return standard_type(grain.fields["type"]) or str(grain.fields["type"])
 
 
-def context_of(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return map_in(fields, "context")
-
-
 def map_in(fields: Mapping[str, Any], name: str) -> dict[str, Any]:
     """An imported grain may deviate, so no field is sure to be of its kind."""
     return fields[name] if isinstance(fields.get(name), dict) else {}

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..oms.errors import GrainwireError
+from ..oms.fields import context_of
 from ..oms.grain import Grain
 from ..store.filter import Filter
 from ..store.goals import RUNS, addresses_in
@@ -19,7 +20,7 @@ from ..store.storage import Storage
 from .goal_graph import StoredGoal
 from .interruption import Cause, Effect
 from .logbook import Logbook
-from .records import citing, context_of, grains, kind, list_in, map_in, provenance, related, text_in
+from .records import citing, grains, kind, list_in, map_in, provenance, related, text_in
 from .workflows import Workflow
 
 WORK, ROLLBACK = "work", "rollback"

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..oms.errors import GrainwireError, brief
+from ..oms.fields import context_of
 from ..oms.grain import Grain
 from ..store.criteria import criteria_of
 from ..store.database import StoreError
@@ -28,7 +29,7 @@ from .judging import Devices, Verdict
 from .ledger import Ledger
 from .logbook import Logbook
 from .metrics import Start
-from .records import context_of, kind, list_in, load, provenance, related
+from .records import kind, list_in, load, provenance, related
 from .run_log import ROLLBACK, WORK, Run, StoredRun, rollbacks_due, runs_of
 from .step import Step, Witness
 from .watch import Watch

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..oms.errors import printable
 from ..store.breaches import list_breaches
 from ..store.storage import Storage
 from ..times import now_ms
@@ -12,7 +13,7 @@ from .goal_graph import STATES, goal_named, list_goals, verdict_now
 from .logbook import Logbook
 from .records import SHORT
 from .rules import list_rules, with_limits
-from .traces import around_lines, one_line, trace, tree_lines
+from .traces import around_lines, trace, tree_lines
 
 _BUDGET = 6000  # characters in one answer
 _GOAL = parameter("string", "The goal's address, or its first 8 or more digits.")
@@ -29,7 +30,7 @@ def goal_line(goal: dict[str, Any]) -> str:
     notes += [f"after {address[:SHORT]}" for address in goal["depends_on"]]
     notes += [f"delegated to {goal['delegate_to']}"] if goal["delegate_to"] else []
     start = f"[{goal['address'][:SHORT]}] {goal['state']}: {goal['description'][:300]}"
-    return one_line(f"{start} ({'; '.join(notes)})")[:1000]
+    return printable(f"{start} ({'; '.join(notes)})")[:1000]
 
 
 def _fitted(lines: list[str], total: int, advice: str, room: int = _BUDGET) -> str:
@@ -61,13 +62,13 @@ class _Answers:
         with snapshot():
             data = goal_named(self._storage, asked["goal"]).data()
         cited = "".join(f" [{address[:SHORT]}]" for address in verdict.evidence)
-        text = f"{goal_line(data)}\nIts criteria are {one_line(verdict)[:2000]}{cited}"
+        text = f"{goal_line(data)}\nIts criteria are {printable(verdict)[:2000]}{cited}"
         return Answer(text, {"goal": data, "verdict": verdict.data()})
 
     def rules(self, _: dict[str, Any]) -> Answer:
         found = list_rules(self._storage)
         lines = [
-            one_line(
+            printable(
                 f"[{r['address'][:SHORT]}] {r['mode']}: {r['subject']} {r['relation']}: "
                 + with_limits(r)
             )
@@ -79,7 +80,7 @@ class _Answers:
 
     def breaches(self, asked: dict[str, Any]) -> Answer:
         found = list_breaches(self._storage, asked["limit"])
-        lines = [one_line(f"[{b['address'][:SHORT]}] {b['time']}: {b['text']}") for b in found]
+        lines = [printable(f"[{b['address'][:SHORT]}] {b['time']}: {b['text']}") for b in found]
         text = _fitted(lines, len(lines), "Ask for fewer.")
         return Answer(text or "No breach is recorded.", {"results": found})
 

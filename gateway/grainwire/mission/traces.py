@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
+from ..oms.errors import printable
+from ..oms.fields import context_of
 from ..oms.grain import Grain, parents
 from ..store.breaches import is_breach
 from ..store.content import SCHEME, digests_in
@@ -17,18 +19,7 @@ from . import surroundings
 from .checkpoints import task_of
 from .goal_graph import StoredGoal, goal_at
 from .observations import Observation
-from .records import (
-    SHORT,
-    citing,
-    context_of,
-    kind,
-    list_in,
-    load,
-    map_in,
-    related,
-    resolve,
-    text_in,
-)
+from .records import SHORT, citing, kind, list_in, load, map_in, related, resolve, text_in
 from .run_log import INTERRUPTED, ROLLBACK, StoredRun, is_start, runs_of
 from .workflows import Workflow
 
@@ -370,11 +361,6 @@ def _named_by(grain: Grain) -> list[str]:
     return parents(fields) + related(fields) + bound + more
 
 
-def one_line(value: object) -> str:
-    text = str(value)
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def as_text(root: Node) -> Iterator[str]:
     yield from tree_lines(root, with_bytes=True)
     yield from around_lines(root)
@@ -382,7 +368,7 @@ def as_text(root: Node) -> Iterator[str]:
 
 def around_lines(root: Node) -> Iterator[str]:
     for found in root["around"]:
-        yield from map(one_line, surroundings.lines_of(found))
+        yield from map(printable, surroundings.lines_of(found))
 
 
 def _when(node: Node) -> str:
@@ -394,11 +380,11 @@ def tree_lines(root: Node, *, with_bytes: bool) -> Iterator[str]:
     for depth, node in walk(root):
         indent = "  " * depth
         again = " (shown elsewhere)" if node.get("repeated") else ""
-        label = one_line(f"{node['role'] or node['type']}: {node['summary']}")
+        label = printable(f"{node['role'] or node['type']}: {node['summary']}")
         when = f" at {_when(node)}" if node["time"] else ""
         yield f"{indent}{label}{again}{when} [{node['address'][:SHORT]}]"
         if "corrected" in node:
-            yield f"{indent}  corrected: {one_line(node['corrected'])}"
+            yield f"{indent}  corrected: {printable(node['corrected'])}"
         for uri in node.get("content", ()):
             yield f"{indent}  content: {uri}"
         data = bytes.fromhex(node.get("bytes", "")) if with_bytes and not again else b""
@@ -415,9 +401,9 @@ def as_dot(root: Node) -> Iterator[str]:
         if (address := node["address"]) not in drawn:
             drawn.add(address)
             lines = [f"{node['type'] or 'missing'} {address[:SHORT]}", _when(node)]
-            lines += textwrap.wrap(one_line(node["summary"]), 48)
+            lines += textwrap.wrap(printable(node["summary"]), 48)
             lines += textwrap.wrap(node.get("bytes", ""), 48)
-            label = "\\n".join(_escaped(one_line(line)) for line in lines)
+            label = "\\n".join(_escaped(printable(line)) for line in lines)
             yield f'  "{address}" [label="{label}"];'
         for child in node["children"]:
             edge = f'  "{address}" -> "{child["address"]}" [label="{child["role"]}"];'
@@ -425,7 +411,7 @@ def as_dot(root: Node) -> Iterator[str]:
                 edges.add(edge)
                 yield edge
     for found in root["around"]:
-        label = "".join(f"{_escaped(one_line(line))}\\l" for line in surroundings.lines_of(found))
+        label = "".join(f"{_escaped(printable(line))}\\l" for line in surroundings.lines_of(found))
         yield f'  "around {found["address"]}" [shape=note, label="{label}"];'
         yield f'  "{found["address"]}" -> "around {found["address"]}" [style=dashed];'
     yield "}"

@@ -56,6 +56,12 @@ def brief(value: object) -> str:
     return text if len(text) <= 72 else text[:69] + "..."
 
 
+def printable(value: object) -> str:
+    """With every character that a terminal might obey spelt out."""
+    text = "" if value is None else str(value)
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The end of a message that says that a name is unknown."""
     from difflib import get_close_matches

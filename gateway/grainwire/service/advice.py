@@ -8,12 +8,11 @@ from grainlet import __version__
 from ..ingest.foreign.source import is_foreign
 from ..oms.errors import brief
 from ..store.keys import PUT_BACK
-from ..times import DAY_MS, format_time, now_ms
+from ..times import DAY_MS, HOUR_MS, format_time, now_ms
 
 _BACKLOG = 500  # a fast board has this many in flight as a matter of course
 _LOW_HEAP = 8192
 _LOW_DISK, _LOW_SHARE = 500_000_000, 5  # bytes; or on a small disk, that fraction of it
-_HOUR_MS = 3_600_000
 _RECENT_MS = 86_400_000
 _RESETS = {
     "brownout": "Its supply sagged: try a shorter cable or a stronger supply.",
@@ -105,7 +104,7 @@ def for_store(status: dict[str, Any]) -> Iterator[Advice]:
         yield Advice(
             "problem", "backup", f"The last backup failed: {trouble}.", "It is tried again."
         )
-    if (held_ms := store.get("held_back_ms", 0)) >= _HOUR_MS:
+    if (held_ms := store.get("held_back_ms", 0)) >= HOUR_MS:
         text = f"The clock has jumped, or the host was off, for {held_ms / DAY_MS:,.1f} days."
         text += " Retention does not count those as age yet."
         action = "If the clock is right, `grainwire retention apply --trust-clock` accepts it."

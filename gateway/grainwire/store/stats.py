@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from ..oms.errors import ArgumentError, NotFoundError, brief, nearest
 from ..oms.grain import read_trusted
-from ..times import parse_time, span_starts, time_writer
+from ..times import HOUR_MS, parse_time, span_starts, time_writer
 from .devices import Device
 from .filter import Filter
 from .readings.channel import Channel, Part, heard_until
@@ -29,7 +29,6 @@ from .readings.corrections import ALWAYS, Course
 from .readings.kinds import ANGLE, COUNTER, STATE, TOTAL, full_turn
 from .readings.sensor import OneSubject, Sensor, Stay, grain_placing, reading_of
 from .readings.series import Numbers
-from .readings.tally import HOUR_MS
 from .storage import Storage
 
 GROUPINGS = ("sensor", "device", "place", "type")

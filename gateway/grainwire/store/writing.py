@@ -7,7 +7,7 @@ from typing import Any
 from ..oms import protection
 from ..oms.did import public_keys
 from ..oms.errors import GrainError, NotFoundError
-from ..oms.fields import standard_type
+from ..oms.fields import context_of, standard_type
 from ..oms.grain import Grain, parents, read_trusted
 from ..oms.protection import Attempt, policy_of
 from ..times import now_ms
@@ -31,8 +31,7 @@ def _text(value: object) -> str | None:
 
 
 def _is_stamped(fields: Mapping[str, Any]) -> bool:
-    context = fields.get("context")
-    return isinstance(context, dict) and bool(_text(context.get("gw:device")))
+    return bool(_text(context_of(fields).get("gw:device")))
 
 
 class Writing:

@@ -11,7 +11,7 @@ from typing import Any
 from ...downlink import settings
 from ...downlink.declarations import NOTHING, Terms, arguments_in_words, in_words, listening_device
 from ...downlink.records import DONE
-from ...oms.errors import GrainwireError, brief
+from ...oms.errors import GrainwireError, brief, printable
 from ...provision import enrol
 from ...service import ordering
 from ...service.control import live_state
@@ -27,7 +27,7 @@ from ..options import (
     required_folder,
     wifi_password,
 )
-from ..output import print_table, printable, say_progress, to_json
+from ..output import print_table, say_progress, to_json
 from ..parser import MANY, command, count, option, seconds, switch
 
 _OF_THE_LINK = ("wifi", "wifi_password", "link", "key", "user", "password", "pin", "ca")

@@ -5,12 +5,11 @@ from argparse import Namespace
 
 from ...ingest.foreign.source import is_board
 from ...ingest.frames import parse_health
-from ...oms.errors import GrainwireError, nearest
+from ...oms.errors import GrainwireError, nearest, printable
 from ...provision import enrol
 from ...provision.replacement import replace_board
 from ...store.sqlite import removal
 from ..options import NAME, asked_by, required_folder
-from ..output import printable
 from ..parser import MANY, command, option, switch
 from .devices import BOARD, CONFIG, DEFAULT_CONFIG, FACTS, board_settings, say_where
 

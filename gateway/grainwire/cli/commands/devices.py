@@ -13,7 +13,7 @@ from ...ingest.foreign.source import (
     is_board,
     shown_link,
 )
-from ...oms.errors import GrainwireError
+from ...oms.errors import GrainwireError, printable
 from ...provision import enrol
 from ...service import adoption
 from ...store.devices import Device
@@ -31,9 +31,9 @@ from ..options import (
     required_folder,
     wifi_password,
 )
-from ..output import print_table, printable, say_progress, to_json
+from ..output import print_table, say_progress, to_json
 from ..parser import MANY, command, count, option, switch
-from .fleet import hub_url, run_pass
+from .fleet import chosen_hub, run_pass
 
 BOARD = (
     option(
@@ -243,7 +243,7 @@ def device_list(options: Namespace) -> None:
     "device move",
     "boiler --to south",
     NAME,
-    option("--hub URL", "the hub (default: GRAINWIRE_HUB)"),
+    option("--hub URL", "the hub (default: GRAINWIRE_HUB, else the settings')"),
     option("--to GATEWAY", "on the old gateway: hand it over, with its keys"),
     option("--from GATEWAY", "on the new gateway: take it from there", dest="source"),
     option("--link", "on the new gateway: the board's new link"),
@@ -254,7 +254,7 @@ def device_move(options: Namespace) -> None:
     """Move a board to another gateway, through the hub."""
     if options.to and (options.source or options.link or options.config):
         raise GrainwireError("--to is for the old gateway; --from, --link and --config for the new")
-    url, path = hub_url(options.hub), data_path(options)
+    url, path = chosen_hub(options.hub, options), data_path(options)
     from ...fleet import moving
     from ...fleet.passes import Replication
 

@@ -16,7 +16,7 @@ from ...exchange.history import History
 from ...exchange.importing import TABLES, is_bag, kind_of
 from ...exchange.staging import Staging
 from ...oms.did import Documents
-from ...oms.errors import GrainwireError, brief
+from ...oms.errors import GrainwireError, brief, printable
 from ...store.damage import REPAIR
 from ...store.devices import check_name
 from ...store.keys import PUT_BACK
@@ -37,7 +37,7 @@ from ..options import (
     required_storage,
     tidy_if_stopped,
 )
-from ..output import Progress, printable
+from ..output import Progress
 from ..parser import MANY, command, count, option, switch
 
 _TABLE = (

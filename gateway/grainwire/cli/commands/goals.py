@@ -15,13 +15,13 @@ from ...mission.logbook import Logbook
 from ...mission.records import SHORT
 from ...mission.robot import Robot
 from ...oms.did import SigningKey
-from ...oms.errors import GrainwireError
+from ...oms.errors import GrainwireError, printable
 from ...store.criteria import criteria_of
 from ...store.goals import OPEN
 from ...store.sqlite.folder import DataFolder
 from ...times import now_ms
 from ..options import AS_JSON, FILE, data_path, existing_folder, existing_storage, required_storage
-from ..output import print_table, printable, to_json
+from ..output import print_table, to_json
 from ..parser import MANY, command, count, option, seconds, switch
 
 SIGNED = option("--key FILE", "the private key to sign with (default: the store's own)", type=Path)

@@ -11,7 +11,7 @@ from ...ingest.foreign.source import (
     Entity,
     source_of,
 )
-from ...oms.errors import GrainwireError
+from ...oms.errors import GrainwireError, printable
 from ...provision import enrol
 from ...service import adoption
 from ..options import (
@@ -19,7 +19,7 @@ from ..options import (
     NAME,
     existing_folder,
 )
-from ..output import print_table, printable, to_json
+from ..output import print_table, to_json
 from ..parser import command, option
 from .devices import FACTS, FOREIGN, listen_for
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...exchange import as_csv, exporting
 from ...exchange.rows import Row
-from ...oms.errors import GrainwireError, NotFoundError
+from ...oms.errors import GrainwireError, NotFoundError, printable
 from ...oms.grain import decode_trusted, parse_address, read_trusted
 from ...service.advice import for_device, for_fleet, for_store
 from ...service.status import status
@@ -31,7 +31,7 @@ from ..options import (
     has_store,
     required_storage,
 )
-from ..output import print_table, printable, to_json
+from ..output import print_table, to_json
 from ..parser import command, count, option, switch
 
 _TABLE_ROWS = 50

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ...oms.errors import GrainwireError
+from ...oms.errors import GrainwireError, printable
 from ...store.damage import REPAIR, UNREADABLE
 from ...store.database import is_other_trouble
 from ...store.opening import open_hub
@@ -25,7 +25,6 @@ from ..options import (
     secret,
     tidy_if_stopped,
 )
-from ..output import printable
 from ..parser import MANY, command, option, switch
 from .fleet import hub_url
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from ...oms.errors import printable
 from ...store import correcting
 from ...store.opening import open_storage
 from ...store.readings.corrections import AS_DECLARED, DESCRIPTION, Correction
@@ -11,7 +12,7 @@ from ...store.sqlite.folder import DataFolder
 from ...store.undo import undo, undoable
 from ...times import format_time, parse_time
 from ..options import AS_JSON, SOURCE, data_place, existing_storage, required_folder
-from ..output import print_table, printable, to_json
+from ..output import print_table, to_json
 from ..parser import command, option
 
 SENSOR = (

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...exchange.as_csv import write_table
+from ...oms.errors import printable
 from ...store.stats import COLUMNS, GROUPINGS, statistics
 from ...times import duration_text, parse_zone
 from ..options import FILTERS, FORMAT, RAW, existing_storage, filter_of
-from ..output import print_table, printable, to_json
+from ..output import print_table, to_json
 from ..parser import command, count, option
 
 # A table leaves out those in which every row is empty.

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ...oms.errors import GrainwireError, brief
-from ...times import DAY_MS, format_time
+from ...times import DAY_MS, HOUR_MS, format_time
 from ..choices import Notes
 from ..history import latest_ms
 from .numbers import Column
@@ -19,7 +19,6 @@ from .time_columns import TimeColumns
 from .times import Times
 
 _BACK, _SAME, _ON = -1, 0, 1
-_HOUR_MS = 3_600_000
 _UNSET_YEARS = (1970, 1980, 2000)  # where clocks start that nobody has set
 _RESET_MS = 730 * DAY_MS  # a step back to a New Year that is too long for files in the wrong order
 _SOME_NAMES = 10  # so many may be names, however few the rows
@@ -135,7 +134,7 @@ class Order:
         moment = self._times.on_the_wall(min(last, time))
         changeover = moment.weekday() == 6 and moment.hour < 4 and moment.month in (4, 10, 11)
         in_order = 4 * count <= sum(self._steps.values()) or count == 1
-        if self._times.took_utc and changeover and in_order and abs(last - time) <= _HOUR_MS:
+        if self._times.took_utc and changeover and in_order and abs(last - time) <= HOUR_MS:
             raise GrainwireError(
                 f"{turn}, as when clocks go back: add the logger's --timezone, or --timezone UTC"
             )

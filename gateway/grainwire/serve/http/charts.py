@@ -18,9 +18,8 @@ from ...store.readings.kinds import ANGLE, LEVEL, STATE
 from ...store.readings.sensor import Reading
 from ...store.readings.series import Bucket, Series
 from ...store.readings.states import state_of
-from ...store.readings.tally import HOUR_MS
 from ...store.stats import along
-from ...times import duration_ms, parse_zone, span_starts
+from ...times import HOUR_MS, duration_ms, parse_zone, span_starts
 from .operation import API, SINCE, UNTIL, Call, Json, Operation, Refusal, count, text
 from .readings import ONE_SENSOR, SUBJECT, VALUES, columns_of, gaps, one_sensor
 

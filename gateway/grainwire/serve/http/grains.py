@@ -6,7 +6,7 @@ import msgpack
 from starlette.responses import Response
 
 from ...oms.errors import GrainError, NotFoundError, brief
-from ...oms.fields import fields_of
+from ...oms.fields import context_of, fields_of
 from ...oms.grain import Grain, address, encode, parents, read_trusted, unwrapped
 from ...oms.payload import CBOR, COMPRESSED
 from ...store.filter import BY_OWN_NAME
@@ -46,8 +46,7 @@ def inspect(call: Call, blob: bytes) -> Json:
     with storage.database.snapshot():
         seal = storage.seal_of(whole := address(blob))
         grain = read_trusted(storage.readings.upgraded(whole) or blob)
-        context = grain.fields.get("context")
-        is_a_boards = isinstance(context, dict) and "gw:device" in context
+        is_a_boards = "gw:device" in context_of(grain.fields)
         is_reading = is_a_boards and grain.fields["type"] != "tool"
         sources = parents(grain.fields) if is_reading else []
         board = store.get_blob(sources[0]) if sources else None
@@ -145,9 +144,8 @@ def _put(call: Call) -> Response:
 
 def _reserved(grain: Grain) -> str | None:
     """With a name under gw:, it would pass for a board's reading or the gateway's own record."""
-    fields, context = grain.fields, grain.fields.get("context")
-    names = [*fields, *(context if isinstance(context, dict) else ())]
-    names += [fields.get("namespace"), fields.get("relation")]
+    fields = grain.fields
+    names = [*fields, *context_of(fields), fields.get("namespace"), fields.get("relation")]
     return next((name for name in map(str, names) if name.startswith("gw:")), None)
 
 

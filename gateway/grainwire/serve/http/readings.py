@@ -16,10 +16,9 @@ from ...store.readings.current import AHEAD_MS, current
 from ...store.readings.kinds import ANGLE, LEVEL, STATE
 from ...store.readings.sensor import OneSubject, Reading, Sensor, Stay, joined, reading_of
 from ...store.readings.series import Bucket, Series
-from ...store.readings.tally import HOUR_MS
 from ...store.stats import COLUMNS, GROUPINGS, along
 from ...store.storage import Storage
-from ...times import now_ms
+from ...times import HOUR_MS, now_ms
 from ..outlet.messages import reading_message
 from .grains import CURSOR, ORDER
 from .operation import (

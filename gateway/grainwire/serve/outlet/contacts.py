@@ -8,6 +8,7 @@ import time
 from collections import defaultdict, deque
 from contextlib import suppress
 
+from ...oms.fields import context_of
 from ...oms.grain import read_trusted
 from ...service.control import live_state
 from ...store.database import StoreError
@@ -112,5 +113,5 @@ class Contacts:
 
 
 def _is_imported(reading: Reading) -> bool:
-    context = read_trusted(reading.grain).fields.get("context")
-    return isinstance(context, dict) and str(context.get("gw:boot")).startswith(IMPORTED.hex())
+    context = context_of(read_trusted(reading.grain).fields)
+    return str(context.get("gw:boot")).startswith(IMPORTED.hex())

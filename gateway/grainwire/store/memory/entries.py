@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ...oms.fields import context_of
 from ...oms.grain import Grain
 from ..readings.sensor import MEMORY_NAMESPACE, reading_of
 from ..words import folded, is_unspaced
@@ -177,8 +178,7 @@ def _foreign(grain: Grain) -> list[Entry]:
         label=str(fields.get("source_type", "sensor")),
         confidence=_number(fields.get("confidence", 1)),
     )
-    context = fields.get("context")
-    if isinstance(context, dict) and "gw:pose" in context:
+    if "gw:pose" in (context := context_of(fields)):
         x, y, z = point_of(map(float, context["gw:pose"].split(",")))
         frame = _text(context.get("gw:pose_frame")) or DEFAULT_FRAME
         entry = entry._replace(frame=frame, x=x, y=y, z=z)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
+from ...oms.fields import context_of
 from ...oms.grain import Grain
 from ..filter import EXACT
 from ..grains import CITES, DERIVES, indexed, links, words_of
@@ -89,7 +90,7 @@ def _vector(text: str) -> str:
 
 def _reading(fields: Mapping[str, Any]) -> str | None:
     """Of a board's reading, or of any observation whose object is a number."""
-    given = fields["context"] if isinstance(fields.get("context"), dict) else {}
+    given = context_of(fields)
     context = {shown(str(k)): shown(v) for k, v in given.items() if isinstance(v, str)}
     value = fields.get("object")
     cells = {"": shown(value)} if isinstance(value, str) else {}

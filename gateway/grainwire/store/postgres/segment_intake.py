@@ -130,13 +130,13 @@ class SegmentIntake:
     def _yield_to_segments(self, piece: Piece, older: list[Piece]) -> None:
         first, last = piece.extent[:2]
         older = [o for o in older if o.size and first <= o.extent[1] and o.extent[0] <= last]
-        own = dict(piece.readings()) if older else {}
+        own = dict(piece.segment.named()) if older else {}
         repeated = set()
         for other in older:
             mine = other.gateway == piece.gateway
             if mine and other.boot != piece.boot:  # the board used its boot id again
                 continue
-            theirs = other.readings()
+            theirs = other.segment.named()
             twins = {n: pair for n, pair in theirs if own.get(n, b"")[:PREFIX] == pair[:PREFIX]}
             same = {n for n, pair in twins.items() if mine and own[n] == pair}
             piece.hidden |= twins.keys() - same - other.hidden
@@ -246,7 +246,7 @@ def _counted(piece: Piece) -> int:
 def _numbers_of(piece: Piece, digests: set[bytes]) -> dict[int, bytes]:
     """The readings whose upgraded grains have these addresses."""
     starts = {digest[:PREFIX] for digest in digests}
-    places = [at for at, (_, pair) in enumerate(piece.readings()) if pair[PREFIX:] in starts]
+    places = [at for at, (_, pair) in enumerate(piece.segment.named()) if pair[PREFIX:] in starts]
     if not places:
         return {}
     _, _, shape, stamp, part = piece.stored(piece.segment.pick(places))

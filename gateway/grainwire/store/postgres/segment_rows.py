@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 from ...oms.shape import Hole, Shape, shape_of
 from ...oms.upgrade import parse_stamp
+from ...times import HOUR_MS
 from ..database import DamagedError
 from ..devices import COPIED
 from ..readings.segment import PREFIX, Segment, Stored, seal_digest
 from ..readings.sensor import numbers, slots
 from ..readings.series import Bucket
-from ..readings.tally import HOUR_MS
 from ..replication import Sealed
 
 SEPARATOR = "\x1f"
@@ -139,12 +139,6 @@ class Piece:
             raise DamagedError("a segment is damaged: `grainwire verify` says which")
         self._prepared = self.derived()
         del self.segment
-
-    def readings(self) -> list[tuple[int, bytes]]:
-        """Each one's number, and the starts of its two addresses."""
-        prefixes = self.segment.prefixes
-        pairs = (prefixes[at : at + _PAIR] for at in range(0, len(prefixes), _PAIR))
-        return list(zip(self.segment.sequences, pairs, strict=True))
 
     def cut_out(self, numbers: set[int]) -> None:
         if places := {at for at, n in enumerate(self.segment.sequences) if n in numbers}:

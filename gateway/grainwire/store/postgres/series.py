@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ...oms.grain import read_trusted
 from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
+from ...times import HOUR_MS
 from ..filter import Filter
 from ..grains import Grains
 from ..readings.merging import merged_in_time
@@ -30,7 +31,7 @@ from ..readings.sensor import (
     slots,
 )
 from ..readings.series import Bucket, Run, StoredSource, clipped, cut
-from ..readings.tally import HOUR_MS, Column
+from ..readings.tally import Column
 from .connection import HUB, HubDatabase
 from .grain_rows import indexable
 from .names import AT, IS_REMOVED, DeviceNames, Robots, bare, gateway_names

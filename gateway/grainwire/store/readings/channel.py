@@ -10,14 +10,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from ...times import DAY_MS
+from ...times import DAY_MS, HOUR_MS
 from ..devices import Boots, Device
 from .corrections import ALWAYS, Correction, Course
 from .kinds import ANGLE, COUNTER, TOTAL, full_turn
 from .sensor import Sensor, number
 from .series import Numbers, hours_in
 from .states import Spell, spells, usual_pause_ms
-from .tally import HOUR_MS, Column, Rollup, Tally, in_order, tallied, unordered
+from .tally import Column, Rollup, Tally, in_order, tallied, unordered
 
 _LOOKS_BACK = (2 * HOUR_MS, 7 * DAY_MS, ALWAYS)  # for the value that a counter had before
 _AT_ONCE_MS = 7 * DAY_MS  # of a sensor of states

@@ -10,13 +10,13 @@ from functools import cache, cached_property
 from typing import Any
 
 from ...oms.grain import Grain
+from ...times import HOUR_MS
 from ..devices import Devices
 from ..names import Names
 from .corrections import ALWAYS, Correction, Course, Stretch, described
 from .kinds import COUNTER, TOTAL, guessed
 from .sensor import Reading, Sensor, Stay, joined, number, reading_of, renamed
 from .series import Bucket, Feed, Run, Source, cut, hours_in
-from .tally import HOUR_MS
 
 Key = tuple[str, str, str]
 

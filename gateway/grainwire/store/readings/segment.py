@@ -78,6 +78,12 @@ class Segment:
         rest.prefixes = b"".join(self.prefixes[pair * at : pair * (at + 1)] for at in kept)
         return rest
 
+    def named(self) -> list[tuple[int, bytes]]:
+        """Each reading's number, and the starts of its two addresses."""
+        pair, prefixes = 2 * PREFIX, self.prefixes
+        pairs = (prefixes[at : at + pair] for at in range(0, len(prefixes), pair))
+        return list(zip(self.sequences, pairs, strict=True))
+
     def originals(self, shape: Shape) -> list[bytes]:
         return shape.grains(self.created, self.columns)
 

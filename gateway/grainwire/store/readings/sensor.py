@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ...oms.fields import context_of
 from ...oms.grain import Grain, address
 from ...oms.shape import Hole, Shape
 from ...oms.upgrade import Stamp
@@ -132,7 +133,7 @@ def stamp_placing(stamp: Stamp) -> Placing:
 
 
 def grain_placing(grain: Grain) -> Placing:
-    context = _context(grain.fields)
+    context = context_of(grain.fields)
     place, pose, frame = (_text(context, f"gw:{name}") or None for name in Placing._fields[:3])
     return Placing(place, pose, frame, tuple(sorted(tags(grain.fields))) if place or pose else ())
 
@@ -191,7 +192,7 @@ def reading_of(grain: Grain) -> Reading | None:
         return None
     if fields.get("namespace") == MEMORY_NAMESPACE:
         return None
-    context = _context(fields)
+    context = context_of(fields)
     device = _text(context, "gw:device") or None
     texts = {"": str(fields["object"])} if "object" in fields else {}
     if texts and not device and number(texts[""]) is None:
@@ -218,11 +219,6 @@ def reading_of(grain: Grain) -> Reading | None:
 
 def _is_channel(name: str) -> bool:
     return name not in ("", "unit") and not name.startswith("gw:")
-
-
-def _context(fields: Mapping[str, Any]) -> Mapping[str, Any]:
-    context = fields.get("context")
-    return context if isinstance(context, dict) else {}
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str:

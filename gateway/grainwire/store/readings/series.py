@@ -8,9 +8,10 @@ from contextlib import AbstractContextManager
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
+from ...times import HOUR_MS
 from .corrections import ALWAYS
 from .sensor import Reading, Sensor, Stay, joined
-from .tally import HOUR_MS, Column, Rollup, Tally, tallied
+from .tally import Column, Rollup, Tally, tallied
 
 _READ_ONE_BY_ONE = 250_000  # above this many readings, a chart is drawn from summaries
 

@@ -8,12 +8,11 @@ from itertools import compress
 from operator import attrgetter, gt, itemgetter
 from typing import Any, NamedTuple
 
+from ...times import HOUR_MS
 from ..devices import boot_id
 from .kinds import Valid
 from .segment import Segment
 from .sensor import Reading, number, numbers
-
-HOUR_MS = 3_600_000
 
 
 class Column(NamedTuple):

@@ -1,5 +1,6 @@
 """Whole grains by the order in which they came to this store, whatever dates they claim."""
 
+from ...oms.fields import context_of
 from ..grains import Row
 from ..readings.corrections import MARK, Correction
 from ..readings.sensor import Reading, reading_of, renamed
@@ -21,8 +22,7 @@ def observed_after(folder: DataFolder, row_id: int) -> list[Reading]:
     rows = folder.grains.select(f"{where} AND NOT is_source ORDER BY id", row_id)
     found = []
     for grain in (row.grain for row in rows):
-        context = grain.fields.get("context")
-        context = context if isinstance(context, dict) else {}
+        context = context_of(grain.fields)
         # Only a device's texts count as readings, so it is read as a device's.
         as_devices = grain._replace(fields=grain.fields | {"context": context | {"gw:device": "-"}})
         is_ours = "gw:host" not in context or folder.is_ours(context["gw:host"])

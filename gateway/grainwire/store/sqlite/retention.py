@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from ...oms.upgrade import digests
+from ...times import HOUR_MS
 from ..database import DamagedError
 from ..devices import FILE_LINK
 from ..filter import Filter
@@ -16,7 +17,7 @@ from ..readings.corrections import ALWAYS
 from ..readings.kinds import STATE, full_turn, may_be_angle
 from ..readings.segment import PREFIX, Stored
 from ..readings.sensor import sensor_of, slots
-from ..readings.tally import HOUR_MS, Column, Rollup, tallied
+from ..readings.tally import Column, Rollup, tallied
 from ..storage import Storage
 from .addresses import Addresses
 from .connection import LocalDatabase

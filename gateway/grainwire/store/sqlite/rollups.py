@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ...times import HOUR_MS
 from ..database import DamagedError
 from ..readings.sensor import Sensor
-from ..readings.tally import HOUR_MS, Rollup, Tally, join
+from ..readings.tally import Rollup, Tally, join
 from .connection import LocalDatabase
 from .summaries import ROLLUP_IS_SOUND, ROLLUP_SUM
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...oms.grain import read_trusted
 from ...oms.shape import Shape, shape_of
+from ...times import HOUR_MS
 from ..database import DamagedError
 from ..filter import Filter
 from ..names import Names
@@ -30,7 +31,7 @@ from ..readings.sensor import (
     stamp_placing,
 )
 from ..readings.series import Bucket, Run, StoredSource, clipped, cut, hours_in
-from ..readings.tally import HOUR_MS, Column, Rollup, Tally, tallied
+from ..readings.tally import Column, Rollup, Tally, tallied
 from .connection import LocalDatabase
 from .grains import LocalGrains
 from .journal import Journal

@@ -13,6 +13,7 @@ from typing import Any
 from ...oms.grain import Grain
 from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
+from ...times import HOUR_MS
 from ..readings.kinds import full_turn, may_be_angle
 from ..readings.segment import Segment
 from ..readings.sensor import (
@@ -24,7 +25,7 @@ from ..readings.sensor import (
     stamp_placing,
 )
 from ..readings.series import Bucket, merged
-from ..readings.tally import HOUR_MS, Column, Tally, join, tallied
+from ..readings.tally import Column, Tally, join, tallied
 from .connection import LocalDatabase
 
 SMALL = 256

@@ -71,7 +71,9 @@ def faults(
 
 def cause(error: BaseException) -> str:
     """Without the advice that a command has already given."""
-    return str(error.__cause__ or error).partition(" with text")[0][:200]
+    while isinstance(error, DamagedError) and error.__cause__:
+        error = error.__cause__
+    return str(error).partition(" with text")[0][:200]
 
 
 def schema_faults(database: LocalDatabase) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Readings, saved each once, and their boots' counts made to add up again."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from ....oms.upgrade import Stamp, parse_stamp
 from ....times import now_ms
 from ...damage import UNREADABLE
 from ...devices import BOOT_FIELDS, COPIED, FILE_LINK, IMPORTED, Boot, Device
+from ...readings.numbering import Numbers
 from ...readings.segment import Segment, Stored, seal_digest
 from ...remains import KeptSegment, Remains
 from ...replication import Sealed
@@ -22,8 +22,6 @@ from .chain import OWN_SOURCES, Chain
 from .remains import Columns, FileRemains, Labels
 from .tables import enrol, salvaged
 
-_BLOCK = 8  # a boot's numbers are kept as bits, 256 to an integer
-
 
 @dataclass
 class _Tally:
@@ -33,18 +31,15 @@ class _Tally:
     lowest: int = 2**62
     highest: int = -1
     last_sealed: int = -1
-    numbers: dict[int, int] = field(default_factory=lambda: defaultdict(int))
+    numbers: Numbers = field(default_factory=Numbers)
 
     def known_in(self, segment: Segment) -> set[int]:
         """The places of the readings that are here already."""
-        numbered = enumerate(segment.sequences)
-        return {
-            at for at, n in numbered if self.numbers.get(n >> _BLOCK, 0) >> n % (1 << _BLOCK) & 1
-        }
+        return {at for at, number in enumerate(segment.sequences) if number in self.numbers}
 
     def add(self, segment: Segment) -> None:
         for number in segment.sequences:
-            self.numbers[number >> _BLOCK] |= 1 << number % (1 << _BLOCK)
+            self.numbers.take(number)
         self.held += len(segment)
         self.lowest = min(self.lowest, *segment.sequences)
         self.highest = max(self.highest, *segment.sequences)
