@@ -103,10 +103,10 @@ def _with_boards(scratch: Path, boards: int) -> Iterator[Figure]:
         with ThreadPoolExecutor(1) as user:
             things = user.submit(_browse, http, done)
             try:
-                total = _peak(gateway, folder, boards * _EACH)
+                total = _peak(gateway, folder, boards * _EACH * 9 // 10)
             finally:
-                done.set()
-        total = max(total, _resident(gateway))
+                done.set()  # while the stream still flows, so that its reader ends at once
+        total = max(total, _peak(gateway, folder, boards * _EACH))
         busy = sum(gateway.cpu_times()[:2]) / (_EACH / _A_SECOND)
         name = f"{boards} boards on the embedded broker, with TLS"
         yield Figure(name, f"{peak:.0f} MB at most", f"{_MEGABYTES}", peak <= _MEGABYTES)
