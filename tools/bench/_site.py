@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from grainwire.ingest.reception import Reply
-from grainwire.service.gateway import collect_seldom
+from grainwire.service.tuning import collect_seldom
 from simulator import firmware
 from simulator.gateway import Gateway
 from simulator.world import World

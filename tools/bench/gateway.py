@@ -46,6 +46,10 @@ def _stored(folder: DataFolder) -> int:
     return sum(totals.stored for totals in folder.boots.totals().values())
 
 
+def _modified(data: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in data.rglob("*")}
+
+
 def _place(folder: DataFolder) -> None:
     for number, device in enumerate(folder.devices.all()):
         folder.devices.update(moved(device, pose=f"{number % 20},{number // 20},0"))
@@ -115,11 +119,12 @@ def _with_boards(scratch: Path, boards: int) -> Iterator[Figure]:
         yield Figure(name, value, f"{_MEGABYTES}", total <= _MEGABYTES)
         yield Figure(f"Its load at {boards * _A_SECOND:,} a second", f"{busy:.0%} of a core")
         time.sleep(3)
-        before = gateway.io_counters().write_bytes, folder.database.one("PRAGMA data_version")
+        before = _modified(data)
         time.sleep(_IDLE_S)
-        written = gateway.io_counters().write_bytes - before[0]
-        quiet = not written and folder.database.one("PRAGMA data_version") == before[1]
-        yield Figure(f"Written in {_IDLE_S} s of heartbeats", f"{written} bytes", "none", quiet)
+        written = len(_modified(data).items() - before.items())
+        yield Figure(
+            f"Written in {_IDLE_S} s of heartbeats", f"{written} files", "none", not written
+        )
 
 
 def _help() -> Figure:

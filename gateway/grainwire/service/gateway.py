@@ -1,7 +1,6 @@
 """The running gateway: links, ingest and store joined."""
 
 import base64
-import gc
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +44,6 @@ if TYPE_CHECKING:
 _TICK_S = 0.1
 _BUSY_S = 0.5  # a longer wait for a locked database counts as trouble, and is retried
 _ORDERS_BUSY_S = 3
-_OBJECTS_UNCOLLECTED = 10_000
 _LAST_COMMITS = 20
 _START_S = 30
 _NO_BROKER = "the gateway runs with no broker: give it --broker or --listen"
@@ -269,13 +267,6 @@ class Gateway:
                 if presence.frame and device in accuracies
             },
         }
-
-
-def collect_seldom() -> None:
-    """For a process that is only a gateway. What a frame allocates lasts until its commit, and is
-    then freed without Python's collector, which would else spend a tenth of the time on it."""
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_UNCOLLECTED)
 
 
 def _warn_of_a_new_certificate(folder: DataFolder, settings: Settings, roster: Roster) -> None:

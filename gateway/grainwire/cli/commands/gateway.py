@@ -9,7 +9,8 @@ from pathlib import Path
 from ...links.address import Endpoint, parse_broker, parse_endpoint
 from ...oms.errors import GrainwireError
 from ...service.backups import Schedule
-from ...service.gateway import Gateway, Link, Settings, collect_seldom
+from ...service.gateway import Gateway, Link, Settings
+from ...service.tuning import collect_seldom, hold_little
 from ...store.sqlite.folder import DataFolder
 from ...times import parse_zone
 from ..options import BROKER_PASSWORD, age_option, broker_password, data_path, secret
@@ -175,6 +176,7 @@ def run(options: Namespace) -> None:
     gateway = Gateway(settings, companions)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: gateway.stop())
+    hold_little()
     collect_seldom()
     gateway.run(
         lambda links: print(f"ready: {'; '.join(links)}; data in {settings.data}", flush=True)
