@@ -1,4 +1,4 @@
-"""Every comparison in docs/performance.md, one after the other."""
+"""The main comparisons of docs/reference/figures.md, one after the other."""
 
 import os
 import platform
@@ -10,7 +10,7 @@ from importlib import import_module
 from . import report, size_option
 
 _NAMES = (
-    *("pico", "encoding", "board", "wire", "ingest", "storage"),
+    *("pico", "encoding", "board", "wire", "ingest", "storage", "grains"),
     *("scale", "gateway", "latency", "live", "limits", "commands", "link", "footprint"),
 )
 

@@ -1,4 +1,8 @@
-"""Reads LoCoMo (Maharana et al., 2024). It is for non-commercial use, so the user brings it."""
+"""Reads LoCoMo (Maharana et al., 2024). It is for non-commercial use, so the user brings it.
+
+Its folder has locomo10.json, locomo.json or locomo10.zip, perhaps under data/, or a numbered file
+for each conversation.
+"""
 
 import re
 import zipfile

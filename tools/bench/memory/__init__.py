@@ -1,4 +1,11 @@
-"""The memory beside the real eMEM, and alone as it grows. docs/evaluation.md has the method."""
+"""The memory beside the real eMEM, and alone as it grows.
+
+The two take turns of 1,000 adds. Each of our turns ends with `save`, so its time includes making,
+indexing and embedding the grains, and closing counts for both. A text is a pair of sentences from
+two pools, and its vector is the normalised sum of theirs. Opening is timed in a new process, and
+RAM is that process's growth after every kind of query. A LoCoMo turn is added as `Speaker: text`,
+and a hit is any evidence turn among ten results.
+"""
 
 import argparse
 import sys
