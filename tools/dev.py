@@ -53,7 +53,12 @@ TASKS: dict[str, tuple[str, list[str], list[list[str]]]] = {
         ],
     ),
     "wheels": ("dev", [], [["-m", "check_wheels"]]),
-    "versions": ("dev", ["micropython", "mosquitto", "postgres"], [["-m", "versions"]]),
+    "versions": ("dev", ["all"], [["-m", "versions"]]),
+    "versions --quick": (
+        "dev",
+        ["micropython", "mosquitto", "postgres"],
+        [["-m", "versions", "--quick"]],
+    ),
     "programs": ("dev", [], [["-m", "programs"]]),
     "bench": ("dev", ["all"], [["-m", "bench"]]),
     "harness": ("embeddings,harness", [], [["-m", "harness"]]),

@@ -109,3 +109,5 @@ def main(names: list[str]) -> None:
 
 if __name__ == "__main__":
     main(sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(0)  # a thread of rattler's that wakes while Python shuts down aborts the process
