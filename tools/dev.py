@@ -90,17 +90,8 @@ def install(extras: str) -> None:
     print(f"Installing grainwire[{extras}] into .venv ...", flush=True)
     make_environment(VENV)
     # Most of what the tools' packages hold is never imported, and compiling it takes a minute.
-    run(
-        PYTHON,
-        "-m",
-        "pip",
-        "install",
-        "-q",
-        "--no-compile",
-        "--prefer-binary",
-        "-e",
-        f".[{extras}]",
-    )
+    options = ("-qq", "--no-compile", "--prefer-binary")
+    run(PYTHON, "-m", "pip", "install", *options, "-e", f".[{extras}]")
     done.write_text(wanted)
 
 
