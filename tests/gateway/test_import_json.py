@@ -55,7 +55,7 @@ def test_every_spelling_gives_one_grain(site, monkeypatch, name, piece):
         (PLAIN.replace('"is"', '"is'), "not JSON at line 3"),
         ('{"a": 1 ' + "/* " * 100_000, "never closed"),
         ("42", "a grain is an object"),
-        ('{"a":' * 5000 + "1" + "}" * 5000, "too deeply"),
+        ('{"a":' * 200_000 + "1" + "}" * 200_000, "too deeply"),
         (json.dumps({"content_address": "0" * 64, "grain": FACT}), "content_address"),
     ],
     ids=lambda value: value[-20:],

@@ -75,7 +75,7 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setattr(models_onnx, "is_installed", lambda: False)
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     for provider in (MiniLMProvider, SentenceTransformerProvider):
-        with pytest.raises(ImportError, match=r"\[embeddings\]"):
+        with pytest.raises(ImportError, match=r"install\.py embeddings"):
             provider()
 
 

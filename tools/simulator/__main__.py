@@ -3,6 +3,7 @@
 import argparse
 import logging
 import sys
+import traceback
 from functools import partial
 from multiprocessing import Pool
 
@@ -16,8 +17,9 @@ def _play(bug: str | None, seed: int) -> tuple[int, Outcome]:
     with with_bug(bug):
         try:
             return seed, play(seed)
-        except Exception as error:
-            raise RuntimeError(f"seed {seed} crashed") from error
+        except Exception:
+            (crashed := Outcome()).violations.append(traceback.format_exc())
+            return seed, crashed
 
 
 def main() -> int:

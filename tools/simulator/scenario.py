@@ -1,8 +1,10 @@
 """One run: a seed decides the boards, their readings and the faults."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
+
+from grainwire.store.database import FullError
 
 from .board import Board
 from .caller import Caller
@@ -157,9 +159,9 @@ class Scenario:
     def key_rotation(self, board: Board) -> None:
         gateway = self.world.gateway
         if not (gateway.disk.locked or gateway.disk.killed_at):
-            board.install(
-                self.world.settle_key(board.device, gateway.folder.devices.rotate(board.device))
-            )
+            with suppress(FullError):  # the operator is told, and the board keeps its key
+                fresh = gateway.folder.devices.rotate(board.device)
+                board.install(self.world.settle_key(board.device, fresh))
 
     def gateway_kill(self, _board: Board) -> None:
         gateway = self.world.gateway

@@ -167,5 +167,6 @@ def library(module: str, extra: str) -> Any:
     except ImportError:
         name = module.partition(".")[0]
         raise GrainwireError(
-            f"this needs {name}: `pip install {name}`, or install grainwire's `{extra}` extra"
+            f"this needs {name}, from the `{extra}` extra:"
+            f" run `python3 install.py {extra}` in Grainwire's folder"
         ) from None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .language import ModelError
 
-INSTALL = 'install the embeddings extra, with pip install ".[embeddings]" in Grainwire\'s folder'
+INSTALL = "install the embeddings extra, with `python3 install.py embeddings` in Grainwire's folder"
 MOST_TOKENS = 256  # where all-MiniLM-L6-v2's authors cut a text
 _MOST_CHARACTERS = MOST_TOKENS * 32
 _TOKENIZER = "tokenizer.json"

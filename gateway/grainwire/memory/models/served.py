@@ -20,6 +20,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
+from ...links.tls import HttpsHandler
 from ...oms.errors import brief
 from . import served
 from .embeddings import EmbeddingProvider, MiniLMProvider, Vectors, as_vectors
@@ -76,7 +77,7 @@ class Endpoint:
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError("the model's key holds a character that no key has")
         proxies = urllib.request.ProxyHandler({} if host_of(url) in _THIS_HOST else None)
-        self._opener = urllib.request.build_opener(proxies, _NoRedirects)
+        self._opener = urllib.request.build_opener(proxies, _NoRedirects, HttpsHandler)
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
         headers = {"Content-Type": "application/json", "User-Agent": "grainwire"}

@@ -8,6 +8,8 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from ...links.tls import HttpsHandler
+
 _TIMEOUT_S = 10
 _MAX_ANSWER = 1000  # bytes, which is enough for a server's reason
 
@@ -43,9 +45,10 @@ class Target:
     def post(self, body: bytes) -> tuple[int | None, str]:
         """The status and the start of the answer; or None, and why there was no answer."""
         request = urllib.request.Request(self._url, body, self._headers)
+        opener = urllib.request.build_opener(_NoRedirect, HttpsHandler)
         try:
             try:
-                answer = urllib.request.build_opener(_NoRedirect).open(request, timeout=_TIMEOUT_S)
+                answer = opener.open(request, timeout=_TIMEOUT_S)
             except urllib.error.HTTPError as refusal:
                 with refusal:
                     return refusal.code, refusal.read(_MAX_ANSWER).decode(errors="replace").strip()

@@ -99,7 +99,7 @@ function rawChoice(values, settings) {
 export async function show(view, route, signal) {
   if (!live.sensors) await readSensors();
   if (typeof uPlot === "undefined")
-    throw new Error("The charts need the package uplot-python, which is not installed.");
+    throw new Error("The charts need the package youplot, which is not installed.");
   const { device, observer } = route.settings;
   const chosen = () =>
     [...live.sensors.values()].filter(
