@@ -1,10 +1,10 @@
 """Reads eMEM-Bench's layout: scenes/NAME/trajectory.json and questions.json.
 
-    {"trajectory": [{"timestamp": 0, "position": [3, 4, 0], "layers": {"vlm": "a kettle"}}],
-     "interoception": [{"timestamp": 0, "battery": "battery: 90%"}]}
+{"trajectory": [{"timestamp": 0, "position": [3, 4, 0], "layers": {"vlm": "a kettle"}}],
+ "interoception": [{"timestamp": 0, "battery": "battery: 90%"}]}
 
-    [{"question": "Where is the kettle?", "answer": "At (3, 4)", "category": "spatial",
-      "tools_expected": ["locate"]}]
+[{"question": "Where is the kettle?", "answer": "At (3, 4)", "category": "spatial",
+  "tools_expected": ["locate"]}]
 """
 
 import bisect

@@ -3,7 +3,14 @@
 import ssl
 from http.client import HTTPResponse, HTTPSConnection
 from pathlib import Path
-from urllib.request import HTTPSHandler, Request
+from urllib.request import (
+    BaseHandler,
+    HTTPRedirectHandler,
+    HTTPSHandler,
+    OpenerDirector,
+    Request,
+    build_opener,
+)
 
 
 def client_context(ca: Path | None = None) -> ssl.SSLContext:
@@ -14,8 +21,16 @@ def client_context(ca: Path | None = None) -> ssl.SSLContext:
     return context
 
 
-class HttpsHandler(HTTPSHandler):
-    """For urllib's openers."""
+def opener(*handlers: BaseHandler) -> OpenerDirector:
+    """It follows no redirect, which would carry a key to another host and lose a POST's body."""
+    return build_opener(*handlers, _NoRedirects, _Https)
 
+
+class _NoRedirects(HTTPRedirectHandler):
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+class _Https(HTTPSHandler):
     def https_open(self, req: Request) -> HTTPResponse:
         return self.do_open(HTTPSConnection, req, context=client_context())

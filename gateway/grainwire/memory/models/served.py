@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from ...links.tls import HttpsHandler
+from ...links.tls import opener
 from ...oms.errors import brief
 from . import served
 from .embeddings import EmbeddingProvider, MiniLMProvider, Vectors, as_vectors
@@ -44,13 +44,6 @@ _EMBEDDED_CHARACTERS = 8000  # of one text
 Message = dict[str, Any]  # `role` and `content`
 Reply = tuple[Any, Any]  # the text, and why it ended
 _SERVED = "ollama:MODEL, openai:MODEL or gemini:MODEL"
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the key to another host."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
 
 
 def host_of(url: str) -> str:
@@ -77,7 +70,7 @@ class Endpoint:
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError("the model's key holds a character that no key has")
         proxies = urllib.request.ProxyHandler({} if host_of(url) in _THIS_HOST else None)
-        self._opener = urllib.request.build_opener(proxies, _NoRedirects, HttpsHandler)
+        self._opener = opener(proxies)
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
         headers = {"Content-Type": "application/json", "User-Agent": "grainwire"}

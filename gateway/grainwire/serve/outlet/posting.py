@@ -5,20 +5,12 @@ import urllib.request
 from base64 import b64encode
 from collections.abc import Mapping
 from http.client import HTTPException
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ...links.tls import HttpsHandler
+from ...links.tls import opener
 
 _TIMEOUT_S = 10
 _MAX_ANSWER = 1000  # bytes, which is enough for a server's reason
-
-
-class _NoRedirect(urllib.request.HTTPRedirectHandler):
-    """A redirect would turn the POST into a GET, and its body would be lost unseen."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
 
 
 def is_url(text: str) -> bool:
@@ -45,10 +37,9 @@ class Target:
     def post(self, body: bytes) -> tuple[int | None, str]:
         """The status and the start of the answer; or None, and why there was no answer."""
         request = urllib.request.Request(self._url, body, self._headers)
-        opener = urllib.request.build_opener(_NoRedirect, HttpsHandler)
         try:
             try:
-                answer = opener.open(request, timeout=_TIMEOUT_S)
+                answer = opener().open(request, timeout=_TIMEOUT_S)
             except urllib.error.HTTPError as refusal:
                 with refusal:
                     return refusal.code, refusal.read(_MAX_ANSWER).decode(errors="replace").strip()
