@@ -66,6 +66,7 @@ class Process:
     def kill(self):
         self.popen.kill()
         self.popen.wait()
+        self._reader.join(2)  # its output ends once its children have gone too
 
 
 class Site:

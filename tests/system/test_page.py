@@ -126,7 +126,7 @@ def test_the_map_by_words_and_by_time(page, url):
     page.get_by_label("Time, from").fill("10:30")
     expect(things).to_contain_text("a sign that says")
     expect(marks).to_have_count(1)
-    page.reload()
+    page.reload()  # before the new view's place has been noted in the address
     marks.click()
     page.locator(".chosen").get_by_role("link").click()
     expect(page.locator("h1")).to_contain_text("a sign that says")

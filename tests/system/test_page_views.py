@@ -11,7 +11,7 @@ from grainwire import Robot, SpatioTemporalMemory, Store, encode
 from support.desk import Desk
 from support.pages import PHONE, give_token, watched_page
 from support.served import START_MS, add_past, address_in
-from support.site import Site
+from support.site import Site, wait_for
 
 BOXES = 300
 READING = {"type": "observation", "observer_id": "probe", "observer_type": "t", "object": "1"}
@@ -183,8 +183,9 @@ def test_on_a_phone_a_pinch_zooms_in_place_and_a_tap_shows_its_text(browser, url
     with watched_page(browser, viewport=PHONE, has_touch=True) as page:
         page.goto(url + "#/map?search=cup&at=60,40,10")
         mark = page.locator("svg .observation").last
-        mark.scroll_into_view_if_needed()
-        before = mark.bounding_box()
+        expect(mark).to_be_attached()
+        page.locator(".ground").scroll_into_view_if_needed()  # a mark is replaced at each redraw
+        before = wait_for(mark.bounding_box)
         x, y = before["x"] + before["width"] / 2, before["y"] + before["height"] / 2
         fingers = page.context.new_cdp_session(page)
         for kind, spread in (("Start", [20]), ("Move", [40]), ("Move", [60]), ("End", [])):

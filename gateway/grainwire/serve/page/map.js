@@ -113,8 +113,9 @@ export function show(view, { settings }, signal) {
   let mustFit = !ground.centre;
   let saving;
 
+  /** A view that is about to be fitted anew is left out, or a reload would look past the results. */
   function save() {
-    const at = ground.centre && [...ground.centre, ground.scale].map((one) => +one.toPrecision(9));
+    const at = mustFit ? null : [...ground.centre, ground.scale].map((one) => +one.toPrecision(9));
     if (!signal.aborted) remember("map", { ...asked, at, chosen: ground.spot });
   }
 
