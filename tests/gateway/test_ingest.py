@@ -344,3 +344,13 @@ def test_a_reading_is_found_by_the_start_of_either_address(desk):
             assert desk.folder.readings.grain(digest[:5]) is None
             assert desk.folder.readings.starting_with(digest[:4] + bytes([digest[4] ^ 1])) == []
         desk.folder.segments.compact()
+
+
+def test_a_first_time_that_answered_a_delayed_frame_does_not_date_readings(desk):
+    desk.uptime = 2235
+    desk.receive(reference.frame(KEY, DEVICE, BOOT, 0, b"", latest=reference.NO_SYNC))
+    desk.uptime = 2800
+    late = reference.sync(0, OFFSET + 2235)
+    desk.send(0, [(COUNTER, 100, [7])], own_sync=reference.NO_SYNC, latest=late)
+    (grain,) = desk.stored()
+    assert (grain["created_at"] - OFFSET, grain["context"]["gw:clock"]) == (100, "reconstructed")

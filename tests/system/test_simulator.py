@@ -18,6 +18,13 @@ def test_the_invariants_hold(first):
         assert play(seed).violations == [], f"dev.py simulate --first {seed} --seeds 1"
 
 
+@pytest.mark.parametrize(
+    "seed", [5045, 5196], ids=["boots out of order after a restore", "a delayed first frame"]
+)
+def test_rare_cases_get_true_times(seed):
+    assert play(seed).violations == []
+
+
 def test_a_seed_plays_the_same_way_again():
     command = [sys.executable, "-m", "simulator", "--first", "12", "--seeds", "12", "--jobs", "1"]
     first, second = (subprocess.check_output(command, cwd=ROOT / "tools") for _ in range(2))

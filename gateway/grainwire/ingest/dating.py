@@ -32,6 +32,13 @@ def only_drifted(earlier: Sync, later: Sync) -> bool:
     return abs(later.offset_ms - earlier.offset_ms) <= span * _MAX_DRIFT + _DRIFT_SLACK_MS
 
 
+def without_delay(sync: Sync, late_ms: int, uptime_ms: int) -> Sync:
+    """A sync is as late as the frame that it answered, and a board that was not polling cannot
+    tell. A quicker frame at `uptime_ms` has shown it `late_ms` late, unless that is only drift."""
+    is_drift = late_ms <= (uptime_ms - sync.uptime_ms) * _MAX_DRIFT + _AGREEMENT_MS
+    return sync if is_drift else sync._replace(offset_ms=sync.offset_ms - late_ms)
+
+
 def date_synced(uptimes: list[int], own: Sync, latest: Sync | None) -> Dated:
     """Readings taken by a board that had the time `own`, and may have had a newer one since."""
     if latest is None or latest.uptime_ms <= own.uptime_ms:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .alignment import Alignment
 from .clock import Clock
+from .dating import without_delay
 from .frames import Frame, PromptAnswer, Sync, readings_sent, with_backlog_less
 from .rounds import LISTENING_MS, Rounds
 
@@ -71,9 +72,11 @@ class Presence:
             self.unsaved |= self.frame is None
             self._keep(frame)
             self.seen_mono_ms = clock.mono_ms
+            known_ms = self.host_offset_ms
             self._align(frame, clock)
             if frame.sync and not self.first_sync:
-                self.first_sync = frame.sync
+                late_ms = known_ms - self.host_offset_ms if frame.sync == self._handed else 0
+                self.first_sync = without_delay(frame.sync, late_ms, frame.uptime_ms)
                 self.unsaved = True
         elif abs(offset - self.host_offset_ms) > _CLOSE_MS:
             # Played again, or from a board that has reused its boot id. Only the second will

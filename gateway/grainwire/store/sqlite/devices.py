@@ -237,9 +237,12 @@ class LocalBoots(Boots):
         return self._database.advance("boots_ranked")
 
     def last_time_before(self, boot: Boot) -> int | None:
-        """The time of the device's newest reading from an earlier boot."""
-        sql = "SELECT max(last_ms) FROM boots WHERE device = ? AND rank < ?"
-        time: int | None = self._database.one(sql, (boot.device, boot.rank))
+        """The time of the device's newest reading from an earlier boot.
+
+        After a restore, boots can arrive out of order. One that outlasted this one is not earlier.
+        """
+        sql = "SELECT max(last_ms) FROM boots WHERE device = ? AND rank < ? AND last_ms <= ?"
+        time: int | None = self._database.one(sql, (boot.device, boot.rank, boot.not_after_ms))
         return time
 
     def add_gap(self, boot: Boot, until: int) -> None:
