@@ -18,11 +18,16 @@ def test_the_invariants_hold(first):
         assert play(seed).violations == [], f"dev.py simulate --first {seed} --seeds 1"
 
 
-@pytest.mark.parametrize(
-    "seed", [5045, 5196], ids=["boots out of order after a restore", "a delayed first frame"]
-)
-def test_rare_cases_get_true_times(seed):
-    assert play(seed).violations == []
+RARE = {
+    "boots out of order after a restore": 5045,
+    "a delayed first frame": 5196,
+    "a time server that is wrong for a moment": 19255,
+}
+
+
+@pytest.mark.parametrize("case", RARE)
+def test_rare_cases_get_true_times_and_ages(case):
+    assert play(RARE[case]).violations == []
 
 
 def test_a_seed_plays_the_same_way_again():

@@ -33,7 +33,9 @@ class Upkeep:
     def step(self, clock: Clock) -> None:
         """While the time is not trusted, nothing is removed for its age."""
         mono_ms = clock.mono_ms
-        if mono_ms - self._looked_ms >= _LOOK_INTERVAL_MS:
+        # A wrong time can date readings, and be put right again before the next look is due.
+        has_stepped = not clock.doubt and self._jumps.is_step_to(clock.offset_ms)
+        if has_stepped or mono_ms - self._looked_ms >= _LOOK_INTERVAL_MS:
             self._look(clock)
         if mono_ms - self._sealed_ms >= _SEAL_INTERVAL_MS:
             self._sealed_ms = mono_ms

@@ -59,6 +59,9 @@ class Jumps:
         trusted = offset if sure else None if restarted else self.sure_offset_ms
         return Jumps(host_boot.hex(), offset, trusted, wall_ms, jumps)
 
+    def is_step_to(self, offset_ms: int) -> bool:
+        return abs(offset_ms - self.offset_ms) > _LEAST_MS
+
     def is_news_to(self, other: "Jumps") -> bool:
         return replace(self, seen_ms=other.seen_ms) != other
 
