@@ -163,7 +163,11 @@ def test_a_board_is_brought_up_to_the_moment_or_is_said_not_to_be(rig):
     with rig.no_commits():
         rig.run("counter.record(505)")
         late = rig.bring_up_to_date(timeout_s=0.2)
-    assert not late.is_current and late.until_ms == found.until_ms and late.reason
+    assert not late.is_current and late.reason
+    assert rig.bring_up_to_date().is_current
+    held = rig.store.query(observer_id="n", order="newest", limit=1)["results"][0]["grain"]
+    # The board may have answered one more prompt before it took that reading.
+    assert held["object"] == "505" and found.until_ms <= late.until_ms <= held["created_at"] + 2
 
 
 def test_a_released_board_is_followed_bounded_and_brought_up_to_date(rig):
