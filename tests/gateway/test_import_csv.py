@@ -203,7 +203,7 @@ def test_text_columns_are_named_and_can_be_sensors_or_tell_them_apart(site, brin
 
 
 def test_equal_rows_count_and_overlapping_files_add_what_is_new(site, bring, monkeypatch):
-    monkeypatch.setattr(history, "_READINGS_A_COMMIT", 16)
+    monkeypatch.setattr(history, "READINGS_A_COMMIT", 16)
     monkeypatch.setattr("grainwire.exchange.stored._READ_AT_ONCE", 4)
     chance = random.Random(1)
     log = sorted((T + 1000 * chance.randrange(60), chance.randrange(3)) for _ in range(200))
@@ -222,7 +222,7 @@ def test_an_import_that_was_cut_off_is_completed_by_the_next(site, bring, monkey
 
     text = "time,t\n" + "".join(f"{T + n // 3},1\n" for n in range(100))
     with monkeypatch.context() as patched:
-        patched.setattr(history, "_READINGS_A_COMMIT", 16)
+        patched.setattr(history, "READINGS_A_COMMIT", 16)
         patched.setattr(history, "JOURNAL_READINGS", 32)
         patched.setattr(history.History, "_compact", cut)
         bring(text, how=refuse)

@@ -25,14 +25,13 @@ from ..store.sqlite.sorter import Sorter
 from ..times import format_time, now_ms
 from .choices import Notes
 from .stored import Item, StoredAlready
-from .turns import Turns
+from .turns import READINGS_A_COMMIT, Turns
 from .units import name_and_unit, same_unit
 
 DEFAULT_DEVICE = "imported"
 TAG = "imported"
 CLOCK = "estimated"
 MAX_SENSORS = 10_000
-_READINGS_A_COMMIT = 8192
 _SAMPLE_MS = 1_577_836_800_000
 _DESCRIPTION = ("observer_id", "observer_type", "subject", "namespace", "frame_id")
 _AHEAD_MS = 600_000  # a logger's clock may be this fast, and no zone is nearer to UTC
@@ -182,7 +181,7 @@ class History:
         """Of sensors with one value: each is the sensor, the time, and a text that `fits`."""
         self._pending += readings
         self.size += len(readings)
-        if len(self._pending) >= _READINGS_A_COMMIT:
+        if len(self._pending) >= READINGS_A_COMMIT:
             self._gathered.add_all(self._pending)
             self._pending = []
 
@@ -318,7 +317,7 @@ def _commits(rows: Iterable[tuple[int, int, str]]) -> Iterator[list[Item]]:
     """Readings of one time stay together, since they are counted against the store's."""
     items: list[Item] = []
     for _, time_ms, text in rows:
-        if len(items) >= _READINGS_A_COMMIT and time_ms != items[-1][0]:
+        if len(items) >= READINGS_A_COMMIT and time_ms != items[-1][0]:
             yield items
             items = []
         items.append((time_ms, text))

@@ -25,10 +25,10 @@ from .copies import Copies
 from .exported import Run, in_parts, runs_among
 from .from_line_protocol import is_line_protocol
 from .records import MAX_GRAIN, Blob, Deletion, ManifestEntry, Record, checked_size
-from .staging import READINGS_A_COMMIT, Change, Staging, Successor
+from .staging import Change, Staging, Successor
 from .streams import BUNDLE_MAGIC, read_bundle, read_stream
 from .text import Text, encoding_of
-from .turns import Turns
+from .turns import READINGS_A_COMMIT, Turns
 
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 # Comments and a code fence may come first. A list holds maps, where a title may be in brackets.

@@ -7,8 +7,7 @@ from ..oms.grain import Grain
 from ..store.sqlite.shelf import Shelf
 from .exported import Run
 from .records import Deletion, ManifestEntry
-
-READINGS_A_COMMIT = 8192
+from .turns import READINGS_A_COMMIT
 
 
 class Successor(NamedTuple):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from ..service.control import live_state
 from ..store.storage import Storage
 
+READINGS_A_COMMIT = 8192
 _PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 
 

@@ -47,7 +47,7 @@ class Jumps:
             size = 0 if self.seen_ms is None else offset - self.seen_ms
         else:
             size = offset - self.offset_ms
-        if abs(size) <= _LEAST_MS and not restarted:
+        if not (restarted or self.is_step_to(offset)):
             offset = self.offset_ms
         jumps = self.jumps
         if size > _LEAST_MS:

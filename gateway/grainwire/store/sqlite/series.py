@@ -14,7 +14,7 @@ from ..database import DamagedError
 from ..filter import Filter
 from ..names import Names
 from ..readings.merging import merged_in_time
-from ..readings.segment import Stored, last_of
+from ..readings.segment import Segment, Stored, last_of
 from ..readings.sensor import (
     Reading,
     Sensor,
@@ -281,10 +281,12 @@ class LocalSource(StoredSource):
     def _runs(
         self, table: str, shape: int, slot: int, since: int, until: int, only: str = "1"
     ) -> Iterator[Run]:
-        where = f"shape = ? AND last_ms >= ? AND first_ms < ? AND {only}"
-        segments = self._segments.columns(where, shape, since, until)
+        segments: Iterator[Segment]
         if table == "journal":
             segments = (stored.segment for stored in self._stored(table, shape, since, until))
+        else:
+            where = f"shape = ? AND last_ms >= ? AND first_ms < ? AND {only}"
+            segments = self._segments.columns(where, shape, since, until)
         for segment in segments:
             yield clipped(numbers(segment.times, segment.columns[slot]), since, until)
 
