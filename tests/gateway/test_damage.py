@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import sqlite3
+import struct
 from contextlib import closing
 from random import Random
 
@@ -14,10 +15,12 @@ from damage.trial import KINDS, Harm, Trial, harms
 from grainwire import GrainwireError, Store
 from grainwire.store.sqlite import checkup
 from grainwire.store.sqlite.folder import DataFolder
+from grainwire.store.sqlite.verify import record_faults
 from support.commands import attempt, refuse, succeed
 from support.desk import OFFSET, Desk
 from support.disks import flip, pages_of, zero
 from support.memories import addresses, denied, fact, guarded
+from support.season import MINUTE, Plot, each
 
 OTHER = b"other-id"
 
@@ -196,3 +199,32 @@ def test_a_sample_of_the_campaign(original, tmp_path):
         sample += chance.sample([harm for harm in every if harm.kind == kind], 2)
     for number, harm in enumerate(sample):
         assert Trial(original, harm, tmp_path / str(number)).play().violations == []
+
+
+def flipped(value, bit):
+    if isinstance(value, int):
+        return value ^ 1 << bit % 31
+    (bits,) = struct.unpack("Q", struct.pack("d", value))
+    return struct.unpack("d", struct.pack("Q", bits ^ 1 << bit))[0]
+
+
+@pytest.mark.parametrize("values", [(21.3, 21.9, 20.4), (0.0003, 4e9, -7), (0, 1, 0)])
+@pytest.mark.parametrize(("table", "lowest_bit"), [("summaries", 3), ("rollups", 0)])
+def test_a_checksum_sees_small_changes_beside_large_numbers(tmp_path, values, table, lowest_bit):
+    with DataFolder(tmp_path) as folder:
+        Plot(folder, "vane").record("wind", each(MINUTE, values), "direction", "°", seal=True)
+    if table == "rollups":
+        succeed(tmp_path, "prune", "--before", "2026-11-01")
+    with DataFolder(tmp_path) as folder:
+        database = folder.database
+        names = [name for _, name, *_ in database.all(f"PRAGMA table_info({table})")]
+        (row,) = database.all(f"SELECT * FROM {table}")
+        numbers = {n: v for n, v in zip(names, row, strict=True) if v and type(v) in (int, float)}
+        assert {"count", "maximum", "total", "checksum"} <= numbers.keys()
+        with database.transaction():
+            for name, value in numbers.items():
+                for bit in range(lowest_bit if isinstance(value, float) else 0, 52):
+                    database.run(f"UPDATE {table} SET {name} = ?", (flipped(value, bit),))
+                    assert list(record_faults(folder)) == [f"1 rows of {table} are damaged"]
+                database.run(f"UPDATE {table} SET {name} = ?", (value,))
+            assert not list(record_faults(folder))

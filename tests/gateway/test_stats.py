@@ -13,6 +13,7 @@ import pytest
 from grainwire import GrainwireError, SpatioTemporalMemory, Store, encode
 from grainwire.store import correcting
 from grainwire.store.sqlite.folder import DataFolder
+from grainwire.store.sqlite.summaries import SUMMARY_CHECKSUM
 from grainwire.times import format_time, parse_time, parse_zone, span_starts
 from support.commands import attempt, refuse, succeed
 from support.season import DAY, HOUR, MARCH, MINUTE, Plot, columns, each, stats
@@ -278,8 +279,8 @@ def test_summaries_give_what_the_readings_do(tmp_path, seed):
             folder.database.run_script(
                 "UPDATE summaries SET minimum_at = NULL, minimum_id = NULL, maximum_at = NULL,"
                 " maximum_id = NULL, opening = NULL, closing = NULL, falls = NULL, sine = NULL,"
-                " cosine = NULL, checksum = first_ms % 1000003 + last_ms % 1000003 + count"
-                " + minimum + maximum + total WHERE hour % 2"
+                " cosine = NULL WHERE hour % 2;"
+                f"UPDATE summaries SET checksum = {SUMMARY_CHECKSUM}"
             )
         sensor, corrections = correcting.sensor_named(folder, "a/s"), []
         for _ in range(chance.randrange(4)):

@@ -25,7 +25,7 @@ HASHES = {
     "sqlite/v1_first.sql": "9ad03f13a3a2aab9",
     "sqlite/v2_filters.py": "e6870c01b10431d3",
     "sqlite/v3_boards.sql": "9a8948cf0b7d497f",
-    "sqlite/v4_checksums.sql": "28daa37e792b5ab0",
+    "sqlite/v4_checksums.sql": "220517fd36b36cd6",
     "sqlite/v5_seasons.sql": "4991538ec0ef4cf5",
     "sqlite/v6_event_times.py": "f33b6d9c994f4a2d",
     "sqlite/v7_bundles.sql": "4435928c8504e0c7",

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import msgpack
+
 from ...oms.errors import GrainError
 from ..damage import REPAIR, Skips
 from ..database import DamagedError, Database, FullError, StoreError
@@ -23,8 +25,8 @@ _ROWS_AT_ONCE = 256
 _PAST_THE_END = 500  # unreadable ids in a row, at which a table of unknown length is taken to end
 
 
-def _crc32(data: bytes | None) -> int:
-    return zlib.crc32(data or b"")
+def _crc32(*values: object) -> int:
+    return zlib.crc32(msgpack.packb(values))
 
 
 class LocalDatabase(Database):
@@ -43,7 +45,7 @@ class LocalDatabase(Database):
             self._connection = sqlite3.connect(
                 path, timeout=busy_s, isolation_level=None, check_same_thread=False
             )
-        self._connection.create_function("crc32", 1, _crc32, deterministic=True)
+        self._connection.create_function("crc32", -1, _crc32, deterministic=True)
 
     def close(self) -> None:
         self._connection.close()

@@ -10,7 +10,7 @@ from ..database import DamagedError
 from ..readings.sensor import Sensor
 from ..readings.tally import Rollup, Tally, join
 from .connection import LocalDatabase
-from .summaries import ROLLUP_IS_SOUND, ROLLUP_SUM
+from .summaries import ROLLUP_CHECKSUM, ROLLUP_IS_SOUND
 
 _ROW = f"SELECT {ROLLUP_IS_SOUND}, hour_ms, count, minimum, maximum, total, detail FROM rollups"
 _OF_SENSOR = "device IN (SELECT id FROM devices WHERE name = ?) AND observer_id = ? AND unit = ?"
@@ -56,7 +56,7 @@ class Rollups:
                 "REPLACE INTO rollups VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
                 (*key, *numbers, json.dumps(detail, separators=(",", ":"))),
             )
-            database.run(f"UPDATE rollups SET checksum = {ROLLUP_SUM} WHERE {_ONE}", key)
+            database.run(f"UPDATE rollups SET checksum = {ROLLUP_CHECKSUM} WHERE {_ONE}", key)
 
     def _all(self, sql: str, *values: object) -> list[Any]:
         try:

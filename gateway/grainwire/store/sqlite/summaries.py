@@ -30,25 +30,37 @@ from .connection import LocalDatabase
 
 SMALL = 256
 
-# SQL can keep and test these checksums at next to no cost. The fourth migration has them too, and
-# what later versions added counts as 0 where it is null.
 _BUCKET = ("first_ms", "last_ms", "count", "minimum", "maximum", "total")
 _DETAIL = ("minimum_at", "minimum_id", "maximum_at", "maximum_id", *Tally._fields[10:])
-_SUMMARY_SUM = "{} % 1000003 + {} % 1000003 + {} + {} + {} + {}" + " + ifnull({}, 0)" * len(_DETAIL)
-SUMMARY_IS_SOUND = f"checksum IS {_SUMMARY_SUM.format(*_BUCKET, *_DETAIL)}"
+_COLUMNS = ("shape", "hour", "slot", "segment", *_BUCKET, *_DETAIL)
+
+# A year's statistics test half a million summaries, so their checksum is arithmetic that SQL does
+# itself. A sum would hide a small number behind a large one; a product keeps the digits of each.
+# The fourth migration has both checksums too, without the columns that came later.
+_NUDGE = "1.0 / (1 << 62)"  # keeps a zero from wiping out the product
+_CHECKSUM = (
+    "({} + {} + {} + {} + {} % 1000003 + {} % 1000003 + {})"
+    " * ({} + {nudge}) / ({} + {nudge}) * ({} + {nudge})"
+    " * ifnull({} + {} + {} + {} + 1, 1)"
+    " / ifnull({} + {nudge}, 1) * ifnull({} + {nudge}, 1) / ifnull({} + {nudge}, 1)"
+    " * ifnull({} + {nudge}, 1) / ifnull({} + {nudge}, 1)"
+)
+SUMMARY_CHECKSUM = _CHECKSUM.format(*_COLUMNS, nudge=_NUDGE)
+SUMMARY_IS_SOUND = f"checksum IS {SUMMARY_CHECKSUM}"
 TALLY = (
     f"{', '.join(_BUCKET)}, hour * {HOUR_MS} + minimum_at, minimum_id,"
     f" hour * {HOUR_MS} + maximum_at, maximum_id, {', '.join(_DETAIL[4:])}"
 )
-ROLLUP_SUM = (
-    "(crc32(CAST(rollups.device || observer_id || channel || unit AS BLOB)) + hour_ms) % 1000003"
-    " + count + minimum + maximum + total + crc32(CAST(detail AS BLOB))"
+# Damage can make a column text that is not UTF-8, so each is passed as bytes or as a number.
+ROLLUP_CHECKSUM = (
+    "crc32(CAST(rollups.device || observer_id || channel || unit AS BLOB), CAST(detail AS BLOB),"
+    " hour_ms + 0, count + 0, minimum + 0, maximum + 0, total + 0)"
 )
-ROLLUP_IS_SOUND = f"checksum IS {ROLLUP_SUM}"
-_MARKS = [f"?{place}" for place in range(5, 5 + len(Tally._fields))]
+ROLLUP_IS_SOUND = f"checksum IS {ROLLUP_CHECKSUM}"
+_MARKS = [f"?{place}" for place in range(1, 1 + len(_COLUMNS))]
 _SAVE = (
-    f"REPLACE INTO summaries (shape, hour, slot, segment, {', '.join((*_BUCKET, *_DETAIL))},"
-    f" checksum) VALUES (?1, ?2, ?3, ?4, {', '.join(_MARKS)}, {_SUMMARY_SUM.format(*_MARKS)})"
+    f"REPLACE INTO summaries ({', '.join(_COLUMNS)}, checksum)"
+    f" VALUES ({', '.join(_MARKS)}, {_CHECKSUM.format(*_MARKS, nudge=_NUDGE)})"
 )
 _SHARED = (
     f"SELECT hour, slot, {SUMMARY_IS_SOUND} AND count NOT NULL, {TALLY} FROM summaries"

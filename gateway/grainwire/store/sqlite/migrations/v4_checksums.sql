@@ -7,9 +7,10 @@ ALTER TABLE waiting ADD COLUMN checksum INTEGER;
 
 ALTER TABLE summaries ADD COLUMN checksum REAL;
 UPDATE summaries
-    SET checksum = first_ms % 1000003 + last_ms % 1000003 + count + minimum + maximum + total;
+    SET checksum = (shape + hour + slot + segment + first_ms % 1000003 + last_ms % 1000003 + count)
+        * (minimum + 1.0 / (1 << 62)) / (maximum + 1.0 / (1 << 62)) * (total + 1.0 / (1 << 62));
 
-ALTER TABLE rollups ADD COLUMN checksum REAL;
+ALTER TABLE rollups ADD COLUMN checksum INTEGER;
 UPDATE rollups
-    SET checksum = (crc32(CAST(device || observer_id || channel || unit AS BLOB)) + hour_ms) % 1000003
-        + count + minimum + maximum + total;
+    SET checksum = crc32(CAST(device || observer_id || channel || unit AS BLOB), NULL,
+        hour_ms + 0, count + 0, minimum + 0, maximum + 0, total + 0);

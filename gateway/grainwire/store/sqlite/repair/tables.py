@@ -18,7 +18,7 @@ from ...memory.index import Model
 from ...settings import AUDITED
 from ..folder import DataFolder
 from ..replica import Standing
-from ..summaries import ROLLUP_IS_SOUND, ROLLUP_SUM
+from ..summaries import ROLLUP_CHECKSUM, ROLLUP_IS_SOUND
 from .remains import Columns, FileRemains
 
 _FIRST_WITH_CHECKSUMS = 4
@@ -121,7 +121,7 @@ def _save_rollups(folder: DataFolder, files: Sequence[FileRemains]) -> bool:
         for row in source.rows("rollups"):
             _insert(folder, "rollups", row)
         if source.version < _FIRST_WITH_CHECKSUMS:
-            database.run(f"UPDATE rollups SET checksum = {ROLLUP_SUM} WHERE checksum IS NULL")
+            database.run(f"UPDATE rollups SET checksum = {ROLLUP_CHECKSUM} WHERE checksum IS NULL")
         is_whole &= not (files[0].is_hurt("rollups") or database.one(f"SELECT 1 {unsound}"))
         database.run(f"DELETE {unsound}")
         if is_whole:
