@@ -24,7 +24,9 @@ from ..store.guard import denied, refusal
 from ..store.postgres.administration import Member
 from ..store.postgres.connection import HUB
 from ..store.postgres.hub import Hub
+from ..store.postgres.intake import Intake
 from ..store.postgres.news import Absence, Change
+from ..store.postgres.share import Share
 from ..store.replication import EVERYONE, addressee
 from ..store.sqlite.folder import DataFolder
 from ..store.sqlite.replica import Refusal, Standing
@@ -237,13 +239,14 @@ def _in_order(versions: list[Version]) -> Iterator[Version]:
 
 
 class Downward:
-    def __init__(self, folder: DataFolder, hub: Hub, me: Member) -> None:
+    def __init__(self, folder: DataFolder, hub: Hub, share: Share) -> None:
         self._folder = folder
         self._hub = hub
-        self._me = me
+        self._share = share
+        self._me = share.member
         self._replica = folder.replica
         self._names: dict[int, str] = {}
-        self.arrival = Arrival(folder, me.id, self._names)
+        self.arrival = Arrival(folder, share.id, self._names)
 
     def fetch(self, standing: Standing, *, retry: bool) -> None:
         """Taking a thing twice does nothing, so the cursors are saved last."""
@@ -255,6 +258,7 @@ class Downward:
         self._names |= {member.id: member.name for member in hub.members.all()}
         touched = {conflict.address for conflict in replica.conflicts()}
         self._erase_under_destroyed_keys()
+        withdrawn = False
         for sender, until in sorted(counters.items()):
             after = standing.seen.get(str(sender), 0)
             retry |= after != until and sender != me.id
@@ -262,11 +266,14 @@ class Downward:
             for start in range(after if after <= until else 0, until, _CHANGES_A_STEP):
                 span = (sender, start, min(until, start + _CHANGES_A_STEP))
                 self._remove(sender, hub.news.absences(me, *span))
+                withdrawn = withdrawn or hub.news.has_withdrawn(*span)
                 for change in dict.fromkeys(hub.news.changes(me, names, *span)):
                     self._take(change, sender)
                     touched.add(change.address)
             if after != until:
                 standing.seen[str(sender)] = until
+        if withdrawn:
+            Intake(hub, self._share).recount()
         for refused in replica.refusals() if retry else ():
             self._retry(refused.address, names)
         if touched:

@@ -79,7 +79,7 @@ class Replication:
             self._replica.save(standing)
         self._send(standing, outcome, on_sent)
         head = folder.outbox.head()
-        downward = Downward(folder, hub, self.member)
+        downward = Downward(folder, hub, self._share)
         downward.fetch(standing, retry=self._first)
         self._receive_boards(outcome)
         arrival, self._first = downward.arrival, False

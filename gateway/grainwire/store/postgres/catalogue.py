@@ -76,6 +76,12 @@ class Catalogue:
         sql = "SELECT DISTINCT gateway FROM shapes WHERE device = ANY ($1)"
         return [gateway for (gateway,) in self._database.all(sql, (list(devices),))]
 
+    def sharing_boots(self, gateway: int) -> list[int]:
+        """Those that have heard or imported any boot that this one has."""
+        sql = "SELECT DISTINCT gateway FROM boots"
+        sql += " WHERE id IN (SELECT id FROM boots WHERE gateway = $1)"
+        return [other for (other,) in self._database.all(sql, (gateway,))]
+
     def _add_shape(self, gateway: int, device: bytes, sample: bytes) -> int | None:
         added: int | None = self._database.one(
             f"INSERT INTO shapes ({', '.join(SHAPE)}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"

@@ -7,7 +7,7 @@ from ..grains import StoredState, fingerprint
 from ..replication import Erased, Put, Trace
 from .grain_rows import FOUND_BY
 from .memory import filing
-from .segment_intake import SegmentIntake
+from .segment_intake import SegmentIntake, spoken_for
 from .share import Share
 
 _STATE = ", ".join(StoredState._fields)
@@ -104,6 +104,16 @@ class GrainIntake:
         if origins:
             removed = self.remove(self._share.schema, "origin", origins, "")
             self._share.excuse(one.origin for one in removed)
+
+    def recount(self, traces: Sequence[Trace]) -> None:
+        """Let those of these doubled readings count that no other counts, and nobody has erased."""
+        digests = [trace.address for trace in traces]
+        elsewhere = SegmentIntake(self._share).take_out(traces)
+        elsewhere |= {
+            a for (a,) in self._database.all(spoken_for("address = ANY ($1)"), (digests,))
+        }
+        sql = f"UPDATE {self._table} SET doubled = false WHERE address = ANY ($1)"
+        self._database.run(sql, (list(set(digests) - elsewhere),))
 
     def remove(self, schema: str, column: str, values: Iterable[object], kind: str) -> list[Erased]:
         """Of a private grain, not even the address is kept."""

@@ -11,7 +11,7 @@ from ...oms.upgrade import parse_stamp
 from ..audit import WITHDRAWAL
 from ..database import DamagedError
 from ..readings.sensor import sensor_of, stamp_placing
-from ..replication import CHANGES, Batch, JournalMark, by_boot
+from ..replication import CHANGES, Batch, Erased, JournalMark, Trace, by_boot
 from .connection import HubDatabase
 from .grain_intake import GrainIntake
 from .grain_rows import found_by, labels
@@ -64,10 +64,13 @@ class Intake:
             share.append(batch.links)
             share.excuse([*batch.gone, *(p.origin for p in batch.puts if p.row.key_id in dead)])
             segments, grains = SegmentIntake(share), GrainIntake(share)
-            for entry in (link.entry for link in batch.links if link.entry.kind == WITHDRAWAL):
+            withdrawals = [link for link in batch.links if link.entry.kind == WITHDRAWAL]
+            for entry in (link.entry for link in withdrawals):
                 if entry.subject.startswith("readings "):
                     segments.withdraw(*entry.subject.split()[1:])
             grains.withdraw(batch.withdrawn)
+            if withdrawals:  # news for the gateways whose readings have yielded to these
+                share.record_erased(share.id, [Erased(withdrawals[-1].hash, "", WITHDRAWAL, None)])
             readings = segments.take(pieces, hub.catalogue.gateways_of(boards))
             grains.erase(batch.erased)  # first: each put is of a row that is still there
             grains.put(puts, columns)
@@ -76,6 +79,24 @@ class Intake:
             if batch.journal:
                 share.progress.journal_id, share.progress.journal_digest = batch.journal
         return Taken(readings, len(puts), len(batch.states), len(batch.erased), forked)
+
+    def recount(self) -> None:
+        """After a withdrawal: this gateway's readings that had yielded to what has gone count
+        again. Whoever withdrew cannot see to that, since it may not write in this share."""
+        share, database = self._share, self._hub.database
+        sql = f"SELECT id FROM {share.schema}.segments WHERE cardinality(hidden) > 0"
+        hiding = database.all(sql)
+        sql = f"SELECT address, time_ms, device FROM {share.schema}.grains WHERE doubled"
+        doubled = [Trace(*row) for row in database.all(sql)]
+        if not (hiding or doubled):
+            return
+        gateways = self._hub.catalogue.sharing_boots(share.id)
+        for (segment_id,) in hiding:
+            with share.transaction(gateways):
+                SegmentIntake(share).recount(segment_id, gateways)
+        if doubled:
+            with share.transaction(gateways):
+                GrainIntake(share).recount(doubled)
 
     def destroy_keys(self, key_ids: set[str]) -> int:
         """With all that they encrypted, which a restored gateway may no longer know of."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ...times import format_time
+from ..audit import WITHDRAWAL
 from ..guard import Guard
 from ..replication import ERASURES, Conflict
 from .administration import Member, Members
@@ -81,6 +82,11 @@ class News:
             if (one.holder == me.id and sender in (HUB, me.id))
             or (one.holder == sender and one.address in held)
         ]
+
+    def has_withdrawn(self, sender: int, after: int, until: int) -> bool:
+        sql = "SELECT 1 FROM absences WHERE gateway = $1 AND change > $2 AND change <= $3"
+        sql += " AND kind = $4 LIMIT 1"
+        return bool(self._database.one(sql, (sender, after, until, WITHDRAWAL)))
 
     def erased_by(self, me: Member, addresses: Collection[str]) -> set[str]:
         sql = f"SELECT address FROM {me.schema}.absences WHERE address = ANY ($1)"

@@ -3,7 +3,8 @@
 A reading may be here already: from the gateway's journal, in a segment that was sealed again, from
 before a restore, from the board's previous gateway, from an imported export, or as a whole grain.
 What the same gateway has sent with the same address is left out. Any other twin is kept, since its
-address may be cited, but is hidden from queries. Whichever came later yields.
+address may be cited, but is hidden from queries. Whichever came later yields, until the other is
+withdrawn.
 """
 
 from bisect import bisect_left
@@ -52,16 +53,10 @@ class SegmentIntake:
         """`gateways` are all that have had these boards. Returns how many readings are new."""
         if not pieces:
             return 0
-        streams = defaultdict(list)
-        for piece in pieces:
-            streams[piece.stream].append(piece)
-        for gateway, stream, piece in self._copied_streams(pieces):
-            streams[stream].append(piece)
-            gateways = list({*gateways, gateway})
         replaced, remnants, given_up = [], [], 0
-        for stream, older in self._overlapping(streams, gateways):
+        for newer, older in self._overlapping(pieces, gateways):
             given_up += sum(map(_counted, older))
-            for piece in streams[stream]:
+            for piece in newer:
                 if piece.size:
                     self._yield_to_segments(piece, older)
             given_up -= sum(map(_counted, older))
@@ -108,6 +103,23 @@ class SegmentIntake:
         self._replace([row[0] for row in rows], [])
         share.excuse({row[1] for row in rows if row[1]})
 
+    def recount(self, segment_id: int, gateways: Sequence[int]) -> None:
+        """Show those of a segment's hidden readings that no other counts, and nobody has erased."""
+        for piece in self._with_id(self._share.id, segment_id):
+            device, times = parse_stamp(piece.sealed.stamp).device, piece.extent[2:]
+            where = "device = $1 AND time_ms BETWEEN $2 AND $3"
+            rows = self._database.all(spoken_for(where), (device, *times))
+            elsewhere = set(_numbers_of(piece, {address for (address,) in rows}))
+            own = dict(piece.segment.named())
+            for _, older in self._overlapping([piece], gateways):
+                for other in older:
+                    if (other.gateway, other.id) != (piece.gateway, piece.id):
+                        elsewhere |= _twins(piece, own, other).keys() - other.hidden
+            if piece.hidden - elsewhere:
+                piece.hidden &= elsewhere
+                piece.amended = True
+                self._replace([piece.id], [piece])
+
     def _copied_streams(self, pieces: list[Piece]) -> Iterator[tuple[int, int, Piece]]:
         """An import files a boot's readings under a copy of their device, so in other streams."""
         by_boot = defaultdict(list)
@@ -133,11 +145,7 @@ class SegmentIntake:
         own = dict(piece.segment.named()) if older else {}
         repeated = set()
         for other in older:
-            mine = other.gateway == piece.gateway
-            if mine and other.boot != piece.boot:  # the board used its boot id again
-                continue
-            theirs = other.segment.named()
-            twins = {n: pair for n, pair in theirs if own.get(n, b"")[:PREFIX] == pair[:PREFIX]}
+            twins, mine = _twins(piece, own, other), other.gateway == piece.gateway
             same = {n for n, pair in twins.items() if mine and own[n] == pair}
             piece.hidden |= twins.keys() - same - other.hidden
             if piece.seal and not other.seal:
@@ -177,9 +185,18 @@ class SegmentIntake:
                 piece.cut_out(set(_numbers_of(piece, own)))
 
     def _overlapping(
-        self, streams: Mapping[int, list[Piece]], gateways: Sequence[int]
-    ) -> Iterator[tuple[int, list[Piece]]]:
-        """A stream at a time, since an hour of passes leaves many small rows from the journal."""
+        self, pieces: list[Piece], gateways: Sequence[int]
+    ) -> Iterator[tuple[list[Piece], list[Piece]]]:
+        """Some of the pieces, and the rows that may have their readings.
+
+        A stream at a time, since an hour of passes leaves many small rows from the journal.
+        """
+        streams = defaultdict(list)
+        for piece in pieces:
+            streams[piece.stream].append(piece)
+        for gateway, stream, piece in self._copied_streams(pieces):
+            streams[stream].append(piece)
+            gateways = list({*gateways, gateway})
         spans = [(stream, *span) for stream, own in streams.items() for span in _spans(own)]
         rows = self._database.each(
             f"SELECT {PIECE}, w.id"
@@ -190,7 +207,7 @@ class SegmentIntake:
             (*map(list, zip(*spans, strict=True)), list(gateways)),
         )
         for stream, group in groupby(rows, itemgetter(-1)):
-            yield stream, list({row[:2]: Piece.of(row) for row in group}.values())
+            yield streams[stream], list({row[:2]: Piece.of(row) for row in group}.values())
 
     def _around(self, device: str, times: list[int]) -> Iterable[Piece]:
         """The segments that span any of these times, of the boards that may have had this name."""
@@ -201,11 +218,14 @@ class SegmentIntake:
             " WHERE d.name = $1 OR strpos(d.history, to_json($1::text)::text) > 0",
             (device, times[0], times[-1]),
         )
-        sql = f"SELECT {PIECE} FROM segments s JOIN shapes h ON h.id = s.shape"
-        sql += " WHERE s.gateway = $1 AND s.id = $2"
         for gateway, segment_id, first_ms, last_ms in rows:
             if times[bisect_left(times, first_ms)] <= last_ms:
-                yield from map(Piece.of, self._database.all(sql, (gateway, segment_id)))
+                yield from self._with_id(gateway, segment_id)
+
+    def _with_id(self, gateway: int, segment_id: int) -> Iterator[Piece]:
+        sql = f"SELECT {PIECE} FROM segments s JOIN shapes h ON h.id = s.shape"
+        sql += " WHERE s.gateway = $1 AND s.id = $2"
+        return map(Piece.of, self._database.all(sql, (gateway, segment_id)))
 
     def _replace(self, ids: list[int], pieces: list[Piece]) -> None:
         if ids:
@@ -226,6 +246,22 @@ class SegmentIntake:
         salt, _, _, *rest = piece.sealed
         names = (piece.gateway, piece.id, piece.shape_id, piece.seal, sorted(piece.hidden))
         return (*names, signature, salt, *rest, *piece.derived())
+
+
+def spoken_for(where: str) -> str:
+    """A query for the addresses of readings that count as whole grains, or were erased."""
+    return (
+        f"SELECT address FROM grains WHERE {where} AND NOT doubled"
+        f" UNION SELECT address FROM absences WHERE {where}"
+    )
+
+
+def _twins(piece: Piece, own: Mapping[int, bytes], other: Piece) -> dict[int, bytes]:
+    """The other's readings that the piece has too. `own` has its prefixes, by number."""
+    if other.gateway == piece.gateway and other.boot != piece.boot:
+        return {}  # the board used its boot id again
+    theirs = other.segment.named()
+    return {n: pair for n, pair in theirs if own.get(n, b"")[:PREFIX] == pair[:PREFIX]}
 
 
 def _spans(pieces: list[Piece]) -> list[list[int]]:
