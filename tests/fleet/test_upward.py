@@ -70,6 +70,50 @@ def test_boots_that_share_a_segment_travel_once_and_refill_their_gateway(fleet, 
     assert "whole" in succeed(north.data, "verify") and not fleet.faults()
 
 
+def refill(station):
+    station.folder.close()
+    zero(station.data, pages_of(station.data, "segments")[0])
+    succeed(station.data, "repair", "--hub", station.url)
+    station.reopen()
+    station.sync()
+
+
+@pytest.mark.parametrize("change", ["delete", "supersede"])
+def test_a_segment_that_was_sealed_again_refills_its_gateway(fleet, north, change):
+    for first in (0, 100):
+        north.count(first, first + 100)
+        north.seal()
+    north.sync()
+    feed, held = fleet.hub.feed(), addresses(north.store.query(limit=200))
+    for address in (held[7], held[150], held[8]):
+        if change == "delete":
+            north.store.delete(address)
+        else:
+            north.store.supersede(address, fact())
+        north.sync()
+    left = [n for n in range(200) if n not in (7, 8, 150)]
+    for _ in range(2):
+        refill(north)
+        assert north.desk.values(observer_id="n") == fleet.values() == left
+        assert "whole" in succeed(north.data, "verify") and not fleet.faults()
+    assert feed.poll() == [] and fleet.hub.seal_of(held[9]).intact
+
+
+def test_boots_that_share_a_segment_refill_their_gateway_after_a_delete(fleet, north):
+    north.count(0, 5, shared=True)
+    north.desk.restart_for_each(100, 103)
+    north.seal()
+    north.count(5, 50, shared=True)
+    north.seal()
+    north.sync()
+    north.store.delete(addresses(north.store.query(observer_id="n", object="2"))[0])
+    north.sync()
+    left = north.desk.values()
+    refill(north)
+    assert north.desk.values() == fleet.values() == left and len(left) == 52
+    assert "whole" in succeed(north.data, "verify") and not fleet.faults()
+
+
 def test_the_address_index_hands_its_entries_down(fleet, north, monkeypatch):
     monkeypatch.setattr(index, "_NODE_ENTRIES", 8)
     for first in range(0, 600, 100):

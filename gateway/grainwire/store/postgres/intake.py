@@ -74,6 +74,7 @@ class Intake:
             readings = segments.take(pieces, hub.catalogue.gateways_of(boards))
             grains.erase(batch.erased)  # first: each put is of a row that is still there
             grains.put(puts, columns)
+            segments.renew_seals()
             audited = {k.origin: k.entry.detail for k in batch.links if k.entry.kind in CHANGES}
             grains.change(batch.states, {origin: d for origin, d in audited.items() if origin})
             if batch.journal:

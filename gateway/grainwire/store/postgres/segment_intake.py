@@ -19,7 +19,7 @@ from ...oms.shape import shape_of
 from ...oms.upgrade import parse_stamp
 from ..devices import COPIED, boot_id
 from ..readings.segment import PREFIX
-from ..replication import Trace
+from ..replication import Sealed, Trace
 from . import addresses
 from .grain_rows import indexable
 from .segment_rows import DERIVED, PIECE, Piece, signed_form, stream_of
@@ -48,6 +48,7 @@ class SegmentIntake:
     def __init__(self, share: Share) -> None:
         self._share = share
         self._database = share.database
+        self._sealed_again: dict[int, tuple[bytes, Sealed]] = {}  # by the row that has its readings
 
     def take(self, pieces: list[Piece], gateways: Sequence[int]) -> int:
         """`gateways` are all that have had these boards. Returns how many readings are new."""
@@ -90,6 +91,16 @@ class SegmentIntake:
                     piece.cut_out(set(found))
                     self._replace([piece.id], [piece])
         return elsewhere
+
+    def renew_seals(self) -> None:
+        """Once what left a segment has been taken out, its row gets the seal that the gateway has
+        put on the rest. A repair asks for it by that one."""
+        for segment_id, (seal, sealed) in self._sealed_again.items():
+            for piece in self._with_id(self._share.id, segment_id):
+                if piece.seal and piece.sealed.prefixes == sealed.prefixes:
+                    self._share.excuse([piece.seal])
+                    piece.seal, piece.sealed, piece.amended = seal, sealed, True
+                    self._replace([piece.id], [piece])
 
     def withdraw(self, device: str, boot: str | None = None) -> None:
         """All that this gateway has sent of a device, by its id in hex, or of one of its boots."""
@@ -152,6 +163,8 @@ class SegmentIntake:
                 other.cut_out(same)
             else:
                 repeated |= same
+                if piece.seal and len(same) == piece.size:
+                    self._sealed_again[other.id] = piece.seal, piece.sealed
         if repeated:
             piece.cut_out(repeated)
 
