@@ -1,5 +1,8 @@
 """pgvector's index on the hub: who makes it, and that it changes no answer."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import psycopg
 import pytest
@@ -69,6 +72,7 @@ def test_the_index_changes_no_answer_among_shares_of_every_kind(
     remember(other, 60, WordEmbedder(24), 3)
     add_server(fleet.hub.database, "east", HubUrl(spare_servers[0].new_database()))
     remember(fleet.gateway("far"), 60, embedder, 4)
+    fleet.hub.index_vectors()
     assert fleet.sql(INDEXES) == [
         (station.member.schema, f"memories_by_meaning_{width}")
         for station, width in ((north, 32), (south, 32), (other, 24))
@@ -93,6 +97,40 @@ def test_a_share_follows_the_owner_s_wider_model_and_loses_what_is_deleted(fleet
         assert hub.store.semantic_search_by_vector(vector, 1)[0].text == "a couch"
         fleet.store.delete(address)
         assert hub.store.semantic_search_by_vector(vector, 1)[0].text != "a couch"
+
+
+def test_a_sync_leaves_the_index_of_a_large_share_to_the_owner(fleet, north, south, caplog):
+    remember(north, 120, WordEmbedder(32))
+    assert not fleet.sql(INDEXES) and "`grainwire hub status`" in caplog.text
+    remember(south, 60, WordEmbedder(32))
+    with open_hub(north.url) as hub:
+        hub.index_vectors()
+    assert fleet.sql(INDEXES) == [(south.member.schema, "memories_by_meaning_32")]
+    fleet.hub.index_vectors()
+    sql = "SELECT split_part(indexdef, 'USING', 2) FROM pg_indexes WHERE indexdef LIKE '%hnsw%'"
+    by_owner, by_gateway = fleet.sql(sql)
+    assert by_owner == by_gateway
+
+
+def test_a_sync_goes_on_during_the_owner_s_build_and_a_cut_one_is_begun_again(
+    fleet, north, monkeypatch
+):
+    embedder = WordEmbedder(32)
+    remember(north, 120, embedder)
+    builder = "SELECT pid FROM pg_stat_progress_create_index WHERE phase LIKE 'waiting for old%'"
+    with ThreadPoolExecutor() as pool, open_hub(north.url) as slow, slow.database.snapshot():
+        slow.database.run("SELECT 1")  # a build cannot end while an older snapshot is open
+        building = pool.submit(fleet.hub.index_vectors)
+        while not (building.done() or fleet.sql(builder)):
+            time.sleep(0.01)
+        remember(north, 10, embedder, 1)
+        with open_hub(fleet.url) as second:
+            second.index_vectors()
+        assert fleet.sql("SELECT count(embedding) FROM grainwire.memories") == [(130,)]
+        assert fleet.sql(f"SELECT pg_cancel_backend(pid) FROM ({builder}) b") == [(True,)]
+    assert compare(fleet.url, embedder, monkeypatch) == 0
+    fleet.hub.index_vectors()
+    assert compare(fleet.url, embedder, monkeypatch) > 0
 
 
 def test_only_its_gateway_and_the_owner_can_index_a_share(fleet, north, south):

@@ -86,7 +86,11 @@ def measure(options: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
             server = stack.enter_context(Postgres(programs.require("postgres")))
             url = server.new_database()
             rate = options.size / _sync(robot.folder / "memory.db", url)
-            yield Figure(f"Sending and indexing {options.size:,}", f"{rate:,.0f} a second")
+            yield Figure(f"Sending {options.size:,}", f"{rate:,.0f} a second")
+            started = time.perf_counter()
+            with open_hub(url) as hub:
+                hub.index_vectors()
+            yield Figure("Indexing them, as the owner", f"{time.perf_counter() - started:.0f} s")
             _vacuum(url)
         yield from _searches(url, patrols, embedder)
         with SpatioTemporalMemory(url) as memory:

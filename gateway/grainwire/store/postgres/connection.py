@@ -46,6 +46,7 @@ _SESSION = """
 HUB = 0  # the number of the hub's own share
 SCHEMA_LOCK = -1
 UPGRADE_LOCK = -2  # every writer shares it
+INDEX_LOCK = -3
 
 
 class HubUrl:
@@ -162,6 +163,10 @@ class HubDatabase(Database):
     def lock(self, number: int) -> None:
         """Until the transaction ends. A gateway's number guards its share."""
         self.run("SELECT pg_advisory_xact_lock($1::int, $2::int)", (_LOCKS, number))
+
+    def try_lock(self, number: int) -> bool:
+        """Until the connection ends. False if another has it."""
+        return bool(self.one("SELECT pg_try_advisory_lock($1::int, $2::int)", (_LOCKS, number)))
 
     def name(self, text: str) -> str:
         """Quoted, for a statement that takes no parameters."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from typing import IO, Any
 
 from ...oms.did import Documents
@@ -153,6 +153,14 @@ class Hub(Storage):
         from .memory.index import HubMemory  # it brings numpy
 
         return HubMemory(self.database, self.grains, self._source)
+
+    def index_vectors(self) -> None:
+        """Those that were too many for their gateways to index. Only the owner can."""
+        if self.database.is_owner:
+            from .memory.shortlist import Indexing  # it brings numpy
+
+            with closing(HubDatabase(self.database.url)) as own:
+                Indexing(own).catch_up()
 
     def seal_of(self, address: str) -> Seal | None:
         return HubSeals(self.database, self.segments).of(address)

@@ -4,13 +4,16 @@ The index lists the nearest in meaning. Any other entry is at most as near as th
 it is scored only if its words could make up the difference.
 """
 
+import json
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ...database import StoreError
 from ...memory.scoring import UNEMBEDDED
-from ..connection import HubDatabase, UnreachableError
+from ..connection import HUB, INDEX_LOCK, HubDatabase, UnreachableError
 from ..spread import Ordered
 
 _log = logging.getLogger(__name__)
@@ -28,9 +31,14 @@ _CAN_INDEX = r"""EXISTS (
     WHERE extname = 'vector' AND regexp_match(extversion, '(\d+)\.(\d+)')::int[] >= '{0,8}'
 )"""
 _IS_INDEXED = """EXISTS (
-    SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+    SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    JOIN pg_index ON indexrelid = c.oid AND indisvalid
     WHERE nspname = 'grainwire_' || gateways.id AND relname = 'memories_by_meaning_' || $1::int
 )"""
+_LEFT_TO_OWNER = (
+    "a gateway has too many vectors on the hub to index them during a sync: the hub's owner does"
+    " that by running `grainwire hub status`. Until then, a search scores each of them"
+)
 _WALKING = (
     "SELECT set_config('enable_sort', 'off', true), set_config('hnsw.ef_search', $1, true),"
     " set_config('hnsw.iterative_scan', 'relaxed_order', true)"
@@ -38,7 +46,11 @@ _WALKING = (
 
 
 class Indexing:
-    """Gives a share its index once it has enough vectors. A share on a data server gets none."""
+    """Gives a share its index once it has enough vectors. A share on a data server gets none.
+
+    A gateway can only ask for a build that shuts out its own writes, so it does while that takes
+    seconds. The owner can build one beside them.
+    """
 
     def __init__(self, database: HubDatabase) -> None:
         self._database = database
@@ -46,23 +58,55 @@ class Indexing:
 
     def consider(self, gateway: int, tag: str, width: int) -> None:
         database = self._database
-        if width > _WIDEST or (gateway, width) in self._tried:
+        if (gateway, width) in self._tried or not self._is_due(gateway, tag, width):
             return
-        here = "SELECT 1 FROM gateways WHERE id = $2 AND server IS NULL"
-        if not database.one(f"{here} AND {_CAN_INDEX} AND NOT {_IS_INDEXED}", (width, gateway)):
-            return
-        embedded = "SELECT 1 FROM memories WHERE gateway = $1 AND model = $2"
-        if not database.one(f"{embedded} OFFSET {WORTHWHILE} LIMIT 1", (gateway, tag)):
-            return
-        try:
-            with database.transaction():
+        if self._has_over(2 * WORTHWHILE, gateway, "model > $2", ""):
+            _log.warning(_LEFT_TO_OWNER)
+        else:
+            with _or_without(), database.transaction():
                 database.lock(gateway)
                 database.run("SELECT index_vectors($1, $2)", (gateway, width))
-        except UnreachableError:
-            raise
-        except StoreError as error:
-            _log.warning("the hub's vectors were not indexed, so each is scored: %s", error)
         self._tried.add((gateway, width))
+
+    def catch_up(self) -> None:
+        """As the owner, on a connection of its own. It may take minutes, and holds up no sync."""
+        database = self._database
+        if not database.try_lock(INDEX_LOCK):
+            return
+        # A parallel build needs more shared memory than a container has by default.
+        database.run("SET max_parallel_maintenance_workers = 0; SET maintenance_work_mem = '512MB'")
+        sql = "SELECT DISTINCT id, model FROM gateways JOIN models ON gateway IN (id, $1)"
+        for gateway, tag in database.all(sql, (HUB,)):
+            if self._is_due(gateway, tag, width := int(json.loads(tag)[1])):
+                share, name = f"grainwire_{gateway}", f"memories_by_meaning_{width}"
+                with _or_without():
+                    # A build that was cut leaves an index that is not valid.
+                    database.run(f"DROP INDEX CONCURRENTLY IF EXISTS {share}.{name}")
+                    database.run(
+                        f"CREATE INDEX CONCURRENTLY {name} ON {share}.memories"
+                        f" USING hnsw ((embedding::halfvec({width})) halfvec_ip_ops)"
+                        f" WHERE cardinality(embedding) = {width}"
+                    )
+
+    def _is_due(self, gateway: int, tag: str, width: int) -> bool:
+        sql = "SELECT 1 FROM gateways WHERE id = $2 AND server IS NULL"
+        sql += f" AND {_CAN_INDEX} AND NOT {_IS_INDEXED}"
+        lacks_it = width <= _WIDEST and self._database.one(sql, (width, gateway))
+        return bool(lacks_it) and self._has_over(WORTHWHILE, gateway, "model = $2", tag)
+
+    def _has_over(self, count: int, gateway: int, test: str, tag: str) -> bool:
+        sql = f"SELECT 1 FROM memories WHERE gateway = $1 AND {test} OFFSET {count} LIMIT 1"
+        return bool(self._database.one(sql, (gateway, tag)))
+
+
+@contextmanager
+def _or_without() -> Iterator[None]:
+    try:
+        yield
+    except UnreachableError:
+        raise
+    except StoreError as error:
+        _log.warning("the hub's vectors were not indexed, so each is scored: %s", error)
 
 
 class Wording(NamedTuple):
