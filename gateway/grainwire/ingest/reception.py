@@ -574,8 +574,8 @@ class Reception:
             if self.preview:
                 self.preview.offer(arrival)
         # The loop looks ten times a second anyway. To wake it would delay live readers, and is of
-        # no use where another board's readings are waiting for the same commit.
-        is_live = isinstance(arrival, Arrival) and arrival.frame.is_live
-        if not is_live and (len(self._queues) == 1 or not isinstance(arrival, Arrival)):
+        # no use where earlier frames are waiting for the same commit.
+        is_alone = len(self._queues) == len(queue) == 1
+        if not isinstance(arrival, Arrival) or (is_alone and not arrival.frame.is_live):
             self.stirred.set()
         return room

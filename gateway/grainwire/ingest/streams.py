@@ -47,7 +47,8 @@ class Stream:
         self.decimals = definition.decimals
         self.form = b"%%d.%%0%dd" % self.decimals, 10**self.decimals
         self.original = definition.shape.template.between
-        self.upgraded = template_of(definition.shape, stamp).between
+        a, b, c, d, e, f, g, h = template_of(definition.shape, stamp).between
+        self.upgraded = a, b, c, d + _TEXT_OF_64, e, f + _TEXT_OF_64, g, h
         self.prefixes, self.records = bytearray(), bytearray()
 
 
@@ -66,21 +67,24 @@ class Lane:
         """Each has its `created_at`, its resolved time and its value. `first` numbers the first."""
         pack, join = self._pack, b"".join
         self.span = span if self.span is None else (min(span + self.span), max(span + self.span))
+        packed_ms = None  # sensors that are read together share their time's bytes
         for number, (stream, created, time, value) in enumerate(readings, first):
             if value >= 0 and stream.decimals:
                 form, scale = stream.form
                 text = form % divmod(value, scale)
             else:
                 text = decimal_text(value, stream.decimals).encode()
-            text, when, seconds = _TEXT[len(text)] + text, pack(created), _seconds(created // 1000)
+            text = _TEXT[len(text)] + text
+            if created != packed_ms:
+                packed_ms, when, seconds = created, pack(created), _seconds(created // 1000)
             a, b, c, d = stream.original
             source = sha256(join((a, seconds, b, when, c, text, d))).digest()
             if time == created:
                 stream.records += join((pack(number), when, b"\x00", text))
             else:
                 stream.records += join((pack(number), when, pack(time - created), text))
-                when, seconds = pack(time), _seconds(time // 1000)
-            named, digits = _TEXT_OF_64 + hexlify(source), b"%d" % number
+                packed_ms, when, seconds = time, pack(time), _seconds(time // 1000)
+            named, digits = hexlify(source), b"%d" % number
             a, b, c, d, e, f, g, h = stream.upgraded
             size = _TEXT[len(digits)]
             upgraded = join(

@@ -9,6 +9,7 @@ import sys
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ..database import DamagedError
 from ..readings.segment import PREFIX
@@ -40,14 +41,8 @@ class Addresses:
     def __init__(self, database: LocalDatabase) -> None:
         self._database = database
 
-    def add(self, unsorted: Iterable[int], level: int = 0) -> None:
-        entries = sorted(unsorted)
-        shift = 64 - _LEVEL_BITS[level]
-        start = 0
-        while start < len(entries):
-            end = bisect_left(entries, (entries[start] >> shift) + 1 << shift, start)
-            self._add_chunk(entries[start:end], level)
-            start = end
+    def add(self, unsorted: Iterable[int]) -> None:
+        self._spread(array("Q", sorted(unsorted)), 0)
 
     def segments_with(self, digest: bytes) -> set[int]:
         lowest = entries_of(0, digest[:PREFIX])[0]
@@ -93,7 +88,16 @@ class Addresses:
                 if _node(chunk[0], level) == _node(chunk[-1], level) == node:
                     yield from chunk
 
-    def _add_chunk(self, entries: list[int], level: int) -> None:
+    def _spread(self, entries: "array[int]", level: int) -> None:
+        """Sorted entries, over the nodes of a level."""
+        shift = 64 - _LEVEL_BITS[level]
+        start = 0
+        while start < len(entries):
+            end = bisect_left(entries, (entries[start] >> shift) + 1 << shift, start)
+            self._add_chunk(entries[start:end], level)
+            start = end
+
+    def _add_chunk(self, entries: "array[int]", level: int) -> None:
         database = self._database
         node = _node(entries[0], level)
         held = database.one("SELECT total(count) FROM address_chunks WHERE node = ?", (node,))
@@ -102,12 +106,12 @@ class Addresses:
         limit //= 1 if level else _ROOT_SHARE
         if held + len(entries) <= limit or level + 1 == len(_LEVEL_BITS):
             sql = "INSERT INTO address_chunks (node, count, entries) VALUES (?, ?, ?)"
-            database.run(sql, (node, len(entries), array("Q", entries).tobytes()))
+            database.run(sql, (node, len(entries), entries.tobytes()))
             return
-        for chunk in self._chunks(node):
-            entries += chunk
-        database.run("DELETE FROM address_chunks WHERE node = ?", (node,))
-        self.add(entries, level + 1)
+        if chunks := self._chunks(node):
+            entries = array("Q", sorted(chain(entries, *chunks)))
+            database.run("DELETE FROM address_chunks WHERE node = ?", (node,))
+        self._spread(entries, level + 1)
 
     def _chunks(self, node: int) -> list["array[int]"]:
         rows = self._database.all("SELECT entries FROM address_chunks WHERE node = ?", (node,))
