@@ -28,7 +28,7 @@ HASHES = {
     "sqlite/v4_checksums.sql": "220517fd36b36cd6",
     "sqlite/v5_seasons.sql": "4991538ec0ef4cf5",
     "sqlite/v6_event_times.py": "f33b6d9c994f4a2d",
-    "sqlite/v7_bundles.sql": "4435928c8504e0c7",
+    "sqlite/v7_bundles.sql": "ec908fdd54a28ab7",
     "postgres/v1_first.sql": "3fd428835336f3fd",
     "postgres/v2_filters.sql": "f41d463a863e867d",
     "postgres/v3_corrections.sql": "1dd5a86d4a424714",

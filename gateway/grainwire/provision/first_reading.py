@@ -20,12 +20,12 @@ class Progress:
     def __init__(self, folder: DataFolder, device: Device) -> None:
         self.folder = folder
         self.device = device
-        self._earlier = {boot.row for boot in folder.boots.all()}
+        self._first_row = folder.boots.last_row() + 1
 
     def new_boots(self) -> list[Boot]:
         """An earlier boot's late readings say nothing of whether the board works now."""
-        boots = self.folder.boots.all()
-        return [b for b in boots if b.device == self.device.id and b.row not in self._earlier]
+        boots = self.folder.boots.in_rows(self._first_row, self.folder.boots.last_row())
+        return [boot for boot in boots if boot.device == self.device.id]
 
 
 class _Printed(logging.Handler):

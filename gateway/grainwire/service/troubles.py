@@ -44,9 +44,9 @@ class Troubles:
         """A count, with its boot if it starts again at each."""
         dropped = Counter(self._folder.quarantine.rejections()) + self._reception.rejections()
         yield GATEWAY, "dropped", dropped.total()
-        for device, totals in self._folder.boots.totals().items():
-            yield device.hex(), "gaps", totals.lost
-            yield device.hex(), "quarantine", totals.quarantined
+        for device, lost, quarantined in self._folder.boots.troubles():
+            yield device.hex(), "gaps", lost
+            yield device.hex(), "quarantine", quarantined
         for device, presence in self._reception.presences().items():
             if frame := presence.frame:
                 health = parse_health(frame.health)

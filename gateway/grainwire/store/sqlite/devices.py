@@ -199,6 +199,12 @@ class LocalBoots(Boots):
     def all(self) -> list[Boot]:
         return self._select("")
 
+    def last_row(self) -> int:
+        return self._database.one("SELECT max(row) FROM boots") or 0
+
+    def in_rows(self, first: int, last: int) -> list[Boot]:
+        return self._select("WHERE row BETWEEN ? AND ?", first, last)
+
     def lives(self, device: bytes, boot_id: bytes) -> list[Boot]:
         """A wrong `next_seq` would have new readings acked as known ones, so it is checked."""
         found = self._select("WHERE device = ? AND id = ? ORDER BY life", device, boot_id)
@@ -267,6 +273,13 @@ class LocalBoots(Boots):
             (IMPORTED,),
         )
         return {device: Totals(*map(int, counts)) for device, *counts in rows}
+
+    def troubles(self) -> list[tuple[bytes, float, int]]:
+        """The devices that have any, with how many readings are lost and how many quarantined."""
+        return self._database.all(
+            "SELECT device, total(lost), sum(quarantined) FROM boots INDEXED BY boots_in_trouble"
+            " WHERE lost OR quarantined GROUP BY device"
+        )
 
     def _select(self, clause: str, *values: object) -> list[Boot]:
         return [Boot(*row) for row in self._database.all(f"{_SELECT} {clause}", values)]

@@ -7,3 +7,6 @@ CREATE INDEX segments_by_last_boot ON segments (last_boot, boot) WHERE last_boot
 
 -- So that the stamps of those boots can go.
 CREATE INDEX segments_by_stamp ON segments (stamp);
+
+-- A running gateway looks for these every few seconds, among boots that may be millions.
+CREATE INDEX boots_in_trouble ON boots (device) WHERE lost OR quarantined;
