@@ -2,15 +2,16 @@
 
 import json
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ...oms.fields import context_of, standard_type
 from ...oms.grain import Grain
 from ..audit import LOSS, Seal
 from ..damage import REPAIR, UNREADABLE
 from ..database import DamagedError
-from ..filter import EXACT, Filter
+from ..filter import EXACT, STAMPED, Filter, tags
 from ..grains import (
     POLICY_MARKS,
     Grains,
@@ -23,6 +24,7 @@ from ..grains import (
     indexed,
     links,
     opened_row,
+    searched_texts,
     stored_state,
 )
 from ..keys import PUT_BACK
@@ -30,7 +32,7 @@ from ..readings.corrections import MARK
 from ..vault import Vault
 from ..words import POORLY_INDEXED
 from .audit import LocalAudit
-from .bulk import insert_rows
+from .bulk import insert_columns, insert_rows
 from .connection import LocalDatabase
 from .summaries import note_grain
 
@@ -49,6 +51,9 @@ _ASKED_AT_ONCE = 500
 _ROW = "id, key_id, stored_ms, blob, state"
 SET_STATE = "UPDATE grains SET state = ?, successor = ?, ended_ms = ?, is_source = ? WHERE id = ?"
 _INSERTED = ("id", "address", "time_ms", "stored_ms", "key_id", "blob", *EXACT)
+_WORTH_COLUMNS = 8  # grains
+
+_Indexed = tuple[list[Sequence[str | None]], Sequence[Iterable[str]], Sequence[str]]
 
 
 class LocalGrains(Grains):
@@ -67,7 +72,7 @@ class LocalGrains(Grains):
         """Those that have a row."""
         found: set[bytes] = set()
         for start in range(0, len(digests), _ASKED_AT_ONCE):
-            asked = digests[start : start + _ASKED_AT_ONCE]
+            asked = list(map(bytearray, digests[start : start + _ASKED_AT_ONCE]))  # quicker to bind
             sql = f"SELECT address FROM grains WHERE address IN (?{', ?' * (len(asked) - 1)})"
             found.update(digest for (digest,) in self._database.all(sql, asked))
         return found
@@ -227,19 +232,20 @@ class LocalGrains(Grains):
     def file(self, given: Sequence[tuple[int, str | None, int, bytes, Grain]]) -> None:
         """Into the table and its indexes, but not the chain. Each is an id, a key's id, the time
         of storing, the bytes as they rest, and the grain."""
-        database, rows, tagged, linked, worded = self._database, [], [], [], []
-        for row_id, key_id, stored_ms, blob, grain in given:
-            values, own_tags, words = indexed(grain, key_id is not None)
-            digest = bytes.fromhex(grain.address)
-            rows.append((row_id, digest, grain.time_ms, stored_ms, key_id, blob, *values))
-            tagged += [(row_id, tag) for tag in own_tags]
-            linked += [(row_id, *link) for link in links(grain)]
-            worded += [(row_id, words)] if words else []
-        insert_rows(database, "grains", _INSERTED, rows)
+        if not given:
+            return
+        database = self._database
+        ids, key_ids, stored_ms, blobs, grains = zip(*given, strict=True)
+        values, own_tags, words = _all_indexed(grains, key_ids)
+        digests = [bytes.fromhex(grain.address) for grain in grains]
+        columns = (ids, digests, [grain.time_ms for grain in grains], stored_ms, key_ids, blobs)
+        tagged = [(n, tag) for n, own in zip(ids, own_tags, strict=True) for tag in own]
+        linked = [(n, *link) for n, grain in zip(ids, grains, strict=True) for link in links(grain)]
+        worded = [(n, text) for n, text in zip(ids, words, strict=True) if text]
+        insert_columns(database, "grains", _INSERTED, (*columns, *values))
         insert_rows(database, "tags", ("grain", "tag"), tagged)
         insert_rows(database, "links", ("grain", "kind", "target"), linked)
-        if worded:
-            database.run_many("INSERT INTO words (rowid, text) VALUES (?, ?)", worded)
+        insert_rows(database, "words", ("rowid", "text"), worded)
         for row_id, key_id, _, _, grain in given:
             if key_id is None:
                 note_grain(database, row_id, grain)
@@ -307,3 +313,33 @@ class LocalGrains(Grains):
         clauses = ["NOT is_source", *tests]
         clauses += [f"(key_id IS NOT NULL OR {' AND '.join(public)})"] if public else []
         return " AND ".join(clauses), [*tests.values(), *exact.values(), *wanted.tags]
+
+
+def _all_indexed(grains: Sequence[Grain], key_ids: Sequence[str | None]) -> _Indexed:
+    """What `indexed` gives of each, by columns. Of many, it looks only at fields that one has."""
+    if len(grains) < _WORTH_COLUMNS or key_ids.count(None) < len(key_ids):
+        each = map(indexed, grains, [key_id is not None for key_id in key_ids])
+        values, own_tags, words = zip(*each, strict=True)
+        return list(zip(*values, strict=True)), own_tags, words
+    fields = [grain.fields for grain in grains]
+    present, nulls = set[str]().union(*fields), [None] * len(fields)
+    found = {name: _texts(fields, name) if name in present else nulls for name in EXACT}
+    types = {name: standard_type(name or "") or name for name in set(found["type"])}
+    found["type"] = [types[name] for name in found["type"]]
+    found["namespace"] = _texts(fields, "namespace", "shared")
+    contexts = list(map(context_of, fields)) if "context" in present else []
+    found |= {name: _texts(contexts, f"gw:{name}") or nulls for name in STAMPED}
+    own_tags = tuple(map(tags, fields)) if "structural_tags" in present else ((),) * len(fields)
+    words = tuple(
+        indexed(grain, False)[2]  # which may be a number, and have none
+        if relation == "mg:perceives"
+        else " ".join(searched_texts(grain.fields).values())
+        for grain, relation in zip(grains, found["relation"], strict=True)
+    )
+    return list(found.values()), own_tags, words
+
+
+def _texts(
+    maps: Sequence[Mapping[str, Any]], name: str, default: str | None = None
+) -> Sequence[str | None]:
+    return [text if isinstance(text := one.get(name, default), str) else None for one in maps]
