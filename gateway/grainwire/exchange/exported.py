@@ -23,9 +23,9 @@ from ..store.devices import check_name
 from ..store.readings.segment import PREFIX, Segment
 from .records import Blob, Record
 
-_BYTES_AT_ONCE = 4 << 20
+_BYTES_AT_ONCE = 8 << 20  # a part has a run for each sensor, which costs as much as six readings
 _LEAST_BYTES = 256  # that a record is taken to need in memory
-_AS_FIELDS = 4  # times as much, with its fields
+_AS_FIELDS = 8  # times as much with its fields, which gain nothing from a large part
 _MARK = canonical.pack("gw:seq")
 _BOOT = re.compile(r"([0-9a-f]{2}){1,16}(-([2-9]|[1-9][0-9]{1,8}))?")
 _MOST_READINGS = 2**40  # of a boot, so that no sum of their counts overflows
@@ -159,7 +159,7 @@ def _taken_apart(place: int, data: bytes, before: bytes) -> tuple[bytes, _Guess]
     if not (is_dated and max(time, created) <= LAST_MS and 0 <= sequence < _MOST_READINGS):
         raise ValueError
     guess = _Guess(place, data, original, sequence, created, time, values)
-    return data[:5] + msgpack.packb(payload), guess
+    return data[:5] + canonical.pack(payload), guess
 
 
 def _proven(common: bytes, guesses: list[_Guess]) -> tuple[Run | None, list[_Guess]]:

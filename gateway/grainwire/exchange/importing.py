@@ -1,5 +1,6 @@
 """Reading a file into a store. All of it is checked first, so a damaged one imports nothing."""
 
+import gc
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -46,7 +47,9 @@ _OTHERS = {
     b"SQLite format": "a database: `grainwire restore` takes a backup, and a bag ends in .db3",
 }
 _RECORDS_A_COMMIT = 2000
+_PARTS_WITH_NO_GATEWAY = 4  # in one commit, which rewrites most of the index of addresses
 _A_RUN = 32  # readings take as long to file as a run does by itself
+_OBJECTS_UNCOLLECTED = 200_000  # more than a part of a file has
 _NO_CHOICES = Choices()
 _Item = TypeVar("_Item")
 
@@ -142,6 +145,21 @@ def records(
     return iter([Blob(file.read(MAX_GRAIN), "the grain")])
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A part's objects are freed without Python's collector, which takes a tenth of the time."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_UNCOLLECTED:  # it is off, or another import will put it back
+        yield
+        return
+    gc.set_threshold(_OBJECTS_UNCOLLECTED)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def check(
     file: IO[bytes],
     documents: Documents,
@@ -189,16 +207,19 @@ class Importer:
             check(file, self._storage.settings.documents(), lambda _count: None, staging=staging)
             self.store(staging, in_segments=False)
 
+    @_collecting_seldom()
     def store(self, staging: Staging, *, in_segments: bool = True) -> None:
         """Readings come first, since other records may name them. A hub has them as whole ones."""
         runs = staging.runs()
         if in_segments and isinstance(self._storage, DataFolder):
             runs = self._into_segments(self._storage, runs)
         whole: Iterator[Change] = (read_trusted(data) for run in runs for data in run.grains())
+        parts = chain(_parts(whole, _RECORDS_A_COMMIT), staging.changes())
         with closing(Sorter()) as later:
-            for changes in chain(_parts(whole, _RECORDS_A_COMMIT), staging.changes()):
+            for few in _parts(parts, 1 if self._turns.is_shared else _PARTS_WITH_NO_GATEWAY):
                 with self._turns.take():
-                    self._take_all(changes, later)
+                    self._take_all(chain.from_iterable(few), later)
+                few.clear()  # before the next are loaded
             for texts in _parts(later.texts(), _RECORDS_A_COMMIT):
                 with self._turns.take():
                     for text in texts:

@@ -14,13 +14,20 @@ _PAUSE_S, _PAUSE_FOR_A_GATEWAY_S = 0.005, 0.11
 class Turns:
     def __init__(self, storage: Storage) -> None:
         self._writing = storage.writing
-        is_shared = storage.path is not None and live_state(storage.path)
-        self._pause_s = _PAUSE_FOR_A_GATEWAY_S if is_shared else _PAUSE_S
+        self.is_shared = bool(storage.path is not None and live_state(storage.path))
+        self._pause_s = _PAUSE_FOR_A_GATEWAY_S if self.is_shared else _PAUSE_S
+        self._next_turn = 0.0
 
     @contextmanager
     def take(self) -> Iterator[None]:
-        """A transaction, and then a pause, since a waiting writer looks only now and then."""
+        """A transaction, a while after the last, since a waiting writer looks only now and then.
+
+        Work that was done in between counts towards that pause.
+        """
+        if (left_s := self._next_turn - time.monotonic()) > 0:
+            time.sleep(left_s)
         with self._writing.transaction():
             start = time.monotonic()
             yield
-        time.sleep(min(time.monotonic() - start, self._pause_s))
+        end = time.monotonic()
+        self._next_turn = end + min(end - start, self._pause_s)
