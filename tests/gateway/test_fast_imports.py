@@ -1,25 +1,31 @@
 """Each fast path of encoding, reading and importing, beside the plain one."""
 
+import gc
 import io
 import json
-from contextlib import ExitStack, closing
+import struct
+from contextlib import ExitStack, closing, suppress
 from unittest.mock import patch
 
 import msgpack
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grainwire import GrainwireError, encode
-from grainwire.exchange import exported, importing, json_grains, streams
+from grainwire.exchange import exported, importing, json_grains, json_readings, streams
 from grainwire.exchange.choices import Choices, Notes
 from grainwire.exchange.records import Blob
 from grainwire.ingest.verification import check_grain
 from grainwire.oms import canonical, grain, schema
+from grainwire.oms.compaction import compact
+from grainwire.oms.fields import fields_of
 from grainwire.oms.shape import shape_of
 from grainwire.oms.upgrade import Stamp
 from grainwire.store import grains
 from grainwire.store.readings.segment import Segment
 from grainwire.store.sqlite import bulk
+from grainwire.store.sqlite import grains as rows_of_grains
 from grainwire.store.sqlite.connection import LocalDatabase
 from grainwire.store.sqlite.folder import DataFolder
 from grainwire.store.writing import Writing
@@ -66,6 +72,8 @@ def plainly():
         (canonical, "is_normal", lambda *_: False),
         (grain, "_as_it_stands", lambda *_: None),
         (schema, "_SUFFICIENT", {}),
+        (json_readings.KnownLines, "grain_at", lambda *_: None),
+        (rows_of_grains, "_WORTH_COLUMNS", 10**9),
         (json_grains, "_strict", lambda *_: None),
         (json_grains, "_is_tidy", lambda _: False),
         (grains, "_PLAIN", b""),
@@ -138,12 +146,36 @@ def test_grains_are_stored_alike_together_and_one_by_one(tmp_path_factory, liste
     assert_alike(lambda: imported(tmp_path_factory.mktemp("store"), blobs + blobs[:2]))
 
 
-@given(st.lists(st.tuples(st.integers(0, 9), st.none() | st.just("a"), st.none()), max_size=5))
+PERCEIVED = st.sampled_from([{}, {"relation": "mg:perceives"}, {"context": {"gw:place": "hall"}}])
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(FIELDS, PERCEIVED), min_size=1, max_size=4), st.sampled_from([None, "k"]))
+def test_grains_are_indexed_alike_by_columns(listed, last_key):
+    typed = [fields | more | {"type": str(fields["type"])} for fields, more in listed]
+    many = [grain.Grain(b"", ADDRESS, fields) for fields in typed] * 8
+    keys = [None] * (len(many) - 1) + [last_key]
+    values, tags, words = rows_of_grains._all_indexed(many, keys)
+    found = zip(map(list, zip(*values, strict=True)), map(set, tags), words, strict=True)
+    assert list(found) == list(map(grains.indexed, many, map(bool, keys)))
+
+
+def test_an_import_leaves_the_collector_as_it_was():
+    before = gc.get_threshold()
+    with pytest.raises(GrainwireError):
+        importing.check(io.BytesIO(b"\0\0\0\1a"), {}, print)
+    assert gc.get_threshold() == before
+
+
+CELLS = st.sampled_from([None, "a", b"", b"a", 3])
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), CELLS, st.none()), max_size=5))
 def test_rows_are_inserted_alike_in_bulk(few):
     with closing(LocalDatabase(":memory:", 0)) as database:
         database.run("CREATE TABLE t (a, b, c)")
-        bulk.insert_rows(database, "t", "abc", few * 20)
-        assert database.all("SELECT * FROM t") == few * 20
+        bulk.insert_rows(database, "t", "abc", few * 30)
+        assert database.all("SELECT * FROM t") == few * 30
 
 
 SHAPES = [
@@ -181,3 +213,54 @@ def test_only_sound_readings_are_taken_apart_and_no_byte_changes(both, data):
         for original in run.segment.originals(shape):
             check_grain(original)
     assert all(grain.read(blob, loose=True).deviation is None for blob in taken)
+
+
+def exported_lines(values, **more):
+    """As `export` would write them, had the grains these fields too."""
+    times = [NOW + 999 * n for n in range(len(values))]
+    segment = Segment(list(range(len(values))), times, times, [values] * SHAPES[0].width)
+    stamp = Stamp("did:key:z6Mk", "boiler", "b0b1", "synced", **more)
+    json_grains.write(file := io.BytesIO(), segment.upgraded(SHAPES[0], stamp), lambda _grain: {})
+    return file.getvalue().decode()
+
+
+def test_a_sensors_lines_are_parsed_only_once():
+    with patch.object(json_grains, "_strict", wraps=json_grains._strict) as parsing:
+        blobs, notes = read_json(exported_lines(["1.5", "", "on"], place="100%", tags=("pii:a",)))
+    assert (len(blobs), notes, parsing.call_count) == (3, [], 1)
+
+
+EDITS = st.sampled_from(
+    [
+        *(("1.0", new) for new in ("1", "2.0", "true")),
+        *(('"boiler"', new) for new in ('"e\\u0301"', '"é"', '"}"', '"%b"', "null", "[]", '"\n"')),
+        *((', "object"', f', {new}, "object"') for new in ('"object": ""', '"o": 1', '"x": 1')),
+        *(('"observation"', new) for new in ('"fact"', '"event"', '"other"', "7")),
+        (', "gw:seq"', '}, "owner": {"a": 1, "gw:seq"'),
+        ('"observer_id"', '"frame_id"'),
+        ("1768", "4768"),
+        ("", ""),
+    ]
+)
+
+
+@given(st.lists(TEXTS.filter(lambda t: t != "\ud800"), min_size=3, max_size=4), EDITS, st.data())
+def test_exported_lines_are_read_alike(values, edit, data):
+    """An edited line claims its old address, or the one that it would have if nothing checked."""
+    lines = exported_lines(values).replace(*edit).splitlines()
+    if data.draw(st.booleans()):
+        lines = list(map(readdressed, lines))
+    text = "\n".join(lines)
+    at = data.draw(st.integers(0, len(text) - 1))
+    with patch.object(importing, "kind_of", lambda _file: importing.Kind.JSON):
+        for one in (text, text[:at] + data.draw(st.sampled_from('0"\\ ')) + text[at + 1 :]):
+            assert_alike(read_json, one)
+
+
+def readdressed(line):
+    with suppress(ValueError, GrainwireError, struct.error):
+        fields = json.loads(line)["grain"]
+        payload = canonical.normalise(compact(fields, fields_of("fact")), 8, loose=True)
+        header = grain.HEADER.pack(1, 0, 6, SHAPES[0].sample[3:5], payload["ca"] // 1000)
+        return line[:21] + grain.address(header + canonical.pack(payload)) + line[85:]
+    return line

@@ -21,6 +21,7 @@ from ..oms.errors import GrainError, GrainwireError, brief
 from ..oms.fields import context_of, fields_of, standard_type
 from ..oms.grain import Grain, address, encode, encoded, read_trusted
 from .choices import Choices, Notes
+from .json_readings import KnownLines
 from .logger.numbers import spelling_of
 from .logger.times import Times
 from .records import Blob
@@ -45,16 +46,18 @@ _TIDY = {"text": str, "claim": str, "share": float, "float": float, "bool": bool
 _TIDY |= {"int": int, "count": int, "time": int, "texts": list, "array": list}
 
 
-def objects(text: Text) -> Iterator[tuple[int, str, Fields | None]]:
-    """Each one's line and text, and its value if that is strict JSON."""
-    pieces = text.pieces(_PIECE, newline=None)
+def objects(text: Text) -> Iterator[tuple[int, str, Fields | bytes | None]]:
+    """Each one's line and text, and its value if that is strict JSON, or a reading's very bytes."""
+    pieces, known = text.pieces(_PIECE, newline=None), KnownLines()
     buffer, at, line, lists, ended = "", 0, 1, 0, False
     while True:
         start = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
         first = buffer[start : start + 1]
-        value, end = None, start + 1 if first in ("[", "]") else None
+        value: Fields | bytes | None = None
+        end = start + 1 if first in ("[", "]") else None
         if first == "{":
-            value, end = _strict(buffer, start) or (None, _end(buffer, start))
+            quickly = known.grain_at(buffer, start) or _strict(buffer, start)
+            value, end = quickly or (None, _end(buffer, start))
         here = line + buffer.count("\n", at, start)
         if end is not None:
             lists += (first == "[") - (first == "]")
@@ -146,6 +149,9 @@ def _take(pieces: Iterator[str], size: int) -> str:
 def read(text: Text, choices: Choices, notes: Notes) -> Iterator[Blob]:
     notes.add(text.note)
     for line, source, strict in objects(text):
+        if isinstance(strict, bytes):
+            yield Blob(strict, f"line {line}")
+            continue
         try:
             if fault := text.fault(source):
                 raise ValueError(fault)
