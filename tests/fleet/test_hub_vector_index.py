@@ -133,6 +133,24 @@ def test_a_sync_goes_on_during_the_owner_s_build_and_a_cut_one_is_begun_again(
     assert compare(fleet.url, embedder, monkeypatch) > 0
 
 
+@pytest.mark.parametrize("wanted", FILTERS[:3], ids=["nothing", "a layer", "a time"])
+def test_what_a_filter_leaves_is_counted_in_an_index_alone(fleet, north, monkeypatch, wanted):
+    remember(north, 60, WordEmbedder(32))
+    fleet.sql("VACUUM ANALYZE")
+    database, plans = fleet.hub.database, []
+    one = database.one
+
+    def explained(sql, values=()):
+        if "OFFSET" in sql:
+            plans.append(database.all(f"EXPLAIN {sql}", values))
+        return one(sql, values)
+
+    database.run("SET enable_seqscan = off; SET enable_bitmapscan = off")
+    monkeypatch.setattr(database, "one", explained)
+    fleet.hub.memory_index().ranked(Query((), np.eye(32, dtype="f4")[0], 0), wanted, 5)
+    assert "Index Only Scan" in str(plans)
+
+
 def test_only_its_gateway_and_the_owner_can_index_a_share(fleet, north, south):
     south.sync()
     asked = f"SELECT grainwire.index_vectors({south.member.id}, 8)"

@@ -74,7 +74,7 @@ class HubMemory(MemoryIndex):
             if scored is None or count < 1:
                 return []
             # Twice as many, since another gateway may have ended some.
-            asked, least = narrowed(self._database, scored, 2 * count)
+            asked, least = narrowed(self._database, scored, wanted, 2 * count)
             rows = self._first(asked, count)
             if asked.only and (len(rows) < count or rows[-1][-1] < least):
                 rows = self._first(scored.every, count)

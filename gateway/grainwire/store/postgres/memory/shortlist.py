@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ...database import StoreError
+from ...memory.index import Wanted
 from ...memory.scoring import UNEMBEDDED
 from ..connection import HUB, INDEX_LOCK, HubDatabase, UnreachableError
 from ..spread import Ordered
@@ -143,9 +144,15 @@ class Scored(NamedTuple):
     text_weight: float
 
 
-def narrowed(database: HubDatabase, scored: Scored, count: int) -> tuple[Ordered, float]:
+def narrowed(
+    database: HubDatabase, scored: Scored, wanted: Wanted, count: int
+) -> tuple[Ordered, float]:
     """Inside a snapshot. The query for those that may score at least so much, as `count` do."""
-    lists = _shortlists(database, scored, max(_SHORTLIST, 2 * count))
+    listed = max(_SHORTLIST, 2 * count)
+    if wanted.layer or wanted.episode or wanted.after or wanted.before or wanted.near:
+        # The walk passes over many for each that it lists, and the words find fewer to score.
+        listed = max(_SHORTLIST // 2, count + count // 2)
+    lists = _shortlists(database, scored, listed)
     if not lists:
         return scored.every, -math.inf
     to_beat = sorted(score for rows in lists.values() for _, _, score in rows)[-count]

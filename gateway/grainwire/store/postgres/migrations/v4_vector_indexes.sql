@@ -19,3 +19,8 @@ BEGIN
         share, width, (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'vector')
     );
 END $$;
+
+-- A search first counts what its filter leaves of each share. With `gateway`, that reads no rows.
+DROP INDEX memories_kind_until_idx, memories_kind_layer_until_idx;
+CREATE INDEX ON memories (kind, until) INCLUDE (gateway);
+CREATE INDEX ON memories (kind, layer, until) INCLUDE (gateway);
