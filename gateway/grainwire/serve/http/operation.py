@@ -201,6 +201,19 @@ class Operation:
         return given | times
 
 
+def keep_few_pages(storage: Storage) -> None:
+    if isinstance(storage, DataFolder):
+        storage.database.run(f"PRAGMA cache_size = -{_CACHE_KB}")
+
+
+async def _has_gone(request: Request) -> bool:
+    """As `request.is_disconnected`, which would load 1 MB of AnyIO."""
+    message = asyncio.ensure_future(request.receive())
+    await asyncio.sleep(0)
+    is_open = message.cancel()
+    return not is_open and message.result()["type"] == "http.disconnect"
+
+
 class Workers:
     """Each thread keeps a connection. An answer is whole before it is sent, so a slow reader
     holds neither a thread nor a snapshot."""
@@ -224,7 +237,7 @@ class Workers:
         self._waiting += 1
         try:
             async with self._turns:
-                if request and await request.is_disconnected():
+                if request and await _has_gone(request):
                     raise Refusal(408, "the client has gone")
                 return await asyncio.wrap_future(self._pool.submit(self._work, work))
         finally:
@@ -232,8 +245,7 @@ class Workers:
 
     def _open(self) -> Storage:
         storage = open_storage(self._place)
-        if isinstance(storage, DataFolder):
-            storage.database.run(f"PRAGMA cache_size = -{_CACHE_KB}")
+        keep_few_pages(storage)
         return storage
 
     def _work(self, work: Callable[[Storage], Result]) -> Result:

@@ -5,14 +5,26 @@ What they need is loaded on first use, since the tools and a search bring numpy.
 
 import threading
 import time
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 from ...oms.errors import NotFoundError, brief
 from ...store.database import StoreError
-from ...store.opening import open_storage
+from ...store.storage import Storage
 from .gate import NEEDS_TOKEN
-from .operation import ADDRESS, API, JSON, SINCE, UNTIL, Call, Json, Operation, Refusal, count, text
+from .operation import (
+    ADDRESS,
+    API,
+    JSON,
+    SINCE,
+    UNTIL,
+    Call,
+    Json,
+    Operation,
+    Refusal,
+    count,
+    keep_few_pages,
+    text,
+)
 
 if TYPE_CHECKING:
     from ...memory.models.embeddings import EmbeddingProvider
@@ -34,7 +46,7 @@ class _Memory:
             call.given[name] for name in ("since", "until", "search", "frame", "limit")
         )
         if not search:
-            return _plain_map(self._place, since, until, frame, limit)
+            return _plain_map(call.storage, since, until, frame, limit)
         try:
             return self._catalogue(searches=True).memory.map(since, until, search, frame, limit)
         except StoreError:  # a hub's connection may have been cut
@@ -70,16 +82,18 @@ class _Memory:
 
 
 def _plain_map(
-    place: str, since: int | None, until: int | None, frame: str | None, limit: int
+    storage: Storage, since: int | None, until: int | None, frame: str | None, limit: int
 ) -> Json:
-    """Without the tools, and on a connection that does not keep the pages it has read."""
+    """Without the tools, on the thread's own connection."""
     from ...memory.config import SpatioTemporalMemoryConfig
     from ...memory.map import map_data
     from ...memory.view import Look, View
 
-    with closing(open_storage(place)) as storage:
+    try:
         view = View(storage, SpatioTemporalMemoryConfig(), None, time.time, writes=False)
         return map_data(Look(view, frame), since, until, None, limit)
+    finally:
+        keep_few_pages(storage)  # the memory's index asks for many
 
 
 def _goals(call: Call) -> Json:
