@@ -1,8 +1,10 @@
 """The HTTP process beside a real gateway: who gets in, its life, and the live stream."""
 
+import asyncio
 import json
 import math
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,8 +14,10 @@ from itertools import islice
 
 import psutil
 import pytest
+from starlette.requests import Request
 
 from grainwire import SpatioTemporalMemory
+from grainwire.serve.http.operation import Refusal, Workers
 from support.served import address_in, client, serving
 from support.site import Site, counting, wait_for
 
@@ -108,6 +112,43 @@ def test_a_map_with_no_poses_and_no_search_loads_no_numpy(site):
     assert (thing["x"], thing["y"]) == pytest.approx((5, 1))
     (http,) = psutil.Process(gateway.popen.pid).children()
     assert not any("numpy" in region.path for region in http.memory_maps())
+
+
+def test_the_page_loads_nothing_large_that_it_does_not_use(site):
+    site.enrol("boiler", None, "--pose", "1,2")
+    gateway, url = serving(site, env=os.environ | {"PYTHONVERBOSE": "1"})
+    with client(url) as api, api.stream("GET", "/api/v1/stream?readings=latest"):
+        for path in ("status", "sensors", "map", "goals", "grains"):
+            assert api.get(f"/api/v1/{path}").status_code == 200
+    of_http = gateway.stop().partition("ready: ")[2]
+    loaded = set(re.findall(r"^import '(\S+)'", of_http, re.MULTILINE))
+    assert "grainwire.memory.map" in loaded
+    assert not loaded & {
+        "anyio._backends._asyncio",
+        "grainwire.ingest.reception",
+        "multiprocessing",
+        "uvicorn.main",
+    }
+
+
+def test_a_query_is_not_run_for_a_client_that_has_gone(site):
+    async def ask(*messages):
+        received = asyncio.Queue()
+        for kind in messages:
+            received.put_nowait({"type": kind})
+        request = Request({"type": "http"}, received.get)
+        return await Workers(str(site.data), 1).run(lambda _storage: "ran", request)
+
+    site.enrol("boiler")
+    assert asyncio.run(ask()) == asyncio.run(ask("http.request")) == "ran"
+    with pytest.raises(Refusal, match="has gone"):
+        asyncio.run(ask("http.disconnect"))
+
+
+def test_a_reader_that_leaves_the_stream_frees_its_place(near):
+    for _ in range(40):
+        with near.stream("GET", "/api/v1/stream") as stream:
+            assert stream.status_code == 200
 
 
 def test_the_process_starts_on_demand_and_neither_death_takes_the_other(site):

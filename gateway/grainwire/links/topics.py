@@ -1,17 +1,22 @@
 """The MQTT topics, and where a message on each goes."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count, zip_longest
+from typing import TYPE_CHECKING
 
 from ..ingest.foreign.makers import CHATTER
 from ..ingest.foreign.messages import Message
 from ..ingest.foreign.source import Source, source_of
-from ..ingest.reception import Confirm, Reception
-from ..ingest.roster import Roster
 from ..oms.errors import GrainwireError, brief
 from .guests import CONTROLS_ROOT
+
+if TYPE_CHECKING:  # a process that only checks topics has no use for ingest
+    from ..ingest.reception import Confirm, Reception
+    from ..ingest.roster import Roster
 
 FRAMES = "grainwire/+/up"
 BARE_GRAINS = "grainwire/+/grain"

@@ -25,6 +25,7 @@ from ..store.gateway_line import NoGatewayError as NoGatewayError
 from ..store.gateway_line import Waiting as Waiting
 
 HasHungUp = Callable[[], bool]
+POSTING_S = 10  # for the commit of posted readings, which begins at once
 _MAX_STRANGERS = 64
 _MAX_REQUEST = 4 << 20  # an update is in it
 

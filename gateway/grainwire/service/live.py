@@ -8,13 +8,15 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..ingest.foreign.source import is_board
 from ..ingest.prompting import SILENT_MS
-from ..ingest.reception import Reception
 from ..oms.errors import GrainwireError
 from .control import Answer, has_hung_up, requesting
+
+if TYPE_CHECKING:
+    from ..ingest.reception import Reception
 
 _MAX_BACKLOG = 4096  # messages for one reader. It gets from the store what is dropped here
 _IDLE_S = 0.5
@@ -49,7 +51,7 @@ def bring_up_to_date(
     return {one: Completeness(*found) for one, found in zip(ids, answer["answer"], strict=True)}
 
 
-def wait_until_current(reception: Reception, request: Answer) -> list[Completeness]:
+def wait_until_current(reception: "Reception", request: Answer) -> list[Completeness]:
     ids = [bytes.fromhex(one) for one in request["up_to_date"]]
     devices = [member.device for one in ids if (member := reception.roster.get(one))]
     called, presences = reception.clock(), reception.presences()
@@ -82,7 +84,7 @@ def wait_until_current(reception: Reception, request: Answer) -> list[Completene
 
 
 class LiveReaders:
-    def __init__(self, reception: Reception) -> None:
+    def __init__(self, reception: "Reception") -> None:
         self._reception = reception
         self._connections: set[socket.socket] = set()
         self._stopping = False
@@ -114,7 +116,7 @@ class LiveReaders:
 class Prompter:
     """The thread that times round trips, so that no commit delays one."""
 
-    def __init__(self, reception: Reception) -> None:
+    def __init__(self, reception: "Reception") -> None:
         self._reception = reception
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="prompts", daemon=True)

@@ -5,9 +5,7 @@ import threading
 from ..ingest.committer import Committer
 from ..ingest.foreign.messages import Message
 from ..ingest.reception import FOREIGN_READINGS_A_MINUTE, Reception
-from .control import Answer
-
-POSTING_S = 10  # for the commit, which begins at once
+from .control import POSTING_S, Answer
 
 
 def commit_posted(reception: Reception, committer: Committer, device: bytes, body: bytes) -> Answer:

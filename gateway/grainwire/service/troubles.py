@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ..ingest.frames import parse_health
-from ..ingest.reception import Reception
 from ..store.database import StoreError
 from ..store.sqlite.folder import DataFolder
 from ..times import now_ms
+
+if TYPE_CHECKING:
+    from ..ingest.reception import Reception
 
 GATEWAY = "gateway"  # stands beside the devices' ids
 _LOOK_MS = 5000
@@ -18,7 +21,7 @@ _OF_A_BOARD = ("faults", "refused", "spool_errors")
 class Troubles:
     """`step` is for the thread that commits, and `calm_since` for any."""
 
-    def __init__(self, folder: DataFolder, reception: Reception) -> None:
+    def __init__(self, folder: DataFolder, reception: "Reception") -> None:
         self._folder, self._reception = folder, reception
         self._due_ms = 0
         self._seen: dict[tuple[str, str], tuple[object, int]] = {}  # a mark, and when it came

@@ -7,11 +7,9 @@ from typing import Any
 
 from grainlet import __version__
 
-from ...ingest.replay import replay
 from ...oms.errors import GrainwireError, NotFoundError, brief
 from ...provision.identity import broker_link
 from ...service.advice import Advice, for_device, for_gateway
-from ...service.refusals import review
 from ...service.status import status
 from ...store.opening import own_folder
 from ...store.sqlite.folder import DataFolder
@@ -55,12 +53,16 @@ def _device(call: Call) -> Any:
 
 
 def _quarantine(call: Call) -> Json:
+    from ...service.refusals import review  # it brings all of ingest
+
     if not isinstance(call.storage, DataFolder):  # each gateway keeps its own
         return {"total": 0, "reasons": [], "entries": []}
     return review(call.storage, call.given["device"], call.given["limit"])
 
 
 def _replay(call: Call) -> Json:
+    from ...ingest.replay import replay
+
     folder = own_folder(call.storage, "each gateway keeps its own quarantine: replay it there")
     name = call.given["device"]
     stored, refused = replay(folder, None if name is None else folder.devices.named(name).id)

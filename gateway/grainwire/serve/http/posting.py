@@ -5,8 +5,7 @@ import base64
 from ...ingest.foreign.messages import MAX_BYTES
 from ...ingest.foreign.source import HTTP, source_of
 from ...oms.errors import NotFoundError, brief
-from ...service.control import NoGatewayError, requesting
-from ...service.posted import POSTING_S
+from ...service.control import POSTING_S, NoGatewayError, requesting
 from ...store.opening import own_folder
 from .operation import API, JSON, Call, Json, Operation, Refusal, text
 

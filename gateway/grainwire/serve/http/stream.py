@@ -170,9 +170,16 @@ class _Stream(StreamingResponse):
         self._broadcast, self._reader = broadcast, reader
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Until either side ends. Starlette's own would load 1 MB of AnyIO."""
+        sending = asyncio.create_task(self.stream_response(send))
+        listening = asyncio.create_task(self.listen_for_disconnect(receive))
         try:
-            await super().__call__(scope, receive, send)
+            ended, _ = await asyncio.wait([sending, listening], return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                task.result()
         finally:
+            sending.cancel()
+            listening.cancel()
             self._broadcast.leave(self._reader)
 
 
