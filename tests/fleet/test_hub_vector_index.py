@@ -13,6 +13,7 @@ from grainwire.store.opening import open_hub
 from grainwire.store.postgres.administration import add_server
 from grainwire.store.postgres.connection import HubUrl
 from grainwire.store.postgres.memory import shortlist
+from support.commands import refuse, succeed
 from support.fleet_views import reader_url
 from support.robot import START, WordEmbedder, memory_at, texts
 
@@ -101,12 +102,12 @@ def test_a_share_follows_the_owner_s_wider_model_and_loses_what_is_deleted(fleet
 
 def test_a_sync_leaves_the_index_of_a_large_share_to_the_owner(fleet, north, south, caplog):
     remember(north, 120, WordEmbedder(32))
-    assert not fleet.sql(INDEXES) and "`grainwire hub status`" in caplog.text
+    assert not fleet.sql(INDEXES) and "`grainwire hub index`" in caplog.text
     remember(south, 60, WordEmbedder(32))
-    with open_hub(north.url) as hub:
-        hub.index_vectors()
+    assert "only the hub's owner" in refuse(north.url, "hub", "index")
     assert fleet.sql(INDEXES) == [(south.member.schema, "memories_by_meaning_32")]
-    fleet.hub.index_vectors()
+    assert succeed(fleet.url, "hub", "index") == "indexed the vectors of north\n"
+    assert succeed(fleet.url, "hub", "index") == "no index is due\n"
     sql = "SELECT split_part(indexdef, 'USING', 2) FROM pg_indexes WHERE indexdef LIKE '%hnsw%'"
     by_owner, by_gateway = fleet.sql(sql)
     assert by_owner == by_gateway
@@ -124,8 +125,7 @@ def test_a_sync_goes_on_during_the_owner_s_build_and_a_cut_one_is_begun_again(
         while not (building.done() or fleet.sql(builder)):
             time.sleep(0.01)
         remember(north, 10, embedder, 1)
-        with open_hub(fleet.url) as second:
-            second.index_vectors()
+        assert "another `grainwire hub index`" in refuse(fleet.url, "hub", "index")
         assert fleet.sql("SELECT count(embedding) FROM grainwire.memories") == [(130,)]
         assert fleet.sql(f"SELECT pg_cancel_backend(pid) FROM ({builder}) b") == [(True,)]
     assert compare(fleet.url, embedder, monkeypatch) == 0

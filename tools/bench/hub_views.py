@@ -127,6 +127,7 @@ def _memory(url: str, path: Path, count: int) -> Iterator[Figure]:
     rate = count / _sync(path, url)
     yield Figure(f"Sending {count:,} observations with their vectors", f"{rate:,.0f} a second")
     with DataFolder(path) as own, open_hub(url) as hub:
+        hub.index_vectors()
         _vacuum(url)
         there, here = (_questions(one.memory_index()) for one in (hub, own))
         for what in there:

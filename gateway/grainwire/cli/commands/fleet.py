@@ -230,6 +230,15 @@ def hub_status(options: Namespace) -> None:
         print(printable(conflict))
 
 
+@command("hub index", _AS_OWNER)
+def hub_index(options: Namespace) -> None:
+    """Index the vectors that were too many for a sync, which may take minutes."""
+    with _hub(options) as hub:
+        hub.members.require_owner()
+        indexed = hub.index_vectors()
+    print(f"indexed the vectors of {', '.join(indexed)}" if indexed else "no index is due")
+
+
 @command("hub conflicts", _AS_OWNER, AS_JSON_LINES)
 def hub_conflicts(options: Namespace) -> None:
     """List the grains that two gateways replaced differently."""

@@ -154,13 +154,12 @@ class Hub(Storage):
 
         return HubMemory(self.database, self.grains, self._source)
 
-    def index_vectors(self) -> None:
-        """Those that were too many for their gateways to index. Only the owner can."""
-        if self.database.is_owner:
-            from .memory.shortlist import Indexing  # it brings numpy
+    def index_vectors(self) -> list[str]:
+        """As the owner: those that were too many for their gateways, whose names it returns."""
+        from .memory.shortlist import Indexing  # it brings numpy
 
-            with closing(HubDatabase(self.database.url)) as own:
-                Indexing(own).catch_up()
+        with closing(HubDatabase(self.database.url)) as own:
+            return list(Indexing(own).catch_up())
 
     def seal_of(self, address: str) -> Seal | None:
         return HubSeals(self.database, self.segments).of(address)

@@ -8,7 +8,6 @@ import json
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ...database import StoreError
@@ -38,7 +37,7 @@ _IS_INDEXED = """EXISTS (
 )"""
 _LEFT_TO_OWNER = (
     "a gateway has too many vectors on the hub to index them during a sync: the hub's owner does"
-    " that by running `grainwire hub status`. Until then, a search scores each of them"
+    " that by running `grainwire hub index`. Until then, a search scores each of them"
 )
 _WALKING = (
     "SELECT set_config('enable_sort', 'off', true), set_config('hnsw.ef_search', $1, true),"
@@ -61,33 +60,41 @@ class Indexing:
         database = self._database
         if (gateway, width) in self._tried or not self._is_due(gateway, tag, width):
             return
-        if self._has_over(2 * WORTHWHILE, gateway, "model > $2", ""):
-            _log.warning(_LEFT_TO_OWNER)
-        else:
-            with _or_without(), database.transaction():
-                database.lock(gateway)
-                database.run("SELECT index_vectors($1, $2)", (gateway, width))
+        try:
+            if self._has_over(2 * WORTHWHILE, gateway, "model > $2", ""):  # of any model
+                _log.warning(_LEFT_TO_OWNER)
+            else:
+                with database.transaction():
+                    database.lock(gateway)
+                    database.run("SELECT index_vectors($1, $2)", (gateway, width))
+        except UnreachableError:
+            raise
+        except StoreError as error:
+            _log.warning("the hub's vectors were not indexed, so each is scored: %s", error)
         self._tried.add((gateway, width))
 
-    def catch_up(self) -> None:
-        """As the owner, on a connection of its own. It may take minutes, and holds up no sync."""
+    def catch_up(self) -> Iterator[str]:
+        """As the owner, on a connection of its own. It may take minutes, and holds up no sync.
+
+        Yields the name of each gateway whose share it has indexed.
+        """
         database = self._database
         if not database.try_lock(INDEX_LOCK):
-            return
+            raise StoreError("another `grainwire hub index` is at work on this hub")
         # A parallel build needs more shared memory than a container has by default.
         database.run("SET max_parallel_maintenance_workers = 0; SET maintenance_work_mem = '512MB'")
-        sql = "SELECT DISTINCT id, model FROM gateways JOIN models ON gateway IN (id, $1)"
-        for gateway, tag in database.all(sql, (HUB,)):
+        sql = "SELECT DISTINCT id, name, model FROM gateways JOIN models ON gateway IN (id, $1)"
+        for gateway, name, tag in database.all(sql, (HUB,)):
             if self._is_due(gateway, tag, width := int(json.loads(tag)[1])):
-                share, name = f"grainwire_{gateway}", f"memories_by_meaning_{width}"
-                with _or_without():
-                    # A build that was cut leaves an index that is not valid.
-                    database.run(f"DROP INDEX CONCURRENTLY IF EXISTS {share}.{name}")
-                    database.run(
-                        f"CREATE INDEX CONCURRENTLY {name} ON {share}.memories"
-                        f" USING hnsw ((embedding::halfvec({width})) halfvec_ip_ops)"
-                        f" WHERE cardinality(embedding) = {width}"
-                    )
+                share, index = f"grainwire_{gateway}", f"memories_by_meaning_{width}"
+                # A build that was cut leaves an index that is not valid.
+                database.run(f"DROP INDEX CONCURRENTLY IF EXISTS {share}.{index}")
+                database.run(
+                    f"CREATE INDEX CONCURRENTLY {index} ON {share}.memories"
+                    f" USING hnsw ((embedding::halfvec({width})) halfvec_ip_ops)"
+                    f" WHERE cardinality(embedding) = {width}"
+                )
+                yield name
 
     def _is_due(self, gateway: int, tag: str, width: int) -> bool:
         sql = "SELECT 1 FROM gateways WHERE id = $2 AND server IS NULL"
@@ -98,16 +105,6 @@ class Indexing:
     def _has_over(self, count: int, gateway: int, test: str, tag: str) -> bool:
         sql = f"SELECT 1 FROM memories WHERE gateway = $1 AND {test} OFFSET {count} LIMIT 1"
         return bool(self._database.one(sql, (gateway, tag)))
-
-
-@contextmanager
-def _or_without() -> Iterator[None]:
-    try:
-        yield
-    except UnreachableError:
-        raise
-    except StoreError as error:
-        _log.warning("the hub's vectors were not indexed, so each is scored: %s", error)
 
 
 class Wording(NamedTuple):
