@@ -382,3 +382,32 @@ def test_a_repaired_gateway_goes_on_syncing(fleet, north, lost, with_hub):
     assert "whole" in succeed(north.data, "verify") and not fleet.faults()
     assert fleet.values() == list(range(210)) and fleet.store.history(old) == [old, new]
     assert fleet.store.exists(later)
+
+
+def test_a_pass_reads_only_the_boots_near_those_that_have_changed(fleet, north, monkeypatch):
+    folder, read = north.folder, []
+    with folder.database.transaction():
+        boots = [folder.boots.begin(north.device, b"%8d" % n, 1) for n in range(1000)]
+    in_rows = folder.boots.in_rows
+    monkeypatch.setattr(folder.boots, "in_rows", lambda *page: read.append(page) or in_rows(*page))
+    columns = "next_seq, lost, health"
+    with open_hub(north.url) as hub:
+        replication = Replication(folder, hub)
+
+        def pages_read():
+            read.clear()
+            replication.run()
+            there = fleet.sql(f"SELECT {columns} FROM grainwire.boots ORDER BY id")
+            assert there == [(boot.next_seq, boot.lost, boot.health) for boot in boots]
+            return [first for first, _ in read]
+
+        assert pages_read() == [0, 256, 512, 768]
+        assert pages_read() == []
+        for until in (5, 9):
+            folder.boots.add_gap(boots[300], until)
+            folder.boots.save(boots[300])
+            assert pages_read() == [256]
+        boots[900].health = b"other"
+        folder.boots.save(boots[900])
+        assert pages_read() == [768]
+    assert [gap.size for gap in fleet.hub.boots.gaps(north.device, 9)] == [4, 5]

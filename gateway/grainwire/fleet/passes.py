@@ -168,9 +168,12 @@ def _common_entry(outbox: Outbox, share: Share) -> int:
 
 def _describe(folder: DataFolder, hub: Hub, share: Share) -> None:
     with folder.database.snapshot():
-        devices, boots, gaps = folder.devices.ever(), folder.boots.all(), folder.replica.gaps()
+        devices, marks = folder.devices.ever(), folder.replica.boot_marks()
         documents, rejections = folder.settings.documents(), folder.quarantine.rejections()
     with hub.database.transaction():
         hub.catalogue.save_devices(share.id, devices)
-        hub.catalogue.save_boots(share.id, boots, gaps)
+        for page in hub.catalogue.changed_pages(share.id, marks):
+            with folder.database.snapshot():
+                boots, gaps = folder.boots.in_rows(*page), folder.replica.gaps(*page)
+            hub.catalogue.save_boots(share.id, page, boots, gaps)
         hub.catalogue.save_report(share.id, documents, rejections)

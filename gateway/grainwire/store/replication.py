@@ -18,6 +18,10 @@ ERASURES = ("delete", "erase")  # unlike "expire", these reach the hub's copy to
 EVERYONE = "*"
 _GOAL_FIELDS = ("delegate_to", "assigned_agent", "subject")
 
+# The first and last of some rows. A board that starts for each reading has very many boots, so a
+# pass reads only the pages that have changed.
+BootPage = tuple[int, int]
+
 
 class Link(NamedTuple):
     entry: AuditEntry

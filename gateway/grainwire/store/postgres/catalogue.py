@@ -1,13 +1,13 @@
 """Writing the hub's small tables: what each gateway says of its devices, boots and sensors."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...oms.shape import shape_of
 from ..devices import COLUMNS, Boot, Device
 from ..readings.sensor import sensor_of
-from ..replication import Sealed
+from ..replication import BootPage, Sealed
 from .connection import HubDatabase
 from .grain_rows import indexable
 from .segment_rows import channels, shown
@@ -34,20 +34,35 @@ class Catalogue:
     def __init__(self, database: HubDatabase) -> None:
         self._database = database
         self._shapes: dict[tuple[int, bytes, bytes], int] = {}
-        self._written: dict[tuple[Any, ...], int] = {}
+        self._marks: dict[int, Mapping[BootPage, int]] = {}
+        # The hash of each row by its key, for a table, a gateway and perhaps a page.
+        self._written: dict[tuple[str, int, BootPage | None], dict[tuple[Any, ...], int]] = {}
 
     def save_devices(self, gateway: int, devices: Iterable[Device]) -> None:
         self._save("devices", gateway, COLUMNS, 1, map(Device.row, devices))
 
+    def changed_pages(self, gateway: int, marks: Mapping[BootPage, int]) -> Iterator[BootPage]:
+        """Each is to be saved before the next. Its rows are remembered while it keeps changing."""
+        known, self._marks[gateway] = self._marks.get(gateway, {}), marks
+        for page, mark in marks.items():
+            if mark != known.get(page):
+                yield page
+            if mark == known.get(page, mark):
+                self._written.pop(("boots", gateway, page), None)
+
     def save_boots(
-        self, gateway: int, boots: Iterable[Boot], gaps: Mapping[int, Sequence[Sequence[int]]]
+        self,
+        gateway: int,
+        page: BootPage,
+        boots: Iterable[Boot],
+        gaps: Mapping[int, Sequence[Sequence[int]]],
     ) -> None:
         """`gaps` has the first number and the size of each, by the boot's row."""
         rows = (
             (*(getattr(boot, name) for name in BOOT), json.dumps(gaps.get(boot.row, [])))
             for boot in boots
         )
-        self._save("boots", gateway, (*BOOT, "gaps"), 3, rows)
+        self._save("boots", gateway, (*BOOT, "gaps"), 3, rows, page)
 
     def save_report(
         self, gateway: int, documents: Mapping[str, Any], rejections: Mapping[str, int]
@@ -97,10 +112,12 @@ class Catalogue:
         columns: Sequence[str],
         key_size: int,
         rows: Iterable[tuple[Any, ...]],
+        page: BootPage | None = None,
     ) -> None:
         """The first columns, with the gateway, name a row."""
-        named = {(table, gateway, *row[:key_size]): row for row in rows}
-        changed = {key: row for key, row in named.items() if self._written.get(key) != hash(row)}
+        written = self._written.setdefault((table, gateway, page), {})
+        named = {row[:key_size]: row for row in rows}
+        changed = {key: row for key, row in named.items() if written.get(key) != hash(row)}
         rest = columns[key_size:]
         new, old = (", ".join(f"{t}.{name}" for name in rest) for t in ("excluded", table))
         marks = ", ".join(f"${place + 1}" for place in range(len(columns) + 1))
@@ -110,7 +127,7 @@ class Catalogue:
             f" DO UPDATE SET ({', '.join(rest)}) = ({new}) WHERE ({old}) IS DISTINCT FROM ({new})",
             ((gateway, *row) for _, row in sorted(changed.items())),
         )
-        self._written |= {key: hash(row) for key, row in changed.items()}
+        written |= {key: hash(row) for key, row in changed.items()}
 
 
 def shape_columns(sample: bytes) -> tuple[Any, ...]:

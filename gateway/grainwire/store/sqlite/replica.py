@@ -21,6 +21,7 @@ from ..replication import (
     CHANGES,
     ERASURES,
     Batch,
+    BootPage,
     Conflict,
     Erased,
     JournalMark,
@@ -38,6 +39,12 @@ from .segment_rows import SEALED
 
 _SETTING = "hub"
 _REFUSALS_KEPT = 1000
+_BOOTS_A_PAGE = 256
+_PROGRESS = (
+    "SELECT count(*), total(next_seq), total(quarantined), total(lost), total(last_ms),"
+    " total(uptime_ms), total(seen_ms) FROM boots WHERE row BETWEEN ? AND ?"
+)
+_NOTES = "SELECT clock, health, first_sync, last_sync FROM boot_notes WHERE boot BETWEEN ? AND ?"
 _ENTRIES_A_BATCH = 2000
 
 
@@ -101,11 +108,22 @@ class Replica:
         sql = "SELECT max(seq) FROM audit WHERE subject = ?"
         return standing is None or (self._database.one(sql, (subject,)) or 0) <= standing.sent
 
-    def gaps(self) -> dict[int, list[list[int]]]:
+    def boot_marks(self) -> dict[BootPage, int]:
+        """For each page, a number that changes with what a hub is told of any of its boots."""
+        database = self._database
+        rows = range(0, (database.one("SELECT max(row) FROM boots") or 0) + 1, _BOOTS_A_PAGE)
+        pages = [(first, first + _BOOTS_A_PAGE - 1) for first in rows]
+        return {
+            page: hash((*database.all(_PROGRESS, page), *database.all(_NOTES, page)))
+            for page in pages
+        }
+
+    def gaps(self, first_row: int, last_row: int) -> dict[int, list[list[int]]]:
         """The first number and the size of each, newest first, by its boot's row."""
         found = defaultdict(list)
-        sql = "SELECT boot, first_seq, count FROM gaps ORDER BY boot, first_seq DESC"
-        for boot, *gap in self._database.each(sql):
+        sql = "SELECT boot, first_seq, count FROM gaps WHERE boot BETWEEN ? AND ?"
+        sql += " ORDER BY boot, first_seq DESC"
+        for boot, *gap in self._database.each(sql, (first_row, last_row)):
             found[boot].append(gap)
         return found
 
