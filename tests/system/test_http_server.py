@@ -125,9 +125,8 @@ def test_the_page_loads_nothing_large_that_it_does_not_use(site):
     assert "grainwire.memory.map" in loaded
     assert not loaded & {
         "anyio._backends._asyncio",
+        "cryptography",
         "grainwire.ingest.reception",
-        "multiprocessing",
-        "uvicorn.main",
     }
 
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from cryptography.hazmat.primitives.asymmetric import ed25519
-
 from . import cbor
 from .did import Documents, SigningKey, public_keys, verifies
 from .errors import GrainError
@@ -46,6 +44,8 @@ def parse(data: bytes) -> Envelope:
 
 def signer(envelope: Envelope, documents: Documents) -> str:
     """The DID whose signature this is. Raises if it does not verify."""
+    from cryptography.hazmat.primitives.asymmetric import ed25519
+
     headers = cbor.unpack(envelope.protected, 8)
     key_id = headers.get(_KEY_ID) if isinstance(headers, dict) else None
     key_id = key_id.decode(errors="replace") if isinstance(key_id, bytes) else key_id

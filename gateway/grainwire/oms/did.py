@@ -1,21 +1,32 @@
-"""Signing keys and the DIDs that name them (OMS §12.2, §22.4)."""
+"""Signing keys and the DIDs that name them (OMS §12.2, §22.4).
+
+`cryptography` is loaded on first use: a process that only reads would hold 3 MB for it.
+"""
+
+from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, utils
+from typing import TYPE_CHECKING, Any
 
 from .errors import GrainError, GrainwireError, brief
 
-PublicKey = ed25519.Ed25519PublicKey | ec.EllipticCurvePublicKey
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+
+    PublicKey = ed25519.Ed25519PublicKey | ec.EllipticCurvePublicKey
+
 Documents = Mapping[str, Mapping[str, Any]]  # DID documents, by their ids
 
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _ED25519, _P256 = b"\xed\x01", b"\x80\x24"
-_ES256 = ec.ECDSA(hashes.SHA256())
+
+
+def _es256() -> ec.ECDSA:
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    return ec.ECDSA(hashes.SHA256())
 
 
 def _multibase(data: bytes) -> str:
@@ -28,6 +39,8 @@ def _multibase(data: bytes) -> str:
 
 
 def _from_multibase(text: str) -> PublicKey:
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+
     if not text.startswith("z") or len(text) > 64:
         raise ValueError
     number = 0
@@ -42,6 +55,8 @@ def _from_multibase(text: str) -> PublicKey:
 
 
 def _from_method(method: Mapping[str, Any]) -> PublicKey:
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+
     if "publicKeyMultibase" in method:
         return _from_multibase(method["publicKeyMultibase"])
     jwk = method["publicKeyJwk"]
@@ -64,12 +79,15 @@ def public_keys(did: str, documents: Documents) -> Sequence[PublicKey]:
 
 
 def verifies(key: PublicKey, signature: bytes, message: bytes) -> bool:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric import ed25519, utils
+
     try:
         if isinstance(key, ed25519.Ed25519PublicKey):
             key.verify(signature, message)
         else:
             r, s = (int.from_bytes(half, "big") for half in (signature[:32], signature[32:]))
-            key.verify(utils.encode_dss_signature(r, s), message, _ES256)
+            key.verify(utils.encode_dss_signature(r, s), message, _es256())
     except InvalidSignature:
         return False
     return len(signature) == 64
@@ -86,22 +104,28 @@ class SigningKey:
         private: ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey,
         did: str | None = None,
     ) -> None:
+        from cryptography.hazmat.primitives.asymmetric import ed25519
+
         self._private = private
         if isinstance(private, ed25519.Ed25519PrivateKey):
             self.algorithm = "Ed25519"
             public = _ED25519 + private.public_key().public_bytes_raw()
         else:
+            from cryptography.hazmat.primitives import serialization
+
             self.algorithm = "ES256"
             point = (serialization.Encoding.X962, serialization.PublicFormat.CompressedPoint)
             public = _P256 + private.public_key().public_bytes(*point)
         self.did = did or "did:key:" + _multibase(public)
 
     @classmethod
-    def generate(cls, algorithm: str = "Ed25519") -> "SigningKey":
+    def generate(cls, algorithm: str = "Ed25519") -> SigningKey:
         """Make a new key.
 
         The algorithm is Ed25519 or ES256.
         """
+        from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+
         if algorithm not in ("Ed25519", "ES256"):
             raise ValueError(f"the algorithm is Ed25519 or ES256, not {algorithm!r}")
         if algorithm == "ES256":
@@ -109,8 +133,11 @@ class SigningKey:
         return cls(ed25519.Ed25519PrivateKey.generate())
 
     @classmethod
-    def from_pem(cls, data: bytes, did: str | None = None) -> "SigningKey":
+    def from_pem(cls, data: bytes, did: str | None = None) -> SigningKey:
         """Read a key file's bytes."""
+        from cryptography.hazmat.primitives import serialization
+        from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+
         try:
             private = serialization.load_pem_private_key(data.removeprefix(b"\xef\xbb\xbf"), None)
         except (ValueError, TypeError):
@@ -123,12 +150,16 @@ class SigningKey:
 
     def to_pem(self) -> bytes:
         """Return a key file's bytes, unencrypted."""
+        from cryptography.hazmat.primitives import serialization
+
         form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
         return self._private.private_bytes(*form, serialization.NoEncryption())
 
     def signature(self, message: bytes) -> bytes:
         """Sign some bytes."""
+        from cryptography.hazmat.primitives.asymmetric import ed25519, utils
+
         if isinstance(self._private, ed25519.Ed25519PrivateKey):
             return self._private.sign(message)
-        r, s = utils.decode_dss_signature(self._private.sign(message, _ES256))
+        r, s = utils.decode_dss_signature(self._private.sign(message, _es256()))
         return r.to_bytes(32, "big") + s.to_bytes(32, "big")

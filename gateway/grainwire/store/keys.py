@@ -19,8 +19,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from ..oms.did import SigningKey
 from ..oms.errors import GrainwireError
 from .files import damaged_file, read_versioned, write_versioned
@@ -66,6 +64,8 @@ class Signer(Protocol):
 
 
 def signing_key(seed: bytes) -> SigningKey:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     return SigningKey(Ed25519PrivateKey.from_private_bytes(seed))
 
 

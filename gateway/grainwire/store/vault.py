@@ -13,11 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-
 from ..oms.errors import GrainwireError
 from .database import DamagedError
 from .files import read_versioned, sync_folder, write_versioned
@@ -43,6 +38,8 @@ class Vault(Protocol):
         """What has no key is not personal, and is kept as it is."""
         if key_id is None:
             return data
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         if (key := self.key(key_id)) is None:
             raise DamagedError("a key for personal data has gone")
         nonce = os.urandom(12)
@@ -52,6 +49,9 @@ class Vault(Protocol):
         """None if the key has been destroyed, or is missing."""
         if not key_id:
             return sealed
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         key = self.key(key_id)
         try:
             return AESGCM(key).decrypt(sealed[:12], sealed[12:], key_id.encode()) if key else None
@@ -96,6 +96,9 @@ class FileVault(Vault):
             if path and not self.is_destroyed(key_id) and path.read_bytes().strip(b"\0"):
                 secret = key_bytes(read_versioned(path, "secret"), path)
                 if self._keys.has("master"):
+                    from cryptography.hazmat.primitives.hashes import SHA256
+                    from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
                     return HKDF(SHA256(), 32, secret, path.name.encode()).derive(self._master)
         return None
 

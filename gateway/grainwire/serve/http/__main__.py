@@ -6,8 +6,6 @@ import signal
 import socket
 import sys
 import threading
-from importlib import import_module
-from types import ModuleType
 
 _IDLE_S = 300
 
@@ -15,14 +13,6 @@ _IDLE_S = 300
 def _leave_with_the_gateway() -> None:
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
-
-
-def _load_uvicorn_without_its_command() -> None:
-    """The package imports its command line, and with it 2 MB of click and multiprocessing."""
-    stand_in = sys.modules["uvicorn.main"] = ModuleType("uvicorn.main")
-    vars(stand_in)["__getattr__"] = lambda _name: None
-    import_module("uvicorn")
-    del sys.modules["uvicorn.main"]
 
 
 def main() -> None:
@@ -33,7 +23,6 @@ def main() -> None:
     else:
         listener = socket.socket(fileno=order["handle"])
     threading.Thread(target=_leave_with_the_gateway, daemon=True).start()
-    _load_uvicorn_without_its_command()
 
     from .server import serve
 

@@ -9,9 +9,8 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from uvicorn.config import Config
+import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
-from uvicorn.server import Server
 
 from .app import build_app
 from .listening import is_loopback
@@ -52,8 +51,8 @@ def _unasking(connections: Iterable[object]) -> list[_Connection]:
     ]
 
 
-class _Server(Server):
-    def __init__(self, config: Config, idle_s: float | None) -> None:
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, idle_s: float | None) -> None:
         super().__init__(config)
         self._idle_s = idle_s
         self._active = time.monotonic()
@@ -100,7 +99,7 @@ def serve(
         os.nice(_NICENESS)
     logging.basicConfig(format="%(asctime)s %(levelname)s http: %(message)s")
     near = is_loopback(listener.getsockname()[0])
-    config = Config(
+    config = uvicorn.Config(
         build_app(place, near=near, beside_gateway=beside_gateway),
         http=_Connection,
         loop="asyncio",

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from ...oms.did import PublicKey, public_keys, verifies
+from ...oms.did import public_keys, verifies
 from ...oms.errors import GrainwireError
 from ...times import now_ms
 from ..audit import SIGNED, Audit, AuditEntry, Seal, link_hash
@@ -16,6 +17,9 @@ from .keys import HubKeys, statement
 from .readings import HubSegments
 from .segment_rows import signed_form
 from .share import Share
+
+if TYPE_CHECKING:
+    from ...oms.did import PublicKey
 
 _ENTRY = f"SELECT {', '.join(AuditEntry._fields)}, previous, hash, signature FROM audit"
 
@@ -148,7 +152,7 @@ class HubSeals:
         return head, None
 
 
-def chain_faults(database: HubDatabase, gateway: int, key: PublicKey) -> Iterator[str]:
+def chain_faults(database: HubDatabase, gateway: int, key: "PublicKey") -> Iterator[str]:
     """A chain forks where its gateway was restored or copied."""
     sql = f"SELECT number, {', '.join(AuditEntry._fields)}, previous, hash, signature FROM audit"
     earlier = "SELECT 1 FROM audit WHERE gateway = $1 AND seq = $2 AND hash = $3 AND number < $4"

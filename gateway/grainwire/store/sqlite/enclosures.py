@@ -14,8 +14,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgpack
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ...oms.errors import GrainwireError
 from ..database import DamagedError
@@ -133,11 +131,16 @@ def _stretched(passphrase: str, salt: bytes) -> bytes:
 
 
 def _seal(key_for: Callable[[bytes], bytes], data: bytes) -> bytes:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
     nonce = os.urandom(_NONCE)
     return nonce + AESGCM(key_for(nonce)).encrypt(nonce, data, None)
 
 
 def _open(key_for: Callable[[bytes], bytes], sealed: bytes) -> bytes | None:
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
     nonce = sealed[:_NONCE]
     try:
         return AESGCM(key_for(nonce)).decrypt(nonce, sealed[_NONCE:], None)
