@@ -59,7 +59,7 @@ def play(path, runs):
         grains = sorted(folder.readings.pairs(Filter()))
         did = folder.keys.gateway_did.encode()
         grains = [(own, upgraded.replace(did, b"")) for own, upgraded in grains]
-        return grains, desk.quarantined(), desk.acks, folder.boots.all()
+        return grains, desk.quarantined(), desk.acks, list(folder.boots.all())
 
 
 @settings(max_examples=40)

@@ -115,9 +115,9 @@ def test_a_file_leaves_an_enrolled_devices_boots_and_followers_alone(desk, tmp_p
     twin.send(0, [(COUNTER, n, [100 + n]) for n in range(9)])
     twin.folder.close()
     desk.count(0, 3)
-    boots, feed = desk.folder.boots.all(), desk.folder.feed()
+    boots, feed = list(desk.folder.boots.all()), desk.folder.feed()
     succeed(desk.folder.path, "import", file := exported(tmp_path / "twin", "twin.mg"))
-    assert desk.folder.boots.all()[:1] == boots and feed.poll() == []
+    assert list(desk.folder.boots.all())[:1] == boots and feed.poll() == []
     desk.count(3, 5)
     assert desk.last_ack() == (False, 5) and len(feed.poll()) == 2
     with Store(desk.folder.path) as store:

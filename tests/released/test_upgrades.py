@@ -32,7 +32,7 @@ HASHES = {
     "postgres/v1_first.sql": "3fd428835336f3fd",
     "postgres/v2_filters.sql": "f41d463a863e867d",
     "postgres/v3_corrections.sql": "1dd5a86d4a424714",
-    "postgres/v4_vector_indexes.sql": "6b756d385320d7c5",
+    "postgres/v4_vector_indexes.sql": "2563a1fb33037bb1",
 }
 DYING = """
 import os, sys

@@ -159,7 +159,7 @@ def _furnish(data: Path, before: str) -> None:
             vector, time = np.array([number, 1, 2], np.float32), START_MS / 1000 + number
             memory.add(f"a crate numbered {number}", number, 1, timestamp=time, embedding=vector)
     with DataFolder(data) as folder, folder.database.transaction():
-        boot = folder.boots.all()[0]
+        boot = next(folder.boots.all())
         folder.boards.add_lines(boot.device, [LogLine("1", START_MS, "log", "valve stuck")])
         refused = (START_MS, "synced", "ERR_SCHEMA", "it has no type", b"grain")
         folder.quarantine.add([Quarantined(boot.device, boot.row, 0, 0, *refused)])

@@ -116,7 +116,7 @@ def _undo_readings(folder: DataFolder, boots: list[Boot]) -> Iterator[str]:
         with removal.step(folder):
             folder.audit.append(WITHDRAWAL, withdrawal_of(device.id, boot.label))
             folder.imports.forget_boot(boot)
-            if not any(other.device == device.id for other in folder.boots.all()):
+            if folder.boots.latest(device.id) is None:
                 removal.forget(folder, device)
             elif boot.removed > len(own.rows):
                 yield f"retention had removed some of {device.name}'s, and their rollups stay"

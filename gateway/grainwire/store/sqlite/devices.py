@@ -196,8 +196,9 @@ class LocalBoots(Boots):
     def get(self, row: int) -> Boot:
         return self._select("WHERE row = ?", row)[0]
 
-    def all(self) -> list[Boot]:
-        return self._select("")
+    def all(self) -> Iterator[Boot]:
+        """One at a time, since a board may start anew for each reading."""
+        return (Boot(*row) for row in self._database.each(_SELECT))
 
     def last_row(self) -> int:
         return self._database.one("SELECT max(row) FROM boots") or 0
