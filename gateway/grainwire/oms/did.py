@@ -3,8 +3,6 @@
 `cryptography` is loaded on first use: a process that only reads would hold 3 MB for it.
 """
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -22,7 +20,7 @@ _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _ED25519, _P256 = b"\xed\x01", b"\x80\x24"
 
 
-def _es256() -> ec.ECDSA:
+def _es256() -> "ec.ECDSA":
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -38,7 +36,7 @@ def _multibase(data: bytes) -> str:
     return "z" + digits
 
 
-def _from_multibase(text: str) -> PublicKey:
+def _from_multibase(text: str) -> "PublicKey":
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
     if not text.startswith("z") or len(text) > 64:
@@ -54,7 +52,7 @@ def _from_multibase(text: str) -> PublicKey:
     raise ValueError
 
 
-def _from_method(method: Mapping[str, Any]) -> PublicKey:
+def _from_method(method: Mapping[str, Any]) -> "PublicKey":
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
     if "publicKeyMultibase" in method:
@@ -66,7 +64,7 @@ def _from_method(method: Mapping[str, Any]) -> PublicKey:
     return ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), b"\x04" + x + y)
 
 
-def public_keys(did: str, documents: Documents) -> Sequence[PublicKey]:
+def public_keys(did: str, documents: Documents) -> Sequence["PublicKey"]:
     """Nothing is fetched: a did:web is known only from a document that the user supplied."""
     if not did.startswith("did:key:") and did not in documents:
         raise GrainError("ERR_INTEGRITY", f"no DID document was supplied for {brief(did)}")
@@ -78,7 +76,7 @@ def public_keys(did: str, documents: Documents) -> Sequence[PublicKey]:
         raise GrainError("ERR_INTEGRITY", f"{brief(did)} names no Ed25519 or P-256 key") from None
 
 
-def verifies(key: PublicKey, signature: bytes, message: bytes) -> bool:
+def verifies(key: "PublicKey", signature: bytes, message: bytes) -> bool:
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric import ed25519, utils
 
@@ -101,7 +99,7 @@ class SigningKey:
 
     def __init__(
         self,
-        private: ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey,
+        private: "ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey",
         did: str | None = None,
     ) -> None:
         from cryptography.hazmat.primitives.asymmetric import ed25519
@@ -119,7 +117,7 @@ class SigningKey:
         self.did = did or "did:key:" + _multibase(public)
 
     @classmethod
-    def generate(cls, algorithm: str = "Ed25519") -> SigningKey:
+    def generate(cls, algorithm: str = "Ed25519") -> "SigningKey":
         """Make a new key.
 
         The algorithm is Ed25519 or ES256.
@@ -133,7 +131,7 @@ class SigningKey:
         return cls(ed25519.Ed25519PrivateKey.generate())
 
     @classmethod
-    def from_pem(cls, data: bytes, did: str | None = None) -> SigningKey:
+    def from_pem(cls, data: bytes, did: str | None = None) -> "SigningKey":
         """Read a key file's bytes."""
         from cryptography.hazmat.primitives import serialization
         from cryptography.hazmat.primitives.asymmetric import ec, ed25519
