@@ -45,9 +45,10 @@ class Catalogue:
         """Each is to be saved before the next. Its rows are remembered while it keeps changing."""
         known, self._marks[gateway] = self._marks.get(gateway, {}), marks
         for page, mark in marks.items():
-            if mark != known.get(page):
+            is_new, is_same = page not in known, mark == known.get(page)
+            if not is_same:
                 yield page
-            if mark == known.get(page, mark):
+            if is_new or is_same:
                 self._written.pop(("boots", gateway, page), None)
 
     def save_boots(

@@ -65,9 +65,9 @@ class Intake:
             share.excuse([*batch.gone, *(p.origin for p in batch.puts if p.row.key_id in dead)])
             segments, grains = SegmentIntake(share), GrainIntake(share)
             withdrawals = [link for link in batch.links if link.entry.kind == WITHDRAWAL]
-            for entry in (link.entry for link in withdrawals):
-                if entry.subject.startswith("readings "):
-                    segments.withdraw(*entry.subject.split()[1:])
+            for link in withdrawals:
+                if link.entry.subject.startswith("readings "):
+                    segments.withdraw(*link.entry.subject.split()[1:])
             grains.withdraw(batch.withdrawn)
             if withdrawals:  # news for the gateways whose readings have yielded to these
                 share.record_erased(share.id, [Erased(withdrawals[-1].hash, "", WITHDRAWAL, None)])

@@ -33,6 +33,7 @@ from ..replication import (
 )
 from ..vault import Vault
 from .connection import LocalDatabase
+from .devices import LocalBoots
 from .grains import LocalGrains
 from .journal import Journal
 from .segment_rows import SEALED
@@ -111,7 +112,7 @@ class Replica:
     def boot_marks(self) -> dict[BootPage, int]:
         """For each page, a number that changes with what a hub is told of any of its boots."""
         database = self._database
-        rows = range(0, (database.one("SELECT max(row) FROM boots") or 0) + 1, _BOOTS_A_PAGE)
+        rows = range(0, LocalBoots(database).last_row() + 1, _BOOTS_A_PAGE)
         pages = [(first, first + _BOOTS_A_PAGE - 1) for first in rows]
         return {
             page: hash((*database.all(_PROGRESS, page), *database.all(_NOTES, page)))
